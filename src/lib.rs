@@ -18,4 +18,5 @@ pub mod plan;
 pub mod recovery;
 pub mod render;
 pub mod runtime;
+pub mod source;
 pub mod telemetry;

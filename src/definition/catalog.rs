@@ -7,15 +7,21 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Definition, Error, Kind, excerpt, kind_of};
+use super::{Definition, Error, Kind, excerpt, kind::plural, kind_of};
 use crate::model::split_api_version;
 
 type Compiled = Result<Arc<Definition>, Error>;
 
-/// Compiles each spec, by its definition's name. A fault in one touches only those that nest it.
-/// Of two definitions of one kind, the earlier in `specs` wins.
+/// As [`compile_nested`], for definitions that have not been served yet.
 pub fn compile_all(specs: &[(&str, &Value)]) -> BTreeMap<String, Compiled> {
-    let mut catalog = Catalog::default();
+    compile_nested(specs, &[])
+}
+
+/// Compiles each spec, by its definition's name. A fault in one touches only those that nest it.
+/// Of two definitions of one kind, the earlier in `specs` wins. `served` has, by a definition's name,
+/// the CRD that has served it so far.
+pub fn compile_nested(specs: &[(&str, &Value)], served: &[(&str, &str)]) -> BTreeMap<String, Compiled> {
+    let mut catalog = Catalog { served, ..Catalog::default() };
     let mut pending = BTreeMap::new();
     for (name, spec) in specs {
         match catalog.claim(name, spec) {
@@ -58,6 +64,7 @@ fn cycle(names: &[&str], start: &str) -> Error {
 #[derive(Default)]
 pub(super) struct Catalog<'a> {
     owners: Vec<(Kind, &'a str)>,
+    served: &'a [(&'a str, &'a str)],
     compiled: BTreeMap<String, Compiled>,
 }
 
@@ -77,6 +84,12 @@ impl<'a> Catalog<'a> {
         self.owners.iter().find(|(known, _)| known.kind == kind && known.group == split_api_version(api_version).0)
     }
 
+    /// The definition whose CRD still serves a kind, whatever its spec says now.
+    fn former_owner(&self, api_version: &str, kind: &str) -> Option<&'a str> {
+        let crd = format!("{}.{}", plural(&kind.to_ascii_lowercase()), split_api_version(api_version).0);
+        self.served.iter().find(|(_, served)| *served == crd).map(|(name, _)| *name)
+    }
+
     fn nested_in(&self, spec: &Value) -> BTreeSet<&'a str> {
         let owner = |resource: &Value| {
             let template = resource.get("template")?;
@@ -88,7 +101,11 @@ impl<'a> Catalog<'a> {
     /// The definition that serves a template's kind, if one does.
     pub fn find(&self, api_version: &str, kind: &str) -> Result<Option<Arc<Definition>>, String> {
         let Some((served, name)) = self.owner(api_version, kind) else {
-            return Ok(None);
+            // Read as a plain object, the template would have all that it expanded to pruned.
+            return match self.former_owner(api_version, kind) {
+                Some(name) => Err(format!("definition {name}, which serves {kind}, no longer names that kind")),
+                None => Ok(None),
+            };
         };
         if served.api_version() != api_version {
             return Err(format!("definition {name} serves {kind} only as {}", served.api_version()));

@@ -76,7 +76,7 @@ fn is_version(text: &str) -> bool {
     }
 }
 
-fn plural(singular: &str) -> String {
+pub(super) fn plural(singular: &str) -> String {
     if ["s", "x", "z", "ch", "sh"].iter().any(|end| singular.ends_with(end)) {
         return format!("{singular}es");
     }

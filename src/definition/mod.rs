@@ -29,7 +29,7 @@ mod walk;
 mod world;
 
 pub use breaking::breaking_changes;
-pub use catalog::compile_all;
+pub use catalog::{compile_all, compile_nested};
 pub use graph::Definition;
 pub use kind::{Kind, kind_of};
 pub use template::{Predicate, Template};

@@ -15,6 +15,7 @@ pub trait Meta {
     fn annotation(&self, key: &str) -> Option<&str>;
     fn labels(&self) -> Labels;
     fn generation(&self) -> i64;
+    fn finalizers(&self) -> impl Iterator<Item = &str>;
 
     fn name(&self) -> &str {
         self.meta("name")
@@ -57,6 +58,10 @@ impl Meta for Value {
 
     fn generation(&self) -> i64 {
         self["metadata"]["generation"].as_i64().unwrap_or_default()
+    }
+
+    fn finalizers(&self) -> impl Iterator<Item = &str> {
+        self["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str)
     }
 }
 

@@ -32,7 +32,7 @@ pub use fields::{covers, take_over};
 pub use health::unhealthy;
 pub use keep::keep_live;
 pub use output::*;
-pub use revision::{Blueprint, Revision};
+pub use revision::{Blueprint, Revision, visible_part};
 pub use tier::Tier;
 
 use crate::{api::Reason, model::Failure};

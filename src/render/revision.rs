@@ -200,7 +200,7 @@ impl fmt::Debug for Revision {
 }
 
 /// What expressions see of an instance. The rest changes without anything to propagate.
-fn visible_part(instance: &Value) -> Value {
+pub fn visible_part(instance: &Value) -> Value {
     let mut metadata = Map::new();
     for field in ["name", "namespace", "uid"] {
         metadata.extend(instance["metadata"].get(field).map(|value| (field.to_owned(), value.clone())));

@@ -22,8 +22,8 @@ use crate::{
     },
     definition::breaking_changes,
     model::{Failure, GroupKind, Meta, Query, Resource, SourceKey, kind_of},
-    plan::references,
     render::Blueprint,
+    source::references,
 };
 
 /// A source, and where it goes.
@@ -148,7 +148,7 @@ fn queries(source: &Value, key: &SourceKey) -> Vec<Query> {
 }
 
 fn blueprint<'a>(library: &'a Library, name: &str) -> Option<&'a Blueprint> {
-    Some(&library.definition(name)?.as_ref().ok()?.blueprint)
+    Some(&library.definition(name)?.as_ref().ok()?.compiled.blueprint)
 }
 
 impl Worlds<'_> {
@@ -192,7 +192,7 @@ impl Worlds<'_> {
         for definition in &self.definitions {
             let content = |library: &Library| {
                 let served = library.definition(&definition.name)?.as_ref().ok()?;
-                Some((served.blueprint.fingerprint(), served.federation.clone()))
+                Some(served.compiled.fingerprint)
             };
             if let Some(resource) = definition.served().filter(|_| content(&self.before) != content(&self.after)) {
                 followers.extend(self.host.list(&resource, "").await?);

@@ -20,7 +20,7 @@ use crate::{
             terminal::{count, some_of},
         },
     },
-    model::printable,
+    model::{Meta, printable},
 };
 
 /// The source with all that decides about it.
@@ -47,12 +47,7 @@ pub fn explain(
         _ => (definition.map(|definition| &definition.spec["federation"]), Some(&object["spec"]["federation"])),
     };
     let facts = Facts {
-        finalizers: object["metadata"]["finalizers"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-            .collect(),
+        finalizers: object.finalizers().collect(),
         settings: settings.and_then(|settings| Settings::deserialize(settings).ok()),
         narrowed: own.and_then(|own| InstanceFederation::deserialize(own).ok()?.placement),
         members: members.unwrap_or_default(),

@@ -2,21 +2,22 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     library::{Library, Role},
+    nulls::without_nulls,
     offline::Offline,
     scalars::check_scalars,
 };
 use crate::{
-    api::{ClusterChoice, InstanceFederation, Reason, Settings, ShareStatus, SourceSpec},
+    api::{ClusterChoice, Reason, Settings, ShareStatus},
     cli::shared::{kinds, source::Member, terminal::count},
     config::{Config, Tenancy},
     model::{Cluster, Failure, Meta, Resource, SourceKey, kind_of},
     plan::{self, Chooser, Cleanup, Verdict},
     render::{Problem, Rendered, Revision, TemplateObject},
+    source::{self, Instance, Plain, PlainContent, Reference},
 };
 
 /// What an expression sees as the UID of an instance that the host has not stored yet.
@@ -24,6 +25,7 @@ const NO_UID: &str = "00000000-0000-0000-0000-000000000000";
 
 pub struct Draft {
     pub key: SourceKey,
+    /// Without what only rendering needs.
     pub settings: Settings,
     pub revision: Revision,
     pub suspended: bool,
@@ -75,7 +77,6 @@ impl Draft {
     /// `objects` are those that may serve as templates; `namespace` is for manifests that name none.
     pub fn new(object: &Value, namespace: &str, library: &Library, objects: &[Value]) -> Result<Self, Failure> {
         let key = library.key(object, namespace);
-        let unreadable = |_| Failure::new(Reason::Invalid, "the spec cannot be read");
         let draft = match library.role(object) {
             Role::Instance(name, Err(why)) => {
                 return Err(Failure::new(
@@ -84,37 +85,45 @@ impl Draft {
                 ));
             }
             Role::Instance(_, Ok(served)) => {
-                let own =
-                    Option::<InstanceFederation>::deserialize(&object["spec"]["federation"]).map_err(unreadable)?;
-                let (own, settings) = (own.unwrap_or_default(), served.federation.settings.clone());
+                let instance = Instance::read(&as_stored(object, &key));
+                let own = instance.federation().cloned().unwrap_or_default();
+                let settings = Settings::clone(&served.compiled.settings);
                 Self {
-                    revision: Revision::instance(&key, &served.blueprint, &as_stored(object, &key))?,
+                    revision: instance.revision(&key, &served.compiled)?,
                     suspended: settings.suspend || own.suspend,
                     handles_secrets: served.handles_secrets,
                     missing: Vec::new(),
                     narrowed: own.placement,
-                    cleanup: Cleanup::read(&json!(settings)),
+                    cleanup: Cleanup::read(&serde_json::json!(settings)),
                     settings,
                     key,
                 }
             }
             _ => {
-                let spec = SourceSpec::deserialize(without_nulls(&object["spec"])).map_err(unreadable)?;
-                let (templates, missing) = templates(&spec, &key, objects)?;
+                let (spec, generation) = (without_nulls(&object["spec"]), object.generation().max(1));
+                let plain = Plain::read(&spec);
+                let settings = plain.settings()?;
+                let (revision, missing) = match plain.content(&key, generation)? {
+                    PlainContent::Inline(revision) => (revision, Vec::new()),
+                    PlainContent::Templated(templated) => {
+                        let (templates, missing) = templates(templated.references(), &key, objects)?;
+                        (templated.revision(&key, generation, &templates)?, missing)
+                    }
+                };
                 Self {
-                    revision: Revision::plain(&key, object.generation().max(1), &spec, &templates)?,
-                    suspended: spec.settings.suspend,
+                    revision,
+                    suspended: settings.suspend,
                     handles_secrets: false,
                     missing,
                     narrowed: None,
                     cleanup: Cleanup::read(&object["spec"]),
-                    settings: spec.settings,
+                    settings,
                     key,
                 }
             }
         };
-        draft.chooser(None).validate()?;
-        plan::fleet::validate(&draft.key, &draft.settings)?;
+        source::settings::check_placement(&draft.settings.placement.choice, draft.narrowed.as_ref())?;
+        source::settings::check_fleet(&draft.key, &draft.settings)?;
         draft.identity(None)?;
         Ok(draft)
     }
@@ -228,33 +237,23 @@ fn as_stored(instance: &Value, key: &SourceKey) -> Value {
             metadata.insert("namespace".into(), key.namespace().into());
         }
     }
+    if let Some(own) = stored.pointer_mut("/spec/federation") {
+        *own = without_nulls(own);
+    }
     stored
 }
 
-/// The host drops a field that is null, as `overrides:` with nothing after it is. Free-form fields keep theirs.
-fn without_nulls(value: &Value) -> Value {
-    match value {
-        Value::Object(fields) => {
-            let kept = fields.iter().filter(|(key, value)| !value.is_null() || *key == "value");
-            let is_free = |key: &str| matches!(key, "resources" | "merge" | "value");
-            kept.map(|(key, value)| (key, if is_free(key) { value.clone() } else { without_nulls(value) })).collect()
-        }
-        Value::Array(items) => items.iter().map(without_nulls).collect(),
-        other => other.clone(),
-    }
-}
-
 fn templates(
-    spec: &SourceSpec,
+    references: &[Reference],
     key: &SourceKey,
     objects: &[Value],
 ) -> Result<(Vec<Arc<TemplateObject>>, Vec<Failure>), Failure> {
     let (mut templates, mut missing) = (Vec::new(), Vec::new());
-    for (index, plan::Reference { query, optional }) in plan::references(key, &spec.from)?.iter().enumerate() {
-        let in_entry = |failure: Failure| plan::in_entry(index, &failure);
+    for (index, Reference { query, optional }) in references.iter().enumerate() {
+        let in_entry = |failure: Failure| source::in_entry(index, &failure);
         if let Some(namespaced) = kinds::is_namespaced(&query.kind) {
             let resource = Resource::new(&query.kind.group, &query.version, &query.kind.kind, "", namespaced);
-            plan::check_scope(&resource, query, !key.namespace().is_empty()).map_err(in_entry)?;
+            source::check_scope(&resource, query, !key.namespace().is_empty()).map_err(in_entry)?;
         }
         let is_template = |object: &&Value| {
             kind_of(object) == query.kind && query.matches(object.namespace(), object.name(), &object.labels())
@@ -262,7 +261,7 @@ fn templates(
         let before = templates.len();
         templates.extend(objects.iter().filter(is_template).map(|object| Arc::new(TemplateObject::new(object))));
         if templates.len() == before && !optional {
-            missing.push(in_entry(plan::missing(query)));
+            missing.push(in_entry(source::missing(query)));
         }
     }
     Ok((templates, missing))

@@ -2,35 +2,32 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::schema;
+use super::{nulls::without_nulls, schema};
 use crate::{
-    api::{self, DefinitionFederation, FEDERATED_DEFINITION, GROUP, MEMBER_CLUSTER, VERSION},
+    api::{self, FEDERATED_DEFINITION, GROUP, MEMBER_CLUSTER, VERSION},
     definition,
-    model::{GroupKind, Meta, SourceKey, kind_of},
-    plan,
-    render::Blueprint,
+    model::{GroupKind, Meta, SourceKey, canonical, kind_of},
+    source::{self, Compiled, DefinitionInput},
 };
 
 /// A definition that the host would accept.
 pub struct Served {
-    pub blueprint: Arc<Blueprint>,
-    pub federation: DefinitionFederation,
+    pub compiled: Arc<Compiled>,
     /// Some object that it writes or reads is a Secret.
     pub handles_secrets: bool,
-    crd: Value,
+    pub crd: Value,
 }
 
-struct Entry {
+struct Declared {
     kind: Option<definition::Kind>,
     served: Result<Served, String>,
 }
 
 pub struct Library {
     /// By the definition's name.
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, Declared>,
     own_crds: Vec<Value>,
 }
 
@@ -46,17 +43,31 @@ pub enum Role<'a> {
 impl Library {
     /// Of two definitions with one name or one kind, the earlier counts.
     pub fn new<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Self {
-        let mut specs: Vec<(&str, &Value)> = Vec::new();
-        for object in objects.into_iter().filter(|object| kind_of(object).is(GROUP, FEDERATED_DEFINITION)) {
+        let all: Vec<&Value> =
+            objects.into_iter().filter(|object| kind_of(object).is(GROUP, FEDERATED_DEFINITION)).collect();
+        let mut specs: Vec<(&str, Value)> = Vec::new();
+        for object in &all {
             if specs.iter().all(|(name, _)| *name != object.name()) {
-                specs.push((object.name(), &object["spec"]));
+                specs.push((object.name(), without_nulls(&object["spec"])));
             }
         }
-        let mut compiled = definition::compile_all(&specs);
+        // A file has no status, but the host's version of the same definition does.
+        let served_crd = |name: &str| {
+            let mut versions = all.iter().filter(|object| object.name() == name);
+            versions.find_map(|object| object["status"]["crd"].as_str()).unwrap_or_default()
+        };
+        let texts: Vec<Vec<u8>> = specs.iter().map(|(_, spec)| canonical(spec)).collect();
+        let inputs = specs.iter().zip(&texts).map(|((name, _), spec)| DefinitionInput {
+            name,
+            spec,
+            served_crd: served_crd(name),
+            refused: false,
+        });
+        let mut compiled = source::compile(&inputs.collect::<Vec<_>>());
         let entries = specs.iter().filter_map(|(name, spec)| {
-            let served =
-                compiled.remove(*name)?.map_err(|error| error.message).and_then(|definition| serve(definition, spec));
-            Some((name.to_string(), Entry { kind: definition::kind_of(spec).ok(), served }))
+            let served = compiled.remove(*name)?.map(|compiled| Served::new(compiled, spec));
+            let served = served.map_err(|failure| failure.message.to_string());
+            Some((name.to_string(), Declared { kind: definition::kind_of(spec).ok(), served }))
         });
         Self { entries: entries.collect(), own_crds: api::crds() }
     }
@@ -123,25 +134,18 @@ impl Library {
     }
 
     /// Of two definitions of a kind, the one that compiled serves it.
-    fn serving(&self, kind: &GroupKind) -> Option<(&String, &Entry)> {
+    fn serving(&self, kind: &GroupKind) -> Option<(&String, &Declared)> {
         let serves =
-            |(_, entry): &(&String, &Entry)| entry.kind.as_ref().is_some_and(|own| kind.is(&own.group, &own.kind));
+            |(_, entry): &(&String, &Declared)| entry.kind.as_ref().is_some_and(|own| kind.is(&own.group, &own.kind));
         self.entries.iter().filter(serves).min_by_key(|(_, entry)| entry.served.is_err())
     }
 }
 
-fn serve(definition: Arc<definition::Definition>, spec: &Value) -> Result<Served, String> {
-    let federation =
-        DefinitionFederation::deserialize(&spec["federation"]).map_err(|_| "spec.federation cannot be read")?;
-    let crd = definition.crd(&api::instance_federation_schema(), &api::source_status_schema(), &api::source_columns());
-    plan::validate_federation(&federation.settings, definition.kind())
-        .map_err(|failure| failure.message.to_string())?;
-    let blueprint = Blueprint::new(definition, &federation).map_err(|failure| failure.message.to_string())?;
-    let handles_secrets = blueprint.definition().kinds().iter().any(|(_, kind)| kind == "Secret")
-        || spec["resources"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .any(|resource| resource["externalRef"]["kind"] == "Secret");
-    Ok(Served { blueprint: Arc::new(blueprint), federation, handles_secrets, crd })
+impl Served {
+    fn new(compiled: Arc<Compiled>, spec: &Value) -> Self {
+        let writes = compiled.blueprint.definition().kinds().iter().any(|(_, kind)| kind == "Secret");
+        let mut resources = spec["resources"].as_array().into_iter().flatten();
+        let handles_secrets = writes || resources.any(|resource| resource["externalRef"]["kind"] == "Secret");
+        Self { crd: serde_json::from_str(&compiled.crd).unwrap_or_default(), compiled, handles_secrets }
+    }
 }

@@ -4,6 +4,7 @@
 mod draft;
 mod library;
 mod mask;
+mod nulls;
 mod offline;
 mod scalars;
 mod schema;

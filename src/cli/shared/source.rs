@@ -1,12 +1,14 @@
 //! Sources, members and definitions as the host shows them, and where each one stands.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::terminal::Tone;
+pub use crate::source::key_of;
 use crate::{
     api::{ClusterStatus, Condition, DefinitionStatus, MemberStatus, Reason, SourceStatus, State},
-    model::{Meta, Resource, SourceKey, kind_of},
+    model::{Meta, Resource, SourceKey},
+    source::status_of,
 };
 
 /// A source without its spec, which may be large.
@@ -89,15 +91,6 @@ pub fn known_reason(condition: &Condition) -> Option<Reason> {
 
 fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
     conditions.iter().find(|condition| condition.r#type == kind)
-}
-
-/// A status that cannot be read counts as none, so one odd object hides no other.
-fn status_of<'a, T: Deserialize<'a> + Default>(object: &'a Value) -> T {
-    T::deserialize(&object["status"]).unwrap_or_default()
-}
-
-pub fn key_of(object: &Value) -> SourceKey {
-    SourceKey::new(kind_of(object), object.namespace(), object.name())
 }
 
 impl Source {

@@ -212,11 +212,12 @@ impl Checker<'_> {
     fn check_anywhere(&self, object: &Value, draft: &Draft) -> Result<Vec<String>, Failure> {
         let nameless = Cluster { name: "any".into(), labels: Default::default() };
         let is_literal = draft.key.is_plain() && !draft.settings.expand;
+        let has_overrides = object["spec"]["overrides"].as_array().is_some_and(|overrides| !overrides.is_empty());
         let mut rendered = draft.render(&nameless, None, &self.offline);
-        if !is_literal || !draft.settings.overrides.is_empty() {
+        if !is_literal || has_overrides {
             rendered.problems.retain(|problem| problem.failure.reason == Reason::NotAllowed);
         }
-        if is_literal && !draft.settings.overrides.is_empty() && rendered.problems.is_empty() {
+        if is_literal && has_overrides && rendered.problems.is_empty() {
             let mut bare = object.clone();
             bare["spec"]["overrides"].take();
             rendered = self.draft(&bare)?.render(&nameless, None, &self.offline);

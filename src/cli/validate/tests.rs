@@ -78,6 +78,11 @@ fn fields_left_empty_read_as_absent() {
         "overrides: null, from: null, suspend: null, rollout: {stages: [{name: a, approval: null}]}",
     )]);
     assert_eq!((verdict.errors, verdict.passed.len()), (vec![], 1));
+    let definition = DEFINITION.replace("federation: {", "federation: {overrides: null, ");
+    let instance =
+        "{apiVersion: apps.fedsync.io/v1, kind: Banner, metadata: {name: x}, spec: {federation: {suspend: null}}}";
+    let verdict = validate(&[&definition, instance]);
+    assert_eq!((verdict.errors, verdict.passed.len()), (vec![], 2));
 }
 
 #[test]

@@ -1,0 +1,26 @@
+//! Reads the host's objects: a source into its settings and its revision, and definitions into what
+//! their instances need. It is pure, and the daemon and the CLI share it, so they cannot read one differently.
+//!
+//! ```text
+//! fr, cfr ───── Plain ─────┬────────────────────────────┬─▶ Revision
+//!                          └─ Templated + its templates ┤
+//! instance ──── Instance ──┬────────────────────────────┘
+//! definitions ─ compile ─▶ Compiled
+//! ```
+
+mod cleanup;
+mod definitions;
+mod instance;
+mod object;
+mod plain;
+mod references;
+pub mod settings;
+#[cfg(test)]
+mod tests;
+
+pub use cleanup::{Cleanup, Spared};
+pub use definitions::{Compiled, CompiledDefinitions, DefinitionInput, compile, template_kinds};
+pub use instance::Instance;
+pub use object::{key_of, status_of};
+pub use plain::{Plain, PlainContent, Templated};
+pub use references::{Reference, check_scope, eligible, in_entry, missing, references};
