@@ -20,7 +20,7 @@ use crate::{
     config::{ClusterConfig, Config},
     host::{self, Host, Registration},
     member::{self, Member},
-    runtime::{Inbox, Link, WorkerId},
+    runtime::{Inbox, Link, WorkerId, clock::WallClock},
     telemetry::Metrics,
 };
 
@@ -73,6 +73,7 @@ impl Fleet {
             registration: registration.subscribe(),
             inbox: self.inbox.clone(),
             metrics: self.metrics.clone(),
+            wall: WallClock::System,
             synced,
             stop: self.stop.subscribe(),
         });
@@ -160,6 +161,8 @@ impl Fleet {
             access: supply.access(),
             reload: supply.reload(),
             metrics: self.metrics.member(name),
+            wall: WallClock::System,
+            seed: rand::random(),
             stop: self.stop.subscribe(),
         });
         let credentials = supply.clone().run(self.host.clone(), self.hangups.subscribe());

@@ -22,7 +22,10 @@ use crate::{
     api::GROUP,
     model::Refusal,
     plan::Now,
-    runtime::{Client, Event, Inbox, Watch},
+    runtime::{
+        Client, Event, Inbox, Watch,
+        clock::{self, WallClock},
+    },
 };
 
 /// How long writes in flight get to finish at a stop.
@@ -37,10 +40,10 @@ const HEALTHY: Duration = Duration::from_secs(10);
 
 /// Returns after `host.stop`.
 pub async fn run(host: Host) {
-    let Host { client, mut registration, inbox, metrics, synced, mut stop } = host;
-    let coordinator = Coordinator::new(now(), registration.borrow_and_update().clone(), metrics);
+    let Host { client, mut registration, inbox, metrics, wall, synced, mut stop } = host;
+    let coordinator = Coordinator::new(now(wall), registration.borrow_and_update().clone(), metrics);
     let (feeds, calls) = (SelectAll::new(), FuturesUnordered::new());
-    let mut driver = Driver { coordinator, client, inbox, feeds, handles: HashMap::new(), calls };
+    let mut driver = Driver { coordinator, client, inbox, wall, feeds, handles: HashMap::new(), calls };
     loop {
         driver.act();
         if driver.coordinator.is_started() && !*synced.borrow() {
@@ -51,7 +54,7 @@ pub async fn run(host: Host) {
             biased;
             _ = stop.wait_for(|stop| *stop) => break,
             Ok(()) = registration.changed() => {
-                driver.coordinator.handle_registration(now(), registration.borrow_and_update().clone());
+                driver.coordinator.handle_registration(now(wall), registration.borrow_and_update().clone());
             }
             () = driver.wait() => {}
         }
@@ -69,6 +72,7 @@ struct Driver {
     coordinator: Coordinator,
     client: Client,
     inbox: Inbox,
+    wall: WallClock,
     feeds: SelectAll<BoxStream<'static, (Feed, Event)>>,
     handles: HashMap<Feed, AbortHandle>,
     calls: FuturesUnordered<BoxFuture<'static, Outcome>>,
@@ -76,7 +80,7 @@ struct Driver {
 
 impl Driver {
     fn act(&mut self) {
-        self.coordinator.advance(now());
+        self.coordinator.advance(now(self.wall));
         while let Some(action) = self.coordinator.poll_action() {
             let replaced = match action {
                 Action::Call(call) => {
@@ -97,8 +101,11 @@ impl Driver {
 
     /// Waits for one input or a timer, then takes what else is ready. Cancelling it loses nothing.
     async fn wait(&mut self) {
-        let coordinator = &mut self.coordinator;
+        let (coordinator, wall) = (&mut self.coordinator, self.wall);
+        let now = || now(wall);
+        // A fixed order lets a simulation repeat. It starves nothing, since every sort gets a turn below.
         tokio::select! {
+            biased;
             Some(outcome) = self.calls.next() => coordinator.handle_outcome(now(), outcome),
             Some((feed, event)) = self.feeds.next() => coordinator.handle_event(now(), &feed, event),
             ((worker, key), report) = self.inbox.reports.recv() => coordinator.handle_report(now(), worker, key, report),
@@ -127,13 +134,13 @@ fn ready<T>(next: impl FnMut() -> Option<T>) -> impl Iterator<Item = T> {
 async fn until(wakeup: Option<Instant>) {
     match wakeup {
         None => std::future::pending().await,
-        Some(at) if at <= Instant::now() => tokio::task::yield_now().await,
+        Some(at) if at <= clock::now() => tokio::task::yield_now().await,
         Some(at) => tokio::time::sleep_until(at.into()).await,
     }
 }
 
-fn now() -> Now {
-    Now { instant: Instant::now(), wall: jiff::Timestamp::now() }
+fn now(wall: WallClock) -> Now {
+    Now { instant: clock::now(), wall: wall.read() }
 }
 
 /// A watch that starts again after each failure, and logs each run of failures once.
@@ -159,7 +166,7 @@ impl Following {
         let event = events.next().await.unwrap_or_else(|| Event::Failed(Refusal::Transport("the watch ended".into())));
         if let Event::Failed(refusal) = &event {
             self.events = None;
-            if self.synced.take().is_some_and(|at| at.elapsed() > HEALTHY) {
+            if self.synced.take().is_some_and(|at| clock::now() - at > HEALTHY) {
                 self.failures = 0;
             }
             if self.failures == 0 {
@@ -167,7 +174,7 @@ impl Following {
             }
             self.failures = self.failures.saturating_add(1);
         } else if matches!(event, Event::Synced) {
-            self.synced.get_or_insert_with(Instant::now);
+            self.synced.get_or_insert_with(clock::now);
         }
         event
     }

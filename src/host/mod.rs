@@ -35,7 +35,7 @@ pub use driver::run;
 
 use crate::{
     config::Config,
-    runtime::{Client, Inbox, Link},
+    runtime::{Client, Inbox, Link, clock::WallClock},
     telemetry::Metrics,
 };
 
@@ -52,6 +52,7 @@ pub struct Host {
     pub registration: watch::Receiver<Registration>,
     pub inbox: Inbox,
     pub metrics: Metrics,
+    pub wall: WallClock,
     /// Set once the host's lists are complete.
     pub synced: watch::Sender<bool>,
     pub stop: watch::Receiver<bool>,

@@ -12,7 +12,11 @@ use futures::{
     future::BoxFuture,
     stream::{AbortHandle, BoxStream, FuturesUnordered, SelectAll, abortable},
 };
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock};
+use governor::{
+    Quota, RateLimiter,
+    middleware::NoOpMiddleware,
+    state::{InMemoryState, NotKeyed},
+};
 use tokio::sync::{Notify, watch};
 use tracing::Instrument;
 
@@ -23,7 +27,10 @@ use super::{
 };
 use crate::{
     model::Tuning,
-    runtime::{Client, Event, Link},
+    runtime::{
+        Client, Event, Link,
+        clock::{self, WallClock},
+    },
     telemetry::MemberMetrics,
 };
 
@@ -51,6 +58,9 @@ pub struct Member {
     /// Notified when the member refuses the credentials.
     pub reload: Arc<Notify>,
     pub metrics: MemberMetrics,
+    pub wall: WallClock,
+    /// Decides the jitter of every backoff.
+    pub seed: u64,
     pub stop: watch::Receiver<bool>,
 }
 
@@ -59,12 +69,14 @@ pub async fn run(member: Member) {
     let span = tracing::error_span!("worker", member = member.name);
     let mut stop = member.stop.clone();
     let mut driver = tokio::select! {
-        Some(driver) = Driver::start(member) => driver,
+        biased;
         _ = stop.wait_for(|stop| *stop) => return,
+        Some(driver) = Driver::start(member) => driver,
     };
     tokio::select! {
-        () = driver.work().instrument(span) => {}
+        biased;
         _ = stop.wait_for(|stop| *stop) => {}
+        () = driver.work().instrument(span) => {}
     }
     let _ = tokio::time::timeout(DRAIN, driver.jobs.count()).await;
 }
@@ -76,7 +88,7 @@ struct Driver {
     access: watch::Receiver<Option<Access>>,
     current: Access,
     reload: Arc<Notify>,
-    limiter: DefaultDirectRateLimiter,
+    limiter: Limiter,
     /// A request's worth has been taken from the limiter and not used yet.
     has_permit: bool,
     probes: FuturesUnordered<BoxFuture<'static, Outcome>>,
@@ -87,19 +99,12 @@ struct Driver {
 
 impl Driver {
     async fn start(member: Member) -> Option<Self> {
-        let Member { federation, link, mut access, reload, metrics, .. } = member;
+        let Member { federation, link, mut access, reload, metrics, wall, seed, .. } = member;
         let mut control = link.control.subscribe();
         let current = access.wait_for(Option::is_some).await.ok()?.clone()?;
         let first = control.wait_for(Option::is_some).await.ok()?.clone()?;
-        let started = (Instant::now(), jiff::Timestamp::now());
-        let setup = Setup {
-            federation,
-            control: first,
-            tuning: current.tuning.clone(),
-            metrics,
-            started,
-            seed: rand::random(),
-        };
+        let started = (clock::now(), wall.read());
+        let setup = Setup { federation, control: first, tuning: current.tuning.clone(), metrics, started, seed };
         let mut worker = Worker::new(setup);
         worker.handle_credentials(started.0, current.client.as_ref().err().map(String::as_str));
         Some(Self {
@@ -122,19 +127,21 @@ impl Driver {
         loop {
             self.take_what_is_ready();
             let wakeup = self.act();
-            if wakeup.is_some_and(|wakeup| wakeup <= Instant::now()) {
+            if wakeup.is_some_and(|wakeup| wakeup <= clock::now()) {
                 tokio::task::yield_now().await;
                 continue;
             }
             let sleep =
-                tokio::time::sleep_until(wakeup.unwrap_or_else(|| Instant::now() + Duration::from_secs(3600)).into());
+                tokio::time::sleep_until(wakeup.unwrap_or_else(|| clock::now() + Duration::from_secs(3600)).into());
+            // A fixed order lets a simulation repeat. It starves nothing, since each round takes from all.
             tokio::select! {
-                (source, assignment) = self.link.assignments.recv() => self.worker.handle_assignment(Instant::now(), source, assignment),
+                biased;
+                (source, assignment) = self.link.assignments.recv() => self.worker.handle_assignment(clock::now(), source, assignment),
                 Ok(()) = self.control.changed() => self.take_control(),
                 Ok(()) = self.access.changed() => self.take_access(),
-                Some(outcome) = self.probes.next() => self.worker.handle_outcome(Instant::now(), outcome),
-                Some(outcome) = self.jobs.next() => self.worker.handle_outcome(Instant::now(), outcome),
-                Some((id, event)) = self.events.next() => self.worker.handle_event(Instant::now(), id, event),
+                Some(outcome) = self.probes.next() => self.worker.handle_outcome(clock::now(), outcome),
+                Some(outcome) = self.jobs.next() => self.worker.handle_outcome(clock::now(), outcome),
+                Some((id, event)) = self.events.next() => self.worker.handle_event(clock::now(), id, event),
                 () = sleep => {}
             }
         }
@@ -143,7 +150,7 @@ impl Driver {
     /// Orders come first and all together: a deletion must not overtake the claim that would prevent it.
     fn take_what_is_ready(&mut self) {
         self.flush();
-        let now = Instant::now();
+        let now = clock::now();
         while let Some((source, assignment)) = self.link.assignments.try_recv() {
             self.worker.handle_assignment(now, source, assignment);
         }
@@ -168,7 +175,7 @@ impl Driver {
 
     /// Steps the worker and starts what it asks for. Returns when to come back.
     fn act(&mut self) -> Option<Instant> {
-        let now = Instant::now();
+        let now = clock::now();
         self.worker.step(now);
         let mut limited_until = None;
         if let Ok(client) = &self.current.client {
@@ -177,7 +184,7 @@ impl Driver {
                 if !self.has_permit
                     && let Err(wait) = self.limiter.check()
                 {
-                    limited_until = Some(now + wait.wait_time_from(self.limiter.clock().now()));
+                    limited_until = Some(now + wait.wait_time_from(clock::now()));
                     break;
                 }
                 self.has_permit = true;
@@ -214,13 +221,13 @@ impl Driver {
     fn take_control(&mut self) {
         let control = self.control.borrow_and_update().clone();
         if let Some(control) = control {
-            self.worker.handle_control(Instant::now(), control);
+            self.worker.handle_control(clock::now(), control);
         }
     }
 
     fn take_access(&mut self) {
         let Some(access) = self.access.borrow_and_update().clone() else { return };
-        let now = Instant::now();
+        let now = clock::now();
         if (access.tuning.qps, access.tuning.burst) != (self.current.tuning.qps, self.current.tuning.burst) {
             self.limiter = limiter(&access.tuning);
         }
@@ -235,8 +242,23 @@ impl Driver {
     }
 }
 
-fn limiter(tuning: &Tuning) -> DefaultDirectRateLimiter {
+type Limiter = RateLimiter<NotKeyed, InMemoryState, LimiterClock, NoOpMiddleware<Instant>>;
+
+struct LimiterClock;
+
+impl governor::clock::Clock for LimiterClock {
+    type Instant = Instant;
+
+    fn now(&self) -> Instant {
+        clock::now()
+    }
+}
+
+fn limiter(tuning: &Tuning) -> Limiter {
     let period = Duration::try_from_secs_f64(1.0 / tuning.qps).unwrap_or(Duration::from_secs(1));
     let quota = Quota::with_period(period).unwrap_or(Quota::per_second(NonZeroU32::MAX));
-    RateLimiter::direct(quota.allow_burst(NonZeroU32::new(tuning.burst).unwrap_or(NonZeroU32::MIN)))
+    RateLimiter::direct_with_clock(
+        quota.allow_burst(NonZeroU32::new(tuning.burst).unwrap_or(NonZeroU32::MIN)),
+        LimiterClock,
+    )
 }

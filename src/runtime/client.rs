@@ -25,7 +25,8 @@ const REPLY_LIMIT: usize = 256 << 20;
 #[derive(Clone)]
 pub struct Client {
     pub(super) inner: kube::Client,
-    config: Arc<kube::Config>,
+    /// `None` if there is no connection to make anew.
+    config: Option<Arc<kube::Config>>,
 }
 
 pub struct Request {
@@ -50,14 +51,20 @@ impl Client {
     pub fn new(mut config: kube::Config) -> Result<Self, kube::Error> {
         config.default_retry = false;
         config.connect_timeout = Some(DEADLINE);
-        Ok(Self { inner: kube::Client::try_from(config.clone())?, config: Arc::new(config) })
+        Ok(Self { inner: kube::Client::try_from(config.clone())?, config: Some(Arc::new(config)) })
+    }
+
+    /// A client whose requests `inner` answers within this process.
+    #[cfg(test)]
+    pub fn in_process(inner: kube::Client) -> Self {
+        Self { inner, config: None }
     }
 
     /// Lets go of the pooled connections. After an outage they may be dead without knowing it.
     pub fn reconnect(&mut self) {
         // Building a client would run the plugin again, and block.
-        if self.config.auth_info.exec.is_none()
-            && let Ok(inner) = kube::Client::try_from((*self.config).clone())
+        if let Some(config) = self.config.as_deref().filter(|config| config.auth_info.exec.is_none())
+            && let Ok(inner) = kube::Client::try_from(config.clone())
         {
             self.inner = inner;
         }

@@ -1,6 +1,7 @@
 //! Requests, watches and mailboxes: what the drivers are made of.
 
 mod client;
+pub mod clock;
 mod discovery;
 mod link;
 mod mailbox;
