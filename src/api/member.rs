@@ -88,6 +88,9 @@ pub struct CopySet {
 pub struct CopyRef {
     pub object: String,
     pub owner: String,
+    /// Where the copy is. Only a source's status has it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub member: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Reason, is_default, schema};
+use super::{CopySet, Reason, is_default, schema};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -29,6 +29,9 @@ pub struct SourceStatus {
     /// How a split workload is shared out, sorted by name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub split: Vec<ShareStatus>,
+    /// Copies that stay because their replacement was refused, or because the placement looks mistyped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_deletes: Option<Box<CopySet>>,
 }
 
 /// Counts of clusters, complete even when the list is cut.
@@ -108,6 +111,13 @@ pub struct ClusterStatus {
     /// The last generation whose deletions are finished in this member.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pruned_generation: i64,
+    /// A fingerprint of what else decided the set of copies then: labels, templates, a definition.
+    #[serde(default, skip_serializing_if = "CompactString::is_empty")]
+    #[schemars(with = "String")]
+    pub pruned_inputs: CompactString,
+    /// A fingerprint of the objects that were wanted then and not there. No later deletion waits for them.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub pruned_missing: String,
     /// Deletions that wait for approval in this member.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held_deletes: u32,

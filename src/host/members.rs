@@ -23,7 +23,8 @@ use crate::{
     api::{MEMBER_CLUSTER, MemberStatus, Reason, RecordedKind, marks},
     config::{ClusterConfig, Credentials},
     model::{Failure, Meta, Resource, SourceKey},
-    plan::{self, Admission, Assignment, Claim, Control, Enrolled, Now, Roster, Summary, fleet::Reach},
+    plan::{self, Claim, Enrolled, Now, Roster, fleet::Reach},
+    protocol::{Admission, Control, Instruction, Summary},
     runtime::{Event, Link, WorkerId},
 };
 
@@ -71,6 +72,8 @@ struct Worker {
     config: ClusterConfig,
     started: Option<Instant>,
     first_kinds: Arc<[RecordedKind]>,
+    /// Of the held deletions and the strays, as stored when it started.
+    first_ids: [Option<String>; 2],
     kinds_stored: u64,
     admission: Admission,
 }
@@ -90,7 +93,7 @@ impl Members {
         self.names.get(&worker).cloned()
     }
 
-    pub fn send(&self, member: &str, key: SourceKey, assignment: Assignment) {
+    pub fn send(&self, member: &str, key: SourceKey, assignment: Instruction) {
         if let Some(worker) = self.all.get(member).and_then(|member| member.worker.as_ref()) {
             worker.link.assignments.send(key, assignment);
         }
@@ -215,6 +218,8 @@ impl Membership {
             templates: members.templates.clone(),
             kinds: worker.first_kinds.clone(),
             kinds_stored: worker.kinds_stored,
+            held_id: worker.first_ids[0].clone(),
+            strays_id: worker.first_ids[1].clone(),
             retry: object.and_then(|object| object.retry.clone()),
             approve_deletes: object.and_then(|object| object.approve_deletes.clone()),
             prune: object.and_then(|object| object.prune.clone()),
@@ -254,7 +259,15 @@ impl Coordinator {
                     member.object.iter_mut().for_each(|object| object.has_status = false);
                 }
                 let (config, first_kinds, admission) = (config.clone(), Arc::default(), Admission::Pending);
-                member.worker = Some(Worker { link, config, started: None, first_kinds, kinds_stored: 0, admission });
+                member.worker = Some(Worker {
+                    link,
+                    config,
+                    started: None,
+                    first_kinds,
+                    first_ids: [None, None],
+                    kinds_stored: 0,
+                    admission,
+                });
             }
             members.touched.insert(name.clone());
             members.order.push(name);
@@ -308,6 +321,8 @@ impl Coordinator {
             if let Some(worker) = &mut member.worker {
                 worker.started = Some(now.instant);
                 worker.first_kinds = member.known.kinds.as_slice().into();
+                worker.first_ids =
+                    [&member.known.held_deletes, &member.known.strays].map(|set| Some(set.as_ref()?.id.clone()));
             }
             self.send_control(&name);
         }

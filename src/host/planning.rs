@@ -9,7 +9,8 @@ use super::{agenda::Timer, coordinator::Coordinator};
 use crate::{
     api::Reason,
     model::{GroupKind, Hash, SourceKey},
-    plan::{self, Assignment, Context, Dispatch, Life, Now, Others, Report, Source},
+    plan::{self, Context, Dispatch, Life, Now, Others, Source},
+    protocol::{Instruction, Report},
     runtime::WorkerId,
 };
 
@@ -54,7 +55,7 @@ impl Coordinator {
         } else if report == Report::Unassigned {
             self.planning.holders.entry(key.clone()).or_default().insert(member.clone());
             if self.is_listed(key.kind()) {
-                self.members.send(&member, key, Assignment::Absent);
+                self.members.send(&member, key, Instruction::SourceMissing);
             } else {
                 self.planning.undecided.insert(key);
             }
@@ -103,9 +104,9 @@ impl Coordinator {
     }
 
     /// Sends a source's last assignments.
-    pub(super) fn part(&mut self, key: &SourceKey, assignments: Vec<(Arc<str>, Assignment)>) {
+    pub(super) fn part(&mut self, key: &SourceKey, assignments: Vec<(Arc<str>, Instruction)>) {
         for (member, assignment) in assignments.into_iter().filter(|_| self.started) {
-            if matches!(assignment, Assignment::Absent) {
+            if matches!(assignment, Instruction::SourceMissing) {
                 self.planning.holders.entry(key.clone()).or_default().insert(member.clone());
             }
             self.members.send(&member, key.clone(), assignment);
@@ -185,7 +186,7 @@ impl Coordinator {
                 self.replan(&key, Pace::Bulk);
             } else if self.is_listed(key.kind()) {
                 for member in self.planning.holders.get(&key).into_iter().flatten() {
-                    self.members.send(member, key.clone(), Assignment::Absent);
+                    self.members.send(member, key.clone(), Instruction::SourceMissing);
                 }
             } else {
                 self.planning.undecided.insert(key);

@@ -84,7 +84,7 @@ pub async fn run(member: Member) {
 struct Driver {
     worker: Worker,
     link: Link,
-    control: watch::Receiver<Option<crate::plan::Control>>,
+    control: watch::Receiver<Option<crate::protocol::Control>>,
     access: watch::Receiver<Option<Access>>,
     current: Access,
     reload: Arc<Notify>,

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     model::{Access, Failure, ObjectKey, Query, Resource, SourceKey, Stamp},
-    plan::{Report, Summary},
+    protocol::{Report, Summary},
     runtime::Watch,
 };
 

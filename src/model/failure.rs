@@ -3,6 +3,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use super::GroupKind;
 use crate::api::Reason;
@@ -46,7 +47,7 @@ impl fmt::Display for Refusal {
 impl std::error::Error for Refusal {}
 
 /// One cause that holds something back.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub reason: Reason,
     pub scope: Scope,
@@ -67,7 +68,7 @@ impl Failure {
 }
 
 /// What the refusal said about when a retry can pass.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub enum Hint {
     #[default]
     None,
@@ -77,7 +78,7 @@ pub enum Hint {
 }
 
 /// Amounts in thousandths of the resource's unit.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Shortage {
     pub resource: String,
     pub requested: i128,
@@ -86,7 +87,7 @@ pub struct Shortage {
 }
 
 /// Everything that one cause holds back. Failures with equal scopes share a blocker.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Scope {
     Cluster,
     Quota { namespace: Box<str>, name: Box<str> },
@@ -98,7 +99,7 @@ pub enum Scope {
 }
 
 /// A right that the credentials lack, in the terms of a SelfSubjectAccessReview.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Access {
     /// The impersonated user, if any.
     pub identity: Option<Arc<str>>,

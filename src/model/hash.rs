@@ -2,11 +2,12 @@
 
 use std::{fmt, str::FromStr};
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 /// The first 128 bits of a SHA-256.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Hash([u8; 16]);
 
 impl Hash {
@@ -31,7 +32,12 @@ impl Hash {
 
     /// Eight hex digits, for people to read and type.
     pub fn short(&self) -> String {
-        format!("{:08x}", u128::from_be_bytes(self.0) >> 96)
+        format!("{:08x}", self.prefix())
+    }
+
+    /// The first 32 bits.
+    pub fn prefix(&self) -> u32 {
+        (u128::from_be_bytes(self.0) >> 96) as u32
     }
 
     fn finish(hasher: Sha256) -> Self {

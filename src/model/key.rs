@@ -8,11 +8,12 @@ use std::{
 };
 
 use compact_str::CompactString;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::api::{CLUSTER_FEDERATED_RESOURCE, FEDERATED_RESOURCE, GROUP};
 
 /// A kind, whatever its version. The core group is empty.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct GroupKind {
     pub group: CompactString,
     pub kind: CompactString,
@@ -117,6 +118,19 @@ impl fmt::Display for ObjectKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.kind())?;
         self.write_after_kind(f)
+    }
+}
+
+impl Serialize for ObjectKey {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.kind(), self.namespace(), self.name()).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for ObjectKey {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (kind, namespace, name): (_, String, String) = Deserialize::deserialize(deserializer)?;
+        Ok(Self::new(kind, &namespace, &name))
     }
 }
 

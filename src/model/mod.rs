@@ -2,6 +2,7 @@
 
 mod failure;
 mod hash;
+mod inputs;
 mod key;
 mod object;
 mod resource;
@@ -9,6 +10,7 @@ mod stamp;
 
 pub use failure::*;
 pub use hash::*;
+pub use inputs::*;
 pub use key::*;
 pub use object::*;
 pub use resource::*;
@@ -16,10 +18,12 @@ pub use stamp::*;
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::api::Labels;
 
 /// A member as selectors and expressions see it.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cluster {
     pub name: String,
     /// Includes `fedsync.io/cluster`.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Admission;
+use crate::protocol::Admission;
 
 /// One registered member's claim to a cluster.
 #[derive(Debug, Clone, Copy)]

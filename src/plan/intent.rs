@@ -6,12 +6,13 @@ use std::{
 };
 
 use super::{
-    Intent, Life, Note, Now, Roster, Slot, Source, Spread,
+    Life, Note, Now, Roster, Slot, Source, Spread,
     fleet::{self, Dependencies, Gate, Presence},
 };
 use crate::{
     api::{Reason, Settings, State},
     model::{Failure, GroupKind, SourceKey},
+    protocol::Assignment,
     render::Revision,
 };
 
@@ -184,8 +185,8 @@ fn coordinate(
 
 /// Until this decision is committed, a slot still holds the order, and the answer, for the last revision.
 fn is_applying(slot: &Slot, current: &Arc<Revision>) -> bool {
-    let intent = slot.order.as_ref().map(|order| &order.intent);
-    matches!(intent, Some(Intent::Apply { revision, .. }) if Arc::ptr_eq(revision, current))
+    let intent = slot.order.as_ref().map(|order| &order.assignment);
+    matches!(intent, Some(Assignment::Apply { revision, .. }) if Arc::ptr_eq(revision, current))
 }
 
 impl fleet::Sources for Context<'_> {

@@ -1,7 +1,10 @@
 //! Builds a `MemberCluster`'s status. What the worker does not know yet keeps its stored value.
 
-use super::{Admission, Conditions, Enrolled, Now, Summary, Why};
-use crate::api::{BlockerStatus, Condition, MemberStatus};
+use super::{Conditions, Enrolled, Now, Why};
+use crate::{
+    api::{BlockerStatus, Condition, MemberStatus},
+    protocol::{Admission, Summary},
+};
 
 /// The reason of a member that has left the config file with copies in it.
 pub const UNREGISTERED: &str = "Unregistered";
@@ -39,7 +42,7 @@ pub fn unregistered_status(stored: &MemberStatus, last: Option<&Summary>, now: N
     let mut status = with_summary(stored, last);
     // Stored counts lag behind, so only the worker's own count proves that a kind has no copies.
     let counted = last.is_some_and(|summary| {
-        summary.inventory.as_ref().is_some_and(|inventory| inventory.listed) && summary.failure.is_none()
+        summary.totals.as_ref().is_some_and(|inventory| inventory.listed) && summary.failure.is_none()
     });
     if status.counts.copies == 0 && (counted || status.kinds.is_empty()) {
         return None;
@@ -83,7 +86,7 @@ fn with_summary(stored: &MemberStatus, summary: Option<&Summary>) -> MemberStatu
     if summary.kinds_version > 0 {
         status.kinds = summary.kinds.clone();
     }
-    if let Some(inventory) = &summary.inventory {
+    if let Some(inventory) = &summary.totals {
         let dated = |blocker: &BlockerStatus| {
             let same = |old: &&BlockerStatus| old.reason == blocker.reason && old.scope == blocker.scope;
             let since = stored.blockers.iter().find(same).map_or(blocker.since, |old| old.since);

@@ -7,7 +7,6 @@
 //! ```
 
 mod admission;
-mod assignment;
 mod clock;
 mod conditions;
 pub mod fleet;
@@ -18,13 +17,11 @@ mod placement;
 mod references;
 mod roster;
 mod source;
-mod spared;
 mod status;
 #[cfg(test)]
 mod tests;
 
 pub use admission::*;
-pub use assignment::*;
 pub use clock::*;
 pub use conditions::{Conditions, Why};
 pub use intent::*;
@@ -34,5 +31,4 @@ pub use placement::*;
 pub use references::*;
 pub use roster::*;
 pub use source::*;
-pub use spared::Spared;
 pub use status::*;

@@ -4,8 +4,12 @@
 
 use std::{sync::Arc, time::Instant};
 
-use super::{Answer, Assignment, Decision, Deletions, Intent, Life, Note, Order, Roster, Slot, Source, Terms, Wish};
-use crate::api::{Reason, State};
+use super::{Answer, Decision, Life, Note, Roster, Slot, Source, Wish};
+use crate::{
+    api::{Reason, State},
+    protocol::{ApplyOptions, Assignment, Deletions, Instruction, Order},
+    rules::LastPrune,
+};
 
 /// What all orders of one plan have in common.
 pub struct Dispatch<'a> {
@@ -18,7 +22,7 @@ pub struct Dispatch<'a> {
 #[derive(Debug, Default)]
 pub struct Committed {
     /// Only those that differ from the last one sent.
-    pub assignments: Vec<(Arc<str>, Assignment)>,
+    pub assignments: Vec<(Arc<str>, Instruction)>,
     /// Some member has something new to answer, or is let go.
     pub renewed: bool,
 }
@@ -35,7 +39,7 @@ pub fn commit(source: &mut Source, decision: Decision, roster: &Roster, mut disp
         let wish = wishes.next().unwrap_or(Wish::Hold(None));
         if is_finished(source, slot) {
             if slot.order.is_some() {
-                committed.assignments.push((slot.member.clone(), Assignment::Forget));
+                committed.assignments.push((slot.member.clone(), Instruction::Withdraw));
                 committed.renewed = true;
             }
             return false;
@@ -71,10 +75,10 @@ pub fn record_change(source: &Source, roster: &Roster) -> Option<Vec<Arc<str>>> 
 }
 
 /// The last assignments of a source that is gone from the host. What was not cleaned up stays, as strays.
-pub fn farewell(source: &mut Source) -> Vec<(Arc<str>, Assignment)> {
+pub fn farewell(source: &mut Source) -> Vec<(Arc<str>, Instruction)> {
     let last = |slot: Slot| match slot.may_hold && !slot.is_gone() {
-        true => Some((slot.member, Assignment::Absent)),
-        false => slot.order.is_some().then_some((slot.member, Assignment::Forget)),
+        true => Some((slot.member, Instruction::SourceMissing)),
+        false => slot.order.is_some().then_some((slot.member, Instruction::Withdraw)),
     };
     std::mem::take(&mut source.slots).into_iter().filter_map(last).collect()
 }
@@ -83,7 +87,7 @@ fn is_finished(source: &Source, slot: &Slot) -> bool {
     !slot.placed && (!slot.may_hold || (slot.is_gone() && !source.record.members.contains(&slot.member)))
 }
 
-fn intent(source: &Source, slot: &mut Slot, wish: Wish) -> Intent {
+fn intent(source: &Source, slot: &mut Slot, wish: Wish) -> Assignment {
     let recorded = source.record.covers(&slot.member);
     let revision = source.revision().filter(|_| slot.placed && source.outlook.failure.is_none()).cloned();
     slot.note = None;
@@ -92,33 +96,38 @@ fn intent(source: &Source, slot: &mut Slot, wish: Wish) -> Intent {
             slot.unasked |= !source.is_deleting() && slot.placed_at == source.generation;
             slot.written = "".into();
             slot.share = None;
-            Intent::Remove { kinds: source.revision().map(|revision| revision.kinds()).unwrap_or_default() }
+            Assignment::Remove {
+                kinds: source.revision().map(|revision| revision.kinds()).unwrap_or_default(),
+                recorded: false,
+                slip: false,
+            }
         }
         (Wish::Apply { share }, Some(revision)) if recorded => {
             slot.may_hold = true;
             slot.share = share;
-            Intent::Apply { revision, share }
+            Assignment::Apply { revision, share }
         }
         (Wish::Apply { .. }, revision) => {
             slot.note = source.record.refusal.as_deref().map(|failure| Box::new(failure.into()));
-            Intent::Hold { revision, recorded }
+            Assignment::Hold { revision, recorded }
         }
         (Wish::Hold(note), revision) => {
             slot.note = note.map(Box::new);
-            Intent::Hold { revision, recorded }
+            Assignment::Hold { revision, recorded }
         }
     }
 }
 
-fn order(source: &Source, slot: &mut Slot, intent: Intent, dispatch: &mut Dispatch<'_>, committed: &mut Committed) {
+fn order(source: &Source, slot: &mut Slot, intent: Assignment, dispatch: &mut Dispatch<'_>, committed: &mut Committed) {
     let mut terms = terms(source, slot);
-    let last = slot.order.as_ref().map(|order| order.terms.deletions);
+    let last = slot.order.as_ref().map(|order| order.options.deletions);
     terms.deletions = last.unwrap_or_default();
-    let same = slot.order.as_ref().is_some_and(|order| *order.terms == terms && same_intent(&order.intent, &intent));
+    let same =
+        slot.order.as_ref().is_some_and(|order| *order.options == terms && same_intent(&order.assignment, &intent));
     if !same {
         slot.answer = Answer::Silent;
     }
-    if slot.standing().is_some_and(|standing| standing.pruned) {
+    if slot.standing().is_some_and(|standing| standing.pruned.is_some()) {
         slot.unasked = false;
     }
     if slot.unasked {
@@ -135,18 +144,28 @@ fn order(source: &Source, slot: &mut Slot, intent: Intent, dispatch: &mut Dispat
         committed.renewed = true;
     }
     let earlier = committed.assignments.last().and_then(|(_, assignment)| match assignment {
-        Assignment::Task(order) if *order.terms == terms => Some(order.terms.clone()),
+        Instruction::Order(order) if *order.options == terms => Some(order.options.clone()),
         _ => None,
     });
     let terms = earlier.unwrap_or_else(|| Arc::new(terms));
-    let order = Order { seq: *dispatch.seq, intent, terms, bulk: dispatch.bulk, seen: dispatch.seen };
-    committed.assignments.push((slot.member.clone(), Assignment::Task(order.clone())));
+    let last_prune = Some(Arc::new(LastPrune { generation: slot.pruned_generation, ..LastPrune::default() }));
+    let order = Order {
+        seq: *dispatch.seq,
+        assignment: intent,
+        options: terms,
+        inputs: Default::default(),
+        last_prune,
+        approved: None,
+        bulk: dispatch.bulk,
+        seen: dispatch.seen,
+    };
+    committed.assignments.push((slot.member.clone(), Instruction::Order(order.clone())));
     slot.order = Some(order);
 }
 
-fn terms(source: &Source, slot: &Slot) -> Terms {
+fn terms(source: &Source, slot: &Slot) -> ApplyOptions {
     let settings = source.settings.as_deref();
-    Terms {
+    ApplyOptions {
         uid: source.uid.clone(),
         generation: source.generation,
         identity: source.outlook.identity.clone(),
@@ -154,7 +173,10 @@ fn terms(source: &Source, slot: &Slot) -> Terms {
         create_namespace: settings.is_some_and(|settings| settings.create_namespace),
         deletion_policy: source.cleanup.policy,
         spared: source.cleanup.spared.clone(),
-        uninstalling: source.life == Life::Uninstalling,
+        orphan_all: source.life == Life::Uninstalling,
+        may_adopt: true,
+        deleting: source.is_deleting(),
+        held: false,
         deletions: Deletions::default(),
         retry: source.retry.clone(),
     }
@@ -172,15 +194,15 @@ fn deletions(source: &Source, slot: &Slot) -> Deletions {
     }
 }
 
-fn same_intent(old: &Intent, new: &Intent) -> bool {
+fn same_intent(old: &Assignment, new: &Assignment) -> bool {
     match (old, new) {
-        (Intent::Apply { revision: a, share: x }, Intent::Apply { revision: b, share: y }) => {
+        (Assignment::Apply { revision: a, share: x }, Assignment::Apply { revision: b, share: y }) => {
             Arc::ptr_eq(a, b) && x == y
         }
-        (Intent::Hold { revision: a, recorded: x }, Intent::Hold { revision: b, recorded: y }) => {
+        (Assignment::Hold { revision: a, recorded: x }, Assignment::Hold { revision: b, recorded: y }) => {
             a.as_ref().map(Arc::as_ptr) == b.as_ref().map(Arc::as_ptr) && x == y
         }
-        (Intent::Remove { kinds: a }, Intent::Remove { kinds: b }) => a == b,
+        (Assignment::Remove { kinds: a, .. }, Assignment::Remove { kinds: b, .. }) => a == b,
         _ => false,
     }
 }

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use serde_json::Value;
 
-use super::{Intent, Order, Report, Spared, Standing};
 use crate::{
     api::{
         Class, ClusterStatus, DeletionPolicy, InstanceFederation, Reason, RolloutStatus, Settings, ShareStatus,
         SourceStatus, State,
     },
     model::{Failure, Hash, SourceKey},
+    protocol::{Assignment, MemberResult, Order, Report},
     render::Revision,
+    rules::Spared,
 };
 
 #[derive(Debug)]
@@ -141,7 +142,7 @@ pub struct Slot {
 pub enum Answer {
     #[default]
     Silent,
-    Standing(Arc<Standing>),
+    Standing(Arc<MemberResult>),
     Gone,
 }
 
@@ -265,7 +266,9 @@ impl Source {
                 slot.held = 0;
                 std::mem::replace(&mut slot.answer, Answer::Gone) != Answer::Gone
             }
-            (Report::Standing { seq, standing }, Some(slot)) if slot.answers(seq) => slot.take(standing, deleting),
+            (Report::Result { seq, result: standing }, Some(slot)) if slot.answers(seq) => {
+                slot.take(standing, deleting)
+            }
             _ => false,
         }
     }
@@ -287,7 +290,7 @@ impl Source {
 }
 
 impl Slot {
-    pub fn standing(&self) -> Option<&Standing> {
+    pub fn standing(&self) -> Option<&MemberResult> {
         match &self.answer {
             Answer::Standing(standing) => Some(standing),
             _ => None,
@@ -295,7 +298,7 @@ impl Slot {
     }
 
     pub fn is_removing(&self) -> bool {
-        matches!(self.order, Some(Order { intent: Intent::Remove { .. }, .. }))
+        matches!(self.order, Some(Order { assignment: Assignment::Remove { .. }, .. }))
     }
 
     pub fn is_gone(&self) -> bool {
@@ -334,18 +337,18 @@ impl Slot {
         self.order.as_ref().is_some_and(|order| (self.first_seq..=order.seq).contains(&seq))
     }
 
-    fn take(&mut self, standing: Arc<Standing>, deleting: bool) -> bool {
+    fn take(&mut self, standing: Arc<MemberResult>, deleting: bool) -> bool {
         let Some(order) = self.order.as_ref().filter(|_| self.standing() != Some(&*standing)) else {
             return false;
         };
-        if let (Intent::Apply { revision, .. }, State::Synced) = (&order.intent, standing.state) {
+        if let (Assignment::Apply { revision, .. }, State::Synced) = (&order.assignment, standing.state) {
             self.written = revision.id().into();
         }
-        if standing.pruned {
-            self.pruned_generation = order.terms.generation;
+        if standing.pruned.is_some() {
+            self.pruned_generation = order.options.generation;
         }
         // A worker that cannot see its member counts no held deletions, which must not release them.
-        if standing.held > 0 || standing.pruned || deleting {
+        if standing.held > 0 || standing.counted || deleting {
             self.held = standing.held;
         }
         self.answer = Answer::Standing(standing);

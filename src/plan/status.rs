@@ -63,6 +63,7 @@ pub fn status(source: &Source, now: Now) -> SourceStatus {
         clusters: cut(clusters, size(&rollout) + size(&split)),
         rollout: rollout.cloned().map(Box::new),
         split: split.to_vec(),
+        held_deletes: None,
     }
 }
 

@@ -7,6 +7,7 @@ use crate::{
     api::{ClusterChoice, DeletionPolicy, Reason},
     config::{Tenancy, TenancyRule},
     model::Cluster,
+    protocol::Admission,
 };
 
 fn choice(value: Value) -> ClusterChoice {

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use bytes::Bytes;
 use serde_json::Value;
 
-use crate::model::{Failure, GroupKind, Hash, ObjectKey, Query};
+use crate::model::{Failure, GroupKind, Hash, Inputs, ObjectKey, Query};
 
 /// What is known about the member that is being rendered for.
 pub trait Member {
@@ -73,6 +73,8 @@ pub struct Rendered {
     pub unready: Vec<String>,
     pub warnings: Vec<String>,
     pub outputs: Option<Value>,
+    /// What was read from the member that decides which objects there are.
+    pub inputs: Inputs,
 }
 
 impl Rendered {

@@ -5,7 +5,7 @@ use tokio::sync::watch;
 use super::Mailbox;
 use crate::{
     model::SourceKey,
-    plan::{Assignment, Control, Report, Summary},
+    protocol::{Control, Instruction, Report, Summary},
 };
 
 /// Names one worker. A member that leaves and joins again gets a new one.
@@ -23,7 +23,7 @@ pub struct Inbox {
 #[derive(Clone)]
 pub struct Link {
     pub id: WorkerId,
-    pub assignments: Mailbox<SourceKey, Assignment>,
+    pub assignments: Mailbox<SourceKey, Instruction>,
     pub control: watch::Sender<Option<Control>>,
     pub inbox: Inbox,
 }

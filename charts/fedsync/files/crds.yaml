@@ -578,6 +578,14 @@ spec:
                       description: The last generation whose deletions are finished in this member.
                       format: int64
                       type: integer
+                    prunedInputs:
+                      description: "A fingerprint of what else decided the set of copies then: labels, templates, a definition."
+                      type: string
+                    prunedMissing:
+                      description: >-
+                        A fingerprint of the objects that were wanted then and not there. No later
+                        deletion waits for them.
+                      type: string
                     ready:
                       default: false
                       type: boolean
@@ -642,6 +650,39 @@ spec:
                   - type
                   type: object
                 type: array
+              heldDeletes:
+                description: >-
+                  Copies that stay because their replacement was refused, or because the
+                  placement looks mistyped.
+                nullable: true
+                properties:
+                  count:
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  id:
+                    description: Changes whenever the set does.
+                    type: string
+                  objects:
+                    description: The first 100.
+                    items:
+                      properties:
+                        member:
+                          description: Where the copy is. Only a source's status has it.
+                          type: string
+                        object:
+                          type: string
+                        owner:
+                          type: string
+                      required:
+                      - object
+                      - owner
+                      type: object
+                    type: array
+                required:
+                - count
+                - id
+                type: object
               observedGeneration:
                 default: 0
                 format: int64
@@ -1308,6 +1349,14 @@ spec:
                       description: The last generation whose deletions are finished in this member.
                       format: int64
                       type: integer
+                    prunedInputs:
+                      description: "A fingerprint of what else decided the set of copies then: labels, templates, a definition."
+                      type: string
+                    prunedMissing:
+                      description: >-
+                        A fingerprint of the objects that were wanted then and not there. No later
+                        deletion waits for them.
+                      type: string
                     ready:
                       default: false
                       type: boolean
@@ -1372,6 +1421,39 @@ spec:
                   - type
                   type: object
                 type: array
+              heldDeletes:
+                description: >-
+                  Copies that stay because their replacement was refused, or because the
+                  placement looks mistyped.
+                nullable: true
+                properties:
+                  count:
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  id:
+                    description: Changes whenever the set does.
+                    type: string
+                  objects:
+                    description: The first 100.
+                    items:
+                      properties:
+                        member:
+                          description: Where the copy is. Only a source's status has it.
+                          type: string
+                        object:
+                          type: string
+                        owner:
+                          type: string
+                      required:
+                      - object
+                      - owner
+                      type: object
+                    type: array
+                required:
+                - count
+                - id
+                type: object
               observedGeneration:
                 default: 0
                 format: int64
@@ -2172,6 +2254,9 @@ spec:
                     description: The first 100.
                     items:
                       properties:
+                        member:
+                          description: Where the copy is. Only a source's status has it.
+                          type: string
                         object:
                           type: string
                         owner:
@@ -2220,6 +2305,9 @@ spec:
                     description: The first 100.
                     items:
                       properties:
+                        member:
+                          description: Where the copy is. Only a source's status has it.
+                          type: string
                         object:
                           type: string
                         owner:

@@ -6,7 +6,7 @@ use super::{rig::*, *};
 use crate::{
     api::DeletionPolicy,
     model::{GroupKind, ObjectKey},
-    plan::{Deletions, Report},
+    protocol::{Deletions, Report},
 };
 
 const CRD: &str = "webapps.apps.fedsync.io";
@@ -59,7 +59,7 @@ fn a_changed_definition_reaches_its_instances_and_a_restart_writes_nothing() {
     rig.patch(&fd(), greeting("string | default=\"hi\""));
     rig.run(5 * SECOND);
     assert_ne!(rig.get(&web())["status"]["revision"], before);
-    assert_eq!(rig.order("a", &web()).terms.deletions, Deletions::Unasked);
+    assert_eq!(rig.order("a", &web()).options.deletions, Deletions::Unasked);
     let status = &rig.get(&fd())["status"];
     assert_eq!(
         [&status["crd"], &status["instances"], &status["updatedInstances"]],
@@ -95,7 +95,7 @@ fn a_refused_definition_holds_its_instances_which_stay_deletable() {
         rig.delete(&web());
         rig.run(SECOND);
         assert_eq!(rig.told("b", &web()), ["Hold", "Remove"], "{change}");
-        assert_eq!(rig.order("b", &web()).terms.deletion_policy, DeletionPolicy::Delete);
+        assert_eq!(rig.order("b", &web()).options.deletion_policy, DeletionPolicy::Delete);
     }
 }
 
@@ -175,7 +175,7 @@ fn the_instances_of_a_definition_that_is_forced_out_orphan_their_copies() {
     rig.delete(&web());
     rig.run(SECOND);
     assert_eq!(rig.told("b", &web()), ["Hold", "Remove"]);
-    assert_eq!(rig.order("b", &web()).terms.deletion_policy, DeletionPolicy::Orphan);
+    assert_eq!(rig.order("b", &web()).options.deletion_policy, DeletionPolicy::Orphan);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{rig::*, *};
 use crate::{
     api::{DeletionPolicy, Reason},
-    plan::{Deletions, Report, Standing},
+    protocol::{Deletions, MemberResult, Report},
 };
 
 const NOTHING: [&str; 0] = [];
@@ -20,8 +20,8 @@ fn relabel(rig: &mut Rig, tier: &str) {
 
 fn removal(rig: &Rig) -> Deletions {
     let order = rig.order("b", &key("web"));
-    assert!(matches!(order.intent, Intent::Remove { .. }), "{order:?}");
-    order.terms.deletions
+    assert!(matches!(order.assignment, Assignment::Remove { .. }), "{order:?}");
+    order.options.deletions
 }
 
 #[test]
@@ -55,11 +55,11 @@ fn only_an_edit_asks_for_a_removal_also_across_restarts() {
 #[test]
 fn an_edit_asks_only_until_its_pruning_is_done() {
     let mut rig = Rig::with([in_prod()]);
-    rig.worker("b").answer = Some(Standing { pruned: false, ..synced() });
+    rig.worker("b").answer = Some(MemberResult { pruned: None, counted: false, ..synced() });
     rig.patch(&key("web"), json!({"spec": {"resources": []}}));
     rig.run(SECOND);
-    assert_eq!(rig.order("a", &key("web")).terms.deletions, Deletions::Unasked);
-    assert_eq!(rig.order("b", &key("web")).terms.deletions, Deletions::Asked);
+    assert_eq!(rig.order("a", &key("web")).options.deletions, Deletions::Unasked);
+    assert_eq!(rig.order("b", &key("web")).options.deletions, Deletions::Asked);
     assert_eq!(rig.writes, ["status web"]);
 }
 
@@ -72,13 +72,13 @@ fn a_member_that_a_relabel_brings_in_owes_nothing_to_an_edit() {
     rig.worker("b").answer = None;
     relabel(&mut rig, "prod");
     rig.run(5 * SECOND);
-    assert_eq!(rig.order("b", &key("web")).terms.deletions, Deletions::Unasked);
+    assert_eq!(rig.order("b", &key("web")).options.deletions, Deletions::Unasked);
 }
 
 #[test]
 fn held_deletions_stay_held_through_an_edit_a_restart_and_an_outage() {
     let mut rig = Rig::with([in_prod()]);
-    rig.worker("b").answer = Some(Standing { held: 30, ..failing(Reason::DeletesHeld) });
+    rig.worker("b").answer = Some(MemberResult { held: 30, ..failing(Reason::DeletesHeld) });
     relabel(&mut rig, "dev");
     rig.run(SECOND);
     rig.worker("b").answer = None;
@@ -86,7 +86,7 @@ fn held_deletions_stay_held_through_an_edit_a_restart_and_an_outage() {
     rig.restart();
     rig.run(SECOND);
     let seq = rig.order("b", &key("web")).seq;
-    rig.report("b", &key("web"), Report::Standing { seq, standing: failing(Reason::Unreachable).into() });
+    rig.report("b", &key("web"), Report::Result { seq, result: failing(Reason::Unreachable).into() });
     rig.run(SECOND);
     assert_eq!(removal(&rig), Deletions::Held);
     assert_eq!(entry(rig.get(&key("web")), "b")["heldDeletes"], 30);
@@ -212,7 +212,7 @@ fn a_deletion_waits_until_it_is_known_to_be_no_uninstall() {
         rig.uninstalling = uninstalling;
         rig.run(2 * SECOND);
         assert_eq!(removal(&rig), Deletions::Asked);
-        assert_eq!(rig.order("b", &key("web")).terms.uninstalling, uninstalling);
+        assert_eq!(rig.order("b", &key("web")).options.orphan_all, uninstalling);
     }
 }
 
@@ -224,7 +224,7 @@ fn a_malformed_source_is_deleted_by_its_own_policy_and_account() {
     rig.patch(&key("web"), json!({"spec": {"adopt": 1, "deletionPolicy": "Orphan", "serviceAccountName": "ci"}}));
     rig.delete(&key("web"));
     rig.run(SECOND);
-    let terms = &rig.order("b", &key("web")).terms;
+    let terms = &rig.order("b", &key("web")).options;
     assert_eq!(terms.deletion_policy, DeletionPolicy::Orphan);
     assert_eq!(terms.identity.as_deref(), Some("system:serviceaccount:shop:ci"));
 }

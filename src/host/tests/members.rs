@@ -6,7 +6,7 @@ use super::{rig::*, *};
 use crate::{
     api::RecordedKind,
     model::ObjectKey,
-    plan::{Admission, Summary},
+    protocol::{Admission, Summary},
 };
 
 fn mc(name: &str) -> ObjectKey {
@@ -20,7 +20,7 @@ fn summary<'a>(rig: &'a mut Rig, name: &str) -> &'a mut Summary {
 fn hold_copies(rig: &mut Rig, name: &str, copies: u32) {
     let summary = summary(rig, name);
     (summary.kinds, summary.kinds_version) = (vec![RecordedKind { kind: "ConfigMap".into(), ..Default::default() }], 1);
-    summary.inventory.as_mut().unwrap().counts.copies = copies;
+    summary.totals.as_mut().unwrap().counts.copies = copies;
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn kinds_are_acknowledged_only_once_stored_and_come_back_after_a_restart() {
 fn counts_wait_for_quiet_but_not_for_ever() {
     let mut rig = Rig::with([]);
     for copies in 1..=90 {
-        summary(&mut rig, "a").inventory.as_mut().unwrap().counts.copies = copies;
+        summary(&mut rig, "a").totals.as_mut().unwrap().counts.copies = copies;
         rig.run(SECOND / 2);
     }
     assert_eq!(rig.writes, ["status a"]);
@@ -60,7 +60,7 @@ fn a_member_that_is_down_from_the_start_keeps_its_counts() {
     let mut rig = Rig::with([]);
     hold_copies(&mut rig, "a", 3);
     rig.run(5 * SECOND);
-    summary(&mut rig, "a").inventory = Some(Default::default());
+    summary(&mut rig, "a").totals = Some(Default::default());
     rig.restart();
     rig.run(60 * SECOND);
     assert!(rig.writes.is_empty(), "{:?}", rig.writes);

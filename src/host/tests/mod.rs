@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     model::SourceKey,
-    plan::{Assignment, Intent},
+    protocol::{Assignment, Instruction},
 };
 
 fn key(name: &str) -> SourceKey {
@@ -34,14 +34,14 @@ fn source(name: &str, spec: Value) -> Value {
     source
 }
 
-fn word(assignment: &Assignment) -> &'static str {
+fn word(assignment: &Instruction) -> &'static str {
     match assignment {
-        Assignment::Absent => "Absent",
-        Assignment::Forget => "Forget",
-        Assignment::Task(order) => match order.intent {
-            Intent::Apply { .. } => "Apply",
-            Intent::Hold { .. } => "Hold",
-            Intent::Remove { .. } => "Remove",
+        Instruction::SourceMissing => "Absent",
+        Instruction::Withdraw => "Forget",
+        Instruction::Order(order) => match order.assignment {
+            Assignment::Apply { .. } => "Apply",
+            Assignment::Hold { .. } => "Hold",
+            Assignment::Remove { .. } => "Remove",
         },
     }
 }

@@ -23,7 +23,8 @@ use crate::{
         writer::Target,
     },
     model::{GroupKind, Meta, ObjectKey, Refusal, Resource, SourceKey, split_api_version},
-    plan::{Assignment, Cause, Control, Intent, Inventory, Now, Order, Report, Standing, Summary},
+    plan::Now,
+    protocol::{Assignment, Cause, Control, Instruction, MemberResult, MemberTotals, Order, Report, Summary},
     runtime::{Event, Inbox, Link, Watch, WorkerId},
     telemetry::Metrics,
 };
@@ -58,18 +59,24 @@ pub struct Worker {
     pub orders: HashMap<SourceKey, Order>,
     log: Vec<(SourceKey, &'static str)>,
     /// What it says to `Apply`. With `None` it answers no order at all.
-    pub answer: Option<Standing>,
+    pub answer: Option<MemberResult>,
     pub summary: Option<Summary>,
     sent: Option<Summary>,
 }
 
-pub fn synced() -> Standing {
-    Standing { state: State::Synced, ready: true, pruned: true, ..Standing::default() }
+pub fn synced() -> MemberResult {
+    MemberResult {
+        state: State::Synced,
+        ready: true,
+        pruned: Some(Default::default()),
+        counted: true,
+        ..MemberResult::default()
+    }
 }
 
-pub fn failing(reason: Reason) -> Standing {
+pub fn failing(reason: Reason) -> MemberResult {
     let cause = Cause { reason, object: String::new(), message: "the member says no".into() };
-    Standing { state: State::Retrying, cause: Some(cause), ..Standing::default() }
+    MemberResult { state: State::Retrying, cause: Some(cause), ..MemberResult::default() }
 }
 
 impl Rig {
@@ -353,16 +360,16 @@ impl Worker {
         while let Some((key, assignment)) = self.link.assignments.try_recv() {
             busy = true;
             self.log.push((key.clone(), word(&assignment)));
-            let Assignment::Task(order) = assignment else {
+            let Instruction::Order(order) = assignment else {
                 self.orders.remove(&key);
                 continue;
             };
             let seq = order.seq;
-            let report = match (&order.intent, self.answer.clone()) {
-                (Intent::Apply { .. }, Some(standing)) => Some(Report::Standing { seq, standing: standing.into() }),
-                (Intent::Remove { .. }, Some(Standing { held: 0, .. })) => Some(Report::Gone { seq }),
-                (Intent::Remove { .. }, Some(standing)) => {
-                    Some(Report::Standing { seq, standing: Standing { state: State::Removing, ..standing }.into() })
+            let report = match (&order.assignment, self.answer.clone()) {
+                (Assignment::Apply { .. }, Some(standing)) => Some(Report::Result { seq, result: standing.into() }),
+                (Assignment::Remove { .. }, Some(MemberResult { held: 0, .. })) => Some(Report::Gone { seq }),
+                (Assignment::Remove { .. }, Some(standing)) => {
+                    Some(Report::Result { seq, result: MemberResult { state: State::Removing, ..standing }.into() })
                 }
                 _ => None,
             };
@@ -386,7 +393,7 @@ fn register(config: &Value, workers: &mut BTreeMap<String, Worker>, ids: &mut u6
         *ids += 1;
         let summary = Summary {
             uid: format!("uid-{name}"),
-            inventory: Some(Inventory { listed: true, ..Inventory::default() }),
+            totals: Some(MemberTotals { listed: true, ..MemberTotals::default() }),
             ..Summary::default()
         };
         workers.entry(name).or_insert(Worker {

@@ -5,7 +5,8 @@ use serde_json::json;
 use super::{rig::*, *};
 use crate::{
     api::Reason,
-    plan::{Report, STATUS_LIMIT, Standing},
+    plan::STATUS_LIMIT,
+    protocol::{MemberResult, Report},
 };
 
 const NOTHING: [&str; 0] = [];
@@ -100,7 +101,7 @@ fn an_answer_to_an_earlier_order_is_ignored() {
     rig.worker("b").answer = None;
     rig.patch(&key("web"), json!({"spec": {"resources": [config_map("web", "v2")]}}));
     rig.run(SECOND);
-    rig.report("b", &key("web"), Report::Standing { seq, standing: synced().into() });
+    rig.report("b", &key("web"), Report::Result { seq, result: synced().into() });
     rig.run(5 * SECOND);
     assert_eq!(entry(rig.get(&key("web")), "b")["state"], "Pending");
 }
@@ -123,7 +124,7 @@ fn a_failure_shows_soon_keeps_its_time_and_is_marked_by_two_events() {
 
     let seq = rig.order("b", &key("web")).seq;
     rig.worker("b").answer = Some(synced());
-    rig.report("b", &key("web"), Report::Standing { seq, standing: synced().into() });
+    rig.report("b", &key("web"), Report::Result { seq, result: synced().into() });
     rig.run(SECOND);
     assert_eq!(rig.notices.iter().map(|event| &event["reason"]).collect::<Vec<_>>(), ["QuotaExceeded", "Recovered"]);
 }
@@ -202,7 +203,7 @@ fn a_status_stays_within_the_limit_with_failures_first_and_totals_whole() {
     let mut rig = Rig::new();
     let clusters: Vec<_> = (0..300).map(|index| json!({"name": format!("m{index:03}"), "kubeconfig": "k"})).collect();
     rig.configure(|config| config["clusters"] = json!(clusters));
-    let wordy = Standing { warnings: vec!["w".repeat(1000); 2], ..synced() };
+    let wordy = MemberResult { warnings: vec!["w".repeat(1000); 2], ..synced() };
     rig.workers.values_mut().for_each(|worker| worker.answer = Some(wordy.clone()));
     rig.worker("m299").answer = Some(failing(Reason::Forbidden));
     rig.create(source("web", json!({})));
@@ -228,7 +229,7 @@ fn tenancy_bounds_placement_adoption_and_identity() {
     assert!(rig.workers["b"].orders.is_empty());
     assert_eq!(condition(rig.get(&key("wide")), "Ready")["status"], "True");
     assert_eq!(entry(rig.get(&key("named")), "b")["reason"], "NotAllowed");
-    let (wide, named) = (&rig.order("a", &key("wide")).terms, &rig.order("a", &key("named")).terms);
+    let (wide, named) = (&rig.order("a", &key("wide")).options, &rig.order("a", &key("named")).options);
     assert_eq!((wide.adopt, wide.identity.as_deref()), (false, Some("system:serviceaccount:shop:tenant")));
     assert_eq!(named.identity.as_deref(), Some("system:serviceaccount:shop:own"));
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{rig::*, *};
 use crate::{
     model::{GroupKind, ObjectKey},
-    plan::Deletions,
+    protocol::Deletions,
 };
 
 fn template(name: &str, labels: Value) -> Value {
@@ -25,8 +25,8 @@ fn user(name: &str, mut reference: Value) -> Value {
 }
 
 fn size(rig: &Rig, name: &str) -> usize {
-    match &rig.order("a", &key(name)).intent {
-        Intent::Apply { revision, .. } => revision.size(),
+    match &rig.order("a", &key(name)).assignment {
+        Assignment::Apply { revision, .. } => revision.size(),
         other => panic!("{other:?}"),
     }
 }
@@ -70,7 +70,7 @@ fn a_selector_follows_labels_and_its_shrinking_is_never_asked_for() {
     rig.patch(&key("web"), json!({"spec": {"suspend": false}}));
     rig.run(SECOND);
     assert_eq!(size(&rig, "web"), 1);
-    assert_eq!(rig.order("a", &key("web")).terms.deletions, Deletions::Unasked);
+    assert_eq!(rig.order("a", &key("web")).options.deletions, Deletions::Unasked);
 }
 
 #[test]

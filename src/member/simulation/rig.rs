@@ -17,7 +17,7 @@ use crate::{
         worker::{Setup, Worker},
     },
     model::{Cluster, Failure, Hash, ObjectKey, Refusal, Retry, Scope, SourceKey, Tuning},
-    plan::{Admission, Assignment, Control, Deletions, Intent, Order, Report, Terms},
+    protocol::{Admission, ApplyOptions, Assignment, Control, Deletions, Instruction, Order, Report},
     render::Revision,
     runtime::{Event, Watch},
     telemetry::Metrics,
@@ -69,6 +69,8 @@ impl Rig {
             templates: Arc::new(HashSet::new()),
             kinds: [].into(),
             kinds_stored: 0,
+            held_id: None,
+            strays_id: None,
             retry: None,
             approve_deletes: None,
             prune: None,
@@ -103,16 +105,29 @@ impl Rig {
     /// Edits a source, or deletes it.
     pub fn publish(&mut self, source: &SourceKey, content: Option<Content>, bulk: bool) {
         self.serial += 1;
-        let intent = content.as_ref().map_or(Intent::Remove { kinds: Vec::new() }, |content| {
+        let intent = content.as_ref().map_or(Assignment::Remove { kinds: Vec::new(), recorded: false, slip: false }, |content| {
             let manifest = |(name, value)| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"value": value}});
             let spec = SourceSpec { resources: content.iter().map(manifest).collect(), ..SourceSpec::default() };
-            Intent::Apply { revision: Arc::new(Revision::plain(source, 1, &spec, &[]).unwrap()), share: None }
+            Assignment::Apply { revision: Arc::new(Revision::plain(source, 1, &spec, &[]).unwrap()), share: None }
         });
-        let terms =
-            Terms { uid: source.to_string().into(), generation: 1, deletions: Deletions::Asked, ..Terms::default() };
-        let order = Order { seq: self.serial, intent, terms: terms.into(), bulk, seen: self.now };
+        let terms = ApplyOptions {
+            uid: source.to_string().into(),
+            generation: 1,
+            deletions: Deletions::Asked,
+            ..ApplyOptions::default()
+        };
+        let order = Order {
+            seq: self.serial,
+            assignment: intent,
+            options: terms.into(),
+            inputs: Default::default(),
+            last_prune: None,
+            approved: None,
+            bulk,
+            seen: self.now,
+        };
         self.sources.insert(source.clone(), (self.serial, content));
-        self.worker.handle_assignment(self.now, source.clone(), Assignment::Task(order));
+        self.worker.handle_assignment(self.now, source.clone(), Instruction::Order(order));
     }
 
     pub fn cut(&mut self) {
@@ -198,7 +213,7 @@ impl Rig {
                 if self.sources.get(&source).is_some_and(|(current, _)| *current == seq) =>
             {
                 self.sources.remove(&source);
-                self.worker.handle_assignment(self.now, source, Assignment::Forget);
+                self.worker.handle_assignment(self.now, source, Instruction::Withdraw);
             }
             Output::Report(source, report) => drop(self.reports.insert(source, report)),
             Output::Summary(summary) if summary.kinds_version != self.control.kinds_stored => {

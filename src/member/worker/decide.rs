@@ -216,7 +216,7 @@ impl Worker {
         if live.terminating {
             return Ok(if live.watched { Verdict::Vanishing } else { Verdict::Done });
         }
-        if source.terms.uninstalling {
+        if source.terms.orphan_all {
             return Ok(Verdict::Act(resource, Action::Orphan));
         }
         let stray = matches!(source.role, Role::Stray);

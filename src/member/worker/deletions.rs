@@ -13,7 +13,7 @@ use super::{
 use crate::{
     api::{CopyRef, CopySet},
     model::{Hash, ObjectKey, printable},
-    plan::Deletions,
+    protocol::Deletions,
 };
 
 /// `safety.maxDeletes` counts over this time.
@@ -110,6 +110,7 @@ impl Worker {
         let describe = |(source, key): &Ticket| CopyRef {
             object: printable(&key.to_string()),
             owner: printable(&source.to_string()),
+            member: String::new(),
         };
         Some(CopySet { id, count: held.len() as u32, objects: held.iter().take(LISTED).map(describe).collect() })
     }

@@ -52,7 +52,7 @@ use super::{
 use crate::{
     api::Reason,
     model::{Failure, ObjectKey, Scope, SourceKey, Tuning},
-    plan::{Admission, Control, Inventory, Standing, Summary},
+    protocol::{Admission, Control, MemberResult, MemberTotals, Summary},
     recovery::{Blockers, Wake},
     telemetry::MemberMetrics,
 };
@@ -103,7 +103,7 @@ pub struct Worker {
     slots: Map<ObjectKey, Box<Slot>>,
     /// Neighbours tend to have equal field sets and standings, which they then share.
     last_fields: Arc<[u8]>,
-    last_standing: Arc<Standing>,
+    last_standing: Arc<MemberResult>,
     /// Single edits, then bulk changes.
     to_render: [VecDeque<SourceKey>; 2],
     to_settle: VecDeque<SourceKey>,
@@ -124,7 +124,7 @@ pub struct Worker {
     doubt: Option<Instant>,
 
     sweep_due: Option<Instant>,
-    inventory: Option<Inventory>,
+    inventory: Option<MemberTotals>,
     /// The member has been listed since the start.
     listed: bool,
     summary: Option<Summary>,

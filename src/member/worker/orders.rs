@@ -12,22 +12,22 @@ use crate::{
     api::LabelSelector,
     member::{Known, feeds::Purpose, fingerprint},
     model::{Failure, GroupKind, ObjectKey, Query, SourceKey},
-    plan::{Assignment, Intent, Order, Terms},
+    protocol::{ApplyOptions, Assignment, Instruction, Order},
     render::{self, Body, Rendered},
 };
 
 impl Worker {
-    pub fn handle_assignment(&mut self, now: Instant, key: SourceKey, assignment: Assignment) {
+    pub fn handle_assignment(&mut self, now: Instant, key: SourceKey, assignment: Instruction) {
         self.now = now;
         self.sources.entry(key.clone()).or_insert_with(|| Box::new(Tracked::new(key.clone())));
         self.with_source(&key, |worker, source| {
             let haunted = matches!(source.role, Role::Remove { .. } | Role::Ghost)
                 && source.doubt.is_some_and(|until| now < until);
             match assignment {
-                Assignment::Task(order) => worker.take_order(source, order),
+                Instruction::Order(order) => worker.take_order(source, order),
                 _ if haunted => source.role = Role::Ghost,
-                Assignment::Absent => worker.disown(source, Role::Stray),
-                Assignment::Forget => worker.disown(source, Role::Unknown),
+                Instruction::SourceMissing => worker.disown(source, Role::Stray),
+                Instruction::Withdraw => worker.disown(source, Role::Unknown),
             }
             if source.revision().is_some() {
                 worker.queue_render(source);
@@ -40,10 +40,10 @@ impl Worker {
     }
 
     fn take_order(&mut self, source: &mut Tracked, order: Order) {
-        let Order { seq, intent, terms, bulk, seen } = order;
+        let Order { seq, assignment: intent, options: terms, bulk, seen, .. } = order;
         let was_ordered = source.seq != 0 && source.terms.uid == terms.uid;
         let rights =
-            |terms: &Terms| (terms.identity.clone(), terms.adopt, terms.create_namespace, terms.deletion_policy);
+            |terms: &ApplyOptions| (terms.identity.clone(), terms.adopt, terms.create_namespace, terms.deletion_policy);
         if rights(&source.terms) != rights(&terms) || !was_ordered {
             for (key, task) in &mut source.tasks {
                 self.restart(&source.key, key, task);
@@ -54,9 +54,9 @@ impl Worker {
         }
         let retry = was_ordered && terms.retry.is_some() && terms.retry != source.terms.retry;
         source.role = match intent {
-            Intent::Apply { revision, share } => Role::Apply { revision, share },
-            Intent::Hold { revision, recorded } => Role::Hold { revision, recorded },
-            Intent::Remove { kinds } => Role::Remove { kinds },
+            Assignment::Apply { revision, share } => Role::Apply { revision, share },
+            Assignment::Hold { revision, recorded } => Role::Hold { revision, recorded },
+            Assignment::Remove { kinds, .. } => Role::Remove { kinds },
         };
         (source.seq, source.terms, source.bulk) = (seq, terms, bulk);
         (source.change, source.finished, source.failing_since) = (Some((seen, false)), false, None);

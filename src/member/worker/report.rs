@@ -10,7 +10,7 @@ use crate::{
     api::{Class, Reason, State},
     member::{Known, job::Output, share},
     model::{Failure, ObjectKey, printable},
-    plan::{Cause, Deletions, Report, Standing},
+    protocol::{Cause, Deletions, MemberResult, Report},
 };
 
 /// A failure waits this long for the source's other first attempts, so that one report says it all.
@@ -51,9 +51,12 @@ impl Worker {
             Known::Failed(_) => source.terms.deletions != Deletions::Held,
             listed => *listed == Known::Yes(()),
         };
-        standing.pruned = seen_enough
+        standing.counted = seen_enough
             && source.render.complete
             && !source.active_tasks().any(|(_, task)| undecided(task) && task.current_trouble().is_none());
+        standing.pruned = standing
+            .counted
+            .then(|| Arc::new(crate::rules::LastPrune { generation: source.terms.generation, ..Default::default() }));
         source.finished = standing.state == State::Synced && !removing;
         source.failing_since = None;
         if source.finished
@@ -62,7 +65,7 @@ impl Worker {
             self.metrics.propagated(self.now.saturating_duration_since(seen));
         }
         if removing {
-            standing = Standing { state: State::Removing, ready: false, pruned: false, ..standing };
+            standing = MemberResult { state: State::Removing, ready: false, pruned: None, counted: false, ..standing };
         }
         self.send_standing(source, standing);
     }
@@ -75,16 +78,17 @@ impl Worker {
         };
         let Some((failure, _)) = &self.outage else { return };
         let earlier = match &source.reported {
-            Some(Report::Standing { standing, .. }) => Standing::clone(standing),
+            Some(Report::Result { result: standing, .. }) => MemberResult::clone(standing),
             Some(Report::Gone { seq }) if *seq == source.seq => return,
-            _ => Standing::default(),
+            _ => MemberResult::default(),
         };
         let held = held(source);
-        let standing = Standing {
+        let standing = MemberResult {
             state,
             ready: false,
             cause: Some(cause(String::new(), failure)),
-            pruned: false,
+            pruned: None,
+            counted: false,
             held,
             ..earlier
         };
@@ -94,7 +98,7 @@ impl Worker {
     /// While work goes on, only a new reason is news. Which object has it changes with every reply.
     fn is_worth_telling(&mut self, source: &mut Tracked, failure: Option<&Cause>) -> bool {
         let Some(failure) = failure else { return false };
-        if let Some(Report::Standing { seq, standing }) = &source.reported
+        if let Some(Report::Result { seq, result: standing }) = &source.reported
             && let Some(told) = &standing.cause
             && (*seq, told.reason) == (source.seq, failure.reason)
         {
@@ -104,7 +108,7 @@ impl Worker {
         !self.wake_after(&source.key, since, GATHER)
     }
 
-    fn standing(&self, source: &Tracked, failure: Option<Cause>) -> Standing {
+    fn standing(&self, source: &Tracked, failure: Option<Cause>) -> MemberResult {
         let name = &self.control.cluster.name;
         let label = |key: &ObjectKey| printable(&key.label_for(&source.key));
         let first =
@@ -169,7 +173,15 @@ impl Worker {
             }
         }
         let ready = state == State::Synced && cause.is_none();
-        Standing { state, ready, cause, warnings, outputs: source.render.outputs.clone(), pruned: false, held }
+        MemberResult {
+            state,
+            ready,
+            cause,
+            warnings,
+            outputs: source.render.outputs.clone(),
+            held,
+            ..Default::default()
+        }
     }
 
     /// Why a copy that is in sync is not healthy by kstatus.
@@ -178,10 +190,10 @@ impl Worker {
         self.slots.get(key)?.live.as_ref()?.unhealthy.as_deref()
     }
 
-    fn send_standing(&mut self, source: &mut Tracked, standing: Standing) {
+    fn send_standing(&mut self, source: &mut Tracked, standing: MemberResult) {
         let mut standing = Arc::new(standing);
         share(&mut standing, &mut self.last_standing);
-        self.send(source, Report::Standing { seq: source.seq, standing });
+        self.send(source, Report::Result { seq: source.seq, result: standing });
     }
 
     fn send(&mut self, source: &mut Tracked, report: Report) {

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use crate::{
     member::digest::Digest,
     model::{Failure, GroupKind, Hint, ObjectKey, Query, SourceKey},
-    plan::{Report, Terms},
+    protocol::{ApplyOptions, Report},
     render::{Body, Revision, Tier},
 };
 
@@ -38,7 +38,7 @@ pub struct Tracked {
     pub key: SourceKey,
     pub role: Role,
     pub seq: u64,
-    pub terms: Arc<Terms>,
+    pub terms: Arc<ApplyOptions>,
     pub bulk: bool,
     /// When the change that is being propagated was seen, and whether it has needed a write.
     pub change: Option<(Instant, bool)>,

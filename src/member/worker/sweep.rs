@@ -16,7 +16,7 @@ use crate::{
     api::{BlockerStatus, Counts, Reason},
     member::{feeds::Purpose, job::Output},
     model::{Access, Failure, GroupKind, ObjectKey, Scope, SourceKey},
-    plan::{Inventory, Summary},
+    protocol::{MemberTotals, Summary},
     telemetry::MemberGauges,
 };
 
@@ -99,7 +99,7 @@ impl Worker {
         blockers.sort_by_key(|blocker| std::cmp::Reverse(blocker.objects));
         blockers.truncate(BLOCKERS_LISTED);
         self.listed |= caught_up;
-        self.inventory = Some(Inventory { counts, blockers, strays, held_deletes, listed: self.listed });
+        self.inventory = Some(MemberTotals { counts, blockers, strays, held_deletes, listed: self.listed });
         self.summary_is_stale = true;
     }
 
@@ -114,14 +114,14 @@ impl Worker {
         let unchanged = |sent: &Summary| {
             (sent.failure.as_ref(), &*sent.uid, &*sent.version, sent.kinds_version)
                 == (failure, uid, version, self.kinds.version())
-                && (!self.summary_is_stale || sent.inventory == self.inventory)
+                && (!self.summary_is_stale || sent.totals == self.inventory)
         };
         if !self.summary.as_ref().is_some_and(unchanged) {
             let summary = Summary {
                 failure: failure.cloned(),
                 uid: uid.into(),
                 version: version.into(),
-                inventory: self.inventory.clone(),
+                totals: self.inventory.clone(),
                 kinds: self.kinds.to_status(),
                 kinds_version: self.kinds.version(),
             };

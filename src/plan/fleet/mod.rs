@@ -20,10 +20,10 @@ pub use failover::{Census, Reach};
 pub use settings::validate;
 pub use split::shares;
 
-use super::{Cause, Standing};
 use crate::{
     api::{Reason, RolloutStatus, Settings, ShareStatus},
     model::{Cluster, Failure, SourceKey, printable},
+    protocol::{Cause, MemberResult},
 };
 
 /// One source, as far as the fleet is concerned.
@@ -53,7 +53,7 @@ pub struct Member<'a> {
     pub suspended: bool,
     pub reach: Reach,
     /// Its answer to the current order. An answer about another revision must be left out.
-    pub standing: Option<&'a Standing>,
+    pub standing: Option<&'a MemberResult>,
     /// This revision is the last that was written there in full, so there is nothing to hold back.
     pub has_revision: bool,
     /// What `dependsOn` says there.

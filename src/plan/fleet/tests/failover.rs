@@ -9,7 +9,7 @@ fn running(names: &str, total: u32, weights: Value) -> Fleet {
     fleet
 }
 
-fn short_of_quota() -> Standing {
+fn short_of_quota() -> MemberResult {
     unready(State::Synced, Reason::QuotaExceeded)
 }
 

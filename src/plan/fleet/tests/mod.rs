@@ -25,15 +25,19 @@ fn settings(mut fields: Value) -> Settings {
     serde_json::from_value(fields).unwrap()
 }
 
-fn ready() -> Standing {
-    Standing { state: State::Synced, ready: true, ..Standing::default() }
+fn ready() -> MemberResult {
+    MemberResult { state: State::Synced, ready: true, ..MemberResult::default() }
 }
 
-fn unready(state: State, reason: Reason) -> Standing {
-    Standing { state, cause: Some(Cause { reason, object: String::new(), message: "".into() }), ..Standing::default() }
+fn unready(state: State, reason: Reason) -> MemberResult {
+    MemberResult {
+        state,
+        cause: Some(Cause { reason, object: String::new(), message: "".into() }),
+        ..MemberResult::default()
+    }
 }
 
-fn starting() -> Standing {
+fn starting() -> MemberResult {
     unready(State::Synced, Reason::NotReady)
 }
 
@@ -44,7 +48,7 @@ struct Simulated {
     dependencies: Gate,
     /// The revision and share that it is ordered to apply.
     order: Option<(String, Option<u32>)>,
-    standing: Option<Standing>,
+    standing: Option<MemberResult>,
     written: String,
 }
 
@@ -120,7 +124,7 @@ impl Fleet {
         self.decide();
     }
 
-    fn report(&mut self, names: &str, standing: Standing) {
+    fn report(&mut self, names: &str, standing: MemberResult) {
         self.change(names, |member| {
             let (revision, _) = member.order.clone().expect("a member that is held sends no report");
             if standing.state == State::Synced {

@@ -1,0 +1,98 @@
+//! What one source wants of one member.
+
+use std::{sync::Arc, time::Instant};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    api::DeletionPolicy,
+    model::{GroupKind, Hash, Inputs},
+    render::Revision,
+    rules::{LastPrune, Spared},
+};
+
+/// The latest word about a source. With none, the source is unknown: nothing is written or deleted.
+#[derive(Debug, Clone)]
+pub enum Instruction {
+    Order(Order),
+    /// The answer to `Report::Unassigned` when the host's lists are complete and lack the source.
+    /// Its copies are strays.
+    SourceMissing,
+    /// Takes the last order back.
+    Withdraw,
+}
+
+#[derive(Debug, Clone)]
+pub struct Order {
+    /// Rises with each order, over all sources and members. Reports name the one that they answer.
+    pub seq: u64,
+    pub assignment: Assignment,
+    pub options: Arc<ApplyOptions>,
+    /// What the host knows that decides the set of copies. Rendering adds the member's own.
+    pub inputs: Inputs,
+    /// The latest that the host knows of. A worker that has finished a prune since uses its own.
+    pub last_prune: Option<Arc<LastPrune>>,
+    /// The `HeldCopies::id` that a person has approved on the source.
+    pub approved: Option<Hash>,
+    /// Caused by a start, a definition, a template or the config, so single edits go first.
+    pub bulk: bool,
+    /// When the coordinator saw the change.
+    pub seen: Instant,
+}
+
+#[derive(Debug, Clone)]
+pub enum Assignment {
+    /// Write these, and prune the rest. `share` is the member's part of a split workload.
+    Apply { revision: Arc<Revision>, share: Option<u32> },
+    /// Write and delete nothing, and send no report. The revision's objects are claimed, so
+    /// one that another source lets go of passes over instead of being deleted.
+    Hold {
+        revision: Option<Arc<Revision>>,
+        /// The member and the revision's kinds are on the source's record. Until they are, a handover waits.
+        recorded: bool,
+    },
+    /// Delete or orphan every copy.
+    Remove {
+        kinds: Vec<GroupKind>,
+        /// `kinds` are all that the source can have copies of. Otherwise the member's recorded kinds count too.
+        recorded: bool,
+        /// The placement looks mistyped, so every copy is held.
+        slip: bool,
+    },
+}
+
+/// What a worker needs to know of a source besides its content.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ApplyOptions {
+    pub uid: Arc<str>,
+    pub generation: i64,
+    /// The user to impersonate: `system:serviceaccount:<namespace>:<name>`.
+    pub identity: Option<Arc<str>>,
+    /// The source says `adopt`, and tenancy lets it.
+    pub adopt: bool,
+    /// Tenancy would let it adopt here, whether or not it asks to.
+    pub may_adopt: bool,
+    pub create_namespace: bool,
+    pub deletion_policy: DeletionPolicy,
+    pub spared: Spared,
+    /// fedsync is being uninstalled, or the deletion does not cascade: no copy is deleted, whatever its own policy says.
+    pub orphan_all: bool,
+    /// The source is being deleted, which asks for every removal.
+    pub deleting: bool,
+    /// The source's status says that deletions are held here by `maxDeletes`. They stay so until approved.
+    pub held: bool,
+    pub deletions: Deletions,
+    /// The source's `fedsync.io/retry`. A new value retries everything at once.
+    pub retry: Option<Arc<str>>,
+}
+
+/// Why copies would be deleted, which decides whether they count towards `safety.maxDeletes`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Deletions {
+    /// The source is being deleted, or has an edit whose deletions this member has not finished.
+    Asked,
+    #[default]
+    Unasked,
+    /// The source's status says that deletions are held here. They stay so until approved.
+    Held,
+}
