@@ -1,6 +1,10 @@
 //! Content hashes. They are stored on copies, so the method never changes.
 
-use std::{fmt, str::FromStr};
+use std::{
+    fmt,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    str::FromStr,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -64,6 +68,11 @@ impl FromStr for Hash {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         u128::from_str_radix(text, 16).map(|number| Self(number.to_be_bytes()))
     }
+}
+
+/// A quick hash that is only compared within this process, and never stored.
+pub fn fingerprint(value: impl std::hash::Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 /// Compact JSON with sorted keys. `serde_json` sorts them unless some crate turns on its

@@ -4,11 +4,25 @@
 //! or remembers a wait. [`Safeguard`] lists the guards, and docs/ownership.md explains each.
 
 mod approval;
+mod drift;
+mod live;
+mod order;
+mod ownership;
 mod prune;
+mod removal;
+mod replacement;
 mod safeguard;
 mod spared;
+#[cfg(test)]
+mod tests;
 
 pub use approval::*;
+pub use drift::*;
+pub use live::*;
+pub use order::*;
+pub use ownership::*;
 pub use prune::*;
+pub use removal::*;
+pub use replacement::*;
 pub use safeguard::*;
 pub use spared::*;

@@ -1,0 +1,88 @@
+//! Whether the objects that an edit brought have arrived, so that those it dropped may go.
+//!
+//! Nothing tells a rename from an unrelated addition and removal, so each new object holds every prune.
+
+use std::collections::BTreeSet;
+
+use super::{LiveCopy, Safeguard};
+use crate::{
+    api::Reason,
+    model::{Failure, Hint, ObjectKey, Scope},
+};
+
+/// An object that was first wanted since the last finished prune, and is not in the member.
+#[derive(Debug, Clone, Copy)]
+pub struct Awaited<'a> {
+    pub key: &'a ObjectKey,
+    /// `None` until it has been tried.
+    pub refusal: Option<&'a Failure>,
+}
+
+/// What one source's prune in one member waits for.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Replacements {
+    #[default]
+    Arrived,
+    UnderWay,
+    Refused {
+        key: ObjectKey,
+        reason: Reason,
+        /// The copies that may go all the same, since they are what is in the way.
+        in_the_way: BTreeSet<ObjectKey>,
+    },
+}
+
+/// `deletable` are the unwanted copies that would be deleted. Orphaning one or handing it over frees nothing.
+pub fn judge_replacements(awaited: &[Awaited<'_>], deletable: &[(&ObjectKey, &LiveCopy)]) -> Replacements {
+    if awaited.is_empty() || !Safeguard::Replacement.is_on() {
+        return Replacements::Arrived;
+    }
+    let refusals = awaited.iter().map(|object| Some((object.key, object.refusal?)));
+    let Some(mut refusals) = refusals.collect::<Option<Vec<_>>>() else { return Replacements::UnderWay };
+    // A quota refuses many objects alike, and asking about each would take the square of their number.
+    refusals.dedup_by(|(key, failure), (other_key, other)| {
+        let same_cause = (&failure.scope, &failure.hint) == (&other.scope, &other.hint);
+        failure.reason == Reason::QuotaExceeded && key.kind() == other_key.kind() && same_cause
+    });
+    let mut in_the_way = BTreeSet::new();
+    for (wanted, failure) in &refusals {
+        let mut cures = deletable.iter().filter(|(key, live)| is_in_the_way(key, live, wanted, failure)).peekable();
+        // Making room for the others would cost copies and still not let the edit land.
+        if cures.peek().is_none() {
+            return Replacements::Refused { key: (*wanted).clone(), reason: failure.reason, in_the_way: [].into() };
+        }
+        in_the_way.extend(cures.map(|(key, _)| (*key).clone()));
+    }
+    refusals.first().map_or(Replacements::Arrived, |(key, failure)| Replacements::Refused {
+        key: (*key).clone(),
+        reason: failure.reason,
+        in_the_way,
+    })
+}
+
+/// Whether deleting the copy frees what `wanted` was refused for.
+fn is_in_the_way(key: &ObjectKey, live: &LiveCopy, wanted: &ObjectKey, refusal: &Failure) -> bool {
+    match (&refusal.scope, &refusal.hint) {
+        _ if key.kind() != wanted.kind() => false,
+        (Scope::Quota { namespace, .. }, Hint::Quota(shortages)) => {
+            key.namespace() == &**namespace && shortages.iter().any(|short| is_counted(live, &short.resource))
+        }
+        _ if refusal.reason == Reason::AddressInUse => live.allocated.as_ref().is_some_and(|allocated| {
+            let words = refusal.message.split([' ', '"', ',']).map(|word| word.strip_suffix(':').unwrap_or(word));
+            let mut held = allocated.ips.iter().chain(&allocated.node_ports);
+            held.any(|address| words.clone().any(|word| word == address))
+        }),
+        _ => false,
+    }
+}
+
+/// Whether a quota on `resource` counts this object, given that it counts some of its kind.
+fn is_counted(live: &LiveCopy, resource: &str) -> bool {
+    let allocated = live.allocated.as_deref();
+    match (resource, resource.split_once(".storageclass.storage.k8s.io/")) {
+        ("services.nodeports", _) => allocated.is_some_and(|it| !it.node_ports.is_empty()),
+        ("services.loadbalancers", _) => allocated.is_some_and(|it| it.load_balancer),
+        (_, Some((class, _))) => allocated.is_some_and(|it| it.storage_class == class),
+        _ => true,
+    }
+}
