@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::GroupKind;
+use super::{GroupKind, Resource};
 use crate::api::Reason;
 
 /// What came back in place of success.
@@ -25,6 +25,19 @@ impl Refusal {
             Self::Http { code, .. } => Some(*code),
             _ => None,
         }
+    }
+
+    /// Whether the API server itself says that this very object does not exist. Any other 404 may
+    /// come from a gateway or a webhook, or be about the kind, and says nothing of the object.
+    pub fn is_not_found(&self, resource: &Resource, name: &str) -> bool {
+        let Self::Http { code: 404, body, .. } = self else { return false };
+        let status: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+        let detail = |field: &str| status["details"][field].as_str().unwrap_or_default();
+        // Some aggregated servers name the kind in place of the resource, or leave the group out.
+        let is_our_kind = (detail("kind") == &*resource.plural
+            || detail("kind").eq_ignore_ascii_case(&resource.kind.kind))
+            && (detail("group").is_empty() || detail("group") == resource.kind.group);
+        status["kind"] == "Status" && status["reason"] == "NotFound" && is_our_kind && status["details"]["name"] == name
     }
 }
 

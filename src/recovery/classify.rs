@@ -54,8 +54,12 @@ pub fn classify(refusal: &Refusal, attempt: &Attempt<'_>) -> Option<Failure> {
         }
         Refusal::Http { code, body, retry_after } => (*code, body, *retry_after),
     };
+    let may_be_absent = matches!(attempt.verb, Verb::Get | Verb::Delete | Verb::Patch);
+    if may_be_absent && refusal.is_not_found(attempt.resource, attempt.name) {
+        return None;
+    }
     let reply = Reply::read(code, body);
-    let (reason, scope) = if reply.is_status() { judge_status(&reply, attempt)? } else { judge_other(&reply, attempt) };
+    let (reason, scope) = if reply.is_status() { judge_status(&reply, attempt) } else { judge_other(&reply, attempt) };
 
     let hint = match (reason, retry_after.or(reply.retry_after())) {
         (Reason::QuotaExceeded, _) => shortages(reply.split_head().1).map(Hint::Quota).unwrap_or_default(),
@@ -71,7 +75,8 @@ pub fn read_failure(refusal: &Refusal, resource: &Resource, namespace: &str) -> 
     classify(refusal, &attempt).unwrap_or_else(|| Failure::new(Reason::Unknown, refusal.to_string()))
 }
 
-type Verdict = (Reason, Scope);
+/// Why a request was refused, and what else that holds back.
+type Cause = (Reason, Scope);
 
 /// A Go string literal, as `%q` prints it.
 const QUOTED: &str = r#""(?:[^"\\]|\\.)*""#;
@@ -129,17 +134,17 @@ fn unquoted(text: &str) -> String {
     VALUE.replace_all(text, "\"\"").into_owned()
 }
 
-fn object(reason: Reason) -> Verdict {
+fn object(reason: Reason) -> Cause {
     (reason, Scope::Object)
 }
 
-fn kind_not_served(attempt: &Attempt<'_>) -> Verdict {
+fn kind_not_served(attempt: &Attempt<'_>) -> Cause {
     (Reason::KindNotServed, Scope::Kind(attempt.resource.kind.clone()))
 }
 
 /// A reply that is no `Status` says nothing about the object, so a proxy's 404 never reads as "absent"
 /// and its 400 never as "invalid".
-fn judge_other(reply: &Reply, attempt: &Attempt<'_>) -> Verdict {
+fn judge_other(reply: &Reply, attempt: &Attempt<'_>) -> Cause {
     match reply.code {
         401 => (Reason::Unauthorized, Scope::Cluster),
         403 => object(Reason::Forbidden),
@@ -151,17 +156,17 @@ fn judge_other(reply: &Reply, attempt: &Attempt<'_>) -> Verdict {
     }
 }
 
-fn judge_status(reply: &Reply, attempt: &Attempt<'_>) -> Option<Verdict> {
+fn judge_status(reply: &Reply, attempt: &Attempt<'_>) -> Cause {
     let (head, rest) = reply.split_head();
     let sends_object = matches!(attempt.verb, Verb::Apply | Verb::Patch | Verb::Create);
-    Some(match reply.code {
+    match reply.code {
         _ if head.starts_with("admission webhook \"") => object(Reason::PolicyDenied),
         403 => judge_forbidden(reply, attempt),
         // Only admission policies pair these words with another code.
         _ if head.ends_with("forbidden: ") => object(Reason::PolicyDenied),
         400 | 422 if !sends_object => object(Reason::Unknown),
         400 => judge_webhook(&reply.text).unwrap_or(object(Reason::Invalid)),
-        404 => return judge_not_found(reply, attempt),
+        404 => judge_not_found(reply, attempt),
         405 if rest.ends_with(CRD_TERMINATING) => kind_not_served(attempt),
         409 if rest.starts_with("object is being deleted: ") => object(Reason::Terminating),
         409 => object(Reason::Conflict),
@@ -170,12 +175,12 @@ fn judge_status(reply: &Reply, attempt: &Attempt<'_>) -> Option<Verdict> {
         429 if rest.starts_with("storage is (re)initializing") => object(Reason::ServerError),
         500..=599 => judge_server_error(&reply.text),
         _ => judge_other(reply, attempt),
-    })
+    }
 }
 
 const CRD_TERMINATING: &str = "not allowed while custom resource definition is terminating";
 
-fn judge_forbidden(reply: &Reply, attempt: &Attempt<'_>) -> Verdict {
+fn judge_forbidden(reply: &Reply, attempt: &Attempt<'_>) -> Cause {
     static QUOTA: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^(?i:exceeded quota|status unknown for quota): ([^\s,]+)"));
     static MISSING: LazyLock<Regex> = LazyLock::new(|| {
@@ -247,29 +252,24 @@ fn escalation(text: &str, attempt: &Attempt<'_>) -> Option<Access> {
     })
 }
 
-fn judge_not_found(reply: &Reply, attempt: &Attempt<'_>) -> Option<Verdict> {
+/// A 404 that is not about the object itself.
+fn judge_not_found(reply: &Reply, attempt: &Attempt<'_>) -> Cause {
     static NOT_FOUND: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(\S+) "(.*)" not found$"#));
     if reply.text.starts_with("the server could not find the requested resource") {
-        return Some(kind_not_served(attempt));
+        return kind_not_served(attempt);
     }
     let named = NOT_FOUND.captures(&reply.text).map(|found| found.extract::<2>().1);
     let [resource, name] = named.unwrap_or([reply.detail("kind"), reply.detail("name")]);
-    let may_be_absent = matches!(attempt.verb, Verb::Get | Verb::Delete | Verb::Patch);
-    let plural = resource.split('.').next().unwrap_or_default();
-    let is_our_kind = plural == &*attempt.resource.plural || plural.eq_ignore_ascii_case(&attempt.resource.kind.kind);
-
     if resource == "namespaces" && !attempt.namespace.is_empty() && name == attempt.namespace {
-        (!may_be_absent).then(|| (Reason::NamespaceMissing, Scope::Namespace(name.into())))
-    } else if may_be_absent && is_our_kind && name == attempt.name {
-        None
+        (Reason::NamespaceMissing, Scope::Namespace(name.into()))
     } else if name.is_empty() || !matches!(attempt.verb, Verb::Apply | Verb::Patch | Verb::Create) {
-        Some(object(Reason::Unknown))
+        object(Reason::Unknown)
     } else {
-        Some(object(Reason::DependencyMissing))
+        object(Reason::DependencyMissing)
     }
 }
 
-fn judge_server_error(text: &str) -> Verdict {
+fn judge_server_error(text: &str) -> Cause {
     const TOO_LARGE: [&str; 3] = [
         "etcdserver: request is too large",
         "rpc error: code = ResourceExhausted desc = trying to send message larger than max",
@@ -278,8 +278,8 @@ fn judge_server_error(text: &str) -> Verdict {
     let text = text.strip_prefix("Internal error occurred: ").unwrap_or(text);
     if text.starts_with("failed to create typed patch object") {
         object(Reason::Invalid)
-    } else if let Some(verdict) = judge_webhook(text) {
-        verdict
+    } else if let Some(cause) = judge_webhook(text) {
+        cause
     } else if text.starts_with("failed to convert new object") {
         object(Reason::Invalid)
     } else if TOO_LARGE.iter().any(|start| text.starts_with(start)) {
@@ -292,7 +292,7 @@ fn judge_server_error(text: &str) -> Verdict {
 }
 
 /// A webhook that could not be called. A conversion's failure comes wrapped in the step that needed it.
-fn judge_webhook(text: &str) -> Option<Verdict> {
+fn judge_webhook(text: &str) -> Option<Cause> {
     static ADMISSION: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"^(?:Internal error occurred: )?failed calling (?:admission )?webhook "([^"]*)""#));
     static CONVERSION: LazyLock<Regex> =

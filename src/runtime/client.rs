@@ -25,6 +25,9 @@ const REPLY_LIMIT: usize = 256 << 20;
 #[derive(Clone)]
 pub struct Client {
     pub(super) inner: kube::Client,
+    /// The same without the kubeconfig's `as`, `as-groups` and the like, if it has any. kube adds those to
+    /// each request, which would lend a source's ServiceAccount the kubeconfig's groups.
+    unimpersonated: Option<kube::Client>,
     /// `None` if there is no connection to make anew.
     config: Option<Arc<kube::Config>>,
 }
@@ -51,22 +54,23 @@ impl Client {
     pub fn new(mut config: kube::Config) -> Result<Self, kube::Error> {
         config.default_retry = false;
         config.connect_timeout = Some(DEADLINE);
-        Ok(Self { inner: kube::Client::try_from(config.clone())?, config: Some(Arc::new(config)) })
+        let unimpersonated = without_impersonation(&config).map(kube::Client::try_from).transpose()?;
+        Ok(Self { inner: kube::Client::try_from(config.clone())?, unimpersonated, config: Some(Arc::new(config)) })
     }
 
     /// A client whose requests `inner` answers within this process.
     #[cfg(test)]
     pub fn in_process(inner: kube::Client) -> Self {
-        Self { inner, config: None }
+        Self { inner, unimpersonated: None, config: None }
     }
 
     /// Lets go of the pooled connections. After an outage they may be dead without knowing it.
     pub fn reconnect(&mut self) {
         // Building a client would run the plugin again, and block.
         if let Some(config) = self.config.as_deref().filter(|config| config.auth_info.exec.is_none())
-            && let Ok(inner) = kube::Client::try_from(config.clone())
+            && let Ok(client) = Self::new(config.clone())
         {
-            self.inner = inner;
+            *self = client;
         }
     }
 
@@ -99,7 +103,8 @@ impl Client {
         loop {
             let mut page = parse_sheared(&self.send(Request::get(next)).await?.body).map_err(not_json)?;
             // Anything else would read as "there are none", and copies would be deleted for it.
-            let Some(Value::Array(items)) = page.get_mut("items").map(Value::take) else {
+            let is_list = page["kind"].is_string() && page["metadata"].is_object();
+            let (true, Some(Value::Array(items))) = (is_list, page.get_mut("items").map(Value::take)) else {
                 return Err(Refusal::Transport("the reply to a list request is not a list".into()));
             };
             objects.extend(items);
@@ -132,11 +137,13 @@ impl Client {
         if !request.content_type.is_empty() {
             builder = builder.header(header::CONTENT_TYPE, request.content_type);
         }
+        let mut sender = &self.inner;
         if let Some(identity) = &request.identity {
+            sender = self.unimpersonated.as_ref().unwrap_or(sender);
             builder = builder.header("Impersonate-User", &**identity);
         }
         let outgoing = builder.body(request.body.into()).map_err(|error| malformed(error.to_string()))?;
-        let (head, body) = self.inner.send(outgoing).await.map_err(refusal)?.into_parts();
+        let (head, body) = sender.send(outgoing).await.map_err(refusal)?.into_parts();
         let body = Limited::new(body, REPLY_LIMIT).collect().await;
         let body = body.map_err(|error| Refusal::Transport(describe(&*error)))?.to_bytes();
         if head.status.is_success() {
@@ -218,6 +225,19 @@ impl Reply {
     }
 }
 
+/// `None` if `config` impersonates nobody.
+fn without_impersonation(config: &kube::Config) -> Option<kube::Config> {
+    let mut config = config.clone();
+    let user = &mut config.auth_info;
+    let taken = [
+        user.impersonate.take().is_some(),
+        user.impersonate_uid.take().is_some(),
+        user.impersonate_groups.take().is_some(),
+        user.impersonate_user_extra.take().is_some(),
+    ];
+    taken.contains(&true).then_some(config)
+}
+
 fn not_json(error: serde_json::Error) -> Refusal {
     Refusal::Transport(format!("the reply is not JSON: {error}"))
 }
@@ -240,6 +260,10 @@ pub(super) fn timed_out(deadline: Duration) -> Refusal {
 
 pub(super) fn refusal(error: kube::Error) -> Refusal {
     match error {
+        // kube wraps a body that is no `Status` in one, which would pass for the API server's own words.
+        kube::Error::Api(status) if status.reason == "Failed to parse error data" => {
+            Refusal::Http { code: status.code, body: status.message.into(), retry_after: None }
+        }
         kube::Error::Api(status) => {
             let seconds =
                 status.details.as_ref().map(|details| details.retry_after_seconds).filter(|seconds| *seconds > 0);

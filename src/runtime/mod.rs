@@ -6,6 +6,8 @@ mod discovery;
 mod link;
 mod mailbox;
 mod shear;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 pub use client::*;

@@ -35,6 +35,7 @@ mod recovery_signals;
 mod reload;
 mod reload_credentials;
 mod safety_deletions;
+mod safety_gateway;
 mod safety_host;
 mod safety_members;
 mod safety_tenancy;

@@ -175,9 +175,27 @@ fn an_object_that_is_also_invalid_is_not_called_immutable() {
 #[test]
 fn only_the_api_server_can_say_that_an_object_is_absent_or_invalid() {
     let reason = |verb, code, body: &str| answer(verb, code, body, None).map(|failure| failure.reason);
+    let not_found = |patch: Value| {
+        let mut status = json!({
+            "kind": "Status", "status": "Failure", "reason": "NotFound", "message": r#"configmaps "a" not found"#,
+            "details": {"name": "a", "kind": "configmaps"},
+        });
+        json_patch::merge(&mut status, &patch);
+        status.to_string()
+    };
     for verb in [Verb::Get, Verb::Delete, Verb::Patch] {
-        assert_eq!(reason(verb, 404, &status(r#"configmaps "a" not found"#)), None);
-        assert_eq!(reason(verb, 404, &status(r#"namespaces "shop" not found"#)), None);
+        assert_eq!(reason(verb, 404, &not_found(json!({}))), None);
+        for look_alike in [
+            json!({"kind": null}),
+            json!({"reason": null}),
+            json!({"details": null}),
+            json!({"details": {"name": "b"}}),
+            json!({"details": {"kind": "routes"}}),
+            json!({"details": {"group": "gateway.example.com"}}),
+            json!({"message": r#"namespaces "shop" not found"#, "details": {"name": "shop", "kind": "namespaces"}}),
+        ] {
+            assert!(reason(verb, 404, &not_found(look_alike.clone())).is_some(), "{verb:?} {look_alike}");
+        }
         assert!(reason(verb, 404, &status(r#"clusters.example.com "a" not found"#)).is_some());
         assert!(reason(verb, 404, &status(r#"admission webhook "w" denied the request: not found"#)).is_some());
         assert_eq!(reason(verb, 404, r#"{"message": "no Route matched"}"#), Some(Reason::Unknown));
