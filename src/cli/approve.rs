@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 
-use super::shared::{host::Host, source::Source, target::Target, terminal::say};
-use crate::api::marks;
+use super::shared::{host::Host, target::Target, terminal::say};
+use crate::{api::marks, view::SourceView};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -30,7 +30,7 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
     let target = args.target.locate(&host).await?;
     let name = target.name();
     ensure!(target.is_source(), "{name} is not a source; held deletions are approved with `fedsync approve-deletes`");
-    let source = Source::read(&target.get(&host).await?);
+    let source = SourceView::read(&target.get(&host).await?);
     ensure!(source.is_current(), "fedsync has not yet seen the latest change to {name}; try again");
     let Some(rollout) = &source.status.rollout else { bail!("{name} has no rollout") };
     let revision = &rollout.revision;

@@ -16,13 +16,14 @@ use serde_json::{Map, Value, json};
 use super::shared::{
     credentials::{Entry, OWN_NAMESPACE, secret_text},
     host::{self, Host, HostFlags, find},
-    terminal::{Format, note, some_of},
+    terminal::{Format, note},
 };
 use crate::{
     config::input::documents,
     daemon::credentials::HostAccess,
     model::{Meta, Resource, is_path_segment, kind_of},
     runtime::{Client, Request},
+    view::text::some_of,
 };
 
 /// The same objects that people apply by hand.

@@ -7,15 +7,15 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    preview::{Draft, Fleet, Library, Offline, describe, masked},
+    preview::{Clusters, Draft, Library, Offline, describe, masked},
     shared::{
         files::{self, Manifest},
         host,
-        target::{Target, full_name},
+        target::Target,
         terminal::{self, Format, harmless, note},
     },
 };
-use crate::{api::Reason, model::kind_of};
+use crate::{api::Reason, model::kind_of, view::names::full_name};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -56,7 +56,7 @@ struct Renderer<'a> {
     args: &'a Args,
     library: Library,
     offline: Offline,
-    fleet: Fleet,
+    fleet: Clusters,
     failed: bool,
 }
 
@@ -68,7 +68,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let values = || manifests.iter().map(|manifest| &manifest.value);
     let library = Library::new(values());
     let offline = Offline::new(&library, values(), &args.namespace);
-    let mut renderer = Renderer { args: &args, library, offline, fleet: Fleet::of_config(&config), failed: false };
+    let mut renderer = Renderer { args: &args, library, offline, fleet: Clusters::of_config(&config), failed: false };
     let copies: Vec<Copies> = manifests.iter().flat_map(|manifest| renderer.render(manifest)).collect();
     ensure!(renderer.failed || values().any(|object| renderer.library.is_source(object)), "the files hold no source");
     match args.output {
@@ -99,7 +99,7 @@ impl Renderer<'_> {
         }
         let draft =
             Draft::new(object, &self.args.namespace, &self.library, &self.offline.objects).and_then(Draft::complete);
-        let (seats, draft) = match draft.and_then(|draft| Ok((draft.seats(&self.fleet, &[])?, draft))) {
+        let (placements, draft) = match draft.and_then(|draft| Ok((draft.placements(&self.fleet, &[])?, draft))) {
             Ok(placed) => placed,
             Err(failure) => {
                 let hint = if failure.reason == Reason::TemplateMissing { " (here, give it with -f)" } else { "" };
@@ -110,9 +110,11 @@ impl Renderer<'_> {
         let warn = |text: &str| note(format!("warning: {}: {text}", manifest.title()));
         draft.placement_warnings(&self.fleet).iter().for_each(|warning| warn(warning));
         let members = &self.args.members;
-        let seats = seats.into_iter().filter(|seat| members.is_empty() || members.contains(&seat.cluster.name));
-        let copies = seats.map(|seat| {
-            let (member, rendered) = (&seat.cluster.name, draft.render(&seat.cluster, seat.share, &self.offline));
+        let placements =
+            placements.into_iter().filter(|placement| members.is_empty() || members.contains(&placement.cluster.name));
+        let copies = placements.map(|placement| {
+            let (member, rendered) =
+                (&placement.cluster.name, draft.render(&placement.cluster, placement.share, &self.offline));
             rendered
                 .problems
                 .iter()
@@ -126,7 +128,7 @@ impl Renderer<'_> {
             Copies {
                 source: full_name(&draft.key),
                 member: member.clone(),
-                terms: seat.terms,
+                terms: placement.terms,
                 objects: objects.collect(),
             }
         });

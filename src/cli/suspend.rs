@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 
 use super::shared::{
     host::Host,
-    source::Member,
     target::{Located, Target},
     terminal::say,
 };
-use crate::{api::marks, model::Meta};
+use crate::{api::marks, model::Meta, view::MemberView};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -44,7 +43,7 @@ pub async fn resume(args: Args, host: Host) -> Result<ExitCode> {
             target.patch(&host, &patch(&target, false)).await?;
         } else if target.is_member() {
             ensure!(
-                !Member::read(&object).status.suspended,
+                !MemberView::read(&object).status.suspended,
                 "{} is suspended by `suspend: true` in fedsync's config file; remove it there",
                 target.name()
             );

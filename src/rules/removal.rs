@@ -165,8 +165,8 @@ pub fn judge_removal(key: &ObjectKey, live: &LiveCopy, stamp: &Stamp, facts: &Re
 /// The holds, in the order in which they apply. Orphaning loses nothing, so only the source's own holds stop it.
 fn permit(key: &ObjectKey, deletes: bool, host_is_behind: bool, facts: &RemovalFacts<'_>) -> Result<Permit, Removal> {
     let source_deleted = facts.asked == Asked::ByDeletingTheSource;
-    let needs_approval = (host_is_behind && Safeguard::RestoredHost.is_on())
-        || (facts.clearance == Clearance::Held && !source_deleted);
+    let needs_approval =
+        (host_is_behind && Safeguard::RestoredHost.is_on()) || (facts.clearance == Clearance::Held && !source_deleted);
     if deletes && needs_approval && facts.clearance != Clearance::Approved {
         return Err(Removal::Held(Hold::Approval));
     }

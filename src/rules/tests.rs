@@ -90,11 +90,13 @@ fn removal(changes: &str) -> String {
         ("refused", refused([].into())),
         ("in-the-way", refused([key.clone()].into())),
     ];
-    let clearances = [("held", Clearance::Held), ("counted", Clearance::WithinLimit), ("approved", Clearance::Approved)];
+    let clearances =
+        [("held", Clearance::Held), ("counted", Clearance::WithinLimit), ("approved", Clearance::Approved)];
     let asks = [("unasked", Asked::No), ("deleted", Asked::ByDeletingTheSource)];
     let other = source("other");
     let heirs = [Heir { source: &other, recorded: !has("unrecorded"), may_adopt: !has("tenant") }];
-    let owner = Owner { uid: if has("remade") { "new" } else { "uid" }, generation: if has("restored") { 1 } else { 3 } };
+    let owner =
+        Owner { uid: if has("remade") { "new" } else { "uid" }, generation: if has("restored") { 1 } else { 3 } };
     let default = if has("orphan") { DeletionPolicy::Orphan } else { DeletionPolicy::Delete };
     let facts = RemovalFacts {
         owner: (!has("stray")).then_some(owner),

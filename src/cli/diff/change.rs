@@ -6,9 +6,10 @@ use serde_json::Value;
 use super::{edits::Edit, fields::Field};
 use crate::{
     api::{DeletionPolicy, Reason},
-    cli::{preview::describe, shared::target::full_name},
+    cli::preview::describe,
     model::{Failure, ObjectKey, deletion_policy, own_policy},
     render::Rendered,
+    view::names::full_name,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -85,8 +86,8 @@ impl Change {
 
 impl Section {
     pub fn new(edit: &Edit, member: &str, suspended: bool) -> Self {
-        let seat = edit.new.as_ref().ok().and_then(|new| new.seat(member));
-        let mut terms = seat.map(|seat| seat.terms.clone()).unwrap_or_default();
+        let placement = edit.new.as_ref().ok().and_then(|new| new.placement(member));
+        let mut terms = placement.map(|placement| placement.terms.clone()).unwrap_or_default();
         terms.extend(suspended.then(|| "once the member is resumed".into()));
         if edit.old.as_ref().is_some_and(|old| old.draft.suspended)
             && !edit.new.as_ref().is_ok_and(|new| new.draft.suspended)

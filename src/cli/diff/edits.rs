@@ -12,24 +12,23 @@ use crate::{
         marks,
     },
     cli::{
-        preview::{Draft, Fleet, Library, Offline, Role, Seat},
+        preview::{Clusters, Draft, Library, Offline, Placement, Role},
         shared::{
             files::Manifest,
             host::{Host, everything, find},
-            source::{Definition, Source, key_of},
-            target::full_name,
         },
     },
     definition::breaking_changes,
     model::{Failure, GroupKind, Meta, Query, Resource, SourceKey, kind_of},
     render::Blueprint,
-    source::references,
+    source::{key_of, references},
+    view::{DefinitionView, SourceView, names::full_name},
 };
 
 /// A source, and where it goes.
 pub struct Placed {
     pub draft: Draft,
-    seats: Vec<Seat>,
+    placements: Vec<Placement>,
 }
 
 pub struct Edit {
@@ -44,14 +43,14 @@ pub struct Edit {
 
 pub struct Edits {
     pub list: Vec<Edit>,
-    pub fleet: Fleet,
+    pub fleet: Clusters,
     pub offline: Offline,
     pub warnings: Vec<String>,
 }
 
 impl Placed {
-    pub fn seat(&self, member: &str) -> Option<&Seat> {
-        self.seats.iter().find(|seat| seat.cluster.name == member)
+    pub fn placement(&self, member: &str) -> Option<&Placement> {
+        self.placements.iter().find(|placement| placement.cluster.name == member)
     }
 }
 
@@ -61,7 +60,7 @@ impl Edit {
     }
 
     pub fn concerns(&self, member: &str) -> bool {
-        self.held_in(member) || self.new.as_ref().map_or(true, |new| new.seat(member).is_some())
+        self.held_in(member) || self.new.as_ref().map_or(true, |new| new.placement(member).is_some())
     }
 
     /// Values that the old definition took from a Secret may stand in any of its copies.
@@ -76,7 +75,7 @@ impl Edit {
 /// The host's objects, and the same with the manifests applied.
 struct Worlds<'a> {
     host: &'a Host,
-    definitions: Vec<Definition>,
+    definitions: Vec<DefinitionView>,
     before: Library,
     after: Library,
     offline: Offline,
@@ -85,13 +84,13 @@ struct Worlds<'a> {
 }
 
 impl Edits {
-    pub async fn gather(host: &Host, manifests: &[Manifest], fleet: Fleet) -> Result<Self> {
+    pub async fn gather(host: &Host, manifests: &[Manifest], fleet: Clusters) -> Result<Self> {
         let stored = host.list_if_allowed(FEDERATED_DEFINITION).await?.unwrap_or_default();
         let values = || manifests.iter().map(|manifest| &manifest.value);
         let after = Library::new(values().chain(&stored));
         let mut worlds = Worlds {
             host,
-            definitions: stored.iter().map(Definition::read).collect(),
+            definitions: stored.iter().map(DefinitionView::read).collect(),
             before: Library::new(&stored),
             offline: Offline::new(&after, values(), &host.namespace),
             after,
@@ -223,7 +222,7 @@ impl Worlds<'_> {
     }
 
     async fn stored(&self, key: &SourceKey) -> Result<Option<Value>> {
-        let mut served = self.definitions.iter().filter_map(Definition::served);
+        let mut served = self.definitions.iter().filter_map(DefinitionView::served);
         let resource = if key.is_plain() {
             Some(Resource::own(&key.kind().kind))
         } else {
@@ -234,7 +233,7 @@ impl Worlds<'_> {
         found.map_err(|refusal| self.host.refused(&resource, refusal))
     }
 
-    async fn edit(&mut self, key: SourceKey, stored: Option<&Value>, object: &Value, fleet: &Fleet) -> Result<Edit> {
+    async fn edit(&mut self, key: SourceKey, stored: Option<&Value>, object: &Value, fleet: &Clusters) -> Result<Edit> {
         let mut on_host = Vec::new();
         for query in stored.into_iter().chain([object]).flat_map(|source| queries(source, &key)) {
             on_host.extend(self.read_templates(query).await?);
@@ -244,10 +243,10 @@ impl Worlds<'_> {
         let kept = on_host.iter().filter(|object| !replaced.contains(&identity(object)));
         let with_files: Vec<Value> = kept.chain(&self.offline.objects).cloned().collect();
 
-        let status = stored.map(|stored| Source::read(stored).status).unwrap_or_default();
+        let status = stored.map(|stored| SourceView::read(stored).status).unwrap_or_default();
         let place = |object, library, templates: &[Value]| {
             let draft = Draft::new(object, key.namespace(), library, templates)?.complete()?;
-            Ok::<_, Failure>(Placed { seats: draft.seats(fleet, &status.split)?, draft })
+            Ok::<_, Failure>(Placed { placements: draft.placements(fleet, &status.split)?, draft })
         };
         let old = stored.and_then(|stored| place(stored, &self.before, &on_host).ok());
         let new = place(object, &self.after, &with_files);

@@ -103,9 +103,10 @@ impl render::Member for Trial<'_> {
 impl Trial<'_> {
     fn fill(&mut self, section: &mut Section, member: &str, status: &MemberStatus) {
         let placed = self.placed;
-        let seat = placed.seat(member);
-        let rendered =
-            seat.map(|seat| placed.draft.revision.render(&seat.cluster, seat.share, self)).unwrap_or_default();
+        let placement = placed.placement(member);
+        let rendered = placement
+            .map(|placement| placed.draft.revision.render(&placement.cluster, placement.share, self))
+            .unwrap_or_default();
         section.take_findings(&rendered);
         for body in &rendered.bodies {
             let mut change = self.try_once(body).0.take();

@@ -20,16 +20,15 @@ use futures::{StreamExt, TryStreamExt};
 
 use self::{change::Section, edits::Edits};
 use super::{
-    preview::Fleet,
+    preview::Clusters,
     shared::{
         credentials::OWN_NAMESPACE,
         files,
         host::{self, Host},
-        source::Member,
         terminal::{Format, Page, note},
     },
 };
-use crate::{config::Config, daemon::credentials::HostAccess};
+use crate::{config::Config, daemon::credentials::HostAccess, view::MemberView};
 
 const DIFFERENT: u8 = 1;
 /// As with `diff` and `kubectl diff`, an error is not 1.
@@ -66,7 +65,7 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
     let config = args.config.as_deref().map(files::config).transpose()?;
     let members =
         if config.is_some() { host.members().await?.unwrap_or_default() } else { host.required_members().await? };
-    let fleet = config.as_ref().map_or_else(|| Fleet::of_members(&members), Fleet::of_config);
+    let fleet = config.as_ref().map_or_else(|| Clusters::of_members(&members), Clusters::of_config);
     let edits = Edits::gather(&host, &manifests, fleet).await?;
     edits.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
     let mut sections = match config {
@@ -90,7 +89,12 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
     })
 }
 
-async fn ask_members(edits: Edits, config: Config, members: Vec<Member>, access: &HostAccess) -> Result<Vec<Section>> {
+async fn ask_members(
+    edits: Edits,
+    config: Config,
+    members: Vec<MemberView>,
+    access: &HostAccess,
+) -> Result<Vec<Section>> {
     let (edits, config) = (Arc::new(edits), Arc::new(config));
     let concerned =
         config.clusters.iter().filter(|entry| edits.list.iter().any(|edit| edit.concerns(&entry.cluster.name)));

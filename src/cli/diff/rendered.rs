@@ -10,11 +10,12 @@ use super::{
     fields,
 };
 use crate::{
-    cli::{preview::Offline, shared::source::Member},
+    cli::preview::Offline,
     render::{Body, Rendered, keep_live},
+    view::MemberView,
 };
 
-pub fn compare(edits: &Edits, members: &[Member]) -> Vec<Section> {
+pub fn compare(edits: &Edits, members: &[MemberView]) -> Vec<Section> {
     let mut all = Vec::new();
     for cluster in edits.fleet.clusters() {
         let suspended = members.iter().any(|member| member.name == cluster.name && member.status.suspended);
@@ -30,8 +31,9 @@ pub fn compare(edits: &Edits, members: &[Member]) -> Vec<Section> {
 fn section(edit: &Edit, member: &str, suspended: bool, offline: &Offline) -> Section {
     let mut section = Section::new(edit, member, suspended);
     let Ok(placed) = &edit.new else { return section };
-    let render =
-        |placed: &Placed| placed.seat(member).map(|seat| placed.draft.render(&seat.cluster, seat.share, offline));
+    let render = |placed: &Placed| {
+        placed.placement(member).map(|placement| placed.draft.render(&placement.cluster, placement.share, offline))
+    };
     let old: Rendered = edit.old.as_ref().and_then(render).unwrap_or_default();
     let new = render(placed).unwrap_or_default();
     section.take_findings(&new);

@@ -9,8 +9,9 @@ use super::{
     fields::Field,
 };
 use crate::{
-    cli::shared::terminal::{Page, Tone, some_of},
+    cli::shared::terminal::Page,
     model::printable,
+    view::{Tone, text::some_of},
 };
 
 pub fn draw(mut page: Page, sections: &[Section]) -> Page {

@@ -1,77 +1,17 @@
 use serde_json::{Value, json};
 
-use super::{Explanation, advice::Case, source};
+use super::draw::Draw;
 use crate::{
-    api::Reason,
-    cli::shared::{source::Member, terminal::Page},
+    cli::shared::terminal::Page,
+    view::{MemberView, explain},
 };
 
 #[test]
-fn a_quota_fix_names_what_is_short_and_a_limit_that_is_enough() {
-    for (requested, used, limit, held, short, needed) in [
-        ("1", "4", "4", 1, "1", "5"),
-        ("1", "4", "2", 3, "5", "7"),
-        ("750m", "500m", "1", 1, "250m", "1250m"),
-        ("5Gi", "0", "1Gi", 1, "4Gi", "5Gi"),
-        ("512Mi", "1Gi", "1Gi", 1, "512Mi", "1536Mi"),
-    ] {
-        let message = format!(
-            r#"x "a" is forbidden: exceeded quota: q, requested: r={requested}, used: r={used}, limited: r={limit}"#
-        );
-        let finding = Case { namespace: "shop", held, ..Case::new(Reason::QuotaExceeded, &message) }.finding();
-        assert!(finding.fix[0].starts_with(&format!("quota shop/q is short of {short} r ")), "{:?}", finding.fix);
-        let patch = format!(r#"'{{"spec":{{"hard":{{"r":"{needed}"}}}}}}'"#);
-        assert_eq!(
-            finding.member_commands,
-            [format!("kubectl --namespace=shop patch resourcequota q --type=merge -p {patch}")]
-        );
-    }
-}
-
-#[test]
-fn a_missing_right_becomes_a_role_and_a_binding() {
-    let all = "--verb=get,list,watch,create,patch,delete";
-    for (message, role, binding) in [
-        (
-            r#"User "system:serviceaccount:a:b" cannot patch resource "deployments" in API group "apps" in the namespace "shop""#,
-            format!("kubectl --namespace=shop create role N {all} --resource=deployments.apps"),
-            "kubectl --namespace=shop create rolebinding N --role=N --serviceaccount=a:b",
-        ),
-        (
-            r#"User "x; $(y)" cannot patch resource "namespaces" in API group "" in the namespace "zz""#,
-            format!("kubectl create clusterrole N {all} --resource=namespaces"),
-            "kubectl create clusterrolebinding N --clusterrole=N --user='x; $(y)'",
-        ),
-        (
-            r#"serviceaccounts "tenant" is forbidden: User "u" cannot impersonate resource "serviceaccounts" in API group "" in the namespace "shop""#,
-            "kubectl --namespace=shop create role N --verb=impersonate --resource=serviceaccounts --resource-name=tenant".into(),
-            "kubectl --namespace=shop create rolebinding N --role=N --user=u",
-        ),
-        (
-            r#"roles.rbac.authorization.k8s.io "r" is forbidden: user "u" (groups=["g"]) is attempting to grant RBAC permissions not currently held"#,
-            "kubectl --namespace=shop create role N --verb=escalate --resource=roles.rbac.authorization.k8s.io".into(),
-            "kubectl --namespace=shop create rolebinding N --role=N --user=u",
-        ),
-    ] {
-        let commands = Case { namespace: "shop", ..Case::new(Reason::Forbidden, message) }.finding().member_commands;
-        let name = commands[0].split(' ').find(|word| word.starts_with("fedsync-")).unwrap();
-        assert_eq!(commands.iter().map(|command| command.replace(name, "N")).collect::<Vec<_>>(), [&role, binding]);
-    }
-}
-
-#[test]
-fn the_advice_on_retries_agrees_with_the_class_of_each_reason() {
-    for &reason in Reason::ALL {
-        let terminal = reason.class() == crate::api::Class::Terminal;
-        assert_eq!(Case::new(reason, "").finding().retry.starts_with("no:"), terminal, "{reason}");
-    }
-}
-
-#[test]
 fn members_that_are_alike_are_explained_once() {
-    let member =
-        |name: &str, labels: Value| Member::read(&json!({"metadata": {"name": name}, "status": {"labels": labels}}));
-    let mut members: Vec<Member> =
+    let member = |name: &str, labels: Value| {
+        MemberView::read(&json!({"metadata": {"name": name}, "status": {"labels": labels}}))
+    };
+    let mut members: Vec<MemberView> =
         (0..100).map(|index| member(&format!("p{index:02}"), json!({"tier": "prod"}))).collect();
     let entries: Vec<Value> =
         members.iter().map(|member| json!({"name": member.name, "state": "Synced", "ready": true})).collect();
@@ -90,7 +30,7 @@ fn members_that_are_alike_are_explained_once() {
         },
     });
     let mut page = Page::default();
-    source::explain(&object, None, Some(&members), "").draw(&mut page, jiff::Timestamp::UNIX_EPOCH);
+    explain::source(&object, None, Some(&members), "").draw(&mut page, jiff::Timestamp::UNIX_EPOCH);
     assert_eq!(
         page.text(),
         "\
@@ -110,36 +50,6 @@ new: not chosen: placement.clusterSelector wants tier=prod, and it has no label 
 }
 
 #[test]
-fn no_more_verbs_are_suggested_than_are_used() {
-    let denial = |verb: &str, resource: &str| {
-        format!(r#"User "u" cannot {verb} resource "{resource}" in API group "" at the cluster scope"#)
-    };
-    for (verb, resource, verbs) in [
-        ("create", "namespaces", "create"),
-        ("list", "namespaces", "get,list,watch"),
-        ("list", "configmaps", "get,list,watch,create,patch,delete"),
-    ] {
-        let commands = Case::new(Reason::Forbidden, &denial(verb, resource)).finding().member_commands;
-        assert!(commands[0].ends_with(&format!(" --verb={verbs} --resource={resource}")), "{commands:?}");
-    }
-    let message = format!("from[0]: cannot list Service on the host: {}", denial("list", "services"));
-    let finding = Case::new(Reason::Forbidden, &message).finding();
-    assert!(finding.member_commands.is_empty() && finding.host_commands[0].contains(" --verb=list,watch "));
-}
-
-#[test]
-fn an_unserved_kind_is_to_be_checked_for_spelling_and_then_installed_where_it_is_missing() {
-    for (message, place, other) in [
-        ("the cluster does not serve Widget in version v1 or any other", "in the member", "host"),
-        ("from[0]: the host does not serve Widget in version v1", "on the host", "member"),
-        ("from[0]: cannot list Widget on the host: not found", "on the host", "member"),
-    ] {
-        let fix = Case::new(Reason::KindNotServed, message).finding().fix.concat();
-        assert!(fix.starts_with("check the spelling") && fix.contains(place) && !fix.contains(other), "{fix}");
-    }
-}
-
-#[test]
 fn a_stage_without_members_is_pointed_out_if_the_members_are_known() {
     let object = json!({
         "apiVersion": "fedsync.io/v1alpha1", "kind": "FederatedResource",
@@ -154,12 +64,12 @@ fn a_stage_without_members_is_pointed_out_if_the_members_are_known() {
             "conditions": [{"type": "Ready", "status": "True", "reason": "Ready", "lastTransitionTime": "2026-01-01T00:00:00Z"}],
         },
     });
-    let warnings = |members: Option<&[Member]>| {
+    let warnings = |members: Option<&[MemberView]>| {
         let mut page = Page::default();
-        source::explain(&object, None, members, "").draw(&mut page, jiff::Timestamp::UNIX_EPOCH);
+        explain::source(&object, None, members, "").draw(&mut page, jiff::Timestamp::UNIX_EPOCH);
         page.text().lines().filter(|line| line.contains("Warning")).map(String::from).collect::<Vec<_>>()
     };
-    let found = warnings(Some(&[Member::read(&json!({"metadata": {"name": "a"}}))]));
+    let found = warnings(Some(&[MemberView::read(&json!({"metadata": {"name": "a"}}))]));
     assert!(found.len() == 1 && found[0].contains("stage canary matches no"), "{found:?}");
     assert_eq!(warnings(None), [""; 0]);
 }

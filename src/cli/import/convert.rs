@@ -14,12 +14,10 @@ use super::{
 };
 use crate::{
     api::{ClusterChoice, CreateOnly, DeletionPolicy, GROUP, Replicas, Settings, SourceSpec, VERSION, marks},
-    cli::shared::{
-        files::Manifest,
-        terminal::{count, some_of},
-    },
+    cli::shared::files::Manifest,
     config::is_object_name,
     model::{Cluster, Hash, Meta, REPLICAS, SourceKey, kind_of},
+    view::text::{count, some_of},
 };
 
 pub struct Options<'a> {

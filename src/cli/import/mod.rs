@@ -26,8 +26,9 @@ use super::shared::{
     credentials::OWN_NAMESPACE,
     files,
     host::{self, HostFlags},
-    terminal::{self, count, note},
+    terminal::{self, note},
 };
+use crate::view::text::count;
 
 /// Some objects were converted, and some could not be.
 const INCOMPLETE: u8 = 3;

@@ -12,12 +12,13 @@ use super::{
 };
 use crate::{
     api::{ClusterChoice, Reason, Settings, ShareStatus},
-    cli::shared::{kinds, source::Member, terminal::count},
+    cli::shared::kinds,
     config::{Config, Tenancy},
     model::{Cluster, Failure, Meta, Resource, SourceKey, kind_of},
     plan::{self, Chooser, Cleanup, Verdict},
     render::{Problem, Rendered, Revision, TemplateObject},
     source::{self, Instance, Plain, PlainContent, Reference},
+    view::{MemberView, explain::empty_stage, text::count},
 };
 
 /// What an expression sees as the UID of an instance that the host has not stored yet.
@@ -39,7 +40,7 @@ pub struct Draft {
 
 /// The registered members, from the config file or from the host.
 #[derive(Default)]
-pub struct Fleet {
+pub struct Clusters {
     /// Sorted by name, each with whether it is drained.
     clusters: Vec<(Arc<Cluster>, bool)>,
     pub tenancy: Option<Tenancy>,
@@ -47,22 +48,22 @@ pub struct Fleet {
 
 /// A member that a source is placed on.
 #[derive(Clone)]
-pub struct Seat {
+pub struct Placement {
     pub cluster: Arc<Cluster>,
     pub share: Option<u32>,
     /// Its share and what it would wait for, in words.
     pub terms: Vec<String>,
 }
 
-impl Fleet {
+impl Clusters {
     pub fn of_config(config: &Config) -> Self {
         let mut clusters: Vec<_> = config.clusters.iter().map(|entry| (entry.cluster.clone(), entry.drain)).collect();
         clusters.sort_by(|(one, _), (other, _)| one.name.cmp(&other.name));
         Self { clusters, tenancy: config.tenancy.clone() }
     }
 
-    pub fn of_members(members: &[Member]) -> Self {
-        let clusters = members.iter().filter(|member| member.is_registered()).map(|Member { name, status }| {
+    pub fn of_members(members: &[MemberView]) -> Self {
+        let clusters = members.iter().filter(|member| member.is_registered()).map(|MemberView { name, status }| {
             (Arc::new(Cluster { name: name.clone(), labels: status.labels.clone() }), status.drained)
         });
         Self { clusters: clusters.collect(), tenancy: None }
@@ -149,7 +150,7 @@ impl Draft {
     }
 
     /// `stored` is the source's `status.split`, if the host has it.
-    pub fn seats(&self, fleet: &Fleet, stored: &[ShareStatus]) -> Result<Vec<Seat>, Failure> {
+    pub fn placements(&self, fleet: &Clusters, stored: &[ShareStatus]) -> Result<Vec<Placement>, Failure> {
         let chooser = self.chooser(fleet.tenancy.as_ref());
         let chosen =
             fleet.clusters.iter().filter(|(cluster, drained)| chooser.verdict(cluster, *drained) == Verdict::Chosen);
@@ -161,15 +162,15 @@ impl Draft {
             }
             _ => Vec::new(),
         };
-        let seats = chosen.into_iter().enumerate().map(|(index, cluster)| {
+        let placements = chosen.into_iter().enumerate().map(|(index, cluster)| {
             let share = shares.get(index).copied();
-            Seat { cluster: cluster.clone(), share, terms: self.terms(cluster, share) }
+            Placement { cluster: cluster.clone(), share, terms: self.terms(cluster, share) }
         });
-        Ok(seats.collect())
+        Ok(placements.collect())
     }
 
     /// What keeps the source from clusters that it asks for, and the stages that get none.
-    pub fn placement_warnings(&self, fleet: &Fleet) -> Vec<String> {
+    pub fn placement_warnings(&self, fleet: &Clusters) -> Vec<String> {
         let chooser = self.chooser(fleet.tenancy.as_ref());
         let unknown = chooser.named().into_iter().filter(|name| fleet.clusters().all(|cluster| cluster.name != *name));
         let mut warnings: Vec<String> =
@@ -217,10 +218,6 @@ impl Draft {
         terms.extend(self.suspended.then(|| "once the source is resumed".into()));
         terms
     }
-}
-
-pub fn empty_stage(name: &str) -> String {
-    format!("rollout stage {name} matches no cluster that is placed and not in an earlier stage, so it is skipped")
 }
 
 pub fn describe(Problem { object, failure }: &Problem) -> String {

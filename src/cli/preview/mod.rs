@@ -9,7 +9,7 @@ mod offline;
 mod scalars;
 mod schema;
 
-pub use draft::{Draft, Fleet, Seat, describe, empty_stage};
+pub use draft::{Clusters, Draft, Placement, describe};
 pub use library::{Library, Role};
 pub use mask::{MASK, masked};
 pub use offline::Offline;

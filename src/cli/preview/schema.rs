@@ -3,7 +3,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::{api::check_label, cli::shared::terminal::some_of, config::is_object_name, model::Meta};
+use crate::{api::check_label, config::is_object_name, model::Meta, view::text::some_of};
 
 const METADATA: &[&str] = &[
     "name",

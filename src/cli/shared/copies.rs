@@ -4,11 +4,13 @@ use anyhow::{Result, bail};
 
 use super::{
     host::Host,
-    source::Member,
     target::Located,
-    terminal::{Page, confirm, count, plain, say},
+    terminal::{Page, confirm, plain, say},
 };
-use crate::api::CopySet;
+use crate::{
+    api::CopySet,
+    view::{MemberView, text::count},
+};
 
 #[derive(Debug, clap::Args)]
 pub struct Consent {
@@ -28,7 +30,7 @@ pub struct Release {
     /// What one of its copies is called.
     pub noun: &'static str,
     pub annotation: &'static str,
-    pub set: fn(&Member) -> Option<&CopySet>,
+    pub set: fn(&MemberView) -> Option<&CopySet>,
 }
 
 impl Release {
@@ -36,7 +38,7 @@ impl Release {
     pub async fn run(&self, host: &Host, names: &[String], consent: &Consent) -> Result<bool> {
         let mut members = if names.is_empty() { host.required_members().await? } else { Vec::new() };
         for name in names {
-            members.push(Member::read(&Located::member(name).get(host).await?));
+            members.push(MemberView::read(&Located::member(name).get(host).await?));
         }
         let sets: Vec<_> = members.iter().filter_map(|member| Some((member, (self.set)(member)?))).collect();
         if let Some(id) = &consent.id

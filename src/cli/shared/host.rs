@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
-use super::source::{Definition, Member};
 use crate::{
     api::{FEDERATED_DEFINITION, INSTANCE_GROUP, LabelSelector, MEMBER_CLUSTER},
     daemon::credentials::HostAccess,
     model::{Query, Refusal, Resource, is_path_segment},
     runtime::{Client, Request},
+    view::{DefinitionView, MemberView, text::quoted},
 };
 
 // kubectl's flags for finding a cluster. A doc comment here would become the help of each command.
@@ -55,7 +55,7 @@ impl HostFlags {
         let namespace = self.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
         let kubeconfig = self.kubeconfig.iter().map(|path| ("kubeconfig", path.to_string_lossy().into_owned()));
         let flags = kubeconfig.chain(self.context.iter().map(|context| ("context", context.clone())));
-        let flags = flags.map(|(flag, value)| format!(" --{flag} {}", super::terminal::quoted(&value))).collect();
+        let flags = flags.map(|(flag, value)| format!(" --{flag} {}", quoted(&value))).collect();
         Ok(Host { client, namespace, flags })
     }
 }
@@ -109,25 +109,25 @@ impl Host {
     }
 
     /// Sorted by name; `None` if the user may not list them.
-    pub async fn members(&self) -> Result<Option<Vec<Member>>> {
-        Ok(self.list_if_allowed(MEMBER_CLUSTER).await?.map(|objects| objects.iter().map(Member::read).collect()))
+    pub async fn members(&self) -> Result<Option<Vec<MemberView>>> {
+        Ok(self.list_if_allowed(MEMBER_CLUSTER).await?.map(|objects| objects.iter().map(MemberView::read).collect()))
     }
 
     /// [`Self::members`] for a command that cannot do without them.
-    pub async fn required_members(&self) -> Result<Vec<Member>> {
+    pub async fn required_members(&self) -> Result<Vec<MemberView>> {
         self.members().await?.context("you may not list memberclusters.fedsync.io on the host")
     }
 
     /// `None` if the user may not list them.
-    pub async fn definitions(&self) -> Result<Option<Vec<Definition>>> {
+    pub async fn definitions(&self) -> Result<Option<Vec<DefinitionView>>> {
         let objects = self.list_if_allowed(FEDERATED_DEFINITION).await?;
-        Ok(objects.map(|objects| objects.iter().map(Definition::read).collect()))
+        Ok(objects.map(|objects| objects.iter().map(DefinitionView::read).collect()))
     }
 
     /// The kinds that definitions serve. Without the right to list those, the kinds in `group`.
     pub async fn instance_kinds(&self, group: Option<&str>) -> Result<Vec<Resource>> {
         match self.definitions().await? {
-            Some(definitions) => Ok(definitions.iter().filter_map(Definition::served).collect()),
+            Some(definitions) => Ok(definitions.iter().filter_map(DefinitionView::served).collect()),
             None => Ok(self.client.discover(group.unwrap_or(INSTANCE_GROUP)).await?),
         }
     }

@@ -5,22 +5,16 @@ use std::str::FromStr;
 use anyhow::{Result, anyhow, bail};
 use serde_json::{Value, json};
 
-use super::{
-    host::Host,
-    terminal::{quoted, some_of},
-};
+use super::host::Host;
 use crate::{
-    api::{CLUSTER_FEDERATED_RESOURCE, FEDERATED_DEFINITION, FEDERATED_RESOURCE, GROUP, MEMBER_CLUSTER},
+    api::{FEDERATED_DEFINITION, GROUP, MEMBER_CLUSTER},
     model::{Meta, Refusal, Resource, SourceKey, is_path_segment},
     runtime::Request,
+    view::{
+        names::{SHORT_NAMES, short_name},
+        text::some_of,
+    },
 };
-
-const SHORT_NAMES: [(&str, &str); 4] = [
-    ("fr", FEDERATED_RESOURCE),
-    ("cfr", CLUSTER_FEDERATED_RESOURCE),
-    ("mc", MEMBER_CLUSTER),
-    ("fd", FEDERATED_DEFINITION),
-];
 
 /// As typed: `fr/web`, `webapps.apps.fedsync.io/web`, or an owner, `FederatedResource/shop/web`.
 #[derive(Debug, Clone, PartialEq)]
@@ -169,35 +163,10 @@ fn names_an_object(status: &[u8]) -> bool {
     serde_json::from_slice::<Value>(status).is_ok_and(|status| status["details"]["name"].is_string())
 }
 
-/// `fr/web`, `webapp/web`.
-pub fn short_name(key: &SourceKey) -> String {
-    let short = SHORT_NAMES.iter().find(|(_, kind)| key.kind().is(GROUP, kind));
-    format!(
-        "{}/{}",
-        short.map_or_else(|| key.kind().kind.as_str().to_lowercase(), |(short, _)| short.to_string()),
-        key.name()
-    )
-}
-
-/// What to type after a subcommand to name this object: `fr/web -n shop`.
-pub fn arguments(key: &SourceKey) -> String {
-    match key.namespace() {
-        "" => quoted(&short_name(key)),
-        namespace => format!("{} -n {}", quoted(&short_name(key)), quoted(namespace)),
-    }
-}
-
-/// [`short_name`] with the namespace, in a form that commands accept: `fr/shop/web`.
-pub fn full_name(key: &SourceKey) -> String {
-    match key.namespace() {
-        "" => short_name(key),
-        namespace => short_name(key).replacen('/', &format!("/{namespace}/"), 1),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::FEDERATED_RESOURCE;
 
     #[test]
     fn a_kind_is_found_by_every_name_that_kubectl_accepts() {

@@ -5,10 +5,9 @@ use std::io::{self, BufRead, IsTerminal, Write};
 
 use anyhow::{Result, bail};
 use comfy_table::{Cell, Color, presets};
-use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::steers;
+use crate::{model::steers, view::Tone};
 
 /// A format for programs to read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -21,14 +20,6 @@ pub enum Format {
 #[derive(Debug, thiserror::Error)]
 #[error("standard output is closed")]
 pub struct Closed;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Tone {
-    Plain,
-    Good,
-    Wait,
-    Bad,
-}
 
 /// Text for people, built line by line.
 #[derive(Default)]
@@ -50,7 +41,7 @@ impl Page {
 
     pub fn toned(&mut self, tone: Tone, text: impl AsRef<str>) {
         let text = harmless(text.as_ref());
-        match tone.colour().filter(|_| self.coloured) {
+        match colour(tone).filter(|_| self.coloured) {
             Some((code, _)) => self.text += &format!("\x1b[{code}m{text}\x1b[0m\n"),
             None => self.text += &format!("{text}\n"),
         }
@@ -93,20 +84,18 @@ impl Page {
     }
 }
 
-impl Tone {
-    fn colour(self) -> Option<(u8, Color)> {
-        match self {
-            Self::Plain => None,
-            Self::Good => Some((32, Color::DarkGreen)),
-            Self::Wait => Some((33, Color::DarkYellow)),
-            Self::Bad => Some((31, Color::DarkRed)),
-        }
+fn colour(tone: Tone) -> Option<(u8, Color)> {
+    match tone {
+        Tone::Plain => None,
+        Tone::Good => Some((32, Color::DarkGreen)),
+        Tone::Wait => Some((33, Color::DarkYellow)),
+        Tone::Bad => Some((31, Color::DarkRed)),
     }
 }
 
 fn cell((tone, text): (Tone, String)) -> Cell {
     let cell = Cell::new(harmless(&text));
-    match tone.colour() {
+    match colour(tone) {
         Some((_, colour)) => cell.fg(colour),
         None => cell,
     }
@@ -192,45 +181,6 @@ pub fn harmless(text: &str) -> String {
     text.replace(steers, " ")
 }
 
-/// `word` as one argument of a shell command, so that a pasted command does only what it shows.
-pub fn quoted(word: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,@".contains(c);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
-}
-
-/// How long ago, as kubectl puts it: `45s`, `12m`, `3h`, `9d`.
-pub fn age(since: Timestamp, now: Timestamp) -> String {
-    match (now.as_second() - since.as_second()).max(0) {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..7200 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
-}
-
-/// `1 source`, `2 sources`, `3 copies`.
-pub fn count(number: usize, noun: &str) -> String {
-    match (number, noun) {
-        (1, _) => format!("1 {noun}"),
-        (_, "copy") => format!("{number} copies"),
-        _ => format!("{number} {noun}s"),
-    }
-}
-
-/// `a, b and 7 more`.
-pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>, limit: usize) -> String {
-    let mut names = names.into_iter();
-    let shown: Vec<String> = names.by_ref().take(limit).map(|name| name.as_ref().to_owned()).collect();
-    match names.count() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
@@ -259,12 +209,5 @@ mod tests {
                 assert_eq!(serde_saphyr::from_str::<Value>(&document).unwrap(), value, "{document:?}");
             }
         }
-    }
-
-    #[test]
-    fn a_quoted_word_is_one_inert_argument() {
-        assert_eq!(quoted("system:serviceaccount:a:b"), "system:serviceaccount:a:b");
-        assert_eq!(quoted("a'; $(b)"), r"'a'\''; $(b)'");
-        assert_eq!(quoted(""), "''");
     }
 }

@@ -1,8 +1,7 @@
 //! `fedsync status`: members, what is wrong and why, and a grid of sources by members.
 
-mod feed;
-mod troubles;
-mod view;
+mod draw;
+mod follower;
 mod wait;
 
 #[cfg(test)]
@@ -12,11 +11,10 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
 use self::{
-    feed::{Feed, Fleet, Selection},
-    view::View,
+    draw::StatusPage,
+    follower::{Follower, Selection},
 };
 use super::shared::{
     files,
@@ -24,6 +22,7 @@ use super::shared::{
     target::Target,
     terminal::{self, Format, Page},
 };
+use crate::view::report;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -66,7 +65,7 @@ pub struct Args {
 
 pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
     let selection = select(&args, &host).await?;
-    let view = View {
+    let view = StatusPage {
         full: args.full,
         namespace: match &selection {
             Selection::Namespace(namespace) => Some(namespace.clone()),
@@ -74,14 +73,14 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
         },
         host_flags: host.flags.clone(),
     };
-    let mut feed = Feed::start(host, selection, args.watch || args.wait).await?;
+    let mut follower = Follower::start(host, selection, args.watch || args.wait).await?;
     if args.watch {
-        return watch(feed, &view, args.output).await;
+        return watch(follower, &view, args.output).await;
     }
-    let code = if args.wait { wait::until(&mut feed, args.goal, args.timeout).await? } else { ExitCode::SUCCESS };
+    let code = if args.wait { wait::until(&mut follower, args.goal, args.timeout).await? } else { ExitCode::SUCCESS };
     match args.output {
-        Some(format) => format.print(&report(&feed.fleet))?,
-        None => view.draw(Page::new(), &feed.fleet, Timestamp::now()).print()?,
+        Some(format) => format.print(&report(&follower.overview))?,
+        None => view.draw(Page::new(), &follower.overview, Timestamp::now()).print()?,
     }
     Ok(code)
 }
@@ -105,14 +104,14 @@ async fn select(args: &Args, host: &Host) -> Result<Selection> {
     })
 }
 
-async fn watch(mut feed: Feed, view: &View, output: Option<Format>) -> Result<ExitCode> {
+async fn watch(mut follower: Follower, view: &StatusPage, output: Option<Format>) -> Result<ExitCode> {
     let redraws = output.is_none() && terminal::can_redraw();
     let mut shown = String::new();
     loop {
         // Drawn at a fixed time, so that ages alone do not count as a change.
         let content = match output {
-            Some(_) => report(&feed.fleet).to_string(),
-            None => view.draw(Page::default(), &feed.fleet, Timestamp::UNIX_EPOCH).text().into(),
+            Some(_) => report(&follower.overview).to_string(),
+            None => view.draw(Page::default(), &follower.overview, Timestamp::UNIX_EPOCH).text().into(),
         };
         if redraws || content != shown {
             let separator: &[u8] = match output {
@@ -123,30 +122,11 @@ async fn watch(mut feed: Feed, view: &View, output: Option<Format>) -> Result<Ex
             };
             terminal::write(separator)?;
             match output {
-                Some(format) => format.print(&report(&feed.fleet))?,
-                None => view.draw(Page::new(), &feed.fleet, Timestamp::now()).print()?,
+                Some(format) => format.print(&report(&follower.overview))?,
+                None => view.draw(Page::new(), &follower.overview, Timestamp::now()).print()?,
             }
             shown = content;
         }
-        feed.change().await;
+        follower.change().await;
     }
-}
-
-fn report(fleet: &Fleet) -> Value {
-    let sources = fleet.sources.values().map(|source| {
-        json!({
-            "group": source.key.kind().group,
-            "kind": source.key.kind().kind,
-            "namespace": source.key.namespace(),
-            "name": source.key.name(),
-            "generation": source.generation,
-            "standing": source.standing(),
-            "status": source.status,
-        })
-    });
-    json!({
-        "members": fleet.members.values().collect::<Vec<_>>(),
-        "troubles": troubles::gather(fleet),
-        "sources": sources.collect::<Vec<_>>(),
-    })
 }

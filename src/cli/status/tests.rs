@@ -1,13 +1,11 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{
-    feed::{Fleet, Selection},
-    troubles::gather,
-    view::View,
-    wait::{Goal, Progress, progress},
+use super::draw::StatusPage;
+use crate::{
+    cli::shared::terminal::Page,
+    view::{Overview, Progress, progress, troubles::gather},
 };
-use crate::cli::shared::terminal::Page;
 
 const SINCE: &str = "2026-01-01T00:00:00Z";
 
@@ -49,22 +47,22 @@ fn source(name: &str, clusters: Vec<Value>) -> Value {
     })
 }
 
-fn fleet(objects: impl IntoIterator<Item = Value>) -> Fleet {
-    let mut fleet = Fleet::default();
-    objects.into_iter().for_each(|object| fleet.insert(&Selection::All, &object));
-    fleet
+fn overview(objects: impl IntoIterator<Item = Value>) -> Overview {
+    let mut overview = Overview::default();
+    objects.into_iter().for_each(|object| overview.insert(&object));
+    overview
 }
 
-fn draw(fleet: &Fleet) -> String {
-    let view = View { full: false, namespace: Some("shop".into()), host_flags: String::new() };
-    view.draw(Page::default(), fleet, "2026-01-01T00:05:00Z".parse::<Timestamp>().unwrap()).text().into()
+fn draw(overview: &Overview) -> String {
+    let view = StatusPage { full: false, namespace: Some("shop".into()), host_flags: String::new() };
+    view.draw(Page::default(), overview, "2026-01-01T00:05:00Z".parse::<Timestamp>().unwrap()).text().into()
 }
 
 #[test]
 fn a_small_fleet_gets_a_column_for_each_member_and_troubles_first() {
     let sources = [source("api", vec![ready("eu")]), source("web", vec![ready("eu"), over_quota("us", "small")])];
     assert_eq!(
-        draw(&fleet([member("eu"), member("us")].into_iter().chain(sources))),
+        draw(&overview([member("eu"), member("us")].into_iter().chain(sources))),
         "\
 MEMBER  STATUS  VERSION  COPIES  BLOCKED  UNREADY  LABELS
 eu      Ready   v1.34.3  0       0        0
@@ -96,7 +94,7 @@ fn a_hundred_members_and_ten_thousand_sources_fit_on_a_page() {
         };
         source(&format!("s{index:04}"), clusters)
     });
-    let page = draw(&fleet((0..100).map(|index| member(&name(index))).chain(sources)));
+    let page = draw(&overview((0..100).map(|index| member(&name(index))).chain(sources)));
     assert!(page.lines().count() < 100 && page.lines().all(|line| line.len() <= 132), "{page}");
     let first_cause = page.lines().find(|line| line.starts_with("QuotaExceeded"));
     assert_eq!(first_cause, Some("QuotaExceeded (quota shop/large) in m00, m01, m02, m03, m04 and 95 more, for 5m"));
@@ -109,8 +107,8 @@ fn a_hundred_members_and_ten_thousand_sources_fit_on_a_page() {
 fn a_trouble_of_the_whole_source_is_a_cause_too() {
     let mut nowhere = source("web", vec![]);
     nowhere["status"]["conditions"] = json!([condition("Ready", false, "NoClusters")]);
-    let fleet = fleet([nowhere]);
-    let troubles = gather(&fleet);
+    let overview = overview([nowhere]);
+    let troubles = gather(&overview);
     assert_eq!(troubles.iter().map(|trouble| trouble.reason.as_str()).collect::<Vec<_>>(), ["NoClusters"]);
 }
 
@@ -120,9 +118,9 @@ fn a_wait_ends_only_on_a_status_that_answers_the_current_spec() {
     let failed = Progress::Failed("fr/shop/web is Invalid".into());
     for (entry, outcome) in [(ready("eu"), Progress::Done), (invalid, failed)] {
         let mut web = source("web", vec![entry]);
-        assert_eq!(progress(&fleet([web.clone()]), Goal::Ready), outcome);
+        assert_eq!(progress(&overview([web.clone()]), "Ready"), outcome);
         web["metadata"]["generation"] = json!(3);
         let pending = Progress::Going { arrived: 0, text: "0/1 Ready; fr/shop/web is Pending".into() };
-        assert_eq!(progress(&fleet([web]), Goal::Ready), pending);
+        assert_eq!(progress(&overview([web]), "Ready"), pending);
     }
 }

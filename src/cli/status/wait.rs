@@ -5,11 +5,10 @@ use std::{process::ExitCode, time::Duration};
 use anyhow::{Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::feed::{Feed, Fleet};
-use crate::cli::shared::{
-    source::Source,
-    target::full_name,
-    terminal::{harmless, note},
+use super::follower::Follower;
+use crate::{
+    cli::shared::terminal::{harmless, note},
+    view::{Progress, progress},
 };
 
 const FAILED: u8 = 3;
@@ -21,18 +20,11 @@ pub enum Goal {
     Ready,
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Progress {
-    Done,
-    Failed(String),
-    Going { arrived: usize, text: String },
-}
-
-pub async fn until(feed: &mut Feed, goal: Goal, timeout: Duration) -> Result<ExitCode> {
-    ensure!(!feed.fleet.sources.is_empty(), "there is no source to wait for; is the namespace right?");
+pub async fn until(follower: &mut Follower, goal: Goal, timeout: Duration) -> Result<ExitCode> {
+    ensure!(!follower.overview.sources.is_empty(), "there is no source to wait for; is the namespace right?");
     let bar = ProgressBar::no_length()
         .with_style(ProgressStyle::with_template("[{bar:20}] {wide_msg}")?.progress_chars("=> "));
-    let outcome = tokio::time::timeout(timeout, follow(feed, goal, &bar)).await;
+    let outcome = tokio::time::timeout(timeout, follow(follower, goal, &bar)).await;
     bar.finish_and_clear();
     outcome.unwrap_or_else(|_| {
         note(format!("error: not {goal:?} after {}", humantime::format_duration(timeout)));
@@ -40,13 +32,13 @@ pub async fn until(feed: &mut Feed, goal: Goal, timeout: Duration) -> Result<Exi
     })
 }
 
-async fn follow(feed: &mut Feed, goal: Goal, bar: &ProgressBar) -> Result<ExitCode> {
+async fn follow(follower: &mut Follower, goal: Goal, bar: &ProgressBar) -> Result<ExitCode> {
     let mut shown = String::new();
     loop {
-        if let Some(gone) = feed.missing() {
+        if let Some(gone) = follower.missing() {
             bail!("{} was deleted", gone.name());
         }
-        match progress(&feed.fleet, goal) {
+        match progress(&follower.overview, &format!("{goal:?}")) {
             Progress::Done => return Ok(ExitCode::SUCCESS),
             Progress::Failed(text) => {
                 bar.finish_and_clear();
@@ -55,7 +47,7 @@ async fn follow(feed: &mut Feed, goal: Goal, bar: &ProgressBar) -> Result<ExitCo
             }
             Progress::Going { arrived, text } => {
                 bar.set_message(harmless(&text));
-                bar.set_length(feed.fleet.sources.len() as u64);
+                bar.set_length(follower.overview.sources.len() as u64);
                 bar.set_position(arrived as u64);
                 if bar.is_hidden() && text != shown {
                     note(&text);
@@ -63,22 +55,6 @@ async fn follow(feed: &mut Feed, goal: Goal, bar: &ProgressBar) -> Result<ExitCo
                 }
             }
         }
-        feed.change().await;
+        follower.change().await;
     }
-}
-
-pub fn progress(fleet: &Fleet, goal: Goal) -> Progress {
-    let condition = format!("{goal:?}");
-    let describe = |source: &Source, kind| {
-        let found = source.condition(kind).filter(|found| source.is_current() && !found.message.is_empty());
-        let message = found.map(|found| format!(": {}", found.message)).unwrap_or_default();
-        format!("{} is {}{message}", full_name(&source.key), source.word())
-    };
-    let behind: Vec<&Source> = fleet.sources.values().filter(|source| !source.is(&condition)).collect();
-    if let Some(failed) = behind.iter().find(|source| source.is("Stalled")) {
-        return Progress::Failed(describe(failed, "Stalled"));
-    }
-    let Some(worst) = behind.iter().min_by_key(|source| source.standing()) else { return Progress::Done };
-    let (total, arrived) = (fleet.sources.len(), fleet.sources.len() - behind.len());
-    Progress::Going { arrived, text: format!("{arrived}/{total} {condition}; {}", describe(worst, &condition)) }
 }

@@ -13,17 +13,18 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{
-    preview::{Draft, Fleet, Library, Offline, Role, describe},
+    preview::{Clusters, Draft, Library, Offline, Role, describe},
     shared::{
         files::{self, Manifest},
         host, kinds,
-        terminal::{count, note, say, some_of},
+        terminal::{note, say},
     },
 };
 use crate::{
     api::Reason,
     config::{self, Config},
     model::{Cluster, Failure, Meta, kind_of},
+    view::text::{count, some_of},
 };
 
 #[derive(Debug, clap::Args)]
@@ -48,7 +49,7 @@ pub struct Args {
 }
 
 #[derive(Debug, Default)]
-struct Verdict {
+struct Validation {
     /// What is valid.
     passed: Vec<String>,
     errors: Vec<String>,
@@ -58,21 +59,21 @@ struct Verdict {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut verdict = Verdict::default();
+    let mut validation = Validation::default();
     for path in files::expand(&[args.files, args.filenames].concat())? {
         match files::bytes(&path) {
-            Ok(bytes) => verdict.read(&bytes, &path),
-            Err(error) => verdict.errors.push(format!("{error:#}")),
+            Ok(bytes) => validation.read(&bytes, &path),
+            Err(error) => validation.errors.push(format!("{error:#}")),
         }
     }
-    verdict.check(&args.namespace);
-    verdict.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
-    verdict.errors.iter().for_each(|error| note(format!("error: {error}")));
-    verdict.passed.iter().try_for_each(|passed| say(format!("{passed} is valid")))?;
-    Ok(if verdict.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    validation.check(&args.namespace);
+    validation.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
+    validation.errors.iter().for_each(|error| note(format!("error: {error}")));
+    validation.passed.iter().try_for_each(|passed| say(format!("{passed} is valid")))?;
+    Ok(if validation.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-impl Verdict {
+impl Validation {
     /// A file in which nothing has a `kind` or an `apiVersion` is a config file.
     fn read(&mut self, bytes: &[u8], path: &Path) {
         let is_manifest =
@@ -103,7 +104,7 @@ impl Verdict {
         let manifests = std::mem::take(&mut self.manifests);
         let values = || manifests.iter().map(|manifest| &manifest.value);
         let library = Library::new(values());
-        let fleets: Vec<Fleet> = self.configs.iter().map(Fleet::of_config).collect();
+        let fleets: Vec<Clusters> = self.configs.iter().map(Clusters::of_config).collect();
         let checker = Checker { offline: Offline::new(&library, values(), namespace), library, fleets, namespace };
         let mut seen = HashMap::new();
         for manifest in &manifests {
@@ -159,7 +160,7 @@ fn misspelt_kinds(object: &Value) -> Vec<String> {
 struct Checker<'a> {
     library: Library,
     offline: Offline,
-    fleets: Vec<Fleet>,
+    fleets: Vec<Clusters>,
     namespace: &'a str,
 }
 
@@ -188,8 +189,8 @@ impl Checker<'_> {
         let mut faults: BTreeMap<(bool, String), Vec<String>> = BTreeMap::new();
         for fleet in &self.fleets {
             warnings.extend(draft.placement_warnings(fleet));
-            for seat in draft.seats(fleet, &[])? {
-                let rendered = draft.render(&seat.cluster, seat.share, &self.offline);
+            for placement in draft.placements(fleet, &[])? {
+                let rendered = draft.render(&placement.cluster, placement.share, &self.offline);
                 let idle = rendered.warnings.into_iter().filter(|_| draft.missing.is_empty());
                 for fault in rendered
                     .problems
@@ -197,7 +198,7 @@ impl Checker<'_> {
                     .map(|problem| (true, describe(problem)))
                     .chain(idle.map(|text| (false, text)))
                 {
-                    faults.entry(fault).or_default().push(seat.cluster.name.clone());
+                    faults.entry(fault).or_default().push(placement.cluster.name.clone());
                 }
             }
         }

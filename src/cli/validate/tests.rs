@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use super::Verdict;
+use super::Validation;
 
 const CONFIG: &str = "clusters: [{name: a, inCluster: true, labels: {tier: prod}}, {name: b, kubeconfig: b}]";
 const DEFINITION: &str = "
@@ -12,11 +12,11 @@ spec:
   resources: [{id: text, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: '${schema.metadata.name}'}}}]
   federation: {placement: {clusterSelector: {}}}";
 
-fn validate(files: &[&str]) -> Verdict {
-    let mut verdict = Verdict::default();
-    files.iter().for_each(|text| verdict.read(text.as_bytes(), Path::new("f")));
-    verdict.check("default");
-    verdict
+fn validate(files: &[&str]) -> Validation {
+    let mut validation = Validation::default();
+    files.iter().for_each(|text| validation.read(text.as_bytes(), Path::new("f")));
+    validation.check("default");
+    validation
 }
 
 fn source(spec: &str) -> String {
@@ -74,15 +74,15 @@ fn a_fault_in_a_source_is_refused_by_the_name_of_its_field() {
 
 #[test]
 fn fields_left_empty_read_as_absent() {
-    let verdict = validate(&[&placed(
+    let validation = validate(&[&placed(
         "overrides: null, from: null, suspend: null, rollout: {stages: [{name: a, approval: null}]}",
     )]);
-    assert_eq!((verdict.errors, verdict.passed.len()), (vec![], 1));
+    assert_eq!((validation.errors, validation.passed.len()), (vec![], 1));
     let definition = DEFINITION.replace("federation: {", "federation: {overrides: null, ");
     let instance =
         "{apiVersion: apps.fedsync.io/v1, kind: Banner, metadata: {name: x}, spec: {federation: {suspend: null}}}";
-    let verdict = validate(&[&definition, instance]);
-    assert_eq!((verdict.errors, verdict.passed.len()), (vec![], 2));
+    let validation = validate(&[&definition, instance]);
+    assert_eq!((validation.errors, validation.passed.len()), (vec![], 2));
 }
 
 #[test]

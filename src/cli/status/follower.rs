@@ -15,14 +15,11 @@ use tokio::time::Instant;
 
 use crate::{
     api::{CLUSTER_FEDERATED_RESOURCE, FEDERATED_DEFINITION, FEDERATED_RESOURCE, GROUP, MEMBER_CLUSTER},
-    cli::shared::{
-        host::Host,
-        source::{Definition, Member, Source, key_of},
-        target::Located,
-        terminal::note,
-    },
+    cli::shared::{host::Host, target::Located, terminal::note},
     model::{Resource, SourceKey},
     runtime::{Event, Watch},
+    source::key_of,
+    view::{DefinitionView, Overview},
 };
 
 /// Changes that come this close together are shown as one.
@@ -37,21 +34,10 @@ pub enum Selection {
     Named(BTreeMap<SourceKey, Located>),
 }
 
-#[derive(Default)]
-pub struct Fleet {
-    pub members: BTreeMap<String, Member>,
-    pub definitions: BTreeMap<String, Definition>,
-    pub sources: BTreeMap<SourceKey, Source>,
-    /// Kinds that the user may not read, and which are therefore missing above.
-    pub hidden: Vec<Box<str>>,
-    /// Why the picture may be out of date.
-    pub outage: Option<String>,
-}
-
 type Events = SelectAll<BoxStream<'static, Event>>;
 
-pub struct Feed {
-    pub fleet: Fleet,
+pub struct Follower {
+    pub overview: Overview,
     pub selection: Selection,
     host: Host,
     follow: bool,
@@ -60,27 +46,33 @@ pub struct Feed {
     kinds: HashSet<Resource>,
 }
 
-impl Feed {
+impl Follower {
     /// Returns once the picture is complete.
     pub async fn start(host: Host, selection: Selection, follow: bool) -> Result<Self> {
-        let mut feed =
-            Self { fleet: Fleet::default(), selection, host, follow, events: Events::new(), kinds: HashSet::new() };
-        feed.load().await?;
-        if let Some(missing) = feed.missing() {
-            return Err(missing.not_found(&feed.host).await);
+        let mut follower = Self {
+            overview: Overview::default(),
+            selection,
+            host,
+            follow,
+            events: Events::new(),
+            kinds: HashSet::new(),
+        };
+        follower.load().await?;
+        if let Some(missing) = follower.missing() {
+            return Err(missing.not_found(&follower.host).await);
         }
-        Ok(feed)
+        Ok(follower)
     }
 
     /// A source that was asked for by name and does not exist.
     pub fn missing(&self) -> Option<&Located> {
         let Selection::Named(named) = &self.selection else { return None };
-        named.values().find(|target| !self.fleet.sources.contains_key(&target.key))
+        named.values().find(|target| !self.overview.sources.contains_key(&target.key))
     }
 
-    /// Returns after the next change. A lost connection is one: it sets [`Fleet::outage`].
+    /// Returns after the next change. A lost connection is one: it sets [`Overview::outage`].
     pub async fn change(&mut self) {
-        if self.fleet.outage.is_some() {
+        if self.overview.outage.is_some() {
             tokio::time::sleep(RECONNECT).await;
             return self.reload().await;
         }
@@ -88,8 +80,9 @@ impl Feed {
         let deadline = Instant::now() + BATCH;
         loop {
             match next {
-                Some(Event::Changed(object)) => self.fleet.insert(&self.selection, &object),
-                Some(Event::Deleted(object)) => self.fleet.remove(&object),
+                Some(Event::Changed(object)) if self.selection.admits(&object) => self.overview.insert(&object),
+                Some(Event::Changed(_)) => {}
+                Some(Event::Deleted(object)) => self.overview.remove(&object),
                 _ => return self.reload().await,
             }
             // A busy fleet never pauses, so the clock is read even while events are waiting.
@@ -99,7 +92,8 @@ impl Feed {
             let Ok(event) = tokio::time::timeout_at(deadline, self.events.next()).await else { break };
             next = event;
         }
-        if self.fleet.definitions.values().filter_map(Definition::served).any(|kind| !self.kinds.contains(&kind)) {
+        if self.overview.definitions.values().filter_map(DefinitionView::served).any(|kind| !self.kinds.contains(&kind))
+        {
             self.reload().await;
         }
     }
@@ -107,31 +101,31 @@ impl Feed {
     async fn reload(&mut self) {
         // The old watches are dropped first, so a failure here must lead to another load.
         self.events.clear();
-        let was_down = self.fleet.outage.replace("reconnecting".into()).is_some();
+        let was_down = self.overview.outage.replace("reconnecting".into()).is_some();
         if let Err(error) = self.load().await {
             if !was_down {
                 note(format!("warning: {error:#}; trying again"));
             }
-            self.fleet.outage = Some(format!("{error:#}"));
+            self.overview.outage = Some(format!("{error:#}"));
         }
     }
 
     /// Replaces the picture only if all of it could be read.
     async fn load(&mut self) -> Result<()> {
-        let (mut fleet, mut events) = (Fleet::default(), Events::new());
+        let (mut overview, mut events) = (Overview::default(), Events::new());
         for kind in [MEMBER_CLUSTER, FEDERATED_DEFINITION] {
-            events.extend(self.list(&mut fleet, Watch::all(Resource::own(kind)), true).await?);
+            events.extend(self.list(&mut overview, Watch::all(Resource::own(kind)), true).await?);
         }
-        let mut kinds: HashSet<Resource> = fleet.definitions.values().filter_map(Definition::served).collect();
-        if fleet.hidden.iter().any(|kind| &**kind == FEDERATED_DEFINITION) {
+        let mut kinds: HashSet<Resource> = overview.definitions.values().filter_map(DefinitionView::served).collect();
+        if overview.hidden.iter().any(|kind| &**kind == FEDERATED_DEFINITION) {
             kinds.extend(self.host.instance_kinds(None).await?);
         }
         for watch in self.watches(&kinds) {
             let optional =
                 !matches!(self.selection, Selection::Named(_)) && !watch.resource.kind.is(GROUP, FEDERATED_RESOURCE);
-            events.extend(self.list(&mut fleet, watch, optional).await?);
+            events.extend(self.list(&mut overview, watch, optional).await?);
         }
-        (self.fleet, self.events, self.kinds) = (fleet, events, kinds);
+        (self.overview, self.events, self.kinds) = (overview, events, kinds);
         Ok(())
     }
 
@@ -160,15 +154,20 @@ impl Feed {
         }
     }
 
-    /// Lists into `fleet`, one object at a time, and returns what follows the list.
-    async fn list(&self, fleet: &mut Fleet, watch: Watch, optional: bool) -> Result<Option<BoxStream<'static, Event>>> {
+    /// Lists into `overview`, one object at a time, and returns what follows the list.
+    async fn list(
+        &self,
+        overview: &mut Overview,
+        watch: Watch,
+        optional: bool,
+    ) -> Result<Option<BoxStream<'static, Event>>> {
         let mut events = self.host.client.watch(&watch);
         while let Some(event) = events.next().await {
             match event {
-                Event::Listed(object) => fleet.insert(&self.selection, &object),
+                Event::Listed(object) if self.selection.admits(&object) => overview.insert(&object),
                 Event::Synced => return Ok(self.follow.then_some(events)),
                 Event::Failed(refusal) if optional && refusal.code() == Some(403) => {
-                    fleet.hidden.push(watch.resource.kind.kind.into());
+                    overview.hidden.push(watch.resource.kind.kind.into());
                     return Ok(None);
                 }
                 // A definition that is being deleted loses its kind first.
@@ -185,26 +184,10 @@ impl Feed {
     }
 }
 
-impl Fleet {
-    pub fn insert(&mut self, selection: &Selection, object: &Value) {
+impl Selection {
+    fn admits(&self, object: &Value) -> bool {
         let key = key_of(object);
-        if key.kind().is(GROUP, MEMBER_CLUSTER) {
-            self.members.insert(key.name().into(), Member::read(object));
-        } else if key.kind().is(GROUP, FEDERATED_DEFINITION) {
-            self.definitions.insert(key.name().into(), Definition::read(object));
-        } else if !matches!(selection, Selection::Named(named) if !named.contains_key(&key)) {
-            self.sources.insert(key, Source::read(object));
-        }
-    }
-
-    fn remove(&mut self, object: &Value) {
-        let key = key_of(object);
-        if key.kind().is(GROUP, MEMBER_CLUSTER) {
-            self.members.remove(key.name());
-        } else if key.kind().is(GROUP, FEDERATED_DEFINITION) {
-            self.definitions.remove(key.name());
-        } else {
-            self.sources.remove(&key);
-        }
+        let is_source = !key.kind().is(GROUP, MEMBER_CLUSTER) && !key.kind().is(GROUP, FEDERATED_DEFINITION);
+        !matches!(self, Self::Named(named) if is_source && !named.contains_key(&key))
     }
 }

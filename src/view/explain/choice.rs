@@ -4,11 +4,11 @@ use serde_json::Value;
 
 use crate::{
     api::{ClusterChoice, LabelSelector, Override, Target},
-    cli::shared::{source::Member, terminal::some_of},
+    view::{MemberView, text::some_of},
 };
 
 /// Why the member is chosen, or why it is not. `field` is where the choice is written.
-pub fn judge(field: &str, choice: &ClusterChoice, member: &Member) -> Result<String, String> {
+pub fn judge(field: &str, choice: &ClusterChoice, member: &MemberView) -> Result<String, String> {
     let mut because = Vec::new();
     if let Some(names) = &choice.clusters {
         if !names.contains(&member.name) {
@@ -50,6 +50,10 @@ pub fn describe(index: usize, change: &Override) -> String {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     steps.extend(change.patch.iter().map(|step| format!("{} {}", text(&step["op"]), text(&step["path"]))));
     format!("overrides[{index}] on {}: {}", target(&change.target), some_of(steps, 4))
+}
+
+pub fn empty_stage(name: &str) -> String {
+    format!("rollout stage {name} matches no cluster that is placed and not in an earlier stage, so it is skipped")
 }
 
 pub fn target(target: &Target) -> String {

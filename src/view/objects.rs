@@ -3,17 +3,16 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::terminal::Tone;
-pub use crate::source::key_of;
+use super::severity::Severity;
 use crate::{
     api::{ClusterStatus, Condition, DefinitionStatus, MemberStatus, Reason, SourceStatus, State},
     model::{Meta, Resource, SourceKey},
-    source::status_of,
+    source::{key_of, status_of},
 };
 
 /// A source without its spec, which may be large.
 #[derive(Debug, Clone)]
-pub struct Source {
+pub struct SourceView {
     pub key: SourceKey,
     pub generation: i64,
     pub deleting: bool,
@@ -21,58 +20,17 @@ pub struct Source {
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
-pub struct Member {
+pub struct MemberView {
     pub name: String,
     #[serde(flatten)]
     pub status: MemberStatus,
 }
 
 #[derive(Debug, Clone)]
-pub struct Definition {
+pub struct DefinitionView {
     pub name: String,
     pub spec: Value,
     pub status: DefinitionStatus,
-}
-
-/// How much attention something needs, the most first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub enum Standing {
-    /// It is not tried again until something changes.
-    Failed,
-    Blocked,
-    Waiting,
-    Suspended,
-    Ready,
-}
-
-impl Standing {
-    pub fn of_reason(reason: Reason) -> Self {
-        match reason {
-            Reason::Suspended => Self::Suspended,
-            _ if !crate::plan::is_fault(reason) => Self::Waiting,
-            _ if reason.class() == crate::api::Class::Terminal => Self::Failed,
-            _ => Self::Blocked,
-        }
-    }
-
-    pub fn of_entry(entry: &ClusterStatus) -> Self {
-        match (entry.state, entry.reason) {
-            (State::Failed, _) => Self::Failed,
-            (State::Suspended, _) => Self::Suspended,
-            (_, Some(reason)) => Self::of_reason(reason),
-            (State::Retrying, None) => Self::Blocked,
-            (State::Synced, None) if entry.ready => Self::Ready,
-            _ => Self::Waiting,
-        }
-    }
-
-    pub fn tone(self) -> Tone {
-        match self {
-            Self::Failed | Self::Blocked => Tone::Bad,
-            Self::Waiting | Self::Suspended => Tone::Wait,
-            Self::Ready => Tone::Good,
-        }
-    }
 }
 
 /// One word for where a source stands in a member.
@@ -93,7 +51,7 @@ fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
     conditions.iter().find(|condition| condition.r#type == kind)
 }
 
-impl Source {
+impl SourceView {
     pub fn read(object: &Value) -> Self {
         Self {
             key: key_of(object),
@@ -128,15 +86,15 @@ impl Source {
         self.status.clusters.iter().all(|entry| entry.reason != Some(reason)).then_some((reason, ready))
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn severity(&self) -> Severity {
         if self.is("Ready") {
-            return Standing::Ready;
+            return Severity::Ready;
         }
-        let entries = self.status.clusters.iter().map(Standing::of_entry);
-        let own = self.own_trouble().map(|(reason, _)| Standing::of_reason(reason));
+        let entries = self.status.clusters.iter().map(Severity::of_entry);
+        let own = self.own_trouble().map(|(reason, _)| Severity::of_reason(reason));
         match entries.chain(own).min() {
-            Some(worst) if worst != Standing::Ready && (self.is_current() || self.deleting) => worst,
-            _ => Standing::Waiting,
+            Some(worst) if worst != Severity::Ready && (self.is_current() || self.deleting) => worst,
+            _ => Severity::Waiting,
         }
     }
 
@@ -151,7 +109,7 @@ impl Source {
     }
 }
 
-impl Member {
+impl MemberView {
     pub fn read(object: &Value) -> Self {
         Self { name: object.name().into(), status: status_of(object) }
     }
@@ -166,20 +124,20 @@ impl Member {
         self.outage().is_none_or(|ready| ready.reason != crate::plan::UNREGISTERED)
     }
 
-    pub fn standing(&self) -> (Standing, String) {
-        let (standing, word) = match self.outage() {
-            Some(ready) if known_reason(ready).is_some() => (Standing::Blocked, ready.reason.as_str()),
-            Some(ready) => (Standing::Waiting, ready.reason.as_str()),
-            None if self.status.conditions.is_empty() => (Standing::Waiting, "Pending"),
-            None => (Standing::Ready, "Ready"),
+    pub fn severity(&self) -> (Severity, String) {
+        let (severity, word) = match self.outage() {
+            Some(ready) if known_reason(ready).is_some() => (Severity::Blocked, ready.reason.as_str()),
+            Some(ready) => (Severity::Waiting, ready.reason.as_str()),
+            None if self.status.conditions.is_empty() => (Severity::Waiting, "Pending"),
+            None => (Severity::Ready, "Ready"),
         };
         let marks = [(true, word), (self.status.suspended, "Suspended"), (self.status.drained, "Drained")];
         let words: Vec<&str> = marks.iter().filter(|(holds, _)| *holds).map(|(_, word)| *word).collect();
-        (if words.len() > 1 { standing.min(Standing::Suspended) } else { standing }, words.join(","))
+        (if words.len() > 1 { severity.min(Severity::Suspended) } else { severity }, words.join(","))
     }
 }
 
-impl Definition {
+impl DefinitionView {
     pub fn read(object: &Value) -> Self {
         Self { name: object.name().into(), spec: object["spec"].clone(), status: status_of(object) }
     }

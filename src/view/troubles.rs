@@ -8,24 +8,23 @@ use std::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::feed::Fleet;
-use crate::{
-    api::Reason,
-    cli::shared::{
-        cause::{Denial, Quota, namespace_of},
-        source::{Standing, known_reason},
-        target::{arguments, full_name},
-        terminal::quoted,
-    },
-    model::SourceKey,
+use super::{
+    cause::{Denial, Quota, namespace_of},
+    names::{arguments, full_name},
+    objects::known_reason,
+    overview::Overview,
+    severity::Severity,
+    text::quoted,
 };
+use crate::{api::Reason, model::SourceKey};
 
 /// How many different messages one cause keeps.
 const MESSAGES: usize = 3;
 
 #[derive(Debug, Serialize)]
 pub struct Trouble<'a> {
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub severity: Severity,
     pub reason: Reason,
     /// The quota or the right; empty where the reason says it all.
     pub scope: String,
@@ -55,7 +54,7 @@ impl<'a> Troubles<'a> {
         example: impl FnOnce() -> String,
     ) -> &mut Trouble<'a> {
         let trouble = self.0.entry((reason, scope.clone())).or_insert_with(|| Trouble {
-            standing: Standing::of_reason(reason),
+            severity: Severity::of_reason(reason),
             reason,
             scope,
             members: BTreeSet::new(),
@@ -73,9 +72,9 @@ impl<'a> Troubles<'a> {
 }
 
 /// Failures before waits, and among them what holds back the most first.
-pub fn gather(fleet: &Fleet) -> Vec<Trouble<'_>> {
+pub fn gather(overview: &Overview) -> Vec<Trouble<'_>> {
     let mut troubles = Troubles::default();
-    for member in fleet.members.values() {
+    for member in overview.members.values() {
         if let Some(ready) = member.outage()
             && let Some(reason) = known_reason(ready)
         {
@@ -84,7 +83,7 @@ pub fn gather(fleet: &Fleet) -> Vec<Trouble<'_>> {
             troubles.add((reason, String::new()), &ready.message, since, example).members.insert(&member.name);
         }
     }
-    for definition in fleet.definitions.values() {
+    for definition in overview.definitions.values() {
         if let Some(ready) = definition.trouble()
             && let Some(reason) = known_reason(ready)
         {
@@ -92,7 +91,7 @@ pub fn gather(fleet: &Fleet) -> Vec<Trouble<'_>> {
             troubles.add((reason, name.clone()), &ready.message, Some(ready.last_transition_time), || quoted(&name));
         }
     }
-    for source in fleet.sources.values() {
+    for source in overview.sources.values() {
         let example = || arguments(&source.key);
         if let Some((reason, ready)) = source.own_trouble() {
             let since = Some(ready.last_transition_time);
@@ -108,7 +107,7 @@ pub fn gather(fleet: &Fleet) -> Vec<Trouble<'_>> {
     }
     let mut troubles: Vec<_> = troubles.0.into_values().filter(|trouble| trouble.reason != Reason::Suspended).collect();
     troubles.sort_by_key(|trouble| {
-        (trouble.standing.max(Standing::Blocked), Reverse((trouble.sources.len(), trouble.members.len())))
+        (trouble.severity.max(Severity::Blocked), Reverse((trouble.sources.len(), trouble.members.len())))
     });
     troubles
 }

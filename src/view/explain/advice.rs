@@ -8,13 +8,13 @@ use serde_json::{Map, json};
 
 use crate::{
     api::Reason,
-    cli::shared::{
-        cause::{Amounts, Denial, Quota},
-        terminal::{Page, age, quoted},
-    },
     config::is_object_name,
     model::Hash,
     recovery::parse_quantity,
+    view::{
+        cause::{Amounts, Denial, Quota},
+        text::quoted,
+    },
 };
 
 /// What fedsync needs on a kind that it writes.
@@ -73,28 +73,6 @@ impl PartialEq for Finding {
                 &other.host_commands,
                 minute(other),
             )
-    }
-}
-
-impl Finding {
-    pub fn draw(&self, page: &mut Page, now: Timestamp) {
-        let since = self.since.map(|since| format!("{since:.0} ({} ago)", age(since, now))).unwrap_or_default();
-        for (label, text) in
-            [("About", &self.subject), ("Holds", &self.holds), ("Message", &self.message), ("Since", &since)]
-        {
-            if !text.is_empty() {
-                page.field(label, text);
-            }
-        }
-        page.field("Retry", self.retry);
-        for (index, line) in self.fix.iter().enumerate() {
-            page.field(if index == 0 { "Fix" } else { "" }, line);
-        }
-        for (label, commands) in [("In member", &self.member_commands), ("Run", &self.host_commands)] {
-            for (index, command) in commands.iter().enumerate() {
-                page.field(if index == 0 { label } else { "" }, command);
-            }
-        }
     }
 }
 

@@ -1,35 +1,33 @@
 //! Explains a source member by member: why it was chosen, what was changed for it, and what blocks it.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    account::{Chosen, Explained, Named, NotChosen, StageView},
     advice::{Case, Finding},
-    choice,
+    choice::{self, empty_stage},
+    output::{Chosen, Named, NotChosen, SourceExplanation, StageView},
 };
 use crate::{
     api::{ClusterChoice, ClusterStatus, InstanceFederation, REST, Reason, Settings, Stage, State, marks},
-    cli::{
-        preview::empty_stage,
-        shared::{
-            cause::{Quota, namespace_of},
-            source::{Definition, Member, Source, Standing, entry_word},
-            target::{arguments, full_name},
-            terminal::{count, some_of},
-        },
-    },
     model::{Meta, printable},
+    view::{
+        DefinitionView, MemberView, Severity, SourceView,
+        cause::{Quota, namespace_of},
+        entry_word,
+        names::{arguments, full_name},
+        text::count,
+    },
 };
 
 /// The source with all that decides about it.
 struct Facts<'a> {
-    source: Source,
+    source: SourceView,
     /// `None` if the definition could not be read.
     settings: Option<Settings>,
     narrowed: Option<ClusterChoice>,
-    members: &'a [Member],
+    members: &'a [MemberView],
     finalizers: Vec<&'a str>,
     target: String,
     host_flags: &'a str,
@@ -37,11 +35,11 @@ struct Facts<'a> {
 
 pub fn explain(
     object: &Value,
-    definition: Option<&Definition>,
-    members: Option<&[Member]>,
+    definition: Option<&DefinitionView>,
+    members: Option<&[MemberView]>,
     host_flags: &str,
-) -> Explained {
-    let source = Source::read(object);
+) -> SourceExplanation {
+    let source = SourceView::read(object);
     let (settings, own) = match definition {
         _ if source.key.is_plain() => (Some(&object["spec"]), None),
         _ => (definition.map(|definition| &definition.spec["federation"]), Some(&object["spec"]["federation"])),
@@ -72,11 +70,11 @@ pub fn explain(
     let chosen =
         source.status.clusters.iter().map(|entry| Named { name: entry.name.to_string(), facts: facts.chosen(entry) });
     let mut chosen: Vec<_> = chosen.collect();
-    chosen.sort_by_key(|member| member.facts.standing);
+    chosen.sort_by_key(|member| member.facts.severity);
     let others = facts.members.iter().filter(|member| source.entry(&member.name).is_none());
-    Explained {
+    SourceExplanation {
         source: full_name(&source.key),
-        standing: source.standing(),
+        severity: source.severity(),
         status: source.word().into(),
         revision: source.status.revision.to_string(),
         totals: source.status.totals.clone(),
@@ -133,12 +131,12 @@ impl Facts<'_> {
         }
     }
 
-    fn member(&self, name: &str) -> Option<&Member> {
+    fn member(&self, name: &str) -> Option<&MemberView> {
         self.members.iter().find(|member| member.name == name)
     }
 
     /// `None` if that cannot be told from what the user may read.
-    fn judge(&self, member: &Member) -> Option<Result<String, String>> {
+    fn judge(&self, member: &MemberView) -> Option<Result<String, String>> {
         let field = if self.source.key.is_plain() { "placement" } else { "the definition's placement" };
         let verdict = choice::judge(field, &self.settings.as_ref()?.placement.choice, member).and_then(|because| {
             let Some(narrowed) = self.narrowed.as_ref().filter(|choice| **choice != ClusterChoice::default()) else {
@@ -153,7 +151,7 @@ impl Facts<'_> {
         })
     }
 
-    fn not_chosen(&self, member: &Member) -> Option<NotChosen> {
+    fn not_chosen(&self, member: &MemberView) -> Option<NotChosen> {
         let status = &self.source.status;
         let is_complete = self.source.is_current() && status.clusters.len() >= status.totals.clusters as usize;
         let why = match self.judge(member)? {
@@ -172,7 +170,7 @@ impl Facts<'_> {
             member.is_some_and(|member| change.choice.matches(&member.name, &member.status.labels))
         });
         Chosen {
-            standing: Standing::of_entry(entry),
+            severity: Severity::of_entry(entry),
             state: entry.state,
             status: entry_word(entry),
             chosen: match member.and_then(|member| self.judge(member)) {
@@ -240,7 +238,7 @@ impl Facts<'_> {
             self.source.status.clusters.iter().filter_map(|entry| Some((entry, self.member(&entry.name)?))).collect();
         let rest = Stage { name: REST.into(), ..Stage::default() };
         let views = rollout.stages.iter().chain([&rest]).map(|stage| {
-            let joins = |(_, member): &mut (_, &Member)| stage.choice.matches(&member.name, &member.status.labels);
+            let joins = |(_, member): &mut (_, &MemberView)| stage.choice.matches(&member.name, &member.status.labels);
             let entries: Vec<&ClusterStatus> = left.extract_if(.., joins).map(|(entry, _)| entry).collect();
             let rules = [
                 stage.approval.then(|| "approval".to_owned()),
@@ -259,19 +257,5 @@ impl Facts<'_> {
             }
         });
         views.filter(|view| view.name != REST || !view.members.is_empty()).collect()
-    }
-}
-
-impl Explained {
-    /// Keeps only the named members, unless none is named.
-    pub fn keep(&mut self, names: &[String]) -> Result<()> {
-        let known: Vec<&String> =
-            self.members.iter().map(|m| &m.name).chain(self.not_chosen.iter().map(|m| &m.name)).collect();
-        for name in names {
-            ensure!(known.contains(&name), "nothing is known of a member {name}; there are {}", some_of(&known, 10));
-        }
-        self.members.retain(|member| names.is_empty() || names.contains(&member.name));
-        self.not_chosen.retain(|member| names.is_empty() || names.contains(&member.name));
-        Ok(())
     }
 }

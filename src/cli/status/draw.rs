@@ -5,18 +5,16 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{
-    feed::Fleet,
-    troubles::{Trouble, gather},
-};
 use crate::{
     api::{ClusterStatus, CopySet, marks},
-    cli::shared::{
-        source::{Member, Source, Standing, entry_word},
-        target::{full_name, short_name},
-        terminal::{Page, Tone, age, count, plain, some_of},
-    },
+    cli::shared::terminal::{Page, plain},
     model::SourceKey,
+    view::{
+        MemberView, Overview, Severity, SourceView, Tone, entry_word,
+        names::{full_name, short_name},
+        text::{age, count, some_of},
+        troubles::{Trouble, gather},
+    },
 };
 
 const MEMBER_ROWS: usize = 12;
@@ -26,7 +24,7 @@ const SOURCE_ROWS: usize = 30;
 const MEMBER_COLUMNS: usize = 6;
 const NAMES: usize = 5;
 
-pub struct View {
+pub struct StatusPage {
     /// No row is left out.
     pub full: bool,
     /// Set if the sources are those of one namespace.
@@ -34,13 +32,13 @@ pub struct View {
     pub host_flags: String,
 }
 
-impl View {
-    pub fn draw(&self, mut page: Page, fleet: &Fleet, now: Timestamp) -> Page {
-        if let Some(outage) = &fleet.outage {
+impl StatusPage {
+    pub fn draw(&self, mut page: Page, overview: &Overview, now: Timestamp) -> Page {
+        if let Some(outage) = &overview.outage {
             page.toned(Tone::Bad, format!("This may be out of date: {outage}"));
         }
-        let troubles = gather(fleet);
-        self.members(&mut page, fleet);
+        let troubles = gather(overview);
+        self.members(&mut page, overview);
         for trouble in troubles.iter().take(self.limit(TROUBLE_ROWS)) {
             self.trouble(&mut page, trouble, now);
         }
@@ -52,10 +50,10 @@ impl View {
                 some_of(reasons, NAMES)
             ));
         }
-        self.decisions(&mut page, fleet);
-        self.grid(&mut page, fleet, now);
-        if !fleet.hidden.is_empty() {
-            page.line(format!("Left out, since you may not list them: {}.", fleet.hidden.join(", ")));
+        self.decisions(&mut page, overview);
+        self.grid(&mut page, overview, now);
+        if !overview.hidden.is_empty() {
+            page.line(format!("Left out, since you may not list them: {}.", overview.hidden.join(", ")));
         }
         page
     }
@@ -68,24 +66,24 @@ impl View {
         if self.namespace.is_some() { short_name(key) } else { full_name(key) }
     }
 
-    fn members(&self, page: &mut Page, fleet: &Fleet) {
-        let mut members: Vec<&Member> = fleet.members.values().collect();
+    fn members(&self, page: &mut Page, overview: &Overview) {
+        let mut members: Vec<&MemberView> = overview.members.values().collect();
         if members.is_empty() {
-            if fleet.hidden.is_empty() {
+            if overview.hidden.is_empty() {
                 page.line("No members. Is fedsync running, with clusters in its config file? `fedsync join` adds one.");
             }
             return;
         }
         members.sort_by_key(|member| {
-            (member.standing().0, member.status.counts.blocked == 0, member.status.counts.unready == 0)
+            (member.severity().0, member.status.counts.blocked == 0, member.status.counts.unready == 0)
         });
         let rows = members.iter().take(self.limit(MEMBER_ROWS)).map(|member| {
-            let ((standing, word), counts) = (member.standing(), member.status.counts);
+            let ((severity, word), counts) = (member.severity(), member.status.counts);
             let flagged = |tone, number: u32| (if number > 0 { tone } else { Tone::Plain }, number.to_string());
             let labels = member.status.labels.iter().filter(|(key, _)| *key != marks::CLUSTER);
             vec![
                 plain(&member.name),
-                (standing.tone(), word),
+                (severity.tone(), word),
                 plain(&member.status.version),
                 plain(counts.copies),
                 flagged(Tone::Bad, counts.blocked),
@@ -95,7 +93,7 @@ impl View {
         });
         page.table(&["MEMBER", "STATUS", "VERSION", "COPIES", "BLOCKED", "UNREADY", "LABELS"], rows);
         if members.len() > self.limit(MEMBER_ROWS) {
-            let ready = members.iter().filter(|member| member.standing().0 == Standing::Ready).count();
+            let ready = members.iter().filter(|member| member.severity().0 == Severity::Ready).count();
             page.line(format!("{}, {ready} Ready; --full shows them all", count(members.len(), "member")));
         }
     }
@@ -112,7 +110,7 @@ impl View {
             title += &format!(", for {}", age(since, now));
         }
         page.gap();
-        page.toned(trouble.standing.tone(), title);
+        page.toned(trouble.severity.tone(), title);
         for message in &trouble.messages {
             page.line(format!("  {message}"));
         }
@@ -124,9 +122,9 @@ impl View {
     }
 
     /// What only a person can release.
-    fn decisions(&self, page: &mut Page, fleet: &Fleet) {
-        let mut decision = |noun, command, set: fn(&Member) -> Option<&CopySet>| {
-            let sets = || fleet.members.values().filter_map(|member| Some((&member.name, set(member)?)));
+    fn decisions(&self, page: &mut Page, overview: &Overview) {
+        let mut decision = |noun, command, set: fn(&MemberView) -> Option<&CopySet>| {
+            let sets = || overview.members.values().filter_map(|member| Some((&member.name, set(member)?)));
             let total: usize = sets().map(|(_, set)| set.count as usize).sum();
             if total > 0 {
                 page.gap();
@@ -141,17 +139,17 @@ impl View {
         decision("stray", "prune", |member| member.status.strays.as_ref());
     }
 
-    fn grid(&self, page: &mut Page, fleet: &Fleet, now: Timestamp) {
+    fn grid(&self, page: &mut Page, overview: &Overview, now: Timestamp) {
         page.gap();
-        let mut sources: Vec<(Standing, &Source)> =
-            fleet.sources.values().map(|source| (source.standing(), source)).collect();
+        let mut sources: Vec<(Severity, &SourceView)> =
+            overview.sources.values().map(|source| (source.severity(), source)).collect();
         if sources.is_empty() {
             return page.line(match &self.namespace {
                 Some(namespace) => format!("No sources in namespace {namespace}; -A shows all."),
                 None => "No sources.".into(),
             });
         }
-        sources.sort_by_key(|(standing, _)| *standing);
+        sources.sort_by_key(|(severity, _)| *severity);
         let shown = || sources.iter().take(self.limit(SOURCE_ROWS));
         let entries = shown().flat_map(|(_, source)| &source.status.clusters);
         let columns: BTreeSet<&str> = entries.map(|entry| entry.name.as_str()).collect();
@@ -165,17 +163,17 @@ impl View {
         } else {
             header.extend(&columns)
         }
-        let rows = shown().map(|(standing, source)| {
+        let rows = shown().map(|(severity, source)| {
             let totals = &source.status.totals;
             let mut row = vec![
                 plain(self.name(&source.key)),
                 plain(format!("{}/{}", totals.ready, totals.clusters)),
-                (standing.tone(), source.word().into()),
+                (severity.tone(), source.word().into()),
             ];
             row.extend(has_rollouts.then(|| plain(stage(source, now))));
             let cells = columns.iter().map(|member| source.entry(member));
             if compact {
-                row.push((standing.tone(), cells.map(symbol).collect()));
+                row.push((severity.tone(), cells.map(symbol).collect()));
             } else {
                 row.extend(cells.map(cell));
             }
@@ -190,7 +188,7 @@ impl View {
         self.totals(page, &sources);
     }
 
-    fn totals(&self, page: &mut Page, sorted: &[(Standing, &Source)]) {
+    fn totals(&self, page: &mut Page, sorted: &[(Severity, &SourceView)]) {
         let groups = sorted.chunk_by(|(one, _), (other, _)| one == other);
         let parts: Vec<String> =
             groups.filter_map(|group| Some(format!("{} {:?}", group.len(), group.first()?.0).to_lowercase())).collect();
@@ -201,7 +199,7 @@ impl View {
     }
 }
 
-fn stage(source: &Source, now: Timestamp) -> String {
+fn stage(source: &SourceView, now: Timestamp) -> String {
     let Some(rollout) = &source.status.rollout else { return "-".into() };
     match (&rollout.stage, rollout.soak_start) {
         (None, _) => "done".into(),
@@ -214,16 +212,16 @@ fn stage(source: &Source, now: Timestamp) -> String {
 fn cell(entry: Option<&ClusterStatus>) -> (Tone, String) {
     let Some(entry) = entry else { return plain("-") };
     let share = entry.replicas.map(|replicas| format!(" x{replicas}")).unwrap_or_default();
-    (Standing::of_entry(entry).tone(), entry_word(entry) + &share)
+    (Severity::of_entry(entry).tone(), entry_word(entry) + &share)
 }
 
 fn symbol(entry: Option<&ClusterStatus>) -> char {
-    match entry.map(Standing::of_entry) {
-        Some(Standing::Ready) => '.',
-        Some(Standing::Waiting) => '~',
-        Some(Standing::Blocked) => '!',
-        Some(Standing::Failed) => 'X',
-        Some(Standing::Suspended) => 's',
+    match entry.map(Severity::of_entry) {
+        Some(Severity::Ready) => '.',
+        Some(Severity::Waiting) => '~',
+        Some(Severity::Blocked) => '!',
+        Some(Severity::Failed) => 'X',
+        Some(Severity::Suspended) => 's',
         None => '-',
     }
 }

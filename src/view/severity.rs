@@ -1,0 +1,55 @@
+//! How much attention something needs.
+
+use serde::Serialize;
+
+use crate::api::{ClusterStatus, Reason, State};
+
+/// The worst first. In JSON it is called `standing`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Severity {
+    /// It is not tried again until something changes.
+    Failed,
+    Blocked,
+    Waiting,
+    Suspended,
+    Ready,
+}
+
+/// The colour to show something in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tone {
+    Plain,
+    Good,
+    Wait,
+    Bad,
+}
+
+impl Severity {
+    pub fn of_reason(reason: Reason) -> Self {
+        match reason {
+            Reason::Suspended => Self::Suspended,
+            _ if !crate::plan::is_fault(reason) => Self::Waiting,
+            _ if reason.class() == crate::api::Class::Terminal => Self::Failed,
+            _ => Self::Blocked,
+        }
+    }
+
+    pub fn of_entry(entry: &ClusterStatus) -> Self {
+        match (entry.state, entry.reason) {
+            (State::Failed, _) => Self::Failed,
+            (State::Suspended, _) => Self::Suspended,
+            (_, Some(reason)) => Self::of_reason(reason),
+            (State::Retrying, None) => Self::Blocked,
+            (State::Synced, None) if entry.ready => Self::Ready,
+            _ => Self::Waiting,
+        }
+    }
+
+    pub fn tone(self) -> Tone {
+        match self {
+            Self::Failed | Self::Blocked => Tone::Bad,
+            Self::Waiting | Self::Suspended => Tone::Wait,
+            Self::Ready => Tone::Good,
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Counts, ages, lists and shell words, as people read them.
+
+use jiff::Timestamp;
+
+/// `word` as one argument of a shell command, so that a pasted command does only what it shows.
+pub fn quoted(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,@".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+/// How long ago, as kubectl puts it: `45s`, `12m`, `3h`, `9d`.
+pub fn age(since: Timestamp, now: Timestamp) -> String {
+    match (now.as_second() - since.as_second()).max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// `1 source`, `2 sources`, `3 copies`.
+pub fn count(number: usize, noun: &str) -> String {
+    match (number, noun) {
+        (1, _) => format!("1 {noun}"),
+        (_, "copy") => format!("{number} copies"),
+        _ => format!("{number} {noun}s"),
+    }
+}
+
+/// `a, b and 7 more`.
+pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>, limit: usize) -> String {
+    let mut names = names.into_iter();
+    let shown: Vec<String> = names.by_ref().take(limit).map(|name| name.as_ref().to_owned()).collect();
+    match names.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quoted_word_is_one_inert_argument() {
+        assert_eq!(quoted("system:serviceaccount:a:b"), "system:serviceaccount:a:b");
+        assert_eq!(quoted("a'; $(b)"), r"'a'\''; $(b)'");
+        assert_eq!(quoted(""), "''");
+    }
+}
