@@ -216,6 +216,7 @@ impl Membership {
             admission: worker.admission.clone(),
             is_host: self.is_host(members.host_uid.as_deref().unwrap_or_default()),
             templates: members.templates.clone(),
+            instance_kinds: Arc::default(),
             kinds: worker.first_kinds.clone(),
             kinds_stored: worker.kinds_stored,
             held_id: worker.first_ids[0].clone(),

@@ -50,7 +50,7 @@ impl Inputs {
     pub fn joined(&self, others: &Self) -> Self {
         let mut all = self.clone();
         others.0.iter().for_each(|(name, value)| all.insert(*name, *value));
-        if all.values().count() > LIMIT {
+        if all.values().count() > LIMIT || all.get(ALL).is_some() {
             let total = all.total();
             all.0.retain(|(name, value)| *value == NO_VALUE && *name != ALL);
             all.insert(ALL, total);
@@ -74,7 +74,10 @@ impl Inputs {
     }
 
     fn total(&self) -> u32 {
-        self.get(ALL).unwrap_or_else(|| word(Hash::of_parts(self.values().map(bytes))))
+        match self.get(ALL) {
+            Some(total) if total == NO_VALUE || self.values().count() == 1 => total,
+            _ => word(Hash::of_parts(self.values().map(bytes))),
+        }
     }
 
     fn get(&self, name: u32) -> Option<u32> {
@@ -164,6 +167,7 @@ mod tests {
         ] {
             assert_eq!(inputs(now).changed_since(&inputs(earlier)), changed, "{earlier} to {now}");
         }
+        assert!(inputs(&many).joined(&inputs("read=1")).changed_since(&inputs(&many).joined(&inputs("read=2"))));
         assert!(inputs("").changed_since(&Inputs::unknown()));
         assert!(Inputs::unknown().changed_since(&Inputs::unknown()));
         assert!(inputs(&format!("{many} here")).contains(Hash::of_bytes(b"here")));

@@ -154,6 +154,7 @@ fn order(source: &Source, slot: &mut Slot, intent: Assignment, dispatch: &mut Di
         assignment: intent,
         options: terms,
         inputs: Default::default(),
+        kinds: None,
         last_prune,
         approved: None,
         bulk: dispatch.bulk,

@@ -1,12 +1,15 @@
 //! What concerns a member as a whole.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     api::{BlockerStatus, CopySet, Counts, RecordedKind},
-    model::{Cluster, Failure},
+    model::{Cluster, Failure, GroupKind},
 };
 
 /// What the coordinator tells a worker about the member as a whole. The first one is sent after
@@ -21,6 +24,8 @@ pub struct Control {
     pub is_host: bool,
     /// UIDs of the host's objects that serve as templates. None of them is ever adopted.
     pub templates: Arc<HashSet<Box<str>>>,
+    /// The kinds that definitions serve, if the member may be the host. A confined source may not write them.
+    pub instance_kinds: Arc<BTreeSet<GroupKind>>,
     /// `MemberCluster.status.kinds` as found at the start. Only the first value is read.
     pub kinds: Arc<[RecordedKind]>,
     /// The newest [`Summary::kinds_version`] that the host is known to have stored.

@@ -30,6 +30,8 @@ pub struct Order {
     pub options: Arc<ApplyOptions>,
     /// What the host knows that decides the set of copies. Rendering adds the member's own.
     pub inputs: Inputs,
+    /// The kinds on the source's record, if it has them: no copy can be of another. A change alone is not sent.
+    pub kinds: Option<Arc<[GroupKind]>>,
     /// The latest that the host knows of. A worker that has finished a prune since uses its own.
     pub last_prune: Option<Arc<LastPrune>>,
     /// The `HeldCopies::id` that a person has approved on the source.

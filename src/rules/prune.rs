@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 
 use super::Safeguard;
-use crate::model::{Hash, Inputs, ObjectKey, Stamp};
+use crate::model::{Cluster, Hash, Inputs, ObjectKey, Stamp};
 
 /// The most missing objects that are stored. After a restart, any beyond them count as newly wanted.
 const MISSING_LIMIT: usize = 256;
@@ -18,6 +18,13 @@ pub struct LastPrune {
     pub inputs: Inputs,
     /// Wanted then, and not there. No later prune waits for them.
     pub missing: MissingObjects,
+}
+
+/// The name and value of the input that stands for a member's labels.
+///
+/// The worker adds it as well as the host: it may render with new labels before the order that has them arrives.
+pub fn labels_input(cluster: &Cluster) -> (Hash, Hash) {
+    (Hash::of_bytes(b"cluster"), Hash::of_parts(cluster.labels.iter().flat_map(|(key, value)| [key, value])))
 }
 
 /// Whether an edit of the source, and nothing else, made the copy with `stamp` unwanted.
@@ -36,6 +43,10 @@ pub struct MissingObjects(Box<[u32]>);
 impl MissingObjects {
     pub fn contains(&self, key: &ObjectKey) -> bool {
         !self.is_empty() && self.0.binary_search(&word(key)).is_ok()
+    }
+
+    pub fn includes(&self, others: &Self) -> bool {
+        others.0.iter().all(|word| self.0.binary_search(word).is_ok())
     }
 
     pub fn is_empty(&self) -> bool {

@@ -16,6 +16,19 @@ pub struct Awaited<'a> {
     pub key: &'a ObjectKey,
     /// `None` until it has been tried.
     pub refusal: Option<&'a Failure>,
+    /// It is the copy of another source, which no longer wants it.
+    pub let_go: bool,
+}
+
+/// A copy that the source no longer wants.
+#[derive(Debug, Clone, Copy)]
+pub struct Unwanted<'a> {
+    pub key: &'a ObjectKey,
+    pub live: &'a LiveCopy,
+    /// By its policy. Orphaning it would free nothing.
+    pub deletes: bool,
+    /// Another source wants it.
+    pub has_heir: bool,
 }
 
 /// What one source's prune in one member waits for.
@@ -32,38 +45,41 @@ pub enum Replacements {
     },
 }
 
-/// `deletable` are the unwanted copies that would be deleted. Orphaning one or handing it over frees nothing.
-pub fn judge_replacements(awaited: &[Awaited<'_>], deletable: &[(&ObjectKey, &LiveCopy)]) -> Replacements {
+/// Whether the prune may go on.
+pub fn judge_replacements(awaited: &[Awaited<'_>], unwanted: &[Unwanted<'_>]) -> Replacements {
     if awaited.is_empty() || !Safeguard::Replacement.is_on() {
         return Replacements::Arrived;
     }
-    let refusals = awaited.iter().map(|object| Some((object.key, object.refusal?)));
+    let refusals = awaited.iter().map(|object| Some((object, object.refusal?)));
     let Some(mut refusals) = refusals.collect::<Option<Vec<_>>>() else { return Replacements::UnderWay };
     // A quota refuses many objects alike, and asking about each would take the square of their number.
-    refusals.dedup_by(|(key, failure), (other_key, other)| {
+    refusals.dedup_by(|(object, failure), (earlier, other)| {
         let same_cause = (&failure.scope, &failure.hint) == (&other.scope, &other.hint);
-        failure.reason == Reason::QuotaExceeded && key.kind() == other_key.kind() && same_cause
+        failure.reason == Reason::QuotaExceeded && object.key.kind() == earlier.key.kind() && same_cause
     });
     let mut in_the_way = BTreeSet::new();
     for (wanted, failure) in &refusals {
-        let mut cures = deletable.iter().filter(|(key, live)| is_in_the_way(key, live, wanted, failure)).peekable();
+        let mut cures = unwanted.iter().filter(|copy| is_in_the_way(copy, wanted, failure)).peekable();
         // Making room for the others would cost copies and still not let the edit land.
         if cures.peek().is_none() {
-            return Replacements::Refused { key: (*wanted).clone(), reason: failure.reason, in_the_way: [].into() };
+            return Replacements::Refused { key: wanted.key.clone(), reason: failure.reason, in_the_way: [].into() };
         }
-        in_the_way.extend(cures.map(|(key, _)| (*key).clone()));
+        in_the_way.extend(cures.map(|copy| copy.key.clone()));
     }
-    refusals.first().map_or(Replacements::Arrived, |(key, failure)| Replacements::Refused {
-        key: (*key).clone(),
+    refusals.first().map_or(Replacements::Arrived, |(wanted, failure)| Replacements::Refused {
+        key: wanted.key.clone(),
         reason: failure.reason,
         in_the_way,
     })
 }
 
-/// Whether deleting the copy frees what `wanted` was refused for.
-fn is_in_the_way(key: &ObjectKey, live: &LiveCopy, wanted: &ObjectKey, refusal: &Failure) -> bool {
+/// Whether letting the copy go frees what `wanted` was refused for.
+fn is_in_the_way(copy: &Unwanted<'_>, wanted: &Awaited<'_>, refusal: &Failure) -> bool {
+    let Unwanted { key, live, deletes, has_heir } = *copy;
     match (&refusal.scope, &refusal.hint) {
-        _ if key.kind() != wanted.kind() => false,
+        // Two sources that swap objects would each wait for the other. Handing one over loses nothing.
+        _ if wanted.let_go => has_heir,
+        _ if key.kind() != wanted.key.kind() || !deletes || has_heir => false,
         (Scope::Quota { namespace, .. }, Hint::Quota(shortages)) => {
             key.namespace() == &**namespace && shortages.iter().any(|short| is_counted(live, &short.resource))
         }

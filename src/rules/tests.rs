@@ -188,7 +188,8 @@ fn only_a_copy_that_is_in_the_way_goes_before_its_replacement() {
         (key("Service", "outer"), json!({"spec": {"ports": [{"nodePort": 30080}]}})),
     ]
     .map(|(key, patch)| (live(&key, "web", patch), key));
-    let deletable: Vec<_> = copies.iter().map(|(live, key)| (key, live)).collect();
+    let deletable: Vec<_> =
+        copies.iter().map(|(live, key)| Unwanted { key, live, deletes: true, has_heir: false }).collect();
     let invalid = Failure::new(Reason::Invalid, "no");
     for (refusals, expected) in [
         (vec![("ConfigMap", invalid.clone())], ""),
@@ -206,14 +207,30 @@ fn only_a_copy_that_is_in_the_way_goes_before_its_replacement() {
         (vec![("ConfigMap", quota("configmaps", "shop")), ("Secret", invalid)], ""),
     ] {
         let keys: Vec<_> = refusals.iter().map(|(kind, _)| key(kind, "new")).collect();
-        let mut awaited: Vec<_> =
-            keys.iter().zip(&refusals).map(|(key, (_, failure))| Awaited { key, refusal: Some(failure) }).collect();
+        let mut awaited: Vec<_> = keys
+            .iter()
+            .zip(&refusals)
+            .map(|(key, (_, failure))| Awaited { key, refusal: Some(failure), let_go: false })
+            .collect();
         let Replacements::Refused { in_the_way, .. } = judge_replacements(&awaited, &deletable) else { panic!() };
         assert_eq!(in_the_way.iter().map(ObjectKey::name).collect::<Vec<_>>().join(" "), expected, "{refusals:?}");
-        awaited.push(Awaited { key: &keys[0], refusal: None });
+        awaited.push(Awaited { key: &keys[0], refusal: None, let_go: false });
         assert_eq!(judge_replacements(&awaited, &deletable), Replacements::UnderWay);
     }
     assert_eq!(judge_replacements(&[], &deletable), Replacements::Arrived);
+
+    let (full, owned) = (quota("configmaps", "shop"), Failure::new(Reason::NotOwned, "it belongs to another"));
+    for (refusal, let_go, deletes, has_heir, goes) in [
+        (&full, false, false, false, false),
+        (&full, false, true, true, false),
+        (&owned, false, true, true, false),
+        (&owned, true, true, false, false),
+        (&owned, true, true, true, true),
+    ] {
+        let awaited = Awaited { key: &key("ConfigMap", "new"), refusal: Some(refusal), let_go };
+        let judged = judge_replacements(&[awaited], &[Unwanted { deletes, has_heir, ..deletable[0] }]);
+        assert!(matches!(judged, Replacements::Refused { in_the_way, .. } if in_the_way.is_empty() != goes));
+    }
 }
 
 fn body(key: &ObjectKey, manifest: Value) -> Body {
