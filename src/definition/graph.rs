@@ -9,10 +9,11 @@ use super::catalog::Catalog;
 use super::crd::Surface;
 use super::expr::{Allowance, Expression, Scope};
 use super::fields::{self, Fields};
+use super::reading::Readings;
 use super::resource::{self, Context, Resource, Role};
 use super::schema::{self, Field};
 use super::tree::Tree;
-use super::{Budget, Error, Evaluation, Kind, World, inputs, kind_of, limits, preview, secrecy, walk};
+use super::{Budget, Error, Evaluation, Kind, World, deciding, inputs, kind_of, limits, preview, secrecy, walk};
 
 const SCHEMA_FIELDS: &[&str] = &[
     "apiVersion",
@@ -38,6 +39,8 @@ pub struct Definition {
     /// In dependency order.
     pub(super) nodes: Vec<Node>,
     pub(super) status: Option<Tree>,
+    /// What decides the set of objects, when it is not nested in another.
+    pub(super) readings: Readings,
     /// Levels of definitions, this one included.
     nesting: usize,
     /// Resources, those of nested definitions included.
@@ -86,10 +89,11 @@ impl Definition {
             return Err(too_many_resources());
         }
         let fingerprint = fingerprint(top.required("schema")?, entries, nested());
-        let definition = Self { kind, fingerprint, surface, spec, nodes, status, nesting, size };
+        let readings = Readings::new();
+        let definition = Self { kind, fingerprint, surface, spec, nodes, status, readings, nesting, size };
         inputs::check(&definition)?;
         secrecy::check(&definition)?;
-        Ok(definition)
+        Ok(Self { readings: deciding::readings(&definition), ..definition })
     }
 
     pub fn kind(&self) -> &Kind {

@@ -11,13 +11,16 @@
 mod breaking;
 mod catalog;
 mod crd;
+mod deciding;
 mod expr;
 mod fields;
 mod graph;
 mod inputs;
 mod kind;
 pub mod limits;
+mod metadata;
 mod preview;
+mod reading;
 mod resource;
 mod schema;
 mod secrecy;

@@ -24,6 +24,11 @@ pub(super) fn check(definition: &Definition) -> Result<(), Error> {
 
 /// The status expressions that read secret data, when these parts of the instance are secret.
 fn leaks<'a>(definition: &'a Definition, instance: Vec<Path<'a>>) -> Vec<Site<'a>> {
+    definition.status.as_ref().map(|status| follow(definition, instance).sites_in(status)).unwrap_or_default()
+}
+
+/// Where secret data gets to, when these parts of the instance are secret.
+pub(super) fn follow<'a>(definition: &'a Definition, instance: Vec<Path<'a>>) -> Secrets<'a> {
     let mut secrets = Secrets(BTreeMap::from([("schema", instance)]));
     for node in &definition.nodes {
         let resource = &node.resource;
@@ -41,16 +46,20 @@ fn leaks<'a>(definition: &'a Definition, instance: Vec<Path<'a>>) -> Vec<Site<'a
         }
         secrets.0.insert(&resource.id, parts);
     }
-    definition.status.as_ref().map(|status| secrets.sites_in(status)).unwrap_or_default()
+    secrets
 }
 
 /// The secret parts of each variable.
-struct Secrets<'a>(BTreeMap<&'a str, Vec<Path<'a>>>);
+pub(super) struct Secrets<'a>(BTreeMap<&'a str, Vec<Path<'a>>>);
 
 impl<'a> Secrets<'a> {
+    pub fn parts_of(&self, variable: &str) -> &[Path<'a>] {
+        self.0.get(variable).map_or(&[], Vec::as_slice)
+    }
+
     fn reach(&self, expression: &Expression) -> bool {
         expression.reads().iter().any(|read| {
-            let mut parts = self.0.get(read.variable).into_iter().flatten();
+            let mut parts = self.parts_of(read.variable).iter();
             parts.any(|part| read.path.starts_with(part) || read.content && part.starts_with(&read.path))
         })
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::expr::{Allowance, Expression, Fault, Meter, Piece, Scope, Val, Variables, json_size, scan};
+use super::expr::{Allowance, Expression, Fault, Meter, Need, Needs, Piece, Scope, Val, Variables, json_size, scan};
 use super::{Error, fields, limits};
 
 #[derive(Debug)]
@@ -127,6 +127,21 @@ impl Tree {
                     path.push(key);
                     child.find_sites(path, sites);
                     path.pop();
+                }
+            }
+        }
+    }
+
+    /// Adds to `needs` what it takes to know `need` of the rendered tree.
+    pub fn trace<'a>(&'a self, need: &Need, needs: &mut Needs<'a>) {
+        match self {
+            Self::Literal { .. } => {}
+            Self::Whole(expression) => expression.trace(need.clone(), needs),
+            Self::Joined(_) => self.sites().iter().for_each(|site| site.expression.trace(Need::whole(), needs)),
+            Self::List(items) => items.iter().for_each(|item| item.trace(&need.item(), needs)),
+            Self::Map(entries) => {
+                for (key, child) in entries {
+                    need.field(key).iter().for_each(|need| child.trace(need, needs));
                 }
             }
         }

@@ -1,18 +1,20 @@
 //! Walks a definition's graph for one instance in one member.
 //!
-//! Every resource ends in exactly one way: handed to the world, excluded by an `includeWhen` that
-//! was decided, or listed as waiting or failed. Pruning relies on there being no fifth.
+//! Every resource ends in exactly one way: handed to the world, excluded (by an `includeWhen` that
+//! was decided, or for want of a namespace), or listed as waiting or failed. Pruning relies on there
+//! being no fifth.
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use serde_json::Value;
 
 use super::{
     Answer, Definition, Emit, Error, Evaluation, External, World, excerpt,
     expr::{Fault, Meter, Val, Variables},
     graph::Node,
     inputs, limits,
+    metadata::{derived_uid, metadata_text, name_of, namespace_of, nested_status, set_metadata},
+    reading::Readings,
     resource::{Resource, Role, refuse_marks},
 };
 use crate::model::split_api_version;
@@ -34,10 +36,12 @@ pub(super) fn evaluate(
     let mut walk = Walk {
         world,
         meter,
+        readings: &definition.readings,
         cluster,
         namespace,
         objects: BTreeSet::new(),
         saw_secret: false,
+        unplaced: 0,
         report: Evaluation::default(),
     };
     let place = Place {
@@ -54,6 +58,7 @@ pub(super) fn evaluate(
 struct Walk<'a> {
     world: &'a mut dyn World,
     meter: &'a mut Meter,
+    readings: &'a Readings,
     cluster: Val,
     /// The namespace of the outermost instance, which the world fills in.
     namespace: Option<&'a str>,
@@ -61,6 +66,8 @@ struct Walk<'a> {
     objects: BTreeSet<[String; 4]>,
     /// Once a Secret has been read, a computed name may hold its data.
     saw_secret: bool,
+    /// How many objects have had no namespace to be in.
+    unplaced: usize,
     report: Evaluation,
 }
 
@@ -155,11 +162,15 @@ impl Walk<'_> {
         if !self.is_included(node, states, variables)? {
             return Ok(State::Excluded);
         }
-        let resource = &node.resource;
+        let (resource, unplaced) = (&node.resource, self.unplaced);
         let objects = match resource.role {
             Role::Named | Role::Selected => self.external(resource, id, variables, place)?,
             Role::Written | Role::Nested(_) => self.templates(node, id, variables, place)?,
         };
+        // Its dependants would wait for ever, and while anything waits no copy is pruned.
+        if self.unplaced > unplaced {
+            return Ok(State::Excluded);
+        }
         let mut held = objects.iter().find_map(|object| object.held.clone());
         let live: Option<Vec<Val>> = objects.into_iter().map(|object| object.live).collect();
         if let Some(live) = &live {
@@ -250,6 +261,7 @@ impl Walk<'_> {
             Answer::Waiting(reason) => {
                 return Err(Fault::Missing(format!("its {}: {reason}", excerpt(&reference.kind))));
             }
+            Answer::NoNamespace => return Ok(vec![self.leave_unplaced()]),
             Answer::Failed => return Ok(vec![Object::held(FAILED)]),
         };
         if let (Some(name), []) = (&reference.name, found.as_slice()) {
@@ -257,7 +269,19 @@ impl Walk<'_> {
                 if self.saw_secret { format!("its {}", reference.kind) } else { format!("{} {name}", reference.kind) };
             return Err(Fault::Missing(format!("{}, which does not exist", excerpt(&what))));
         }
-        found.iter().map(|live| self.read(resource, live)).collect()
+        let objects = found.iter().map(|live| self.read(resource, live)).collect::<Result<_, _>>()?;
+        if let Some(reading) = self.readings.get(id) {
+            let mut asked = body;
+            set_metadata(&mut asked, "namespace", reference.namespace.as_deref());
+            let live = if reference.name.is_some() { found.into_iter().next().into() } else { found.into() };
+            self.report.inputs.push(reading.input(id, asked, live));
+        }
+        Ok(objects)
+    }
+
+    fn leave_unplaced(&mut self) -> Object {
+        self.unplaced += 1;
+        Object { live: None, held: None }
     }
 
     fn read(&mut self, resource: &Resource, live: &Value) -> Result<Object, Fault> {
@@ -332,8 +356,14 @@ impl Walk<'_> {
         if let Some(inner) = node.nested() {
             return self.nested(inner, manifest, Place { prefix: format!("{id}."), depth, read, ..*place });
         }
+        let reading = self.readings.get(id).map(|reading| (reading, manifest.clone()));
         match self.world.emit(Emit { id, manifest, depth, read }) {
-            Answer::Known(live) => self.read(&node.resource, &live),
+            Answer::Known(live) => {
+                let object = self.read(&node.resource, &live)?;
+                self.report.inputs.extend(reading.map(|(reading, asked)| reading.input(id, asked, live)));
+                Ok(object)
+            }
+            Answer::NoNamespace => Ok(self.leave_unplaced()),
             Answer::Waiting(reason) => Ok(Object::held(reason)),
             Answer::Failed => Ok(Object::held(FAILED)),
         }
@@ -374,47 +404,5 @@ impl Walk<'_> {
         }
         let held = (!ready).then(|| "its resources are not all ready".to_owned());
         Ok(Object { held, ..Object::from_json(&instance)? })
-    }
-}
-
-/// The outputs, with the `state` and the `Ready` condition that definitions written for kro read.
-fn nested_status(ready: bool, outputs: Option<Value>) -> Value {
-    let mut status = outputs.unwrap_or_else(|| json!({}));
-    if let Some(status) = status.as_object_mut() {
-        let condition = json!({"type": "Ready", "status": if ready { "True" } else { "False" }});
-        status.entry("state").or_insert(if ready { "ACTIVE" } else { "IN_PROGRESS" }.into());
-        status.entry("conditions").or_insert(json!([condition]));
-    }
-    status
-}
-
-/// A nested instance is stored nowhere, so its UID follows from its parent's and its own name.
-fn derived_uid(parent: &str, kind: &str, namespace: Option<&str>, name: &str) -> String {
-    let hash = Sha256::digest([parent, kind, namespace.unwrap_or(""), name].join("/"));
-    let mut bytes = hash.iter().map(|byte| format!("{byte:02x}"));
-    [4, 2, 2, 2, 6].map(|count| bytes.by_ref().take(count).collect::<String>()).join("-")
-}
-
-fn metadata_text<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
-    object.get("metadata")?.get(key)?.as_str().filter(|text| !text.is_empty())
-}
-
-fn set_metadata(object: &mut Value, key: &str, value: Option<&str>) {
-    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
-        match value {
-            Some(value) => metadata.insert(key.into(), value.into()),
-            None => metadata.remove(key),
-        };
-    }
-}
-
-fn name_of(object: &Value) -> Result<&str, Fault> {
-    metadata_text(object, "name").ok_or_else(|| Fault::invalid("the name must be a string, and not empty"))
-}
-
-fn namespace_of(object: &Value) -> Result<Option<&str>, Fault> {
-    match object.pointer("/metadata/namespace") {
-        None | Some(Value::Null | Value::String(_)) => Ok(metadata_text(object, "namespace")),
-        Some(_) => Err(Fault::invalid("the namespace must be a string")),
     }
 }

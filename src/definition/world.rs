@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::Error;
+use crate::model::Hash;
 
 /// One wanted object.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,6 +36,8 @@ pub enum Answer<T> {
     Known(T),
     /// Not known yet, and why.
     Waiting(String),
+    /// It belongs in a namespace, and none is chosen. What depends on it is left out with it.
+    NoNamespace,
     /// The world has recorded why. The evaluation only lists the dependants that this holds back.
     Failed,
 }
@@ -60,6 +63,8 @@ pub struct Evaluation {
     pub unready: Vec<String>,
     /// The status tree without its unresolved fields; `None` if nothing is left.
     pub outputs: Option<Value>,
+    /// The name and value of each thing that was read in the member and decides which objects are made.
+    pub inputs: Vec<(Hash, Hash)>,
 }
 
 #[cfg(test)]

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// JSON that is the same in every member, or that holds expressions over `cluster`.
-pub(super) enum Content {
+pub(super) enum Expandable {
     Literal(Bytes),
     Expanded(Box<Template>),
 }
@@ -35,7 +35,7 @@ pub(super) enum Expand {
     Confidential,
 }
 
-impl Content {
+impl Expandable {
     pub fn new(value: &Value, expand: Expand, field: &str) -> Result<Self, Failure> {
         Extent::of(value).check().map_err(|failure| within(field, failure))?;
         let json = pack(value);
@@ -61,7 +61,7 @@ pub struct TemplateObject {
     uid: Box<str>,
     key: ObjectKey,
     manifest: Result<Manifest, Failure>,
-    pub(super) digest: Digest,
+    pub(super) hashes: ContentHashes,
 }
 
 impl TemplateObject {
@@ -70,13 +70,13 @@ impl TemplateObject {
         let key = ObjectKey::new(kind_of(host_object), host_object.namespace(), host_object.name());
         let mut object = host_object.clone();
         clean_live(&mut object);
-        let mut digest = Digest::of(&object);
+        let mut hashes = ContentHashes::of(&object);
         if key.kind().is("", "Secret") {
-            digest.public = Hash::of_parts([host_object.uid(), host_object.resource_version()]);
+            hashes.public = Hash::of_parts([host_object.uid(), host_object.resource_version()]);
         }
         let manifest = Manifest::new(object, Expand::No, &format!("template {key}"));
         let manifest = manifest.map(|manifest| Manifest { is_template: true, ..manifest });
-        Self { uid: host_object.uid().into(), key, manifest, digest }
+        Self { uid: host_object.uid().into(), key, manifest, hashes }
     }
 
     pub fn uid(&self) -> &str {
@@ -95,7 +95,7 @@ impl TemplateObject {
 /// Equal templates make equal revisions.
 impl PartialEq for TemplateObject {
     fn eq(&self, other: &Self) -> bool {
-        self.uid == other.uid && self.digest == other.digest
+        self.uid == other.uid && self.hashes == other.hashes
     }
 }
 
@@ -107,19 +107,19 @@ impl fmt::Debug for TemplateObject {
 
 /// Two hashes of some content.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Digest {
+pub(super) struct ContentHashes {
     /// May be shown: a Secret's data cannot be guessed from it.
     pub public: Hash,
     pub exact: Hash,
 }
 
-impl Digest {
+impl ContentHashes {
     pub fn of(value: &Value) -> Self {
         let hash = Hash::of_json(value);
         Self { public: hash, exact: hash }
     }
 
-    pub fn of_parts(parts: &[Digest]) -> Self {
+    pub fn of_parts(parts: &[ContentHashes]) -> Self {
         Self {
             public: Hash::of_parts(parts.iter().map(|part| part.public)),
             exact: Hash::of_parts(parts.iter().map(|part| part.exact)),
@@ -131,7 +131,7 @@ impl Digest {
 pub(super) struct Manifest {
     /// As written, so it may hold expressions.
     pub key: ObjectKey,
-    pub content: Content,
+    pub content: Expandable,
     /// The body for every member where no rule touches it, which is the common case.
     pub untouched: Option<Body>,
     /// `spec.replicas`, if it is a plain number.
@@ -141,24 +141,29 @@ pub(super) struct Manifest {
 
 impl Manifest {
     /// Reads an entry of `spec.resources`. `namespace` is the default.
-    pub fn inline(written: &Value, namespace: &str, expand: Expand, field: &str) -> Result<(Self, Digest), Failure> {
+    pub fn inline(
+        written: &Value,
+        namespace: &str,
+        expand: Expand,
+        field: &str,
+    ) -> Result<(Self, ContentHashes), Failure> {
         let mut object = written.clone();
         clean_manifest(&mut object);
         let is_unset = written["metadata"]["namespace"].is_null() || written["metadata"]["namespace"] == "";
         if is_unset && !namespace.is_empty() {
             set(&mut object, "/metadata", "namespace", namespace);
         }
-        let digest = Digest::of(&object);
-        Ok((Self::new(object, expand, field)?, digest))
+        let hashes = ContentHashes::of(&object);
+        Ok((Self::new(object, expand, field)?, hashes))
     }
 
     fn new(object: Value, expand: Expand, field: &str) -> Result<Self, Failure> {
         let in_field = |failure| within(field, failure);
         let key = ObjectKey::new(check_kind(&object).map_err(in_field)?, object.namespace(), object.name());
-        let content = Content::new(&object, expand, field)?;
+        let content = Expandable::new(&object, expand, field)?;
         let replicas = object["spec"]["replicas"].as_u64();
         let mut untouched = None;
-        if let Content::Literal(json) = &content {
+        if let Expandable::Literal(json) = &content {
             identify(&object).map_err(in_field)?;
             // A failure or a warning is left for each render to report.
             let mut warnings = Vec::new();

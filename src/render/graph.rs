@@ -35,6 +35,7 @@ pub(super) fn render(pass: &mut Pass<'_>, definition: &Definition, instance: &Va
         }
         pass.out.waiting.extend(evaluation.waiting.iter().map(|line| printable(line)).filter(&mut is_new));
         pass.out.unready.extend(evaluation.unready.iter().map(|line| printable(line)).filter(&mut is_new));
+        evaluation.inputs.into_iter().for_each(|(name, value)| pass.out.inputs.add(name, value));
         if index == 0 {
             pass.out.outputs = evaluation.outputs;
         }
@@ -64,8 +65,6 @@ impl World for Walk<'_, '_> {
     }
 }
 
-const NO_NAMESPACE: &str = "no namespace matches namespaceSelector";
-
 impl Walk<'_, '_> {
     fn or_fail<T>(&mut self, id: &str, answer: Result<Answer<T>, Failure>) -> Answer<T> {
         answer.unwrap_or_else(|failure| {
@@ -78,8 +77,8 @@ impl Walk<'_, '_> {
         clean_manifest(&mut manifest);
         let given = identify(&manifest)?;
         let namespaced = self.pass.member.namespaced(given.kind());
-        let Some(key) = self.pass.reach.place(&given, namespaced, self.home)? else {
-            return Ok(if read { Answer::Waiting(NO_NAMESPACE.into()) } else { Answer::Known(Value::Null) });
+        let Some(key) = self.pass.place(&given, namespaced, self.home)? else {
+            return Ok(Answer::NoNamespace);
         };
         self.pass.has_read_secret |= read && key.kind().is("", "Secret");
         let live = match self.pass.accepted(&key).filter(|_| self.is_repeat && key.namespace().is_empty()).cloned() {
@@ -98,7 +97,7 @@ impl Walk<'_, '_> {
     }
 
     fn read(&mut self, reference: &External) -> Result<Answer<Vec<Value>>, Failure> {
-        let Some(query) = self.query(reference)? else { return Ok(Answer::Waiting(NO_NAMESPACE.into())) };
+        let Some(query) = self.query(reference)? else { return Ok(Answer::NoNamespace) };
         self.pass.has_read_secret |= query.kind.is("", "Secret");
         let found = self.pass.member.lookup(&query)?;
         Ok(found.map_or_else(|| Answer::Waiting(format!("{} has not been read yet", query.kind)), Answer::Known))
@@ -112,18 +111,18 @@ impl Walk<'_, '_> {
             check_segment("externalRef.metadata.namespace", given)?;
         }
         let namespaced = self.pass.member.namespaced(&kind);
-        let reach = self.pass.reach;
-        reach.check(&kind, namespaced, given)?;
+        let confinement = self.pass.confinement;
+        confinement.check(&kind, namespaced, given)?;
         let namespace = match &reference.name {
             Some(name) => {
                 check_segment("externalRef.metadata.name", name)?;
                 let home = if given.is_empty() { self.home } else { &Home::Own };
-                let Some(key) = reach.place(&ObjectKey::new(kind.clone(), given, name), namespaced, home)? else {
+                let Some(key) = self.pass.place(&ObjectKey::new(kind.clone(), given, name), namespaced, home)? else {
                     return Ok(None);
                 };
                 key.namespace().into()
             }
-            None if reach.is_confined => reach.namespace.into(),
+            None if confinement.is_confined => confinement.namespace.into(),
             None if namespaced == Some(false) => "".into(),
             None => given.into(),
         };

@@ -11,6 +11,10 @@ use crate::model::{Failure, GroupKind, Hash, Inputs, ObjectKey, Query};
 pub trait Member {
     /// Whether the kind is namespaced there; `None` if the member is not known to serve it.
     fn namespaced(&mut self, kind: &GroupKind) -> Option<bool>;
+    /// Whether an object of this kind would be a source there: the member is the host, and a definition names the kind.
+    fn is_instance_kind(&mut self, _kind: &GroupKind) -> bool {
+        false
+    }
     /// The live copy, once it holds this body. Asked only for bodies with `read` set.
     fn copy(&mut self, body: &Body) -> Option<Value>;
     /// The objects that match, sorted; `Ok(None)` until they have been read.

@@ -10,21 +10,21 @@ use serde_json::{Value, json};
 use super::{
     Body, Member, Problem, Rendered,
     clean::{OWN_MARKS, clean_manifest},
-    content::{Content, Manifest},
+    content::{Expandable, Manifest},
     failed,
     finish::{finish, keeps_replicas},
     health,
     json::{items, remove, set},
     limits::{Extent, check_total},
     not_allowed, patch,
-    place::{Home, Reach, identify},
+    place::{Confinement, Home, identify},
     rules::{Override, Rules, matches},
     within,
 };
 use crate::{
     api::Target,
     definition::Budget,
-    model::{Cluster, Failure, GroupKind, Meta, ObjectKey, Query, SourceKey, printable},
+    model::{Cluster, Failure, GroupKind, Hash, Meta, ObjectKey, Query, SourceKey, printable},
 };
 
 /// More warnings than this help nobody.
@@ -34,7 +34,7 @@ const LEAST_CHANGE_BYTES: usize = 256;
 
 pub(super) struct Pass<'a> {
     pub member: &'a mut dyn Member,
-    pub reach: Reach<'a>,
+    pub confinement: Confinement<'a>,
     pub out: Rendered,
     /// An expression has read a Secret, so any body may hold its values.
     pub has_read_secret: bool,
@@ -78,7 +78,7 @@ impl<'a> Pass<'a> {
         let applies = |index: &usize| rules.overrides[*index].choice.matches(&cluster.name, &cluster.labels);
         Self {
             member,
-            reach: Reach { namespace: owner.namespace(), is_confined: rules.is_confined },
+            confinement: Confinement { namespace: owner.namespace(), is_confined: rules.is_confined },
             out: Rendered::default(),
             has_read_secret: false,
             owner,
@@ -103,7 +103,7 @@ impl<'a> Pass<'a> {
         self.variable.get_or_init(|| json!({"name": self.cluster.name, "labels": self.cluster.labels}))
     }
 
-    fn evaluate(&mut self, content: &Content) -> Result<Value, Failure> {
+    fn evaluate(&mut self, content: &Expandable) -> Result<Value, Failure> {
         let mut budget = std::mem::take(&mut self.budget);
         let value = content.value(|| self.variable(), &mut budget);
         self.budget = budget;
@@ -117,16 +117,32 @@ impl<'a> Pass<'a> {
         let query = Query { kind, version: "v1".into(), namespace: "".into(), name: None, selector };
         let mut homes = Vec::new();
         match self.member.lookup(&query) {
-            Ok(Some(found)) => homes.extend(
-                found
-                    .iter()
-                    .filter(|namespace| !namespace.is_deleting() && namespace["status"]["phase"] != "Terminating")
-                    .map(|namespace| Home::Selected(namespace.name().to_owned())),
-            ),
+            Ok(Some(found)) => {
+                let active = found.iter().filter(|it| !it.is_deleting() && it["status"]["phase"] != "Terminating");
+                let names = active.map(Meta::name);
+                let input = Hash::of_parts(["namespaceSelector", &query.selector.to_string()]);
+                self.out.inputs.add(input, Hash::of_parts(names.clone()));
+                homes.extend(names.map(|name| Home::Selected(name.to_owned())));
+            }
             Ok(None) => self.out.waiting.push("namespaceSelector waits for the member's namespaces to be read".into()),
             Err(failure) => self.fail(String::new(), failure),
         }
         if homes.is_empty() { vec![Home::Nowhere] } else { homes }
+    }
+
+    /// The key that `given` has in the member, or `None` if it has no home there.
+    pub fn place(
+        &mut self,
+        given: &ObjectKey,
+        namespaced: Option<bool>,
+        home: &Home,
+    ) -> Result<Option<ObjectKey>, Failure> {
+        if self.confinement.scope_decides(given, namespaced, home) {
+            let scope = namespaced.map_or("not served", |namespaced| if namespaced { "Namespaced" } else { "Cluster" });
+            let input = Hash::of_parts(["scope", &given.kind().group, &given.kind().kind]);
+            self.out.inputs.add(input, Hash::of_parts([scope]));
+        }
+        self.confinement.place(given, namespaced, home)
     }
 
     /// Renders one object of a plain source.
@@ -140,7 +156,7 @@ impl<'a> Pass<'a> {
         };
         let namespaced = self.member.namespaced(given.kind());
         for home in homes.iter().take(if namespaced == Some(false) { 1 } else { usize::MAX }) {
-            let key = match self.reach.place(&given, namespaced, home) {
+            let key = match self.place(&given, namespaced, home) {
                 Ok(Some(key)) if self.has_room() => key,
                 Ok(_) => return,
                 Err(failure) => return self.fail(self.label(&given), failure),
@@ -159,7 +175,7 @@ impl<'a> Pass<'a> {
 
     /// The identity of a manifest in this cluster, and its content if that had to be evaluated.
     fn expand(&mut self, manifest: &Manifest) -> Result<(ObjectKey, Option<Value>), Failure> {
-        if let Content::Literal(_) = manifest.content {
+        if let Expandable::Literal(_) = manifest.content {
             return Ok((manifest.key.clone(), None));
         }
         let mut object = self.evaluate(&manifest.content)?;
@@ -249,6 +265,13 @@ impl<'a> Pass<'a> {
 
     /// Adds a body to the output. Answers its live copy if that is to be read, and holds this body.
     pub fn accept(&mut self, mut body: Body) -> Result<Option<Value>, Failure> {
+        // The instance would be a source of its own, with all the reach that its definition has.
+        if self.confinement.is_confined && self.member.is_instance_kind(body.key.kind()) {
+            let kind = body.key.kind();
+            return Err(not_allowed(format!(
+                "{kind} is a definition's kind, which a namespaced source may not write on the host"
+            )));
+        }
         if self.positions.contains_key(&body.key) {
             return Err(failed("the source has this object more than once"));
         }

@@ -59,19 +59,19 @@ pub(super) enum Home {
     Own,
     /// In this namespace, which `namespaceSelector` chose.
     Selected(String),
-    /// `namespaceSelector` chose none, so only cluster-scoped objects are wanted.
+    /// `namespaceSelector` chose none, so no object of a namespaced kind is wanted.
     Nowhere,
 }
 
 /// What a source may write and read.
 #[derive(Clone, Copy)]
-pub(super) struct Reach<'a> {
+pub(super) struct Confinement<'a> {
     /// Empty for a cluster-scoped source.
     pub namespace: &'a str,
     pub is_confined: bool,
 }
 
-impl Reach<'_> {
+impl Confinement<'_> {
     /// The key that `given` has in a member, or `None` if it has no home there.
     /// `namespaced` is `None` if the member is not known to serve the kind.
     pub fn place(
@@ -83,7 +83,9 @@ impl Reach<'_> {
         self.check(given.kind(), namespaced, given.namespace())?;
         let namespace = match home {
             _ if namespaced == Some(false) => "",
-            Home::Nowhere => return Ok(None),
+            Home::Nowhere if namespaced == Some(true) => return Ok(None),
+            // It may be a cluster-scoped kind, mistyped. Left out, it would be refused nowhere, and its copy pruned.
+            Home::Nowhere => "",
             Home::Selected(namespace) => namespace,
             Home::Own if given.namespace().is_empty() => self.namespace,
             Home::Own => given.namespace(),
@@ -96,6 +98,15 @@ impl Reach<'_> {
         } else {
             ObjectKey::new(given.kind().clone(), namespace, given.name())
         }))
+    }
+
+    /// Whether the key of `given` would be another if its kind had another scope, or were not served.
+    /// A namespaced kind in the object's own namespace is the common case, and is left out.
+    pub fn scope_decides(&self, given: &ObjectKey, namespaced: Option<bool>, home: &Home) -> bool {
+        let has_namespace = !(given.namespace().is_empty() && self.namespace.is_empty());
+        // A group without a dot is built into the API server, so the scope of its kinds never changes.
+        let may_change = namespaced.is_none() || given.kind().group.contains('.');
+        may_change && !self.is_confined && (*home != Home::Own || has_namespace && namespaced != Some(true))
     }
 
     /// Refuses what a confined source may neither write nor read. An empty `namespace` is its own.

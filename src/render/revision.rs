@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Member, Rendered, TemplateObject,
-    content::{Digest, Expand, Manifest, flatten},
+    content::{ContentHashes, Expand, Manifest, flatten},
     failed, graph,
     json::{pack, remove, unpack},
     limits::check_total,
@@ -52,38 +52,38 @@ impl Revision {
         check_total(resources.len() + templates.len(), 0)?;
 
         // What may hold a Secret's data counts by the generation, so the id tells nothing about it.
-        let by_generation = Digest::of(&generation.into());
+        let by_generation = ContentHashes::of(&generation.into());
         let expand = if spec.settings.expand { Expand::Yes } else { Expand::No };
         let mut fields = HashMap::new();
-        let (mut inline, mut digests) = (Vec::with_capacity(resources.len()), Vec::new());
+        let (mut inline, mut parts) = (Vec::with_capacity(resources.len()), Vec::new());
         for (field, written) in &resources {
-            let (manifest, digest) = Manifest::inline(written, owner.namespace(), expand, field)?;
+            let (manifest, hashes) = Manifest::inline(written, owner.namespace(), expand, field)?;
             if let Some(first) = fields.insert(manifest.key.clone(), field).filter(|_| !manifest.key.name().is_empty())
             {
                 return Err(failed(format!("{field}: {} is also {first}", manifest.key)));
             }
             let is_secret = manifest.key.kind().is("", "Secret");
-            digests.push(if is_secret { Digest { public: by_generation.public, ..digest } } else { digest });
+            parts.push(if is_secret { ContentHashes { public: by_generation.public, ..hashes } } else { hashes });
             inline.push(manifest);
         }
         for template in &templates {
             if let Some(field) = fields.get(&template.manifest()?.key) {
                 return Err(failed(format!("{field}: {} is also a template, by spec.from", template.key())));
             }
-            digests.push(template.digest);
+            parts.push(template.hashes);
         }
 
         let mut keys = fields.keys().chain(templates.iter().map(|template| template.key()));
         let has_secret = keys.any(|key| key.kind().is("", "Secret"));
         let rules = Rules::new(&spec.settings, "spec", !owner.namespace().is_empty(), has_secret)?;
-        digests.push(rules.digest);
-        let mut digest = Digest::of_parts(&digests);
+        parts.push(rules.hashes);
+        let mut hashes = ContentHashes::of_parts(&parts);
         if rules.has_secret_override {
-            digest.public = Hash::of_parts([digest.public, by_generation.public]);
+            hashes.public = Hash::of_parts([hashes.public, by_generation.public]);
         }
         Ok(Self::new(
             owner,
-            digest,
+            hashes,
             Origin::Plain { inline: inline.into(), templates: templates.into(), rules: rules.shared() },
         ))
     }
@@ -94,14 +94,14 @@ impl Revision {
         let json = pack(&visible);
         // A host restored from a backup gives its objects new UIDs, but they are the same revision.
         remove(&mut visible, "/metadata", &["uid"]);
-        let own = Digest { public: Hash::of_json(&visible), exact: Hash::of_bytes(&json) };
+        let own = ContentHashes { public: Hash::of_json(&visible), exact: Hash::of_bytes(&json) };
         let origin = Origin::Instance { blueprint: blueprint.clone(), instance: json };
-        Ok(Self::new(owner, Digest::of_parts(&[blueprint.digest, own]), origin))
+        Ok(Self::new(owner, ContentHashes::of_parts(&[blueprint.hashes, own]), origin))
     }
 
-    fn new(owner: &SourceKey, digest: Digest, origin: Origin) -> Self {
-        let fingerprint = Hash::of_parts([digest.exact.as_ref(), owner.to_string().as_bytes()]);
-        Self { owner: owner.clone(), id: digest.public.short().into(), fingerprint, origin }
+    fn new(owner: &SourceKey, hashes: ContentHashes, origin: Origin) -> Self {
+        let fingerprint = Hash::of_parts([hashes.exact.as_ref(), owner.to_string().as_bytes()]);
+        Self { owner: owner.clone(), id: hashes.public.short().into(), fingerprint, origin }
     }
 
     /// `status.revision`. It is short, so it must not be used alone to detect a change.
@@ -221,7 +221,7 @@ pub struct Blueprint {
     rules: Rules,
     kinds: Vec<GroupKind>,
     size: usize,
-    digest: Digest,
+    hashes: ContentHashes,
     id: String,
 }
 
@@ -235,10 +235,10 @@ impl Blueprint {
 
         // A definition counts by all of its text: it has no version that its instances could share.
         let graph = Hash::of_bytes(&definition.fingerprint());
-        let overrides = Digest::of(&json!(federation.settings.overrides));
-        let digest = Digest::of_parts(&[Digest { public: graph, exact: graph }, rules.digest, overrides]);
+        let overrides = ContentHashes::of(&json!(federation.settings.overrides));
+        let hashes = ContentHashes::of_parts(&[ContentHashes { public: graph, exact: graph }, rules.hashes, overrides]);
         let (kinds, size) = (kinds.into_iter().collect(), definition.size());
-        Ok(Self { definition, rules, kinds, size, digest, id: digest.public.short() })
+        Ok(Self { definition, rules, kinds, size, hashes, id: hashes.public.short() })
     }
 
     /// The definition's `status.revision`.
@@ -248,7 +248,7 @@ impl Blueprint {
 
     /// Blueprints with equal fingerprints render alike.
     pub fn fingerprint(&self) -> Hash {
-        self.digest.exact
+        self.hashes.exact
     }
 
     pub fn definition(&self) -> &Arc<Definition> {

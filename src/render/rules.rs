@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     clean::OWN_MARKS,
-    content::{Content, Digest, Expand},
+    content::{ContentHashes, Expand, Expandable},
     failed,
     json::steps,
     limits::check_rules,
@@ -28,16 +28,16 @@ pub(super) struct Rules {
     pub split: Option<Target>,
     pub namespaces: Option<LabelSelector>,
     pub is_confined: bool,
-    pub digest: Digest,
-    /// Some override may carry Secret data, and so is left out of the public digest.
+    pub hashes: ContentHashes,
+    /// Some override may carry Secret data, and so is left out of the public hash.
     pub has_secret_override: bool,
 }
 
 pub(super) struct Override {
     pub choice: ClusterChoice,
     pub target: Target,
-    pub merge: Option<Content>,
-    pub patch: Content,
+    pub merge: Option<Expandable>,
+    pub patch: Expandable,
 }
 
 pub(super) struct Health {
@@ -75,7 +75,7 @@ impl Rules {
             split,
             namespaces,
             is_confined,
-            digest: Digest { public, exact },
+            hashes: ContentHashes { public, exact },
         })
     }
 
@@ -85,7 +85,7 @@ impl Rules {
             let none = |is_confined| Rules::new(&Settings::default(), "spec", is_confined, false).ok().map(Arc::new);
             [true, false].into_iter().filter_map(none).collect()
         });
-        let same = NONE.iter().find(|none| (none.field, none.digest) == (self.field, self.digest));
+        let same = NONE.iter().find(|none| (none.field, none.hashes) == (self.field, self.hashes));
         same.cloned().unwrap_or_else(|| Arc::new(self))
     }
 }
@@ -115,12 +115,12 @@ fn check_selector(selector: Option<&LabelSelector>, field: impl std::fmt::Displa
 impl Override {
     fn new(entry: &api::Override, expand: Expand, field: &str) -> Result<Self, Failure> {
         check_selector(entry.choice.cluster_selector.as_ref(), format_args!("{field}.clusterSelector"))?;
-        let merge = entry.merge.as_ref().map(|merge| Content::new(merge, expand, &format!("{field}.merge")));
+        let merge = entry.merge.as_ref().map(|merge| Expandable::new(merge, expand, &format!("{field}.merge")));
         Ok(Self {
             choice: entry.choice.clone(),
             target: entry.target.clone(),
             merge: merge.transpose()?,
-            patch: Content::new(&Value::Array(entry.patch.clone()), expand, &format!("{field}.patch"))?,
+            patch: Expandable::new(&Value::Array(entry.patch.clone()), expand, &format!("{field}.patch"))?,
         })
     }
 }

@@ -1,5 +1,6 @@
 //! A stand-in for a member, and what else the tests of whole renders share.
 
+mod inputs;
 mod instances;
 mod plain;
 
@@ -48,6 +49,10 @@ impl Fake {
 impl Member for Fake {
     fn namespaced(&mut self, kind: &GroupKind) -> Option<bool> {
         (&*kind.kind != "Unserved").then(|| !kind.kind.starts_with("Cluster") && &*kind.kind != "Namespace")
+    }
+
+    fn is_instance_kind(&mut self, kind: &GroupKind) -> bool {
+        kind.is("example.com", "Instance")
     }
 
     fn copy(&mut self, body: &Body) -> Option<Value> {

@@ -8,7 +8,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::client::{Client, Request};
-use crate::model::{Refusal, Resource, encode, group_path, is_path_segment};
+use crate::{
+    model::{Refusal, Resource, encode, group_path, is_path_segment},
+    rules::Safeguard,
+};
 
 /// While a CRD comes or goes, the server's documents disagree for a moment. They are read again after these waits.
 const REREADS: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(250)];
@@ -45,8 +48,8 @@ async fn read_group(client: &Client, group: &str) -> Result<Reading, Refusal> {
     }
     let path = group_path(group);
     let Some(document) = optional(client, &path, VERSIONS).await? else {
-        let is_contradicted =
-            entries(&required(client, "/apis", GROUPS).await?, GROUPS).any(|listed| listed["name"] == group);
+        let is_contradicted = Safeguard::OwnDiscovery.is_on()
+            && entries(&required(client, "/apis", GROUPS).await?, GROUPS).any(|listed| listed["name"] == group);
         return Ok(if is_contradicted { Reading::Contradicted(path) } else { Reading::Complete(Vec::new()) });
     };
     let mut versions: Vec<&str> = entries(&document, VERSIONS).filter_map(|entry| entry["version"].as_str()).collect();
@@ -56,7 +59,8 @@ async fn read_group(client: &Client, group: &str) -> Result<Reading, Refusal> {
         let path = format!("{path}/{}", encode(version));
         match optional(client, &path, RESOURCES).await? {
             Some(document) => found.extend(resources(group, version, &document)),
-            None => return Ok(Reading::Contradicted(path)),
+            None if Safeguard::OwnDiscovery.is_on() => return Ok(Reading::Contradicted(path)),
+            None => {}
         }
     }
     Ok(Reading::Complete(found))

@@ -38,6 +38,7 @@ mod safety_deletions;
 mod safety_gateway;
 mod safety_host;
 mod safety_members;
+mod safety_rendering;
 mod safety_tenancy;
 mod templates;
 mod templates_kinds;

@@ -8,6 +8,7 @@ mod eval;
 mod functions;
 mod lower;
 mod meter;
+mod need;
 mod node;
 mod operators;
 mod parse;
@@ -21,6 +22,7 @@ pub(super) use functions::Pattern;
 #[cfg(test)]
 pub(super) use functions::{function_calls, function_names};
 pub(super) use meter::{Fault, Meter};
+pub(super) use need::{Need, Needs};
 pub(super) use parse::{RESERVED, parse};
 pub(super) use reads::Read;
 pub(super) use scan::{Piece, scan};
@@ -145,6 +147,11 @@ impl Expression {
     /// The parts of variables that it may read.
     pub fn reads(&self) -> Vec<Read<'_>> {
         reads::of(&self.root)
+    }
+
+    /// Adds to `needs` what it takes to know `need` of its result.
+    pub fn trace<'a>(&'a self, need: Need, needs: &mut Needs<'a>) {
+        need::trace(&self.root, need, needs);
     }
 
     /// The names in it, if it is nothing but `a.b.c`.

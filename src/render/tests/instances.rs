@@ -3,19 +3,19 @@
 use super::*;
 use crate::definition::compile_all;
 
-fn blueprint(scope: &str, resources: Value, federation: Value) -> Arc<Blueprint> {
+pub(super) fn blueprint(scope: &str, resources: Value, federation: Value) -> Arc<Blueprint> {
     let schema = json!({"apiVersion": "v1", "kind": "App", "scope": scope, "spec": {"size": "integer | default=3"}});
     let definition = compile_all(&[("app", &json!({"schema": schema, "resources": resources}))]).remove("app").unwrap();
     Arc::new(Blueprint::new(definition.unwrap(), &settings(federation)).unwrap())
 }
 
-fn instance(blueprint: &Arc<Blueprint>, rest: Value) -> Revision {
+pub(super) fn instance(blueprint: &Arc<Blueprint>, rest: Value) -> Revision {
     let namespace = if blueprint.definition().kind().namespaced { "shop" } else { "" };
     let owner = SourceKey::new(GroupKind::new("apps.fedsync.io", "App"), namespace, "web");
     Revision::instance(&owner, blueprint, &object("App.apps.fedsync.io", "web", rest)).unwrap()
 }
 
-fn app(resources: Value, federation: Value) -> Revision {
+pub(super) fn app(resources: Value, federation: Value) -> Revision {
     instance(&blueprint("Namespaced", resources, federation), inside("shop"))
 }
 
@@ -134,4 +134,31 @@ fn the_id_follows_the_definition_and_what_expressions_see() {
     assert_ne!(id(&first, json!({})), id(&first, json!({"metadata": {"labels": {"a": "b"}}})));
     assert_ne!(id(&first, json!({})), id(&blueprint("Namespaced", json!([reader("b")]), json!({})), json!({})));
     assert_eq!(first.id(), blueprint("Namespaced", json!([reader("a")]), json!({"suspend": true})).id());
+}
+
+#[test]
+fn without_a_namespace_nothing_waits_for_what_would_be_in_one() {
+    let inner = json!({
+        "schema": {"apiVersion": "v1", "kind": "Inner", "status": {"ip": "${front.spec.clusterIP}"}},
+        "resources": [{"id": "front", "template": bare("Service", "a")}],
+    });
+    for (read, expression) in [
+        (json!({"template": bare("Service", "a")}), "${read.spec.clusterIP}"),
+        (json!({"externalRef": bare("Service", "a")}), "${read.spec.clusterIP}"),
+        (json!({"template": bare("Inner.apps.fedsync.io", "a")}), "${read.status.ip}"),
+    ] {
+        let mut resources = json!([read, reader(expression), {"id": "role", "template": bare("ClusterRole", "r")}]);
+        resources[0]["id"] = "read".into();
+        let outer = json!({"schema": {"apiVersion": "v1", "kind": "App"}, "resources": resources});
+        let definition = compile_all(&[("app", &outer), ("inner", &inner)]).remove("app").unwrap().unwrap();
+        let federation = settings(json!({"unconfined": true, "placement": {"namespaceSelector": {}}}));
+        let revision = instance(&Arc::new(Blueprint::new(definition, &federation).unwrap()), inside("shop"));
+        let render = |member: &mut Fake| revision.render(&cluster("eu"), None, member);
+
+        let some = render(&mut Fake::holding([tenant("x"), service_in("x", "1")]));
+        assert!(some.is_complete() && keys(&some).contains(&"ConfigMap/x/reader".into()), "{some:?}");
+        let none = render(&mut Fake::holding([service_in("x", "1")]));
+        assert!(none.is_complete() && keys(&none) == ["ClusterRole/r"], "{none:?}");
+        assert!(!render(&mut Fake::default()).is_complete(), "the namespaces are not read yet");
+    }
 }

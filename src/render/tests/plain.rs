@@ -393,3 +393,21 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_object_of_unknown_scope_stays_wanted_whatever_namespaces_match() {
+    let resources = json!([bare("Unserved", "a"), bare("ConfigMap", "b")]);
+    let revision = plain("", 1, json!({"resources": resources, "placement": {"namespaceSelector": {}}}), &[]).unwrap();
+    let wanted = |mut member: Fake| keys(&revision.render(&cluster("eu"), None, &mut member));
+    assert_eq!(wanted(Fake::holding([tenant("x")])), ["Unserved/x/a", "ConfigMap/x/b"]);
+    assert_eq!(wanted(Fake::holding([])), ["Unserved/a"]);
+}
+
+#[test]
+fn only_a_cluster_scoped_source_may_write_an_instance_on_the_host() {
+    let spec = json!({"resources": [object("Instance.example.com", "a", inside("shop"))]});
+    let confined = render("shop", spec.clone());
+    assert_starts(problem(&confined), "Instance/a NotAllowed: Instance.example.com is a definition's kind");
+    assert_eq!(confined.bodies, []);
+    assert_eq!(keys(&render("", spec)), ["Instance.example.com/shop/a"]);
+}
