@@ -1,5 +1,5 @@
 # docs/development.md describes these targets. ARGS goes to the program that a target runs.
-.PHONY: build demo playground test lint generate bench chaos image
+.PHONY: build demo playground test lint generate bench chaos compat image
 
 CARGO ?= cargo
 # A scenario mostly waits, and the harness has three hosts.
@@ -12,6 +12,9 @@ build:
 
 demo playground chaos: build
 	$(EXAMPLE) $@ -- $(ARGS)
+
+compat: build
+	released=$$(CARGO='$(CARGO)' scripts/released.sh) && $(EXAMPLE) compat -- "$$released" $(ARGS)
 
 bench:
 	$(CARGO) build --locked --release --package fedsync

@@ -64,7 +64,7 @@ pub use metrics::{Metrics, Sample};
 pub use port::Port;
 pub use process::{Output, Process, Signal, run, run_with_input};
 pub use proxy::{Fault, Proxy, Request};
-pub use scenario::Scenario;
+pub use scenario::{BARRIER, Scenario};
 pub use serde_json::{Value, json};
 pub use source::Source;
 pub use wait::{eventually, wait_eq, wait_for, wait_for_within};

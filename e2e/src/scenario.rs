@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Part of the path of every request that a barrier causes.
-pub(crate) const BARRIER: &str = "e2e-barrier";
+pub const BARRIER: &str = "e2e-barrier";
 
 /// A fleet with a namespace and a federation name of its own.
 ///
