@@ -6,7 +6,10 @@ use std::{
     time::Instant,
 };
 
-use super::{calls::Call, templates::TemplateKind, writer::Target};
+use super::{
+    calls::{Call, TemplateKind},
+    write::Target,
+};
 use crate::{
     model::{GroupKind, SourceKey},
     runtime::Watch,

@@ -1,33 +1,32 @@
-//! The state machine that owns all that is known of the host.
+//! Wires the host's parts together. Each part owns its state and returns what changed; this passes that on.
 //!
 //! Feed it with the `handle_*` methods, then call [`Coordinator::advance`], then drain
 //! [`Coordinator::poll_action`]; do so again by [`Coordinator::next_wakeup`] at the latest.
 //! Until the host's lists are complete it tells workers nothing and writes nothing.
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 use super::{
-    Registration,
     agenda::{Action, Agenda, Feed, Timer},
-    calls::{Call, Outcome, Write},
-    definitions::Definitions,
-    kinds::SourceKind,
-    members::Members,
-    planning::{Pace, Planning},
-    sources::Sources,
+    calls::{Call, Outcome},
+    definitions::DefinitionRegistry,
+    members::{MemberRegistry, Registration},
+    plan_queue::{Pace, PlanRequest, Trigger},
+    planner::Planner,
+    publisher::Publisher,
+    sources::{SourceChange, SourceStore},
     templates::Templates,
-    writer::{Lane, Target, Writer},
+    write::{Target, Write},
+    writer::{Lane, Writer},
 };
 use crate::{
-    api::{CLUSTER_FEDERATED_RESOURCE, FEDERATED_DEFINITION, FEDERATED_RESOURCE, MEMBER_CLUSTER},
-    model::{GroupKind, Refusal, Resource},
-    plan::Now,
-    runtime::{Event, Watch},
+    api::{FEDERATED_DEFINITION, MEMBER_CLUSTER},
+    model::{GroupKind, Refusal, Resource, SourceKey},
+    plan::{self, Content, Now},
+    protocol::{Report, Summary},
+    runtime::{Event, Watch, WorkerId},
     telemetry::Metrics,
 };
 
@@ -35,113 +34,132 @@ use crate::{
 /// before it deletes anything.
 const START_WAIT: Duration = Duration::from_secs(2);
 const HOST_UID_RETRY: Duration = Duration::from_millis(500);
+/// How many sources are planned at each pace before other events get a turn.
+const SLICES: [(Pace, usize); 2] = [(Pace::Urgent, 256), (Pace::Bulk, 32)];
 
 pub struct Coordinator {
-    pub(super) kinds: BTreeMap<GroupKind, SourceKind>,
-    pub(super) sources: Sources,
-    pub(super) templates: Templates,
-    pub(super) definitions: Definitions,
-    pub(super) members: Members,
-    pub(super) planning: Planning,
-    pub(super) writer: Writer,
-    pub(super) agenda: Agenda,
-    pub(super) metrics: Metrics,
-    /// The time of the last input.
-    pub(super) clock: Now,
-    /// The host's lists are complete.
-    pub(super) started: bool,
-    /// More is known about which sources exist.
-    pub(super) lists_changed: bool,
-    /// How many sources wait for members' answers before their status is written.
-    pub(super) unsettled: usize,
-    start_wait_over: bool,
+    sources: SourceStore,
+    templates: Templates,
+    definitions: DefinitionRegistry,
+    members: MemberRegistry,
+    planner: Planner,
+    publisher: Publisher,
+    writer: Writer,
+    agenda: Agenda,
+    metrics: Metrics,
+    /// The time of the last [`Self::advance`].
+    advanced: Instant,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    /// The host's lists are not complete.
+    Listing,
+    /// Sources are planned, and workers wait for templates and instances.
+    Loading,
+    Running,
 }
 
 impl Coordinator {
     pub fn new(now: Now, registration: Registration, metrics: Metrics) -> Self {
-        let mut coordinator = Self {
-            kinds: BTreeMap::new(),
-            sources: Sources::default(),
-            templates: Templates::default(),
-            definitions: Definitions::default(),
-            members: Members::default(),
-            planning: Planning::default(),
-            writer: Writer::default(),
-            agenda: Agenda::default(),
-            metrics,
-            clock: now,
-            started: false,
-            lists_changed: false,
-            unsettled: 0,
-            start_wait_over: false,
-        };
-        for kind in [FEDERATED_RESOURCE, CLUSTER_FEDERATED_RESOURCE] {
-            coordinator.follow_kind(Resource::own(kind), None);
-        }
+        let mut agenda = Agenda::default();
+        let sources = SourceStore::new(&mut agenda);
         for (feed, kind) in [(Feed::Definitions, FEDERATED_DEFINITION), (Feed::Members, MEMBER_CLUSTER)] {
-            coordinator.agenda.push(Action::Follow(feed, Watch::all(Resource::own(kind))));
+            agenda.push(Action::Follow(feed, Watch::all(Resource::own(kind))));
         }
-        coordinator.agenda.call(Call::HostUid);
+        agenda.call(Call::HostUid);
+        let mut coordinator = Self {
+            sources,
+            templates: Templates::default(),
+            definitions: DefinitionRegistry::default(),
+            members: MemberRegistry::default(),
+            planner: Planner::default(),
+            publisher: Publisher::default(),
+            writer: Writer::default(),
+            agenda,
+            metrics,
+            advanced: now.instant,
+            stage: Stage::Listing,
+        };
         coordinator.handle_registration(now, registration);
         coordinator
     }
 
-    pub fn handle_event(&mut self, now: Now, feed: &Feed, event: Event) {
-        self.clock = now;
-        if *feed == Feed::Members && matches!(event, Event::Synced) {
-            self.writer.wake(now.instant);
+    pub fn handle_registration(&mut self, now: Now, registration: Registration) {
+        for member in self.members.handle_registration(registration) {
+            self.sources.all_mut().for_each(|source| source.forget(&member));
+            self.planner.forget_member(&member);
         }
+        self.replan_all(now.instant);
+    }
+
+    pub fn handle_event(&mut self, now: Now, feed: &Feed, event: Event) {
+        let (now, agenda) = (now.instant, &mut self.agenda);
         match feed {
-            Feed::Sources(kind) => self.handle_source_event(now, kind, event),
-            Feed::Definitions => self.handle_definition_event(event),
-            Feed::Members => self.handle_member_event(event),
-            Feed::Templates(kind) => self.templates.handle_event(kind, event, now.instant, &mut self.agenda),
+            Feed::Sources(kind) => {
+                let changes = self.sources.handle_event(kind, event, &mut self.templates, agenda);
+                changes.into_iter().for_each(|change| self.source_changed(change, now));
+            }
+            Feed::Definitions => self.definitions.handle_event(event, &mut self.writer),
+            Feed::Members => {
+                if matches!(event, Event::Synced) {
+                    self.writer.wake(now);
+                }
+                self.members.handle_event(event, &mut self.writer);
+            }
+            Feed::Templates(kind) => self.templates.handle_event(kind, event, now, agenda),
         }
     }
 
     pub fn handle_outcome(&mut self, now: Now, outcome: Outcome) {
-        self.clock = now;
-        let agenda = &mut self.agenda;
+        let (now, agenda) = (now.instant, &mut self.agenda);
         match outcome {
-            Outcome::Write(write, reply) => self.handle_written(now, *write, reply),
+            Outcome::Write(write, reply) => self.handle_written(*write, reply, now),
             Outcome::Event => self.writer.event_finished(),
-            Outcome::HostUid(Ok(uid)) => self.members.host_uid = Some(uid),
-            Outcome::HostUid(Err(refusal)) => match refusal.code() {
-                Some(403 | 404) => self.members.host_uid = Some(String::new()),
-                _ => agenda.set(now.instant + HOST_UID_RETRY, Timer::HostUid),
-            },
-            Outcome::Uninstalling(kind, going) => self.handle_uninstall(now, &kind, going),
-            Outcome::Serve(job, served) => self.handle_served(now, job, served),
-            Outcome::Discover(kind, served) => self.templates.handle_discovery(kind, served, now.instant, agenda),
-            Outcome::Read(query, found) => self.templates.handle_read(query, found, now.instant, agenda),
+            Outcome::HostUid(Ok(uid)) => self.members.set_host_uid(uid),
+            Outcome::HostUid(Err(_)) => agenda.set(now + HOST_UID_RETRY, Timer::HostUid),
+            Outcome::Uninstalling(kind, going) => {
+                for key in self.sources.handle_uninstall(&kind, going, now, agenda) {
+                    self.planner.request(&key, Pace::Urgent, Trigger::Recheck, now);
+                }
+            }
+            Outcome::Serve(job, served) => self.definitions.handle_served(job, served, now, agenda),
+            Outcome::Discover(kind, served) => self.templates.handle_discovery(kind, served, now, agenda),
+            Outcome::Read(query, found) => self.templates.handle_read(query, found, now, agenda),
         }
+    }
+
+    pub fn handle_report(&mut self, now: Now, worker: WorkerId, key: SourceKey, report: Report) {
+        if let Some(member) = self.members.name_of(worker) {
+            self.planner.handle_report(&member, key, report, &mut self.sources, &self.definitions, now.instant);
+        }
+    }
+
+    pub fn handle_summary(&mut self, now: Now, worker: WorkerId, summary: Summary) {
+        self.members.handle_summary(worker, summary, now.instant);
     }
 
     /// Does what has become due, up to a slice of any bulk work.
     pub fn advance(&mut self, now: Now) {
-        self.clock = now;
+        self.advanced = now.instant;
         while let Some(timer) = self.agenda.pop_due(now.instant) {
-            self.handle_timer(now, timer);
+            self.handle_timer(timer, now.instant);
         }
-        if !self.started && !self.start(now) {
-            return;
+        if self.stage == Stage::Listing {
+            if !(self.sources.is_listed() && self.definitions.is_listed() && self.members.is_listed()) {
+                return;
+            }
+            self.stage = Stage::Loading;
+            self.agenda.set(now.instant + START_WAIT, Timer::Start);
         }
-        self.advance_definitions();
-        let changed = self.templates.take_changed();
-        self.rebuild(changed);
-        // Workers hear of a template before any order that uses it.
-        if self.templates.uids_changed() && self.members.may_include_host() {
-            self.members.set_templates(self.templates.take_uids());
-        }
+        self.advance_definitions(now.instant);
+        self.advance_templates(now.instant);
         self.advance_members(now);
         self.advance_plans(now);
-        if self.members.has_waiting_workers() && !self.is_planning() && (self.start_wait_over || self.is_loaded()) {
-            self.start_wait_over = true;
-            self.members.set_templates(self.templates.take_uids());
-            self.start_workers(now);
-        }
+        self.start_workers(now.instant);
         self.start_writes(now);
-        self.sources.census.publish(&self.metrics);
+        self.sources.publish_metrics(&self.metrics);
     }
 
     pub fn poll_action(&mut self) -> Option<Action> {
@@ -149,17 +167,16 @@ impl Coordinator {
     }
 
     pub fn next_wakeup(&self) -> Option<Instant> {
-        let now = self.clock.instant;
-        if !self.started {
+        if !self.is_started() {
             return self.agenda.next_timer();
         }
-        let busy = self.is_planning().then_some(now);
-        [busy, self.agenda.next_timer(), self.writer.next_wakeup(now)].into_iter().flatten().min()
+        let busy = self.planner.is_busy().then_some(self.advanced);
+        [busy, self.agenda.next_timer(), self.writer.next_wakeup(self.advanced)].into_iter().flatten().min()
     }
 
     /// Whether the host's lists are complete.
     pub fn is_started(&self) -> bool {
-        self.started
+        self.stage != Stage::Listing
     }
 
     /// Whether stopping now would lose no write that is under way.
@@ -167,48 +184,124 @@ impl Coordinator {
         self.writer.is_idle()
     }
 
-    fn start(&mut self, now: Now) -> bool {
-        self.started = self.kinds.values().all(|kind| kind.listed)
-            && self.definitions.listed
-            && self.members.listed
-            && self.members.host_uid.is_some();
-        if self.started {
-            self.agenda.set(now.instant + START_WAIT, Timer::Start);
-        }
-        self.started
-    }
-
-    fn is_loaded(&self) -> bool {
-        self.definitions.are_settled() && self.kinds.values().all(|kind| kind.listed) && !self.templates.is_loading()
-    }
-
-    fn handle_timer(&mut self, now: Now, timer: Timer) {
+    fn handle_timer(&mut self, timer: Timer, now: Instant) {
+        let (writer, agenda) = (&mut self.writer, &mut self.agenda);
         match timer {
-            Timer::Plan(key) => {
-                if let Some(entry) = self.sources.get_mut(&key) {
-                    entry.wake = None;
-                }
-                self.replan(&key, Pace::Bulk);
+            Timer::Plan(key) => self.planner.handle_timer(&key, now),
+            Timer::Status(key) => self.consider_status(&key, false, now),
+            Timer::Write(target) => writer.request(target, Lane::Retry),
+            Timer::Uninstall(kind) => self.sources.retry_uninstall(&kind, agenda),
+            Timer::Templates(kind) => self.templates.handle_timer(&kind, now, agenda),
+            Timer::Serve(name) => self.definitions.handle_serve_timer(&name, agenda),
+            Timer::Count(name) => {
+                self.definitions.handle_count_timer(name, self.planner.is_busy(), writer, agenda, now)
             }
-            Timer::Status(key) => self.handle_status_timer(now, &key),
-            Timer::Write(target) => self.writer.request(target, Lane::Retry),
-            Timer::Uninstall(kind) => self.handle_uninstall_timer(&kind),
-            Timer::Templates(kind) => self.templates.handle_timer(&kind, now.instant, &mut self.agenda),
-            Timer::Serve(name) => self.handle_serve_timer(&name),
-            Timer::Count(name) => self.handle_count_timer(now, name),
-            Timer::Member(name) => self.members.handle_timer(&name),
-            Timer::Admission => self.members.readmit(),
-            Timer::HostUid => self.agenda.call(Call::HostUid),
-            Timer::Start => self.start_wait_over = true,
+            Timer::Member(name) => self.members.handle_timer(name),
+            Timer::Admission => self.members.handle_admission_timer(),
+            Timer::HostUid => agenda.call(Call::HostUid),
+            Timer::Start => self.stage = Stage::Running,
+        }
+    }
+
+    fn source_changed(&mut self, change: SourceChange, now: Instant) {
+        match change {
+            SourceChange::Observed { key, edited, listed } => {
+                let pace = if listed { Pace::Bulk } else { Pace::Urgent };
+                // Before any plan: a source that it depends on may be the next to be planned, and must wait for it.
+                self.sources.get(&key).into_iter().for_each(|it| self.planner.index_dependencies(it, pace, now));
+                self.planner.request(&key, pace, if edited { Trigger::Outdated } else { Trigger::Progress }, now);
+                self.recount(key.kind(), now);
+                self.writer.reset(&Target::Source(key));
+            }
+            SourceChange::Dropped(source) => {
+                self.publisher.forget(&source.key, &mut self.agenda);
+                self.writer.reset(&Target::Source(source.key.clone()));
+                self.recount(source.key.kind(), now);
+                self.planner.forget_source(*source, &mut self.agenda, now);
+            }
+            SourceChange::Listed(kind) => {
+                self.planner.lists_changed(&self.sources, &self.definitions, now);
+                if let Some(name) = self.sources.kind(&kind).and_then(|kind| kind.definition()) {
+                    self.writer.request(Target::Definition(name.clone()), Lane::Fleet);
+                }
+            }
+            SourceChange::ListFailed(kind) => self.recount(&kind, now),
+            SourceChange::NotServed(definition) => self.definitions.serve(&definition, &mut self.agenda),
+        }
+    }
+
+    fn advance_definitions(&mut self, now: Instant) {
+        let Some(served) = self.definitions.advance(&mut self.writer, &mut self.agenda) else { return };
+        self.sources.set_instance_kinds(served, &mut self.agenda).iter().for_each(|key| self.rebuild(key, now));
+        self.planner.lists_changed(&self.sources, &self.definitions, now);
+    }
+
+    fn advance_templates(&mut self, now: Instant) {
+        self.templates.take_changed().iter().for_each(|key| self.rebuild(key, now));
+        // Workers hear of a template before any order that uses it.
+        if self.templates.uids_changed() && self.members.may_include_host() {
+            self.members.set_templates(self.templates.take_uids());
+        }
+    }
+
+    fn advance_members(&mut self, now: Now) {
+        let changes = self.members.advance(&mut self.writer, &mut self.agenda, now);
+        for member in &changes.relabelled {
+            let concerned = self.sources.all_mut().map(|source| source.relabelled(member)).filter(|there| *there);
+            self.metrics.repropagation("cluster", concerned.count() as u64);
+        }
+        if changes.reach {
+            self.planner.health_changed(now.instant);
+        }
+        if changes.placement {
+            self.replan_all(now.instant);
+        }
+    }
+
+    fn advance_plans(&mut self, now: Now) {
+        for (pace, slice) in SLICES {
+            for _ in 0..slice {
+                let Some(next) = self.planner.next(pace) else { break };
+                self.plan(&next, now);
+            }
+        }
+        for (member, key, instruction) in self.planner.take_instructions() {
+            self.members.send(&member, key, instruction);
+        }
+    }
+
+    fn plan(&mut self, next @ (key, _): &(SourceKey, PlanRequest), now: Now) {
+        let (sources, roster) = (&mut self.sources, self.members.roster());
+        sources.get_mut(key).into_iter().for_each(|source| plan::resume(source, roster));
+        sources.build(key, &self.templates, &self.metrics);
+        let planned = self.planner.plan(next, sources, &self.definitions, roster, &mut self.agenda, now);
+        let Some((renewed, source)) = planned.zip(sources.get_mut(key)) else { return };
+        if self.publisher.consider_record(source, roster, self.planner.pace(key), &mut self.writer) {
+            self.planner.request(key, Pace::Bulk, Trigger::Recheck, now.instant);
+        } else {
+            self.consider_status(key, renewed, now.instant);
+        }
+        self.recount(key.kind(), now.instant);
+    }
+
+    fn start_workers(&mut self, now: Instant) {
+        let loaded = || self.definitions.are_settled() && self.sources.is_listed() && !self.templates.is_loading();
+        if self.members.has_waiting_workers() && !self.planner.is_busy() && (self.stage == Stage::Running || loaded()) {
+            self.stage = Stage::Running;
+            self.members.set_templates(self.templates.take_uids());
+            self.members.start_workers(&mut self.agenda, now);
         }
     }
 
     fn start_writes(&mut self, now: Now) {
         while let Some(target) = self.writer.next(now.instant) {
+            let (sources, writer) = (&mut self.sources, &self.writer);
             let write = match &target {
-                Target::Source(key) => self.source_write(now, key),
-                Target::Definition(name) => self.definition_write(now, name),
-                Target::Member(name) => self.member_write(now, name),
+                // One that waits for a plan is out of date. The plan asks again.
+                Target::Source(key) if self.planner.is_queued(key) => None,
+                Target::Source(key) => self.publisher.next_write(key, sources, self.members.roster(), writer, now),
+                Target::Definition(name) => self.definitions.next_write(name, sources, writer, now),
+                Target::Member(name) => self.members.next_write(name, writer, now),
             };
             if let Some(write) = write {
                 self.writer.started(&write, now.instant);
@@ -220,24 +313,47 @@ impl Coordinator {
         }
     }
 
-    fn handle_written(&mut self, now: Now, mut write: Write, reply: Result<Value, Refusal>) {
-        let target = write.target.clone();
-        match self.writer.finished(&write, reply.as_ref().err(), now.instant) {
+    fn handle_written(&mut self, mut write: Write, reply: Result<Value, Refusal>, now: Instant) {
+        let (target, writer) = (write.target.clone(), &mut self.writer);
+        match writer.finished(&write, reply.as_ref().err(), now) {
             Some(retry) => self.agenda.set(retry, Timer::Write(target.clone())),
-            None => std::mem::take(&mut write.events).into_iter().for_each(|event| self.writer.record(event)),
+            None => std::mem::take(&mut write.events).into_iter().for_each(|event| writer.record(event)),
         }
-        match (&target, &reply) {
-            (Target::Source(key), _) => return self.source_written(key, write, &reply),
-            (Target::Definition(name), Ok(reply)) => self.definition_written(name, write, reply),
-            (Target::Member(name), Ok(reply)) => self.member_written(name, write, reply),
-            (Target::Member(name), Err(refusal)) if refusal.code() == Some(404) => {
-                self.member_missing(name, &write.uid)
+        match target {
+            Target::Source(key) => {
+                let recorded = self.publisher.handle_written(&key, write, &reply, &mut self.sources, writer);
+                self.planner.follow_up(&key, if recorded { Trigger::Progress } else { Trigger::Recheck }, now);
             }
-            (_, Err(_)) => {}
+            Target::Definition(name) => {
+                if let Ok(reply) = &reply {
+                    self.definitions.handle_written(&name, write, reply);
+                }
+                writer.request(Target::Definition(name), Lane::Fleet);
+            }
+            Target::Member(name) => self.members.handle_written(name, write, &reply, writer),
         }
-        match &target {
-            Target::Member(name) => self.members.touch(name),
-            _ => self.writer.request(target, Lane::Fleet),
+    }
+
+    /// Has the revision built again when the source's turn comes.
+    fn rebuild(&mut self, key: &SourceKey, now: Instant) {
+        self.sources.mark_stale(key);
+        // One that is waiting for its first revision is still on its way from an edit.
+        let unbuilt = self.sources.get(key).is_some_and(|source| matches!(source.spec.content, Content::Unknown));
+        self.planner.request(key, if unbuilt { self.planner.pace(key) } else { Pace::Bulk }, Trigger::Outdated, now);
+    }
+
+    fn replan_all(&mut self, now: Instant) {
+        self.sources.keys().for_each(|key| self.planner.request(key, Pace::Bulk, Trigger::Outdated, now));
+    }
+
+    fn consider_status(&mut self, key: &SourceKey, renewed: bool, now: Instant) {
+        if let Some(source) = self.sources.get(key) {
+            let pace = self.planner.pace(key);
+            self.publisher.consider_status(source, renewed, pace, &mut self.writer, &mut self.agenda, now);
         }
+    }
+
+    fn recount(&mut self, kind: &GroupKind, now: Instant) {
+        self.definitions.recount(kind, &self.sources, &mut self.writer, &mut self.agenda, now);
     }
 }

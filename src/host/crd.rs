@@ -4,11 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::calls::host_failure;
+use super::refusals::host_failure;
 use crate::{
     api::{GROUP, Reason, marks},
     definition::breaking_changes,
-    model::{Failure, Hash, Meta, Refusal, Resource},
+    model::{Failure, Meta, Refusal, Resource},
     runtime::{Client, Request},
 };
 
@@ -42,14 +42,6 @@ pub struct Served {
 /// The name of the CRD that serves `resource`.
 pub fn name(resource: &Resource) -> String {
     format!("{}.{}", resource.plural, resource.kind.group)
-}
-
-/// Marks a generated CRD with its definition and its hash.
-pub fn stamped(mut crd: Value, definition: &str) -> Arc<str> {
-    let hash = Hash::of_json(&crd).to_string();
-    crd["metadata"]["annotations"][marks::DEFINITION] = json!(definition);
-    crd["metadata"]["annotations"][marks::CRD_HASH] = json!(hash);
-    crd.to_string().into()
 }
 
 pub async fn serve(client: &Client, job: &Job) -> Served {

@@ -11,12 +11,13 @@ use futures::{
     future::BoxFuture,
     stream::{self, AbortHandle, BoxStream, FuturesUnordered, SelectAll},
 };
+use tokio::sync::watch;
 
 use super::{
-    Host,
     agenda::{Action, Feed},
     calls::Outcome,
     coordinator::Coordinator,
+    members::Registration,
 };
 use crate::{
     api::GROUP,
@@ -26,6 +27,7 @@ use crate::{
         Client, Event, Inbox, Watch,
         clock::{self, WallClock},
     },
+    telemetry::Metrics,
 };
 
 /// How long writes in flight get to finish at a stop.
@@ -37,6 +39,18 @@ const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(3);
 /// A watch that has lasted this long had recovered.
 const HEALTHY: Duration = Duration::from_secs(10);
+
+/// What [`run`] needs.
+pub struct Host {
+    pub client: Client,
+    pub registration: watch::Receiver<Registration>,
+    pub inbox: Inbox,
+    pub metrics: Metrics,
+    pub wall: WallClock,
+    /// Set once the host's lists are complete.
+    pub synced: watch::Sender<bool>,
+    pub stop: watch::Receiver<bool>,
+}
 
 /// Returns after `host.stop`.
 pub async fn run(host: Host) {

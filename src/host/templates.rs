@@ -13,31 +13,21 @@ use serde_json::Value;
 
 use super::{
     agenda::{Action, Agenda, Feed, Timer},
-    calls::{Call, host_failure},
+    calls::{Call, Found, TemplateKind},
+    refusals::host_failure,
 };
 use crate::{
     api::{LabelSelector, Reason},
-    model::{Failure, GroupKind, Meta, Query, Refusal, Resource, SourceKey},
-    plan::{Reference, check_scope, eligible, in_entry, missing},
+    model::{Failure, Meta, Query, Refusal, Resource, SourceKey},
     render::TemplateObject,
     runtime::{Event, Watch},
+    source::{Reference, check_scope, eligible, in_entry, missing},
 };
 
 /// How often to look again where no watch tells of a change.
 const POLL: Duration = Duration::from_secs(2);
 /// Lists in flight, for each kind, so that one that hangs holds up no other.
 const READS: usize = 4;
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TemplateKind {
-    pub kind: GroupKind,
-    pub version: Box<str>,
-}
-
-pub struct Found {
-    version: Box<str>,
-    object: Arc<TemplateObject>,
-}
 
 #[derive(Default)]
 pub struct Templates {
@@ -352,22 +342,6 @@ impl Shared {
             }
         }
         true
-    }
-}
-
-impl Found {
-    pub fn new(object: &Value) -> Self {
-        Self { version: object.resource_version().into(), object: Arc::new(TemplateObject::new(object)) }
-    }
-
-    fn id(&self) -> (&str, &str) {
-        (self.object.uid(), &self.version)
-    }
-}
-
-impl TemplateKind {
-    fn of(query: &Query) -> Self {
-        Self { kind: query.kind.clone(), version: query.version.clone() }
     }
 }
 

@@ -4,15 +4,14 @@
 //! nothing stale is sent and nothing is lost. Each object has at most one write in flight.
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
-    sync::Arc,
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
     time::{Duration, Instant},
 };
 
 use serde_json::Value;
 
-use super::calls::Write;
-use crate::model::{Refusal, SourceKey};
+use super::write::{Target, Write};
+use crate::model::Refusal;
 
 const IN_FLIGHT: usize = 8;
 const FIRST_DELAY: Duration = Duration::from_millis(250);
@@ -24,13 +23,6 @@ const OUTAGE_GAP: Duration = Duration::from_millis(500);
 /// How many objects' writes must fail in a row before it does.
 const OUTAGE_STRIKES: u32 = 3;
 const EVENT_QUEUE: usize = 256;
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Target {
-    Source(SourceKey),
-    Definition(Arc<str>),
-    Member(Arc<str>),
-}
 
 /// In order of priority.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,7 +44,7 @@ pub struct Writer {
     queued: HashMap<Target, Lane>,
     in_flight: HashSet<Target>,
     /// By object, and whether the write was to its status: a refused finalizer must not keep the status from saying so.
-    backoffs: HashMap<(Target, bool), Backoff>,
+    backoffs: BTreeMap<(Target, bool), Backoff>,
     /// Retries that may start at once. Each success earns two, so they resume in growing waves.
     credit: usize,
     next_retry: Option<Instant>,
@@ -130,7 +122,7 @@ impl Writer {
             (self.strikes, self.paused_until) = (0, None);
             return None;
         };
-        if !is_stale(refusal) {
+        if !write.is_stale(refusal) {
             self.complain(write, refusal, earlier.is_none());
             self.slow_down(refusal, earlier.is_none(), now);
         }
@@ -206,13 +198,8 @@ impl Writer {
     fn complain(&mut self, write: &Write, refusal: &Refusal, first: bool) {
         let message = refusal.to_string();
         if first && message != self.last_complaint {
-            tracing::warn!(object = write.path, error = message, "a write to the host failed; retrying");
+            tracing::warn!(object = write.path(), error = message, "a write to the host failed; retrying");
             self.last_complaint = message;
         }
     }
-}
-
-/// The object has changed or gone since the write was decided, which its watch is about to tell.
-pub fn is_stale(refusal: &Refusal) -> bool {
-    matches!(refusal.code(), Some(404 | 409))
 }

@@ -1,6 +1,6 @@
 //! Sums a status up as conditions, in the way that kstatus reads them.
 
-use super::{Note, Now, Source, status::urgency};
+use super::{clock::Now, note::Note, severity::urgency, source::Source};
 use crate::{
     api::{ClusterStatus, Condition, Reason, State},
     model::printable,
@@ -61,7 +61,7 @@ pub(super) fn of_source(source: &Source, clusters: &[ClusterStatus], now: Now) -
         None => clusters.iter().filter(|entry| !entry.ready).map(|entry| entry.state).collect(),
     };
 
-    let maker = Conditions { stored: &source.status.conditions, generation: source.generation, now };
+    let maker = Conditions { stored: &source.status.conditions, generation: source.spec.generation, now };
     let mut conditions = vec![maker.unless("Synced", unsynced), maker.unless("Ready", unready.clone())];
     if let Some(why) = unready {
         if states.contains(&State::Failed) {
@@ -75,7 +75,7 @@ pub(super) fn of_source(source: &Source, clusters: &[ClusterStatus], now: Now) -
 
 /// What stands against the source as a whole.
 fn objection(source: &Source, clusters: &[ClusterStatus]) -> Option<(State, Why)> {
-    if let Some(failure) = &source.outlook.failure {
+    if let Some(failure) = &source.placement.failure {
         return Some((Note::from(&**failure).state, Why::new(failure.reason, &failure.message)));
     }
     if !clusters.is_empty() {
@@ -83,9 +83,9 @@ fn objection(source: &Source, clusters: &[ClusterStatus]) -> Option<(State, Why)
     } else if source.is_deleting() {
         let refusal = source.record.refusal.as_ref().map(|failure| Why::new(failure.reason, &failure.message));
         Some((State::Removing, refusal.unwrap_or(Why::new("Removing", "the source is being deleted"))))
-    } else if source.revision().is_none() {
+    } else if source.spec.revision().is_none() {
         Some((State::Pending, Why::new("Pending", "the source's inputs have not been read yet")))
-    } else if source.outlook.wants_none {
+    } else if source.placement.wants_none {
         None
     } else {
         Some((State::Retrying, Why::new(Reason::NoClusters, "the placement chooses no registered, undrained cluster")))

@@ -1,6 +1,10 @@
 //! Builds a `MemberCluster`'s status. What the worker does not know yet keeps its stored value.
 
-use super::{Conditions, Enrolled, Now, Why};
+use super::{
+    clock::Now,
+    conditions::{Conditions, Why},
+    roster::Enrolled,
+};
 use crate::{
     api::{BlockerStatus, Condition, MemberStatus},
     protocol::{Admission, Summary},
@@ -42,7 +46,7 @@ pub fn unregistered_status(stored: &MemberStatus, last: Option<&Summary>, now: N
     let mut status = with_summary(stored, last);
     // Stored counts lag behind, so only the worker's own count proves that a kind has no copies.
     let counted = last.is_some_and(|summary| {
-        summary.totals.as_ref().is_some_and(|inventory| inventory.listed) && summary.failure.is_none()
+        summary.totals.as_ref().is_some_and(|totals| totals.listed) && summary.failure.is_none()
     });
     if status.counts.copies == 0 && (counted || status.kinds.is_empty()) {
         return None;
@@ -86,19 +90,19 @@ fn with_summary(stored: &MemberStatus, summary: Option<&Summary>) -> MemberStatu
     if summary.kinds_version > 0 {
         status.kinds = summary.kinds.clone();
     }
-    if let Some(inventory) = &summary.totals {
+    if let Some(totals) = &summary.totals {
         let dated = |blocker: &BlockerStatus| {
             let same = |old: &&BlockerStatus| old.reason == blocker.reason && old.scope == blocker.scope;
             let since = stored.blockers.iter().find(same).map_or(blocker.since, |old| old.since);
             let since = jiff::Timestamp::from_second(since.as_second()).unwrap_or(since);
             BlockerStatus { since, ..blocker.clone() }
         };
-        status.counts.blocked = inventory.counts.blocked;
-        status.blockers = inventory.blockers.iter().map(dated).collect();
-        if inventory.listed {
-            status.counts = inventory.counts;
-            status.strays = inventory.strays.clone();
-            status.held_deletes = inventory.held_deletes.clone();
+        status.counts.blocked = totals.counts.blocked;
+        status.blockers = totals.blockers.iter().map(dated).collect();
+        if totals.listed {
+            status.counts = totals.counts;
+            status.strays = totals.strays.clone();
+            status.held_deletes = totals.held_deletes.clone();
         }
     }
     status

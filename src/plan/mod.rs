@@ -1,34 +1,44 @@
-//! Decides what spans members: from a source, the fleet and the reports to assignments and status.
+//! Decides what spans members: from a source, the roster and the reports to orders, a record and a status.
 //!
 //! ```text
-//! Source + Roster ─ place ─▶ slots ─ decide ─▶ wishes ─ commit ─▶ assignments
-//!                              ▲                                      │
-//!               status ◀───────┴────────── Source::hear ◀── reports ◀─┘
+//! Source + Roster ─ place ─▶ its members ─ decide ─▶ assignments ─ commit ─▶ orders
+//!                                 ▲                                            │
+//!       record_change, status ◀───┴──── Source::record_report ◀── reports ◀────┘
 //! ```
+//!
+//! Nothing here makes a request or reads a clock. `place`, `commit` and reports change what a
+//! [`Source`] remembers of its members; everything else only reads.
 
 mod admission;
+mod chooser;
 mod clock;
 mod conditions;
+mod decide;
 pub mod fleet;
-mod intent;
+mod member_placement;
 mod member_status;
+mod note;
 mod orders;
 mod placement;
-mod references;
+mod record;
 mod roster;
+mod severity;
 mod source;
+mod spec;
 mod status;
 #[cfg(test)]
 mod tests;
 
 pub use admission::*;
+pub use chooser::*;
 pub use clock::*;
 pub use conditions::{Conditions, Why};
-pub use intent::*;
+pub use decide::*;
 pub use member_status::*;
 pub use orders::*;
 pub use placement::*;
-pub use references::*;
 pub use roster::*;
+pub use severity::{is_fault, worst_state};
 pub use source::*;
+pub use spec::*;
 pub use status::*;

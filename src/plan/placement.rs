@@ -1,165 +1,74 @@
-//! Which clusters a source goes to, and as whom it writes there.
+//! Finds the members that a source must be planned for: those that it chooses, and those that may hold its copies.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
-use super::{Cleanup, Content, Enrolled, Note, Outlook, Roster, Source};
+use super::{
+    chooser::{Chooser, Verdict, fallback_identity, identity},
+    note::Note,
+    roster::{Enrolled, Roster},
+    source::{PlacementResult, Source},
+    spec::Content,
+};
 use crate::{
-    api::{ClusterChoice, Reason, Settings, State},
+    api::{Reason, State},
     config::Tenancy,
-    definition,
-    model::{Cluster, Failure, GroupKind, SourceKey, printable},
+    model::{Failure, printable},
+    source::settings::check_placement,
 };
 
-/// The most names in a placement's `clusters`.
-pub const MAX_NAMED_CLUSTERS: usize = 5000;
-
-/// Everything that decides where one source goes.
-#[derive(Debug, Clone, Copy)]
-pub struct Chooser<'a> {
-    pub placement: &'a ClusterChoice,
-    /// An instance's own placement.
-    pub narrowed: Option<&'a ClusterChoice>,
-    /// Empty for a cluster-scoped source, which tenancy does not bind.
-    pub namespace: &'a str,
-    pub tenancy: Option<&'a Tenancy>,
-}
-
-/// Whether a cluster is chosen, and why not. It displays as a phrase about the cluster.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
-    Chosen,
-    NotNamed,
-    NotSelected,
-    NarrowedOut,
-    Denied,
-    Drained,
-}
-
-impl Chooser<'_> {
-    /// A placement that fails this chooses nothing and deletes nothing.
-    pub fn validate(&self) -> Result<(), Failure> {
-        if *self.placement == ClusterChoice::default() {
-            let message = "placement: give clusters or clusterSelector; clusterSelector: {} is every cluster";
-            return Err(Failure::new(Reason::Invalid, message));
-        }
-        validate(self.placement, "placement")?;
-        self.narrowed.map_or(Ok(()), |narrowed| validate(narrowed, "spec.federation.placement"))
-    }
-
-    pub fn verdict(&self, cluster: &Cluster, drained: bool) -> Verdict {
-        let Cluster { name, labels } = cluster;
-        if self.placement.clusters.as_ref().is_some_and(|names| !names.contains(name)) {
-            Verdict::NotNamed
-        } else if !self.placement.matches(name, labels) {
-            Verdict::NotSelected
-        } else if self.narrowed.is_some_and(|narrowed| !narrowed.matches(name, labels)) {
-            Verdict::NarrowedOut
-        } else if self.binding().is_some_and(|tenancy| !tenancy.reaches(self.namespace, cluster)) {
-            Verdict::Denied
-        } else if drained {
-            Verdict::Drained
-        } else {
-            Verdict::Chosen
-        }
-    }
-
-    /// The names that are asked for: those on every list that is given.
-    pub fn named(&self) -> BTreeSet<&str> {
-        let sets = self.lists().map(|names| names.iter().map(String::as_str).collect::<BTreeSet<_>>());
-        sets.reduce(|all, names| &all & &names).unwrap_or_default()
-    }
-
-    fn lists(&self) -> impl Iterator<Item = &Vec<String>> {
-        std::iter::once(self.placement).chain(self.narrowed).filter_map(|choice| choice.clusters.as_ref())
-    }
-
-    fn binding(&self) -> Option<&Tenancy> {
-        self.tenancy.filter(|_| !self.namespace.is_empty())
-    }
-}
-
-/// The user that a source in `namespace` impersonates in members, if any.
-pub fn identity(namespace: &str, cleanup: &Cleanup, tenancy: Option<&Tenancy>) -> Result<Option<Arc<str>>, Failure> {
-    let Cleanup { account, account_namespace, .. } = cleanup;
-    if !namespace.is_empty() && !account_namespace.is_empty() && &**account_namespace != namespace {
-        let message = "serviceAccountNamespace: a namespaced source may use only the accounts of its own namespace";
-        return Err(Failure::new(Reason::NotAllowed, message));
-    }
-    let default = tenancy.filter(|_| !namespace.is_empty()).and_then(|tenancy| tenancy.service_account_name.as_deref());
-    let Some(name) = Some(&**account).filter(|name| !name.is_empty()).or(default) else {
-        return Ok(None);
-    };
-    let namespace = if namespace.is_empty() { account_namespace } else { namespace };
-    if namespace.is_empty() {
-        let message = "serviceAccountNamespace: a cluster-scoped source must give it with serviceAccountName";
-        return Err(Failure::new(Reason::Invalid, message));
-    }
-    for (field, text) in [("serviceAccountName", name), ("serviceAccountNamespace", namespace)] {
-        if text.len() > 253 || !text.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || b"-.".contains(&c))
-        {
-            return Err(Failure::new(Reason::Invalid, format!("{field}: {text:?} is not a Kubernetes name")));
-        }
-    }
-    Ok(Some(format!("system:serviceaccount:{namespace}:{name}").into()))
-}
-
-/// Gives the source a slot for each member that is chosen or may hold its copies, and a fresh outlook.
+/// Gives the source a slot for each member that is chosen or may hold its copies, and a fresh placement.
 pub fn place(source: &mut Source, roster: &Roster) {
-    source.slots.retain(|slot| roster.members.contains_key(&slot.member));
+    source.members.retain(|slot| roster.members.contains_key(&slot.name));
     resume(source, roster);
-    let mut outlook = Outlook { spread: source.outlook.spread.take(), ..Outlook::default() };
+    let mut placement =
+        PlacementResult { rollout_and_split: source.placement.rollout_and_split.take(), ..PlacementResult::default() };
     let key = source.key.clone();
     let tenancy = roster.tenancy.as_ref();
-    let account = identity(key.namespace(), &source.cleanup, tenancy);
-    outlook.identity = account.clone().unwrap_or_else(|_| fallback_identity(key.namespace(), &source.cleanup, tenancy));
+    let account = identity(key.namespace(), &source.spec.cleanup, tenancy);
+    placement.identity =
+        account.clone().unwrap_or_else(|_| fallback_identity(key.namespace(), &source.spec.cleanup, tenancy));
 
     if source.is_deleting() {
-        source.slots.iter_mut().for_each(|slot| slot.placed = false);
+        source.members.iter_mut().for_each(|slot| slot.placed = false);
     } else {
-        let placed = choose(source, roster, &mut outlook);
-        let content = match &source.content {
+        let placed = choose(source, roster, &mut placement);
+        let content = match &source.spec.content {
             Content::Failed(failure) => Some(failure.clone()),
             _ => None,
         };
-        outlook.failure = placed.and(account).err().map(Box::new).or(content);
+        placement.failure = placed.and(account).err().map(Box::new).or(content);
     }
-    source.outlook = outlook;
+    source.placement = placement;
 }
 
 /// Opens the slots that the host's record calls for. It comes before anything that may change them.
 pub fn resume(source: &mut Source, roster: &Roster) {
     let mut holders = source.record.members.clone();
-    if source.slots.is_empty() && source.record.finalizer && holders.is_empty() {
+    if source.members.is_empty() && source.record.finalizer && holders.is_empty() {
         // Some tool has replaced the annotations. The status still knows.
         let written = source.status.clusters.iter().filter(|entry| !entry.revision.is_empty());
         holders.extend(written.map(|entry| entry.name.as_str().into()));
     }
     for (name, member) in holders.iter().filter_map(|name| roster.members.get_key_value(name)) {
-        if let Some(slot) = source.open_slot(name) {
+        if let Some(slot) = source.open_member(name) {
             slot.may_hold = !member.unused;
         }
     }
 }
 
-/// A source whose account is unusable must still be able to clean up, but not with more rights.
-fn fallback_identity(namespace: &str, cleanup: &Cleanup, tenancy: Option<&Tenancy>) -> Option<Arc<str>> {
-    let own_namespace = Cleanup { account_namespace: "".into(), ..cleanup.clone() };
-    identity(namespace, &own_namespace, tenancy).or_else(|_| identity(namespace, &Cleanup::default(), tenancy)).ok()?
-}
-
-fn choose(source: &mut Source, roster: &Roster, outlook: &mut Outlook) -> Result<(), Failure> {
-    let Some(settings) = source.settings.clone() else {
+fn choose(source: &mut Source, roster: &Roster, placement: &mut PlacementResult) -> Result<(), Failure> {
+    let Some(settings) = source.spec.settings.clone() else {
         return Ok(());
     };
     let key = source.key.clone();
-    let narrowed = source.instance.as_ref().and_then(|instance| instance.placement.clone());
+    let narrowed = source.spec.instance.as_ref().and_then(|instance| instance.placement.clone());
     let chooser = Chooser {
         placement: &settings.placement.choice,
         narrowed: narrowed.as_ref(),
         namespace: key.namespace(),
         tenancy: roster.tenancy.as_ref(),
     };
-    chooser.validate()?;
+    check_placement(chooser.placement, chooser.narrowed)?;
 
     let mut denied = Vec::new();
     for (name, member) in &roster.members {
@@ -172,26 +81,26 @@ fn choose(source: &mut Source, roster: &Roster, outlook: &mut Outlook) -> Result
     }
 
     let named = chooser.named();
-    let nowhere = !source.slots.iter().any(|slot| slot.placed);
+    let nowhere = !source.members.iter().any(|slot| slot.placed);
     for name in denied.into_iter().filter(|name| nowhere || named.contains(&***name)) {
         let message = format!("no tenancy rule lets namespace {} reach this cluster", key.namespace());
-        outlook.refused.push((name.to_string(), Note::new(State::Failed, Reason::NotAllowed, message)));
+        placement.refused.push((name.to_string(), Note::new(State::Failed, Reason::NotAllowed, message)));
     }
     for name in named.iter().filter(|name| !roster.members.contains_key(**name)) {
         let message = "no cluster of this name is registered in fedsync's config file";
-        outlook.refused.push((printable(name), Note::new(State::Retrying, Reason::UnknownCluster, message)));
+        placement.refused.push((printable(name), Note::new(State::Retrying, Reason::UnknownCluster, message)));
     }
-    outlook.names_unknown = chooser.lists().flatten().any(|name| !roster.members.contains_key(name.as_str()));
-    outlook.wants_none = chooser.lists().any(Vec::is_empty);
+    placement.names_unknown = chooser.lists().flatten().any(|name| !roster.members.contains_key(name.as_str()));
+    placement.wants_none = chooser.lists().any(Vec::is_empty);
     Ok(())
 }
 
 fn mark(source: &mut Source, name: &Arc<str>, member: &Enrolled, verdict: Verdict, adoption_denied: bool) {
-    let (generation, chosen) = (source.generation, verdict == Verdict::Chosen);
-    if !chosen && source.slot(name).is_none() {
+    let (generation, chosen) = (source.spec.generation, verdict == Verdict::Chosen);
+    if !chosen && source.member(name).is_none() {
         return;
     }
-    let Some(slot) = source.open_slot(name) else { return };
+    let Some(slot) = source.open_member(name) else { return };
     if chosen {
         slot.placed_at = generation;
     } else {
@@ -202,24 +111,4 @@ fn mark(source: &mut Source, name: &Arc<str>, member: &Enrolled, verdict: Verdic
     slot.placed = chosen;
     slot.may_hold &= !member.unused;
     slot.adoption_denied = adoption_denied;
-}
-
-fn validate(choice: &ClusterChoice, field: &str) -> Result<(), Failure> {
-    if choice.clusters.as_ref().is_some_and(|names| names.len() > MAX_NAMED_CLUSTERS) {
-        let message = format!("{field}.clusters: more than {MAX_NAMED_CLUSTERS} names; use clusterSelector");
-        return Err(Failure::new(Reason::TooLarge, message));
-    }
-    let checked = choice.cluster_selector.as_ref().map_or(Ok(()), |selector| selector.validate());
-    checked.map_err(|problem| Failure::new(Reason::Invalid, format!("{field}.clusterSelector: {problem}")))
-}
-
-/// Checks a definition's `spec.federation`, as far as that is possible without an instance.
-pub fn validate_federation(settings: &Settings, kind: &definition::Kind) -> Result<(), Failure> {
-    let namespace = if kind.namespaced { "default" } else { "" };
-    let sample = SourceKey::new(GroupKind::new(&kind.group, &kind.kind), namespace, "sample");
-    Chooser { placement: &settings.placement.choice, narrowed: None, namespace: "", tenancy: None }
-        .validate()
-        // Which namespaces an instance may depend on is known only for the instance.
-        .and_then(|()| super::fleet::validate(&sample, &Settings { depends_on: Vec::new(), ..settings.clone() }))
-        .map_err(|failure| Failure::new(failure.reason, format!("spec.federation.{}", failure.message)))
 }

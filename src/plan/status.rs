@@ -1,7 +1,15 @@
 //! Builds a source's status. Given the same meaning it builds the stored one, so nothing is written at rest.
 
-use super::{Answer, Content, Note, Now, Slot, Source, conditions};
-use crate::api::{ClusterStatus, Reason, SourceStatus, State, Totals};
+use super::{
+    clock::Now,
+    conditions,
+    member_placement::{Answer, MemberPlacement},
+    note::Note,
+    severity::{is_fault, urgency},
+    source::Source,
+    spec::Content,
+};
+use crate::api::{ClusterStatus, SourceStatus, State, Totals};
 
 /// The most bytes that a status takes as JSON.
 pub const STATUS_LIMIT: usize = 256 << 10;
@@ -18,14 +26,14 @@ pub enum Progress {
 }
 
 pub fn progress(source: &Source) -> Progress {
-    let heard = |slot: &Slot| slot.note.is_some() || slot.answer != Answer::Silent;
-    let fails = |slot: &Slot| {
-        let reported = || Some(slot.standing()?.cause.as_ref()?.reason);
-        slot.note.as_ref().map(|note| note.reason).or_else(reported).is_some_and(is_fault)
+    let heard = |member: &MemberPlacement| member.note.is_some() || member.answer != Answer::Silent;
+    let fails = |member: &MemberPlacement| {
+        let reported = || Some(member.result()?.cause.as_ref()?.reason);
+        member.note.as_ref().map(|note| note.reason).or_else(reported).is_some_and(is_fault)
     };
-    if source.slots.iter().all(heard) && !is_unknown(source) {
+    if source.members.iter().all(heard) && !is_unknown(source) {
         Progress::Settled
-    } else if !source.outlook.refused.is_empty() || source.slots.iter().any(fails) {
+    } else if !source.placement.refused.is_empty() || source.members.iter().any(fails) {
         Progress::Failing
     } else {
         Progress::Awaited
@@ -34,13 +42,13 @@ pub fn progress(source: &Source) -> Progress {
 
 pub fn status(source: &Source, now: Now) -> SourceStatus {
     let stored = &source.status;
-    let same_generation = stored.observed_generation == source.generation;
+    let same_generation = stored.observed_generation == source.spec.generation;
     if is_unknown(source) && same_generation {
         return stored.clone();
     }
-    let present = |slot: &&Slot| !slot.is_gone();
-    let mut clusters: Vec<_> = source.slots.iter().filter(present).map(|slot| entry(source, slot)).collect();
-    let refused = source.outlook.refused.iter().filter(|(name, _)| source.slot(name).filter(present).is_none());
+    let present = |member: &&MemberPlacement| !member.is_gone();
+    let mut clusters: Vec<_> = source.members.iter().filter(present).map(|member| entry(source, member)).collect();
+    let refused = source.placement.refused.iter().filter(|(name, _)| source.member(name).filter(present).is_none());
     clusters.extend(refused.map(|(name, note)| noted(ClusterStatus { name: name.into(), ..Default::default() }, note)));
     clusters.sort_by(|a, b| a.name.cmp(&b.name));
     for entry in &mut clusters {
@@ -50,9 +58,9 @@ pub fn status(source: &Source, now: Now) -> SourceStatus {
     let count = |test: fn(&ClusterStatus) -> bool| {
         u32::try_from(clusters.iter().filter(|entry| test(entry)).count()).unwrap_or(u32::MAX)
     };
-    let (rollout, split) = source.spread();
+    let (rollout, split) = source.rollout_and_split();
     SourceStatus {
-        observed_generation: source.generation,
+        observed_generation: source.spec.generation,
         revision: revision(source).into(),
         conditions: conditions::of_source(source, &clusters, now),
         totals: Totals {
@@ -69,94 +77,57 @@ pub fn status(source: &Source, now: Now) -> SourceStatus {
 
 /// Where the source stands in one member, apart from `since`. One that has not answered keeps its
 /// stored entry while that is about the same content.
-pub fn entry(source: &Source, slot: &Slot) -> ClusterStatus {
-    let leaving = source.is_deleting() || slot.is_removing();
+fn entry(source: &Source, member: &MemberPlacement) -> ClusterStatus {
+    let leaving = source.is_deleting() || member.is_removing();
     let mut entry = ClusterStatus {
-        name: (*slot.member).into(),
+        name: (*member.name).into(),
         state: if leaving { State::Removing } else { State::Pending },
-        revision: slot.written.clone(),
-        replicas: slot.share,
-        pruned_generation: slot.pruned_generation,
-        held_deletes: slot.held,
+        revision: member.written.clone(),
+        replicas: member.share,
+        pruned_generation: member.pruned_generation,
+        held_deletes: member.held,
         ..ClusterStatus::default()
     };
-    let stored = source.stored(&slot.member);
-    if let Some(note) = &slot.note {
+    let stored = source.stored(&member.name);
+    if let Some(note) = &member.note {
         // The copies are as they were, and so is what was read from them.
         entry.outputs = stored.and_then(|stored| stored.outputs.clone());
         return noted(entry, note);
     }
-    if let Some(standing) = slot.standing() {
-        entry.state = standing.state;
-        entry.ready = standing.ready;
-        entry.warnings = standing.warnings.clone();
-        entry.outputs = standing.outputs.clone();
-        if let Some(cause) = &standing.cause {
+    if let Some(result) = member.result() {
+        entry.state = result.state;
+        entry.ready = result.ready;
+        entry.warnings = result.warnings.clone();
+        entry.outputs = result.outputs.clone();
+        if let Some(cause) = &result.cause {
             entry.reason = Some(cause.reason);
             entry.object = cause.object.clone();
             entry.message = cause.message.to_string();
         }
-        if slot.adoption_denied {
+        if member.adoption_denied {
             entry.warnings.push("adopt is ignored: no tenancy rule with allowAdopt covers this cluster".into());
         }
         return entry;
     }
-    let same_content = source.status.observed_generation == source.generation
+    let same_content = source.status.observed_generation == source.spec.generation
         && source.status.revision == revision(source)
-        && stored.is_some_and(|stored| stored.replicas == slot.share && (stored.state == State::Removing) == leaving);
+        && stored.is_some_and(|stored| stored.replicas == member.share && (stored.state == State::Removing) == leaving);
     match stored {
-        Some(stored) if same_content && (stored.state != State::Synced || *slot.written == *revision(source)) => {
-            ClusterStatus { pruned_generation: entry.pruned_generation, held_deletes: slot.held, ..stored.clone() }
+        Some(stored) if same_content && (stored.state != State::Synced || *member.written == *revision(source)) => {
+            ClusterStatus { pruned_generation: entry.pruned_generation, held_deletes: member.held, ..stored.clone() }
         }
         _ => ClusterStatus { outputs: stored.and_then(|stored| stored.outputs.clone()), ..entry },
     }
 }
 
-/// Whether the reason is something gone wrong, and not a wait.
-pub fn is_fault(reason: Reason) -> bool {
-    use Reason::*;
-    !matches!(
-        reason,
-        NotReady | InputsPending | DependencyNotReady | DependentsRemain | RolloutPending | ApprovalPending | Suspended
-    )
-}
-
-/// The worst state among a source's members.
-pub fn worst_state(status: &SourceStatus) -> State {
-    let worst = status.clusters.iter().map(|entry| entry.state).min_by_key(|state| severity(*state));
-    let holds = |name: &str| status.conditions.iter().any(|c| c.r#type == name && c.status == "True");
-    worst.unwrap_or(match (holds("Synced"), holds("Stalled")) {
-        (true, _) => State::Synced,
-        (_, true) => State::Failed,
-        _ => State::Pending,
-    })
-}
-
-/// Sorts the entries that need attention first.
-pub(super) fn urgency(entry: &ClusterStatus) -> (bool, u8, bool) {
-    (!entry.reason.is_some_and(is_fault), severity(entry.state), entry.ready)
-}
-
-fn severity(state: State) -> u8 {
-    match state {
-        State::Failed => 0,
-        State::Retrying => 1,
-        State::Removing => 2,
-        State::Pending => 3,
-        State::Waiting => 4,
-        State::Suspended => 5,
-        State::Synced => 6,
-    }
-}
-
 fn is_unknown(source: &Source) -> bool {
-    matches!(source.content, Content::Unknown) && source.outlook.failure.is_none() && !source.is_deleting()
+    matches!(source.spec.content, Content::Unknown) && source.placement.failure.is_none() && !source.is_deleting()
 }
 
 fn revision(source: &Source) -> &str {
-    match source.revision() {
+    match source.spec.revision() {
         Some(revision) => revision.id(),
-        None if source.status.observed_generation == source.generation => &source.status.revision,
+        None if source.status.observed_generation == source.spec.generation => &source.status.revision,
         None => "",
     }
 }

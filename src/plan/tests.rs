@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    api::{ClusterChoice, DeletionPolicy, Reason},
+    api::{ClusterChoice, Reason},
     config::{Tenancy, TenancyRule},
     model::Cluster,
     protocol::Admission,
+    source::Cleanup,
 };
 
 fn choice(value: Value) -> ClusterChoice {
@@ -58,19 +59,6 @@ fn a_source_is_impersonated_only_within_its_namespace() {
             Cleanup::read(&json!({"serviceAccountName": account, "serviceAccountNamespace": account_namespace}));
         let found = identity(namespace, &cleanup, Some(&tenancy)).map_err(|failure| failure.reason);
         assert_eq!(found, expected.map(|user| user.map(|user| format!("system:serviceaccount:{user}").into())));
-    }
-}
-
-#[test]
-fn a_deletion_policy_in_doubt_is_orphan() {
-    for (settings, policy) in [
-        (json!({}), DeletionPolicy::Delete),
-        (json!({"deletionPolicy": "Delete", "placement": 7}), DeletionPolicy::Delete),
-        (json!({"deletionPolicy": "Orphan"}), DeletionPolicy::Orphan),
-        (json!({"deletionPolicy": "delete"}), DeletionPolicy::Orphan),
-        (Value::Null, DeletionPolicy::Orphan),
-    ] {
-        assert_eq!(Cleanup::read(&settings).policy, policy, "{settings}");
     }
 }
 

@@ -8,7 +8,8 @@ use crate::{
     api::DeletionPolicy,
     model::{GroupKind, Hash, Inputs},
     render::Revision,
-    rules::{LastPrune, Spared},
+    rules::LastPrune,
+    source::Spared,
 };
 
 /// The latest word about a source. With none, the source is unknown: nothing is written or deleted.

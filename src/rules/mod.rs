@@ -12,7 +12,6 @@ mod prune;
 mod removal;
 mod replacement;
 mod safeguard;
-mod spared;
 #[cfg(test)]
 mod tests;
 
@@ -25,4 +24,3 @@ pub use prune::*;
 pub use removal::*;
 pub use replacement::*;
 pub use safeguard::*;
-pub use spared::*;

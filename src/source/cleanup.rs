@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
@@ -36,7 +37,7 @@ impl Cleanup {
 /// The objects whose manifests ask not to be deleted. A key without a namespace stands for any.
 ///
 /// A copy normally says so itself, but one that was suspended or waiting has not been told yet.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spared(Option<Arc<Vec<ObjectKey>>>);
 
 impl Spared {

@@ -15,9 +15,9 @@ use crate::{
     cli::shared::kinds,
     config::{Config, Tenancy},
     model::{Cluster, Failure, Meta, Resource, SourceKey, kind_of},
-    plan::{self, Chooser, Cleanup, Verdict},
+    plan::{self, Chooser, Verdict},
     render::{Problem, Rendered, Revision, TemplateObject},
-    source::{self, Instance, Plain, PlainContent, Reference},
+    source::{self, Cleanup, Instance, Plain, PlainContent, Reference},
     view::{MemberView, explain::empty_stage, text::count},
 };
 

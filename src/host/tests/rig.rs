@@ -16,11 +16,10 @@ use crate::{
     host::{
         Registration,
         agenda::{Action, Feed},
-        calls::{Call, Change, Outcome, Write},
+        calls::{Call, Found, Outcome},
         coordinator::Coordinator,
         crd::{self, Job, Served},
-        templates::Found,
-        writer::Target,
+        write::{Change, Target, Write},
     },
     model::{GroupKind, Meta, ObjectKey, Refusal, Resource, SourceKey, split_api_version},
     plan::Now,
@@ -323,7 +322,7 @@ impl Rig {
         };
         let verb = match write.change {
             Change::Record(_) | Change::Finalizer(_) => "record",
-            Change::CreateMember(_) => "create",
+            Change::CreateMember => "create",
             Change::Delete => "delete",
             _ => "status",
         };

@@ -1,9 +1,9 @@
 //! Which sources depend on which, and what that means in one member: a source is written after
 //! those that it depends on, and removed before them.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use super::Gate;
+use super::input::Gate;
 use crate::{
     api::{CLUSTER_FEDERATED_RESOURCE, Dependency, FEDERATED_RESOURCE, GROUP, INSTANCE_GROUP, Reason},
     model::{GroupKind, SourceKey},
@@ -97,9 +97,9 @@ impl Dependencies {
         affected
     }
 
-    /// The sources that name any other.
-    pub fn with_dependencies(&self) -> impl Iterator<Item = &SourceKey> {
-        self.needs.keys()
+    /// Whether `source` names any other.
+    pub fn has_any(&self, source: &SourceKey) -> bool {
+        self.needs.contains_key(source)
     }
 
     /// The sources that `source` names. They need not exist.
@@ -174,8 +174,8 @@ impl Dependencies {
         Some(path)
     }
 
-    fn all_dependents<'a>(&'a self, source: &'a SourceKey) -> HashSet<&'a SourceKey> {
-        let (mut found, mut stack) = (HashSet::new(), vec![source]);
+    fn all_dependents<'a>(&'a self, source: &'a SourceKey) -> BTreeSet<&'a SourceKey> {
+        let (mut found, mut stack) = (BTreeSet::new(), vec![source]);
         while let Some(key) = stack.pop() {
             stack.extend(self.dependents(key).filter(|dependent| found.insert(*dependent)));
         }

@@ -7,56 +7,18 @@
 use std::time::Duration;
 
 use super::{
-    Clock, Gate, Input, Member, settings,
+    input::{Clock, Gate, Input, Member, Reach, ReachCounts},
     split::{Claim, apportion, check_fit, sum},
 };
 use crate::{
     api::{Reason, Replicas, ShareStatus, State},
     model::{Cluster, Failure, SourceKey},
+    source::settings::{self, check_replicas},
 };
 
-/// Whether a member answers its health probe.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Reach {
-    /// It has not been probed yet.
-    #[default]
-    Unknown,
-    Up,
-    Down,
-}
-
-/// How all registered members look from the host.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Census {
-    members: usize,
-    down: usize,
-    unknown: usize,
-}
-
-impl FromIterator<Reach> for Census {
-    fn from_iter<T: IntoIterator<Item = Reach>>(reaches: T) -> Self {
-        reaches.into_iter().fold(Self::default(), |census, reach| Self {
-            members: census.members + 1,
-            down: census.down + usize::from(reach == Reach::Down),
-            unknown: census.unknown + usize::from(reach == Reach::Unknown),
-        })
-    }
-}
-
-impl Census {
-    /// Most members are down, so the fault is probably the host's own.
-    fn is_cut_off(self) -> bool {
-        self.down * 2 > self.members
-    }
-
-    fn may_be_cut_off(self) -> bool {
-        (self.down + self.unknown) * 2 > self.members
-    }
-}
-
 /// One member's part while it is being worked out.
-pub(super) struct Part {
-    pub status: ShareStatus,
+struct Part {
+    status: ShareStatus,
     claim: Claim,
     /// Its share differs from the stored one, so what it last said was about another number.
     resized: bool,
@@ -66,6 +28,21 @@ pub(super) struct Part {
 
 pub(super) fn asked(status: &ShareStatus) -> u32 {
     status.share.saturating_add(status.extra)
+}
+
+/// The replicas for each of `placed`, in order. `stored` is the source's `status.split`, if it has
+/// one; a failover that it records stands.
+pub fn shares(
+    source: &SourceKey,
+    replicas: &Replicas,
+    total: u32,
+    placed: &[&Cluster],
+    stored: &[ShareStatus],
+) -> Result<Vec<u32>, Failure> {
+    check_replicas(replicas)?;
+    let mut parts = parts(source, replicas, total, placed, stored)?;
+    cover(&mut parts);
+    Ok(parts.iter().map(|part| asked(&part.status)).collect())
 }
 
 pub(super) fn advance(
@@ -89,7 +66,7 @@ pub(super) fn advance(
 }
 
 /// Splits the total by the weights, and carries the stored failover over.
-pub(super) fn parts(
+fn parts(
     source: &SourceKey,
     replicas: &Replicas,
     total: u32,
@@ -127,9 +104,9 @@ impl Sign {
         if member.reach == Reach::Up && (member.suspended || matches!(gate, Gate::Wait(_))) {
             return Self::Other;
         }
-        let Some(standing) = member.standing.filter(|_| !resized) else { return Self::Unknown };
-        match (standing.state, standing.cause.as_ref().map(|cause| cause.reason)) {
-            _ if standing.ready => Self::Ready,
+        let Some(result) = member.result.filter(|_| !resized) else { return Self::Unknown };
+        match (result.state, result.cause.as_ref().map(|cause| cause.reason)) {
+            _ if result.ready => Self::Ready,
             // Written, and still short of quota: it is the pods that are refused.
             (State::Synced, Some(Reason::QuotaExceeded)) | (_, Some(Reason::Unreachable)) => Self::Trouble,
             _ => Self::Other,
@@ -138,7 +115,7 @@ impl Sign {
 }
 
 /// A member changes sides, either way, only after showing the same sign for all of `after`.
-fn observe(status: &mut ShareStatus, sign: Sign, census: Census, after: Duration, clock: &mut Clock) {
+fn observe(status: &mut ShareStatus, sign: Sign, census: ReachCounts, after: Duration, clock: &mut Clock) {
     let awaited = if status.failed_over { Sign::Ready } else { Sign::Trouble };
     if census.is_cut_off() {
         // Or the last member to be seen again after a partition would fail over on the spot.
@@ -158,7 +135,7 @@ fn observe(status: &mut ShareStatus, sign: Sign, census: Census, after: Duration
 ///
 /// Extras either grow or shrink, and never pass from one such member to another: the one that
 /// gave them up would stop its pods before the other's were Ready.
-pub(super) fn cover(parts: &mut [Part]) {
+fn cover(parts: &mut [Part]) {
     let narrow = |number: u64| u32::try_from(number).unwrap_or(u32::MAX);
     let total = narrow(sum(parts.iter().map(|part| part.status.share)));
     let (failed, good): (Vec<_>, Vec<_>) = parts.iter_mut().partition(|part| part.status.failed_over);

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Clock, Gate, Input, Member, settings};
+use super::input::{Clock, Gate, Input, Member};
 use crate::{
     api::{REST, Reason, Rollout, RolloutStatus, Stage, State},
     model::Failure,
+    source::settings,
 };
 
 /// Moves the rollout on as far as it can go, and closes the gates of the members that it has not reached.
@@ -81,11 +82,11 @@ enum Health {
 
 impl Health {
     fn of(member: &Member<'_>) -> Self {
-        match (&member.dependencies, member.standing) {
+        match (&member.dependencies, member.result) {
             (Gate::Wait(_), _) => Self::Stuck,
             (Gate::Unsure, _) | (_, None) => Self::Unknown,
-            (_, Some(standing)) if standing.ready => Self::Ready,
-            (_, Some(standing)) if matches!(standing.state, State::Retrying | State::Failed) => Self::Stuck,
+            (_, Some(result)) if result.ready => Self::Ready,
+            (_, Some(result)) if matches!(result.state, State::Retrying | State::Failed) => Self::Stuck,
             _ => Self::Updating,
         }
     }
@@ -93,15 +94,15 @@ impl Health {
 
 /// Whether stages are Ready enough. Several are as good as the worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Verdict {
+enum Readiness {
     Good,
     Unknown,
     Bad,
 }
 
-impl Verdict {
+impl Readiness {
     fn of_first(groups: &[Group<'_>], count: usize) -> Self {
-        groups.iter().take(count).map(Group::verdict).max().unwrap_or(Self::Good)
+        groups.iter().take(count).map(Group::readiness).max().unwrap_or(Self::Good)
     }
 }
 
@@ -114,19 +115,19 @@ impl Group<'_> {
         usize::try_from(self.stage.max_not_ready).unwrap_or(usize::MAX)
     }
 
-    fn verdict(&self) -> Verdict {
+    fn readiness(&self) -> Readiness {
         let count = |wanted: &[Health]| self.active().filter(|member| wanted.contains(&Health::of(member))).count();
         let not_ready = count(&[Health::Updating, Health::Stuck]);
         if not_ready > self.tolerance() {
-            Verdict::Bad
+            Readiness::Bad
         } else if not_ready + count(&[Health::Unknown]) > self.tolerance() {
-            Verdict::Unknown
+            Readiness::Unknown
         } else {
-            Verdict::Good
+            Readiness::Good
         }
     }
 
-    /// A stage that would get nothing new, as after a revert, needs nobody's leave.
+    /// A stage that would get nothing new, as after a revert, needs no approval.
     fn may_start(&self, input: &Input<'_>) -> bool {
         let approved = input.approval.and_then(|text| text.trim().split_once('@'));
         !self.stage.approval
@@ -169,24 +170,24 @@ impl Progress {
     /// Works on the stage in progress. True if it has passed.
     fn step(&mut self, input: &Input<'_>, groups: &[Group<'_>], clock: &mut Clock) -> bool {
         let Some(group) = groups.get(self.position) else { return false };
-        let earlier = Verdict::of_first(groups, self.position);
+        let earlier = Readiness::of_first(groups, self.position);
         if self.awaiting_approval {
-            if earlier == Verdict::Bad {
+            if earlier == Readiness::Bad {
                 self.fall_back(groups);
             }
-            if earlier != Verdict::Good || !group.may_start(input) {
+            if earlier != Readiness::Good || !group.may_start(input) {
                 return false;
             }
             self.awaiting_approval = false;
         }
-        if earlier == Verdict::Good {
+        if earlier == Readiness::Good {
             self.give_turns(group);
         }
         let all_started = group.active().all(|member| self.has_turn(group, member));
-        match if all_started { earlier.max(group.verdict()) } else { Verdict::Bad } {
-            Verdict::Bad => self.soak_start = None,
-            Verdict::Unknown => {}
-            Verdict::Good => {
+        match if all_started { earlier.max(group.readiness()) } else { Readiness::Bad } {
+            Readiness::Bad => self.soak_start = None,
+            Readiness::Unknown => {}
+            Readiness::Good => {
                 if group.members.is_empty() || clock.has_passed(*self.soak_start.get_or_insert(clock.now), group.soak) {
                     *self = Self::before(self.position + 1, groups);
                     return true;

@@ -4,13 +4,10 @@
 //! and the cheapest are taken. Unlike rounding by remainders, it never moves a replica between two
 //! members because a third one, or the total, has changed. A tie goes to whoever runs the replica.
 
-use super::{
-    failover,
-    settings::{check_replicas, refuse},
-};
 use crate::{
-    api::{Replicas, ShareStatus},
+    api::Replicas,
     model::{Cluster, Failure, Hash, SourceKey},
+    source::settings::refuse,
 };
 
 /// What one member may be given.
@@ -24,21 +21,6 @@ pub(super) struct Claim {
     pub current: u32,
     /// Settles the remaining ties. It differs by source, so small workloads do not pile up in one member.
     pub lot: Hash,
-}
-
-/// The replicas for each of `placed`, in order. `stored` is the source's `status.split`, if it has
-/// one; a failover that it records stands.
-pub fn shares(
-    source: &SourceKey,
-    replicas: &Replicas,
-    total: u32,
-    placed: &[&Cluster],
-    stored: &[ShareStatus],
-) -> Result<Vec<u32>, Failure> {
-    check_replicas(replicas)?;
-    let mut parts = failover::parts(source, replicas, total, placed, stored)?;
-    failover::cover(&mut parts);
-    Ok(parts.iter().map(|part| failover::asked(&part.status)).collect())
 }
 
 impl Claim {

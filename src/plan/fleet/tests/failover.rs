@@ -33,7 +33,7 @@ fn a_share_moves_after_the_delay_and_returns_once_it_has_stayed_ready() {
 
 #[test]
 fn only_an_outage_or_refused_pods_move_a_share() {
-    for (standing, expected) in [
+    for (result, expected) in [
         (short_of_quota(), [2, 4]),
         (unready(State::Retrying, Reason::Unreachable), [2, 4]),
         (starting(), [2, 2]),
@@ -41,7 +41,7 @@ fn only_an_outage_or_refused_pods_move_a_share() {
         (unready(State::Retrying, Reason::Unauthorized), [2, 2]),
     ] {
         let mut fleet = running("ab", 4, json!([]));
-        fleet.report("a", standing);
+        fleet.report("a", result);
         fleet.run_for(60);
         assert_eq!(fleet.shares(), expected);
     }

@@ -6,11 +6,17 @@ mod rollout;
 mod settings;
 mod split;
 
+use std::time::Duration;
+
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::{State, marks};
+use crate::{
+    api::{Reason, Settings, State, marks},
+    model::{Cluster, SourceKey},
+    protocol::{Cause, MemberResult},
+};
 
 fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..Config::default() }
@@ -48,7 +54,7 @@ struct Simulated {
     dependencies: Gate,
     /// The revision and share that it is ordered to apply.
     order: Option<(String, Option<u32>)>,
-    standing: Option<MemberResult>,
+    result: Option<MemberResult>,
     written: String,
 }
 
@@ -72,7 +78,7 @@ impl Fleet {
             reach: Reach::Up,
             dependencies: Gate::Open,
             order: None,
-            standing: None,
+            result: None,
             written: String::new(),
         };
         let mut fleet = Self {
@@ -93,7 +99,7 @@ impl Fleet {
             cluster: &member.cluster,
             suspended: member.suspended,
             reach: member.reach,
-            standing: member.standing.as_ref().filter(|_| member.order.as_ref().unwrap().0 == self.revision),
+            result: member.result.as_ref().filter(|_| member.order.as_ref().unwrap().0 == self.revision),
             has_revision: member.written == self.revision,
             dependencies: member.dependencies.clone(),
         });
@@ -114,7 +120,7 @@ impl Fleet {
             let open = self.decision.gates[index] == Gate::Open && !member.suspended;
             let order = open.then(|| (self.revision.clone(), self.decision.share(index)));
             if member.order != order {
-                (member.order, member.standing) = (order, None);
+                (member.order, member.result) = (order, None);
             }
         }
     }
@@ -124,20 +130,20 @@ impl Fleet {
         self.decide();
     }
 
-    fn report(&mut self, names: &str, standing: MemberResult) {
+    fn report(&mut self, names: &str, result: MemberResult) {
         self.change(names, |member| {
             let (revision, _) = member.order.clone().expect("a member that is held sends no report");
-            if standing.state == State::Synced {
+            if result.state == State::Synced {
                 member.written = revision;
             }
-            (member.reach, member.standing) = (Reach::Up, Some(standing.clone()));
+            (member.reach, member.result) = (Reach::Up, Some(result.clone()));
         });
     }
 
     fn disconnect(&mut self, names: &str) {
         self.change(names, |member| {
             member.reach = Reach::Down;
-            member.standing = member.order.is_some().then(|| unready(State::Retrying, Reason::Unreachable));
+            member.result = member.order.is_some().then(|| unready(State::Retrying, Reason::Unreachable));
         });
     }
 
@@ -167,7 +173,7 @@ impl Fleet {
         let before = self.decision.clone();
         let (rollout, split) = serde_json::from_value(json!([before.rollout, before.split])).unwrap();
         self.decision = Decision { rollout, split, ..Decision::default() };
-        self.change("abcdefgh", |member| (member.reach, member.standing) = (Reach::Unknown, None));
+        self.change("abcdefgh", |member| (member.reach, member.result) = (Reach::Unknown, None));
         assert_eq!(Decision { wake: before.wake, ..self.decision.clone() }, before);
     }
 

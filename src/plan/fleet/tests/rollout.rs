@@ -227,7 +227,7 @@ proptest! {
             let open = fleet.open();
             prop_assert!(open.starts_with(&before) && "abcd".starts_with(&open), "{before} became {open}");
             if open != before {
-                let is_ready = |member: &Simulated| member.standing == Some(ready());
+                let is_ready = |member: &Simulated| member.result == Some(ready());
                 prop_assert!(fleet.members[..open.len() - 1].iter().all(is_ready) && fleet.approval.is_some());
             }
             let decided = fleet.decision.clone();

@@ -25,14 +25,14 @@ fn bad_settings_are_refused_by_the_name_of_the_field() {
         (json!({"dependsOn": [{"name": "a", "namespace": "bank"}]}), "dependsOn[0].namespace: "),
         (json!({"dependsOn": vec![json!({"name": "a"}); 65]}), "dependsOn: at most 64"),
     ] {
-        let failure = validate(&SourceKey::plain("shop", "web"), &settings(fields)).unwrap_err();
+        let failure = check_fleet(&SourceKey::plain("shop", "web"), &settings(fields)).unwrap_err();
         assert!(failure.message.starts_with(expected), "{expected} / {}", failure.message);
     }
 }
 
 #[test]
 fn a_cluster_scoped_source_names_the_namespace_of_a_namespaced_dependency() {
-    let check = |entry| validate(&SourceKey::plain("", "base"), &settings(json!({"dependsOn": [entry]})));
+    let check = |entry| check_fleet(&SourceKey::plain("", "base"), &settings(json!({"dependsOn": [entry]})));
     assert_eq!(check(json!({"kind": "FederatedResource", "namespace": "shop", "name": "web"})), Ok(()));
     let failure = check(json!({"kind": "FederatedResource", "name": "web"})).unwrap_err();
     assert!(failure.message.starts_with("dependsOn[0].namespace: "));

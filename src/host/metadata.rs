@@ -1,11 +1,11 @@
-//! The version of a host object that the coordinator knows, from its watch or from its own writes.
+//! The version and finalizers of a host object, as known from its watch or from our own writes.
 
 use serde_json::Value;
 
 use crate::{api::marks::FINALIZER, model::Meta};
 
 #[derive(Debug, Default)]
-pub struct Remote {
+pub struct Metadata {
     pub uid: Box<str>,
     pub version: Box<str>,
     pub deleting: bool,
@@ -17,7 +17,7 @@ pub struct Remote {
     superseded: Vec<Box<str>>,
 }
 
-impl Remote {
+impl Metadata {
     /// Takes what a watch delivered. False if it is no news.
     pub fn observe(&mut self, object: &Value) -> bool {
         let version = object.resource_version();
@@ -30,13 +30,12 @@ impl Remote {
                 return false;
             }
         }
-        let finalizers = object["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str);
         *self = Self {
             uid: object.uid().into(),
             version: version.into(),
             deleting: object.is_deleting(),
-            finalizer: finalizers.clone().any(|name| name == FINALIZER),
-            other_finalizers: finalizers.filter(|name| *name != FINALIZER).map(Into::into).collect(),
+            finalizer: object.finalizers().any(|name| name == FINALIZER),
+            other_finalizers: object.finalizers().filter(|name| *name != FINALIZER).map(Into::into).collect(),
             superseded: Vec::new(),
         };
         true

@@ -1,0 +1,278 @@
+//! One `FederatedDefinition`: its spec, what the host says of its CRD, and what its instances were given.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+
+use super::{
+    agenda::{Agenda, Timer},
+    calls::Call,
+    crd::{self, Job, Served},
+    kinds::{InstanceConfig, SourceKind},
+    metadata::Metadata,
+    write::{Change, Write},
+};
+use crate::{
+    api::{Class, DefinitionStatus, Reason, marks},
+    definition::kind_of,
+    model::{Failure, GroupKind, Meta, Resource, canonical},
+    plan::{Conditions, Now, Why},
+    source::{Cleanup, Compiled, DefinitionInput, status_of, template_kinds},
+};
+
+/// How long instance counts may lag.
+const COUNT_DELAY: Duration = Duration::from_secs(1);
+/// Between attempts to serve a CRD: after a passing fault, and after a refusal, whose cause may be
+/// another CRD that someone then deletes.
+const RETRY: Duration = Duration::from_secs(1);
+const RECHECK: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct DefinitionEntry {
+    name: Arc<str>,
+    metadata: Metadata,
+    generation: i64,
+    created: String,
+    spec: Vec<u8>,
+    /// The CRD that the spec names; empty if none.
+    crd: String,
+    /// The kinds of its templates, among which may be those of other definitions.
+    uses: Vec<GroupKind>,
+    cleanup: Cleanup,
+    allow_breaking: bool,
+    stored: DefinitionStatus,
+    compiled: Option<Result<Arc<Compiled>, Failure>>,
+    /// What the CRD should be, and the last answer with the job that it answers.
+    job: Option<Job>,
+    answer: Option<(Job, Served)>,
+    serving: bool,
+    retry_set: bool,
+    /// Where its instances are.
+    resource: Option<Resource>,
+    /// What its instances were last given, and for which generation.
+    published: Option<(i64, Result<Arc<Compiled>, Failure>)>,
+    count_due: bool,
+}
+
+/// How many instances a definition has, and how many of them are Synced at the current revision.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct InstanceCounts {
+    pub all: u32,
+    pub updated: u32,
+}
+
+impl DefinitionEntry {
+    pub fn new(name: Arc<str>) -> Self {
+        Self { name, ..Self::default() }
+    }
+
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    pub fn stored(&self) -> &DefinitionStatus {
+        &self.stored
+    }
+
+    /// The kind that the host serves for it.
+    pub fn served_kind(&self) -> Option<&GroupKind> {
+        self.resource.as_ref().map(|resource| &resource.kind)
+    }
+
+    /// The CRD that has served it so far; empty if none.
+    pub fn served_crd(&self) -> String {
+        self.resource.as_ref().map_or_else(|| self.stored.crd.clone(), crd::name)
+    }
+
+    /// Whether those that nest it would now compile differently than when it was served by `crd`.
+    pub fn serves_other_than(&self, crd: &str) -> bool {
+        let first_served = crd.is_empty() && self.served_crd() == self.crd;
+        self.served_crd() != crd && !first_served
+    }
+
+    pub fn nests(&self, kind: &GroupKind) -> bool {
+        self.uses.contains(kind)
+    }
+
+    /// Whether its kind is known to be served, or not to be.
+    pub fn is_settled(&self) -> bool {
+        self.answer.as_ref().is_some_and(|(_, served)| served.known)
+    }
+
+    /// The host's answer about the CRD as it should be now.
+    pub fn current_answer(&self) -> Option<&Served> {
+        self.answer.as_ref().filter(|(job, _)| Some(job) == self.job.as_ref()).map(|(_, served)| served)
+    }
+
+    /// Why a spec that compiles is not in effect.
+    pub fn refusal(&self) -> Option<&Failure> {
+        self.current_answer()?.failure.as_ref().filter(|_| matches!(self.compiled, Some(Ok(_))))
+    }
+
+    /// Of two definitions of one kind, the lower keeps it: the one that serves it, or else the older.
+    pub fn rank(&self) -> (bool, &str) {
+        (self.served_crd() != self.crd, &self.created)
+    }
+
+    pub fn input<'a>(&'a self, served_crd: &'a str, refused: bool) -> DefinitionInput<'a> {
+        DefinitionInput { name: &self.name, spec: &self.spec, served_crd, refused }
+    }
+
+    /// Returns whether it must be compiled again; `None` if this version is known already.
+    pub fn observe(&mut self, object: &Value) -> Option<bool> {
+        if !self.metadata.observe(object) {
+            return None;
+        }
+        self.stored = status_of(object);
+        let allow_breaking = object.annotation(marks::ALLOW_BREAKING_CHANGES) == Some("true");
+        if (self.generation, self.allow_breaking) == (object.generation(), allow_breaking) {
+            return Some(false);
+        }
+        let spec = &object["spec"];
+        (self.generation, self.allow_breaking) = (object.generation(), allow_breaking);
+        self.created = object.meta("creationTimestamp").into();
+        self.spec = canonical(spec);
+        self.crd = kind_of(spec).map(|kind| kind.crd_name()).unwrap_or_default();
+        self.uses = template_kinds(spec);
+        self.cleanup = Cleanup::read(&spec["federation"]);
+        Some(true)
+    }
+
+    pub fn set_compiled(&mut self, compiled: Option<Result<Arc<Compiled>, Failure>>, agenda: &mut Agenda) {
+        let job = Some(Job {
+            definition: self.name.clone(),
+            previous: String::new(),
+            name: self.crd.clone(),
+            wanted: compiled.iter().flatten().next().map(|compiled| compiled.crd.clone()),
+            allow_breaking: self.allow_breaking,
+            create: !self.metadata.deleting,
+        });
+        self.compiled = compiled;
+        if self.job != job {
+            self.job = job;
+            self.serve(agenda);
+        }
+    }
+
+    /// Has the host's CRD checked against the definition, unless that is under way.
+    pub fn serve(&mut self, agenda: &mut Agenda) {
+        if let Some(job) = &self.job
+            && !std::mem::replace(&mut self.serving, true)
+        {
+            agenda.call(Call::Serve(Job { previous: self.served_crd(), ..job.clone() }));
+        }
+    }
+
+    pub fn handle_serve_timer(&mut self, agenda: &mut Agenda) {
+        self.retry_set = false;
+        self.serve(agenda);
+    }
+
+    /// True if the answer is news.
+    pub fn handle_served(&mut self, job: Job, mut served: Served, now: Instant, agenda: &mut Agenda) -> bool {
+        let job = Job { previous: String::new(), ..job };
+        self.serving = false;
+        if let Some(failure) = &served.failure
+            && !std::mem::replace(&mut self.retry_set, true)
+        {
+            let delay = if failure.reason.class() == Class::Terminal { RECHECK } else { RETRY };
+            agenda.set(now + delay, Timer::Serve(self.name.clone()));
+        }
+        if served.known {
+            self.resource = served.resource.clone();
+        } else if let Some(earlier) = self.current_answer().filter(|earlier| earlier.known) {
+            served = earlier.clone();
+        }
+        if self.job.as_ref() != Some(&job) {
+            self.serve(agenda);
+        }
+        let answer = Some((job, served));
+        std::mem::replace(&mut self.answer, answer) != self.answer
+    }
+
+    /// Puts the spec into effect, and returns what its instances get. `recompiled` is what became of
+    /// it once the definitions that the host refuses were left out.
+    pub fn publish(
+        &mut self,
+        recompiled: Option<Result<Arc<Compiled>, Failure>>,
+    ) -> Option<(Resource, InstanceConfig)> {
+        let result = self.refusal().cloned().map(Err).or(recompiled).or(self.compiled.clone())?;
+        let (name, earlier) = (&self.name, self.published.as_ref().and_then(|(_, result)| result.as_ref().err()));
+        if let Some(failure) = result.as_ref().err().filter(|failure| earlier != Some(failure)) {
+            let (reason, error) = (failure.reason.as_str(), &*failure.message);
+            tracing::warn!(definition = &**name, reason, error, "the definition is not in effect");
+        }
+        self.published = Some((self.generation, result.clone()));
+        let compiled = result.map_err(|why| Failure::new(why.reason, format!("definition {name}: {}", why.message)));
+        let config = InstanceConfig { definition: Some(name.clone()), compiled, cleanup: self.cleanup.clone() };
+        Some((self.resource.clone()?, config))
+    }
+
+    pub fn count_later(&mut self, now: Instant, agenda: &mut Agenda) {
+        if !std::mem::replace(&mut self.count_due, true) {
+            agenda.set(now + COUNT_DELAY, Timer::Count(self.name.clone()));
+        }
+    }
+
+    pub fn handle_count_timer(&mut self) {
+        self.count_due = false;
+    }
+
+    pub fn handle_written(&mut self, write: Write, reply: &Value) {
+        if self.metadata.advance(&write.guard, reply) {
+            match write.change {
+                Change::Finalizer(wanted) => self.metadata.finalizer = wanted,
+                Change::DefinitionStatus(status) => self.stored = status,
+                _ => {}
+            }
+        }
+    }
+
+    /// `None` if there is nothing new to say. `nested_by` is a definition that keeps this one from being deleted.
+    pub fn status(
+        &self,
+        kind: Option<&SourceKind>,
+        counts: Option<InstanceCounts>,
+        nested_by: Option<&str>,
+        now: Now,
+    ) -> Option<DefinitionStatus> {
+        let stored = &self.stored;
+        let (generation, result) = self.published.as_ref().filter(|(at, _)| *at == self.generation)?;
+        // Ready promises that instances are looked after, so it waits for their list.
+        if kind.is_some_and(|kind| !kind.is_listed() && kind.failure().is_none()) {
+            return None;
+        }
+        let failure = result.as_ref().err().or(kind.and_then(SourceKind::failure));
+        let maker = Conditions { stored: &stored.conditions, generation: *generation, now };
+        let objection = failure.map(|failure| Why::new(failure.reason, &failure.message));
+        let mut conditions = vec![maker.unless("Ready", objection.clone())];
+        if let Some((failure, why)) = failure.zip(objection) {
+            let name = if failure.reason.class() == Class::Terminal { "Stalled" } else { "Reconciling" };
+            conditions.push(maker.make(name, "True", why));
+        } else if self.metadata.deleting {
+            let message = match nested_by {
+                Some(outer) => format!("nested by {outer}; it is deleted once no definition nests it"),
+                None => "the definition is deleted once it has no instances".into(),
+            };
+            conditions.push(maker.make("Reconciling", "True", Why::new(Reason::DependentsRemain, message)));
+        }
+        let compiled = result.as_ref().ok();
+        let revision = compiled.map_or(stored.revision.as_str(), |compiled| compiled.blueprint.id());
+        let only_counts = stored.revision == revision && stored.conditions == conditions;
+        // Counts alone wait for their timer, by when every instance has been planned.
+        let counts = counts.filter(|_| !only_counts || !self.count_due);
+        let status = DefinitionStatus {
+            observed_generation: *generation,
+            revision: revision.into(),
+            conditions,
+            crd: self.served_crd(),
+            topological_order: compiled.map_or(&stored.topological_order, |compiled| &compiled.order).clone(),
+            instances: counts.map_or(stored.instances, |counts| counts.all),
+            updated_instances: counts.map_or(stored.updated_instances, |counts| counts.updated),
+        };
+        (status != *stored).then_some(status)
+    }
+}

@@ -1,0 +1,339 @@
+//! One member: its worker, its `MemberCluster`, and what each must be told of the other.
+
+use std::{
+    collections::HashSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    agenda::{Agenda, Timer},
+    events,
+    metadata::Metadata,
+    write::{Change, Target, Write},
+    writer::{Lane, Writer},
+};
+use crate::{
+    api::{MEMBER_CLUSTER, MemberStatus, Reason, RecordedKind, marks},
+    config::{ClusterConfig, Credentials},
+    model::{Failure, Meta, Resource},
+    plan::{self, Claim, Enrolled, Now, fleet::Reach},
+    protocol::{Admission, Control, Summary},
+    runtime::Link,
+};
+
+/// A change of counts alone is written after this much quiet, or at the latest after [`LONGEST_LAG`].
+const QUIET: Duration = Duration::from_secs(1);
+const LONGEST_LAG: Duration = Duration::from_secs(30);
+/// How long a member's admission waits for those before it in the config file to report.
+pub const ADMISSION_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct MemberEntry {
+    name: Arc<str>,
+    /// `None` if it is not registered.
+    worker: Option<WorkerHandle>,
+    object: Option<MemberObject>,
+    /// The last status that the host stored. It outlives a deleted object.
+    known: MemberStatus,
+    /// The last one, also of a worker that has stopped.
+    summary: Option<Summary>,
+    /// When the numbers first and last changed without being written.
+    lag: Option<(Instant, Instant)>,
+    timer_set: bool,
+}
+
+struct WorkerHandle {
+    link: Link,
+    config: ClusterConfig,
+    /// `None` until it has been sent its first orders.
+    start: Option<WorkerStart>,
+    kinds_stored: u64,
+    admission: Admission,
+}
+
+/// When a worker was started, and what the host had stored then.
+struct WorkerStart {
+    at: Instant,
+    kinds: Arc<[RecordedKind]>,
+    held_id: Option<String>,
+    strays_id: Option<String>,
+}
+
+#[derive(Default)]
+struct MemberObject {
+    metadata: Metadata,
+    has_status: bool,
+    suspend: bool,
+    retry: Option<String>,
+    approve_deletes: Option<String>,
+    prune: Option<String>,
+}
+
+/// What a worker is told of the host, in case its member is the host.
+#[derive(Default)]
+pub struct HostFacts {
+    /// Of the host's `kube-system`; empty if it cannot be read.
+    pub uid: String,
+    pub templates: Arc<HashSet<Box<str>>>,
+}
+
+impl MemberEntry {
+    pub fn new(name: Arc<str>) -> Self {
+        Self { name, ..Self::default() }
+    }
+
+    pub fn link(&self) -> Option<&Link> {
+        self.worker.as_ref().map(|worker| &worker.link)
+    }
+
+    /// It is neither registered nor has an object.
+    pub fn is_gone(&self) -> bool {
+        self.worker.is_none() && self.object.is_none()
+    }
+
+    /// Whether its worker runs, in a cluster that is the host or cannot be told from it.
+    pub fn may_be_host(&self, host_uid: &str) -> bool {
+        self.started().is_some() && (self.is_host(host_uid) || host_uid.is_empty() || self.uid().is_empty())
+    }
+
+    /// True if the worker is a new one.
+    pub fn register(&mut self, config: &ClusterConfig, link: Link) -> bool {
+        let config = config.clone();
+        if let Some(worker) = &mut self.worker {
+            worker.config = config;
+            return false;
+        }
+        // What the last worker recorded may not have reached the host yet.
+        if let Some(summary) = self.summary.take().filter(|summary| summary.kinds_version > 0) {
+            self.known.kinds = summary.kinds;
+            self.object.iter_mut().for_each(|object| object.has_status = false);
+        }
+        self.worker = Some(WorkerHandle { link, config, start: None, kinds_stored: 0, admission: Admission::Pending });
+        true
+    }
+
+    pub fn unregister(&mut self) {
+        self.worker = None;
+    }
+
+    pub fn start(&mut self, now: Instant) {
+        let Some(worker) = &mut self.worker else { return };
+        worker.start = Some(WorkerStart {
+            at: now,
+            kinds: self.known.kinds.as_slice().into(),
+            held_id: self.known.held_deletes.as_ref().map(|set| set.id.clone()),
+            strays_id: self.known.strays.as_ref().map(|set| set.id.clone()),
+        });
+    }
+
+    /// True if the worker has found another cluster than it last reported.
+    pub fn handle_summary(&mut self, summary: Summary, now: Instant) -> bool {
+        let another = self.summary.as_ref().is_none_or(|old| old.uid != summary.uid);
+        self.summary = Some(summary);
+        self.lag = Some((self.lag.map_or(now, |(first, _)| first), now));
+        another
+    }
+
+    pub fn handle_timer(&mut self) {
+        self.timer_set = false;
+    }
+
+    /// Takes the `MemberCluster`. False if this version is known already.
+    pub fn observe(&mut self, value: &Value) -> bool {
+        let object = self.object.get_or_insert_default();
+        if !object.metadata.observe(value) {
+            return false;
+        }
+        let annotation = |key| value.annotation(key).map(String::from);
+        object.suspend = value.annotation(marks::SUSPEND) == Some("true");
+        object.retry = annotation(marks::RETRY);
+        object.approve_deletes = annotation(marks::APPROVE_DELETES);
+        object.prune = annotation(marks::PRUNE);
+        let status = MemberStatus::deserialize(&value["status"]).ok().filter(|status| !status.conditions.is_empty());
+        object.has_status = status.is_some();
+        if let Some(status) = status {
+            self.known = status;
+        }
+        true
+    }
+
+    pub fn lose_object(&mut self) {
+        self.object = None;
+    }
+
+    pub fn claim(&self, now: Instant) -> Claim<'_> {
+        let held = match self.worker.as_ref().map(|worker| &worker.admission) {
+            Some(Admission::Granted { uid }) => uid,
+            Some(Admission::Duplicate { .. }) => "",
+            // One that comes back does not displace whoever has managed the cluster meanwhile.
+            _ if plan::ready_condition(&self.known).is_some_and(|ready| ready.reason == plan::UNREGISTERED) => "",
+            _ => &self.known.uid,
+        };
+        let awaited = self.summary.is_none() && self.started().is_none_or(|at| now < at + ADMISSION_WAIT);
+        Claim { name: &self.name, found: self.uid(), held, awaited }
+    }
+
+    /// True if that is news.
+    pub fn admit(&mut self, admission: Admission) -> bool {
+        let worker = self.worker.as_mut().filter(|it| admission != Admission::Pending && admission != it.admission);
+        worker.map(|worker| worker.admission = admission).is_some()
+    }
+
+    /// `None` if it is not registered.
+    pub fn enrolled(&self) -> Option<Enrolled> {
+        let worker = self.worker.as_ref()?;
+        let duplicate = match &worker.admission {
+            Admission::Duplicate { other, .. } => {
+                let message = format!("this cluster is already registered as {other}; remove one of the two entries");
+                Some(Failure::new(Reason::DuplicateCluster, message))
+            }
+            _ => None,
+        };
+        let unreachable =
+            |summary: &Summary| summary.failure.as_ref().is_some_and(|why| why.reason == Reason::Unreachable);
+        let reach = match self.summary.as_ref().map(unreachable) {
+            None => Reach::Unknown,
+            Some(false) => Reach::Up,
+            Some(true) => Reach::Down,
+        };
+        Some(Enrolled {
+            cluster: worker.config.cluster.clone(),
+            suspended: self.is_suspended(worker),
+            drained: worker.config.drain,
+            unused: duplicate.is_some() && self.known.kinds.is_empty(),
+            duplicate,
+            reach,
+        })
+    }
+
+    pub fn send_control(&self, host: &HostFacts) {
+        let Some(worker @ WorkerHandle { start: Some(start), .. }) = &self.worker else { return };
+        let object = self.object.as_ref();
+        let control = Control {
+            cluster: worker.config.cluster.clone(),
+            suspended: self.is_suspended(worker),
+            admission: worker.admission.clone(),
+            is_host: self.is_host(&host.uid),
+            templates: host.templates.clone(),
+            instance_kinds: Arc::default(),
+            kinds: start.kinds.clone(),
+            kinds_stored: worker.kinds_stored,
+            held_id: start.held_id.clone(),
+            strays_id: start.strays_id.clone(),
+            retry: object.and_then(|object| object.retry.clone()),
+            approve_deletes: object.and_then(|object| object.approve_deletes.clone()),
+            prune: object.and_then(|object| object.prune.clone()),
+        };
+        worker.link.control.send_if_modified(|sent| {
+            let changed = sent.as_ref() != Some(&control);
+            *sent = Some(control);
+            changed
+        });
+    }
+
+    /// Asks for a turn to write, now or after a while, if the object is not as it should be.
+    pub fn consider_write(&mut self, writer: &mut Writer, agenda: &mut Agenda, now: Now) {
+        let target = Target::Member(self.name.clone());
+        let wanted = self.wanted_status(now).filter(|_| self.object.as_ref().is_some_and(|object| object.has_status));
+        let kinds_are_stored = wanted.as_ref().is_some_and(|wanted| wanted.kinds == self.known.kinds);
+        if let (Some(worker), Some(summary)) = (&mut self.worker, &self.summary)
+            && kinds_are_stored
+            && !writer.is_writing(&target)
+        {
+            worker.kinds_stored = summary.kinds_version;
+        }
+        let due = match (wanted, self.lag) {
+            (Some(wanted), _) if wanted == self.known => None,
+            (Some(wanted), Some((first, last))) if !plan::differs_in_kind(&self.known, &wanted) => {
+                Some((last + QUIET).min(first + LONGEST_LAG))
+            }
+            _ => Some(now.instant),
+        };
+        match due {
+            Some(at) if at > now.instant => {
+                if !std::mem::replace(&mut self.timer_set, true) {
+                    agenda.set(at, Timer::Member(self.name.clone()));
+                }
+            }
+            Some(_) => {
+                self.lag = None;
+                writer.request(target, Lane::Fleet);
+            }
+            None => self.lag = None,
+        }
+    }
+
+    /// What the `MemberCluster` needs written, now that its turn has come.
+    pub fn next_write(&self, now: Now) -> Option<Write> {
+        let write = |metadata: &Metadata, change| {
+            Write::new(Target::Member(self.name.clone()), Resource::own(MEMBER_CLUSTER), metadata, change)
+        };
+        match (&self.object, self.wanted_status(now)) {
+            (None, _) => self.worker.is_some().then(|| write(&Metadata::default(), Change::CreateMember)),
+            (Some(object), None) => (!object.metadata.deleting).then(|| write(&object.metadata, Change::Delete)),
+            (Some(object), Some(status)) if object.has_status && status == self.known => None,
+            (Some(object), Some(status)) => {
+                let notice = events::of_conditions(&self.known.conditions, &status.conditions);
+                let version = self.summary.as_ref().map_or(0, |summary| summary.kinds_version);
+                Some(write(&object.metadata, Change::MemberStatus(status, version)).with_events(notice, now))
+            }
+        }
+    }
+
+    /// Takes the reply to a write that has landed. True if that was the object's creation.
+    pub fn handle_written(&mut self, write: Write, reply: &Value) -> bool {
+        match (write.change, &mut self.object) {
+            (Change::CreateMember, None) => return true,
+            (Change::Delete, Some(object)) if object.metadata.uid == write.uid => object.metadata.deleting = true,
+            (Change::MemberStatus(status, version), Some(object)) => {
+                // The version may be one of an earlier worker's.
+                let current = self.summary.as_ref().is_some_and(|summary| summary.kinds_version >= version);
+                if let Some(worker) = self.worker.as_mut().filter(|_| current) {
+                    worker.kinds_stored = worker.kinds_stored.max(version);
+                }
+                if object.metadata.advance(&write.guard, reply) {
+                    (self.known, object.has_status) = (status, true);
+                }
+            }
+            _ => {}
+        }
+        false
+    }
+
+    /// The reply to a create may come after the watch has told of the object's deletion. Then only
+    /// the next write finds out that the object is gone.
+    pub fn handle_not_found(&mut self, uid: &str) {
+        self.object.take_if(|object| *object.metadata.uid == *uid);
+    }
+
+    fn uid(&self) -> &str {
+        self.summary.as_ref().map_or("", |summary| &summary.uid)
+    }
+
+    fn started(&self) -> Option<Instant> {
+        Some(self.worker.as_ref()?.start.as_ref()?.at)
+    }
+
+    fn is_suspended(&self, worker: &WorkerHandle) -> bool {
+        worker.config.suspend || self.object.as_ref().is_some_and(|object| object.suspend)
+    }
+
+    fn is_host(&self, host_uid: &str) -> bool {
+        self.worker.as_ref().is_some_and(|worker| worker.config.credentials == Credentials::InCluster)
+            || (!host_uid.is_empty() && self.uid() == host_uid)
+    }
+
+    /// `None` if the object should not exist.
+    fn wanted_status(&self, now: Now) -> Option<MemberStatus> {
+        match self.worker.as_ref().zip(self.enrolled()) {
+            Some((worker, enrolled)) => {
+                Some(plan::member_status(&self.known, &enrolled, self.summary.as_ref(), &worker.admission, now))
+            }
+            None => plan::unregistered_status(&self.known, self.summary.as_ref(), now),
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! Plans sources as their inputs change, and knows whose plan depends on whose.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+    time::Instant,
+};
+
+use super::{
+    agenda::{Agenda, Timer},
+    definitions::DefinitionRegistry,
+    missing::MissingSources,
+    plan_queue::{Pace, PlanQueue, PlanRequest, Trigger},
+    sources::SourceStore,
+};
+use crate::{
+    api::Reason,
+    model::{GroupKind, Hash, SourceKey},
+    plan::{self, Context, Dispatch, Life, Now, Others, Roster, Source, fleet::Dependencies},
+    protocol::{Instruction, Report},
+};
+
+#[derive(Default)]
+pub struct Planner {
+    queue: PlanQueue,
+    /// The last sequence number given to an order.
+    seq: u64,
+    dependencies: Dependencies,
+    missing: MissingSources,
+    /// The sources whose last orders came from a single edit. What follows from those is urgent too.
+    urgent: HashSet<SourceKey>,
+    /// The sources whose plan reads the members' health.
+    health_readers: BTreeSet<SourceKey>,
+    /// When a rollout or a failover is next due.
+    wakeups: HashMap<SourceKey, Instant>,
+    /// The fault of a whole source that was last logged.
+    logged: HashMap<SourceKey, Hash>,
+    /// For the workers: the member, the source that it is about, and what to do.
+    outbox: Vec<(Arc<str>, SourceKey, Instruction)>,
+}
+
+impl Planner {
+    pub fn request(&mut self, key: &SourceKey, pace: Pace, trigger: Trigger, now: Instant) {
+        self.queue.push(key, pace, trigger, now);
+    }
+
+    /// For what follows from the source's last orders, at their pace.
+    pub fn follow_up(&mut self, key: &SourceKey, trigger: Trigger, now: Instant) {
+        self.queue.push(key, self.pace(key), trigger, now);
+    }
+
+    pub fn next(&mut self, pace: Pace) -> Option<(SourceKey, PlanRequest)> {
+        self.queue.pop(pace)
+    }
+
+    pub fn take_instructions(&mut self) -> Vec<(Arc<str>, SourceKey, Instruction)> {
+        std::mem::take(&mut self.outbox)
+    }
+
+    pub fn pace(&self, key: &SourceKey) -> Pace {
+        if self.urgent.contains(key) { Pace::Urgent } else { Pace::Bulk }
+    }
+
+    pub fn is_queued(&self, key: &SourceKey) -> bool {
+        self.queue.get(key).is_some()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
+    pub fn handle_report(
+        &mut self,
+        member: &Arc<str>,
+        key: SourceKey,
+        report: Report,
+        sources: &mut SourceStore,
+        definitions: &DefinitionRegistry,
+        now: Instant,
+    ) {
+        if let Some(source) = sources.get_mut(&key).filter(|source| !source.is_released()) {
+            if source.record_report(member, report) {
+                self.follow_up(&source.key, Trigger::Progress, now);
+            }
+        } else if report == Report::Unassigned {
+            self.missing.add(&key, member);
+            if is_listed(key.kind(), sources, definitions) {
+                self.outbox.push((member.clone(), key, Instruction::SourceMissing));
+            } else {
+                self.missing.add_undecided(key);
+            }
+        }
+    }
+
+    pub fn handle_timer(&mut self, key: &SourceKey, now: Instant) {
+        self.wakeups.remove(key);
+        self.request(key, Pace::Bulk, Trigger::Recheck, now);
+    }
+
+    /// A member has gone down or come back.
+    pub fn health_changed(&mut self, now: Instant) {
+        self.health_readers.iter().for_each(|key| self.queue.push(key, Pace::Bulk, Trigger::Recheck, now));
+    }
+
+    /// More is known about which sources exist, which strays, dependents and removals may have waited for.
+    pub fn lists_changed(&mut self, sources: &SourceStore, definitions: &DefinitionRegistry, now: Instant) {
+        for key in self.missing.take_undecided() {
+            if sources.get(&key).is_some() {
+                self.request(&key, Pace::Bulk, Trigger::Recheck, now);
+            } else if is_listed(key.kind(), sources, definitions) {
+                let holders = self.missing.holders(&key);
+                self.outbox.extend(holders.map(|member| (member.clone(), key.clone(), Instruction::SourceMissing)));
+            } else {
+                self.missing.add_undecided(key);
+            }
+        }
+        for key in sources.keys() {
+            if self.dependencies.has_any(key) || sources.get(key).is_some_and(Source::is_leaving_a_member) {
+                self.queue.push(key, Pace::Bulk, Trigger::Recheck, now);
+            }
+        }
+    }
+
+    pub fn forget_member(&mut self, member: &str) {
+        self.missing.forget_member(member);
+        self.outbox.retain(|(name, ..)| **name != *member);
+    }
+
+    /// The source is gone from the host. Whatever it has not cleaned up is left as it is.
+    pub fn forget_source(&mut self, mut source: Source, agenda: &mut Agenda, now: Instant) {
+        let key = source.key.clone();
+        let dependents: Vec<_> = self.dependencies.dependents(&key).cloned().collect();
+        for other in dependents.into_iter().chain(self.dependencies.set(&key, &[])) {
+            self.request(&other, Pace::Urgent, Trigger::Recheck, now);
+        }
+        self.health_readers.remove(&key);
+        self.urgent.remove(&key);
+        self.logged.remove(&key);
+        self.set_wakeup(&key, None, agenda);
+        self.send_final(&mut source);
+    }
+
+    /// Records what the source depends on. While its settings cannot be read, the last ones stand.
+    pub fn index_dependencies(&mut self, source: &Source, pace: Pace, now: Instant) {
+        let Some(settings) = &source.spec.settings else { return };
+        for other in self.dependencies.set(&source.key, &settings.depends_on) {
+            self.request(&other, pace, Trigger::Recheck, now);
+        }
+    }
+
+    /// Plans one source. Returns whether some member has something new to answer; `None` if the source is gone.
+    pub fn plan(
+        &mut self,
+        (key, request): &(SourceKey, PlanRequest),
+        sources: &mut SourceStore,
+        definitions: &DefinitionRegistry,
+        roster: &Roster,
+        agenda: &mut Agenda,
+        now: Now,
+    ) -> Option<bool> {
+        let (source, pace) = (sources.get_mut(key)?, request.pace);
+        if source.is_released() {
+            self.send_final(source);
+            self.notify_neighbours(key, sources, pace, now.instant);
+            return None;
+        }
+        self.index_dependencies(source, pace, now.instant);
+        self.missing.remove(key).iter().for_each(|member| source.found_in(member));
+        plan::place(source, roster);
+
+        let others = &Neighbours { sources, definitions, queue: &self.queue };
+        let decision =
+            plan::decide(sources.get(key)?, &Context { now, roster, dependencies: &self.dependencies, others });
+        self.set_wakeup(key, decision.wake, agenda);
+        if decision.reads_health {
+            self.health_readers.insert(key.clone());
+        } else {
+            self.health_readers.remove(key);
+        }
+
+        let source = sources.get_mut(key)?;
+        let dispatch = Dispatch { seq: &mut self.seq, bulk: pace == Pace::Bulk, seen: request.seen };
+        let committed = plan::commit(source, decision, roster, dispatch);
+        self.outbox.extend(committed.instructions.into_iter().map(|(member, it)| (member, key.clone(), it)));
+        if pace == Pace::Urgent {
+            self.urgent.insert(key.clone());
+        } else if committed.renewed {
+            self.urgent.remove(key);
+        }
+        self.log_fault(source);
+        if request.trigger >= Trigger::Progress || committed.renewed || committed.notes_changed {
+            self.notify_neighbours(key, sources, pace, now.instant);
+        }
+        Some(committed.renewed)
+    }
+
+    fn send_final(&mut self, source: &mut Source) {
+        for (member, instruction) in plan::final_instructions(source) {
+            if matches!(instruction, Instruction::SourceMissing) {
+                self.missing.add(&source.key, &member);
+            }
+            self.outbox.push((member, source.key.clone(), instruction));
+        }
+    }
+
+    /// Plans again those that depend on `key`, and those that it depends on and that may be waiting for it to leave.
+    fn notify_neighbours(&mut self, key: &SourceKey, sources: &SourceStore, pace: Pace, now: Instant) {
+        let leaving = |other: &&SourceKey| sources.get(other).is_some_and(Source::is_leaving_a_member);
+        for other in self.dependencies.dependents(key).chain(self.dependencies.dependencies(key).filter(leaving)) {
+            self.queue.push(other, pace, Trigger::Recheck, now);
+        }
+    }
+
+    fn set_wakeup(&mut self, key: &SourceKey, at: Option<Instant>, agenda: &mut Agenda) {
+        if let Some(earlier) = self.wakeups.remove(key) {
+            agenda.cancel(earlier, Timer::Plan(key.clone()));
+        }
+        if let Some(at) = at {
+            self.wakeups.insert(key.clone(), at);
+            agenda.set(at, Timer::Plan(key.clone()));
+        }
+    }
+
+    /// A broken definition is logged once, not for each of its instances.
+    fn log_fault(&mut self, source: &Source) {
+        let failure = match &source.life {
+            Life::CheckingUninstall(failure) => failure.as_deref(),
+            _ => source.failure().filter(|failure| failure.reason != Reason::DefinitionInvalid),
+        };
+        let Some(failure) = failure else {
+            self.logged.remove(&source.key);
+            return;
+        };
+        let hash = Hash::of_bytes(failure.message.as_bytes());
+        if self.logged.insert(source.key.clone(), hash) != Some(hash) {
+            let (reason, error) = (failure.reason.as_str(), &*failure.message);
+            tracing::warn!(source = %source.key, reason, error, "the source is held; its copies stay as they are");
+        }
+    }
+}
+
+struct Neighbours<'a> {
+    sources: &'a SourceStore,
+    definitions: &'a DefinitionRegistry,
+    queue: &'a PlanQueue,
+}
+
+impl Others for Neighbours<'_> {
+    fn source(&self, key: &SourceKey) -> Option<&Source> {
+        self.sources.get(key)
+    }
+
+    fn is_planned(&self, key: &SourceKey) -> bool {
+        self.queue.get(key).is_none_or(|request| request.trigger < Trigger::Outdated)
+    }
+
+    fn may_have_unread_dependents(&self, key: &SourceKey) -> bool {
+        let definitions = self.sources.unlisted_kinds().filter_map(|kind| kind.config()?.compiled.as_ref().ok());
+        definitions.flat_map(|compiled| &compiled.settings.depends_on).any(|entry| entry.name == key.name())
+    }
+
+    fn is_listed(&self, kind: &GroupKind) -> bool {
+        is_listed(kind, self.sources, self.definitions)
+    }
+}
+
+/// Whether a source of this kind that is not found is known not to exist.
+fn is_listed(kind: &GroupKind, sources: &SourceStore, definitions: &DefinitionRegistry) -> bool {
+    sources.kind(kind).map_or_else(|| definitions.are_settled(), |kind| kind.is_listed())
+}

@@ -1,0 +1,23 @@
+//! Puts the host's refusals into words for a status.
+
+use crate::{
+    api::Reason,
+    model::{Failure, Refusal},
+};
+
+/// `doing` reads like "read the CRD".
+pub fn host_failure(doing: &str, refusal: &Refusal) -> Failure {
+    let text = refusal.to_string();
+    let reason = match refusal.code() {
+        _ if text.starts_with("admission webhook") || text.contains("ValidatingAdmissionPolicy") => {
+            Reason::PolicyDenied
+        }
+        None => Reason::Unreachable,
+        Some(401) => Reason::Unauthorized,
+        Some(403) => Reason::Forbidden,
+        Some(429) => Reason::Throttled,
+        Some(500..) => Reason::ServerError,
+        Some(_) => Reason::Unknown,
+    };
+    Failure::new(reason, format!("cannot {doing} on the host: {text}"))
+}

@@ -1,0 +1,135 @@
+//! One write to one of fedsync's objects on the host. Each names the resourceVersion that it was decided on.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{events::Notice, metadata::Metadata};
+use crate::{
+    api::{DefinitionStatus, GROUP, MEMBER_CLUSTER, MemberStatus, SourceStatus, VERSION, marks},
+    model::{Refusal, Resource, SourceKey},
+    plan::Now,
+    runtime::Request,
+};
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Target {
+    Source(SourceKey),
+    Definition(Arc<str>),
+    Member(Arc<str>),
+}
+
+#[derive(Debug)]
+pub struct Write {
+    pub target: Target,
+    pub uid: Box<str>,
+    /// The resourceVersion that it was decided on.
+    pub guard: Box<str>,
+    pub change: Change,
+    /// To be recorded once it has landed.
+    pub events: Vec<Value>,
+    resource: Resource,
+    finalizers: Value,
+}
+
+#[derive(Debug)]
+pub enum Change {
+    /// `fedsync.io/members`, and the finalizer unless it is empty.
+    Record(Vec<Arc<str>>),
+    Finalizer(bool),
+    SourceStatus(SourceStatus),
+    DefinitionStatus(DefinitionStatus),
+    /// With the version of the kinds in it.
+    MemberStatus(MemberStatus, u64),
+    CreateMember,
+    Delete,
+}
+
+impl Target {
+    fn namespace(&self) -> &str {
+        match self {
+            Self::Source(key) => key.namespace(),
+            Self::Definition(_) | Self::Member(_) => "",
+        }
+    }
+
+    fn name(&self) -> &str {
+        match self {
+            Self::Source(key) => key.name(),
+            Self::Definition(name) | Self::Member(name) => name,
+        }
+    }
+}
+
+impl Write {
+    pub fn new(target: Target, resource: Resource, metadata: &Metadata, change: Change) -> Self {
+        let finalizers = match &change {
+            Change::Record(members) => metadata.finalizers(!members.is_empty()),
+            Change::Finalizer(wanted) => metadata.finalizers(*wanted),
+            _ => Value::Null,
+        };
+        let (uid, guard) = (metadata.uid.clone(), metadata.version.clone());
+        Self { target, uid, guard, change, events: Vec::new(), resource, finalizers }
+    }
+
+    pub fn with_events(mut self, notices: impl IntoIterator<Item = Notice>, now: Now) -> Self {
+        let (namespace, name) = (self.target.namespace(), self.target.name());
+        self.events.extend(notices.into_iter().map(|it| it.event(&self.resource, namespace, name, &self.uid, now)));
+        self
+    }
+
+    pub fn is_status(&self) -> bool {
+        matches!(self.change, Change::SourceStatus(_) | Change::DefinitionStatus(_) | Change::MemberStatus(..))
+    }
+
+    /// Whether the refusal says that the object is gone.
+    pub fn finds_nothing(&self, refusal: &Refusal) -> bool {
+        refusal.code() == Some(404)
+    }
+
+    /// Whether the object has changed or gone since the write was decided, which its watch is about to tell.
+    pub fn is_stale(&self, refusal: &Refusal) -> bool {
+        refusal.code() == Some(409) || self.finds_nothing(refusal)
+    }
+
+    pub fn path(&self) -> String {
+        self.resource.object(self.target.namespace(), self.target.name())
+    }
+
+    pub fn body(&self) -> Value {
+        let status = |status: Value| {
+            json!([
+                {"op": "replace", "path": "/metadata/resourceVersion", "value": self.guard},
+                {"op": "add", "path": "/status", "value": status},
+            ])
+        };
+        match &self.change {
+            Change::Record(members) => json!({"metadata": {
+                "resourceVersion": self.guard,
+                "finalizers": self.finalizers,
+                "annotations": {marks::MEMBERS: (!members.is_empty()).then(|| members.join(","))},
+            }}),
+            Change::Finalizer(_) => json!({"metadata": {"resourceVersion": self.guard, "finalizers": self.finalizers}}),
+            Change::SourceStatus(value) => status(json!(value)),
+            Change::DefinitionStatus(value) => status(json!(value)),
+            Change::MemberStatus(value, _) => status(json!(value)),
+            Change::CreateMember => json!({
+                "apiVersion": format!("{GROUP}/{VERSION}"),
+                "kind": MEMBER_CLUSTER,
+                "metadata": {"name": self.target.name()},
+                "spec": {},
+            }),
+            Change::Delete => json!({"preconditions": {"uid": self.uid, "resourceVersion": self.guard}}),
+        }
+    }
+
+    pub fn request(&self) -> Request {
+        let (path, body) = (self.path(), self.body());
+        match &self.change {
+            Change::CreateMember => Request::post(self.resource.collection(""), &body).metadata_only(),
+            Change::Delete => Request::delete(path, &body),
+            _ if self.is_status() => Request::json_patch(format!("{path}/status"), &body).metadata_only(),
+            _ => Request::merge_patch(path, &body).metadata_only(),
+        }
+    }
+}

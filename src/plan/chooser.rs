@@ -1,0 +1,97 @@
+//! Which clusters a source goes to, and as whom it writes there. The CLI asks the same questions.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use crate::{
+    api::{ClusterChoice, Reason},
+    config::Tenancy,
+    model::{Cluster, Failure},
+    source::Cleanup,
+};
+
+/// Everything that decides where one source goes.
+#[derive(Debug, Clone, Copy)]
+pub struct Chooser<'a> {
+    pub placement: &'a ClusterChoice,
+    /// An instance's own placement.
+    pub narrowed: Option<&'a ClusterChoice>,
+    /// Empty for a cluster-scoped source, which tenancy does not bind.
+    pub namespace: &'a str,
+    pub tenancy: Option<&'a Tenancy>,
+}
+
+/// Whether a cluster is chosen, and why not. It displays as a phrase about the cluster.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Chosen,
+    NotNamed,
+    NotSelected,
+    NarrowedOut,
+    Denied,
+    Drained,
+}
+
+impl Chooser<'_> {
+    pub fn verdict(&self, cluster: &Cluster, drained: bool) -> Verdict {
+        let Cluster { name, labels } = cluster;
+        if self.placement.clusters.as_ref().is_some_and(|names| !names.contains(name)) {
+            Verdict::NotNamed
+        } else if !self.placement.matches(name, labels) {
+            Verdict::NotSelected
+        } else if self.narrowed.is_some_and(|narrowed| !narrowed.matches(name, labels)) {
+            Verdict::NarrowedOut
+        } else if self.binding().is_some_and(|tenancy| !tenancy.reaches(self.namespace, cluster)) {
+            Verdict::Denied
+        } else if drained {
+            Verdict::Drained
+        } else {
+            Verdict::Chosen
+        }
+    }
+
+    /// The names that are asked for: those on every list that is given.
+    pub fn named(&self) -> BTreeSet<&str> {
+        let sets = self.lists().map(|names| names.iter().map(String::as_str).collect::<BTreeSet<_>>());
+        sets.reduce(|all, names| &all & &names).unwrap_or_default()
+    }
+
+    pub(super) fn lists(&self) -> impl Iterator<Item = &Vec<String>> {
+        std::iter::once(self.placement).chain(self.narrowed).filter_map(|choice| choice.clusters.as_ref())
+    }
+
+    pub(super) fn binding(&self) -> Option<&Tenancy> {
+        self.tenancy.filter(|_| !self.namespace.is_empty())
+    }
+}
+
+/// The user that a source in `namespace` impersonates in members, if any.
+pub fn identity(namespace: &str, cleanup: &Cleanup, tenancy: Option<&Tenancy>) -> Result<Option<Arc<str>>, Failure> {
+    let Cleanup { account, account_namespace, .. } = cleanup;
+    if !namespace.is_empty() && !account_namespace.is_empty() && &**account_namespace != namespace {
+        let message = "serviceAccountNamespace: a namespaced source may use only the accounts of its own namespace";
+        return Err(Failure::new(Reason::NotAllowed, message));
+    }
+    let default = tenancy.filter(|_| !namespace.is_empty()).and_then(|tenancy| tenancy.service_account_name.as_deref());
+    let Some(name) = Some(&**account).filter(|name| !name.is_empty()).or(default) else {
+        return Ok(None);
+    };
+    let namespace = if namespace.is_empty() { account_namespace } else { namespace };
+    if namespace.is_empty() {
+        let message = "serviceAccountNamespace: a cluster-scoped source must give it with serviceAccountName";
+        return Err(Failure::new(Reason::Invalid, message));
+    }
+    for (field, text) in [("serviceAccountName", name), ("serviceAccountNamespace", namespace)] {
+        if text.len() > 253 || !text.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || b"-.".contains(&c))
+        {
+            return Err(Failure::new(Reason::Invalid, format!("{field}: {text:?} is not a Kubernetes name")));
+        }
+    }
+    Ok(Some(format!("system:serviceaccount:{namespace}:{name}").into()))
+}
+
+/// Who cleans up for a source whose account cannot be used. A namespaced source keeps to its namespace's
+/// accounts or tenancy's default. A cluster-scoped one, which tenancy does not bind, falls back on fedsync's own.
+pub(super) fn fallback_identity(namespace: &str, cleanup: &Cleanup, tenancy: Option<&Tenancy>) -> Option<Arc<str>> {
+    let own_namespace = Cleanup { account_namespace: "".into(), ..cleanup.clone() };
+    identity(namespace, &own_namespace, tenancy).or_else(|_| identity(namespace, &Cleanup::default(), tenancy)).ok()?
+}

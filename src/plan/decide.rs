@@ -1,0 +1,234 @@
+//! Decides what a source wants of each member: to apply, to hold or to remove.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::{
+    clock::Now,
+    fleet::{self, Dependencies, Gate, Presence},
+    member_placement::MemberPlacement,
+    note::Note,
+    roster::Roster,
+    source::{RolloutAndSplit, Source},
+    spec::Life,
+};
+use crate::{
+    api::{Reason, Settings, State},
+    model::{Failure, GroupKind, SourceKey},
+    protocol::Assignment,
+    render::Revision,
+};
+
+/// What a decision may look at besides the source.
+pub struct Context<'a> {
+    pub now: Now,
+    pub roster: &'a Roster,
+    pub dependencies: &'a Dependencies,
+    pub others: &'a dyn Others,
+}
+
+/// All sources, for decisions that span them.
+pub trait Others {
+    fn source(&self, key: &SourceKey) -> Option<&Source>;
+    /// Whether the source's last plan has caught up with its spec, its inputs and the roster.
+    fn is_planned(&self, key: &SourceKey) -> bool;
+    /// Whether a source of this kind that is not found is known not to exist.
+    fn is_listed(&self, kind: &GroupKind) -> bool;
+    /// Whether instances that have not been listed yet may depend on the source.
+    fn may_have_unread_dependents(&self, key: &SourceKey) -> bool;
+}
+
+/// An assignment, and why if it is to hold. A member held without a note counts as one that has not answered yet.
+type Noted = (Assignment, Option<Note>);
+
+#[derive(Debug, Default)]
+pub struct Decision {
+    /// One for each of the source's members, in their order.
+    pub(super) assignments: Vec<Noted>,
+    /// A fault of the whole source that placement did not find.
+    pub(super) failure: Option<Failure>,
+    /// `None` leaves them as they are.
+    pub(super) rollout_and_split: Option<RolloutAndSplit>,
+    /// Decide again at this time.
+    pub wake: Option<Instant>,
+    /// Decide again when a member goes down or comes back.
+    pub reads_health: bool,
+}
+
+/// Call it after `place`, and hand the result to `commit`.
+pub fn decide(source: &Source, context: &Context<'_>) -> Decision {
+    let assignments = source.members.iter().map(|member| assign(source, member, context)).collect();
+    let mut decision = Decision { assignments, ..Decision::default() };
+    let active = !source.is_deleting() && !source.spec.is_suspended() && source.failure().is_none();
+    if let Some((settings, revision)) = source.spec.settings.as_deref().zip(source.spec.revision()).filter(|_| active)
+        && (spans_members(settings) || source.rollout_and_split() != (None, &[][..]))
+        && let Err(failure) = coordinate(source, settings, revision, context, &mut decision)
+    {
+        let held = |member| {
+            (Assignment::Hold { revision: None, recorded: source.is_recorded(member) }, Some((&failure).into()))
+        };
+        decision.assignments = source.members.iter().map(held).collect();
+        decision.failure = Some(failure);
+    }
+    // Last, so that a rollout or a split counts a member that is only waiting for the record to be written.
+    for (noted, member) in decision.assignments.iter_mut().zip(&source.members) {
+        if matches!(noted.0, Assignment::Apply { .. }) && !source.is_recorded(member) {
+            *noted = hold(source, member, source.record.refusal.as_deref().map(Note::from));
+        }
+    }
+    decision
+}
+
+/// What the source wants of a member, before [`coordinate`] has its say.
+fn assign(source: &Source, member: &MemberPlacement, context: &Context<'_>) -> Noted {
+    let hold = |note| hold(source, member, note);
+    match &source.life {
+        Life::Live => {}
+        Life::CheckingUninstall(failure) => {
+            return hold(failure.as_deref().map(|failure| Note { state: State::Removing, ..failure.into() }));
+        }
+        Life::Deleting => return remove_in_order(source, member, context),
+        Life::Uninstalling => return remove(source),
+    }
+    if let Some(failure) = source.failure() {
+        return hold(Some(failure.into()));
+    }
+    if source.spec.is_suspended() {
+        return hold(Some(Note::new(State::Suspended, Reason::Suspended, "the source is suspended")));
+    }
+    let Some(revision) = source.spec.revision() else { return hold(None) };
+    if !member.placed && may_be_renamed(source, member) {
+        let message =
+            "it holds copies that were written under another name; if it was renamed, rename it in the placement too";
+        return hold(Some(Note::new(State::Waiting, Reason::UnknownCluster, message)));
+    }
+    if !member.placed {
+        return remove_in_order(source, member, context);
+    }
+    match context.roster.members.get(&member.name).and_then(|enrolled| enrolled.duplicate.as_ref()) {
+        Some(failure) => hold(Some(failure.into())),
+        None => (Assignment::Apply { revision: revision.clone(), share: None }, None),
+    }
+}
+
+fn hold(source: &Source, member: &MemberPlacement, note: Option<Note>) -> Noted {
+    let revision = source.spec.revision().filter(|_| member.placed && source.failure().is_none()).cloned();
+    (Assignment::Hold { revision, recorded: source.is_recorded(member) }, note)
+}
+
+fn remove(source: &Source) -> Noted {
+    let kinds = source.spec.revision().map(|revision| revision.kinds()).unwrap_or_default();
+    (Assignment::Remove { kinds, recorded: false, slip: false }, None)
+}
+
+/// Whether the member may be one that the placement names as it used to be called.
+fn may_be_renamed(source: &Source, member: &MemberPlacement) -> bool {
+    !member.is_removing() && !source.record.members.contains(&member.name) && source.placement.names_unknown
+}
+
+/// Removes the source once those that depend on it have left the member.
+fn remove_in_order(source: &Source, member: &MemberPlacement, context: &Context<'_>) -> Noted {
+    let under_way = member.is_removing() && (member.is_gone() || member.result().is_some());
+    if under_way {
+        return remove(source);
+    }
+    match context.dependencies.removal(&source.key, &member.name, context) {
+        Gate::Wait(cause) => hold(source, member, Some(Note::new(State::Removing, cause.reason, cause.message))),
+        _ if context.others.may_have_unread_dependents(&source.key) => hold(source, member, None),
+        _ => remove(source),
+    }
+}
+
+fn spans_members(settings: &Settings) -> bool {
+    settings.rollout.is_some() || settings.replicas.is_some() || !settings.depends_on.is_empty()
+}
+
+/// Lets `dependsOn`, `rollout` and `replicas` hold back, or give a share to, each member that would apply.
+fn coordinate(
+    source: &Source,
+    settings: &Settings,
+    revision: &Arc<Revision>,
+    context: &Context<'_>,
+    decision: &mut Decision,
+) -> Result<(), Failure> {
+    let all = decision.assignments.iter_mut().zip(&source.members);
+    let (assignments, placed): (Vec<_>, Vec<_>) = all
+        .filter(|((assignment, _), _)| matches!(assignment, Assignment::Apply { .. }))
+        .filter_map(|(noted, member)| Some((noted, (member, context.roster.members.get(&member.name)?))))
+        .unzip();
+    let has_revision = |member: &MemberPlacement| *member.written == *revision.id();
+    let names = placed.iter().map(|(member, _)| (&*member.name, has_revision(member)));
+    let gates = context.dependencies.gates(&source.key, names, context);
+    let members = placed.iter().zip(gates).map(|((member, enrolled), dependencies)| fleet::Member {
+        cluster: &enrolled.cluster,
+        suspended: enrolled.suspended,
+        reach: enrolled.reach,
+        result: member.result_for(revision),
+        has_revision: has_revision(member),
+        dependencies,
+    });
+    let (rollout, split) = source.rollout_and_split();
+    let decided = fleet::decide(&fleet::Input {
+        source: &source.key,
+        settings,
+        revision: revision.id(),
+        total: revision.total_replicas()?,
+        approval: source.spec.approve.as_deref(),
+        members: &members.collect::<Vec<_>>(),
+        census: context.roster.members.values().map(|member| member.reach).collect(),
+        rollout,
+        split,
+        now: context.now.wall,
+    })?;
+
+    for (index, ((noted, (member, _)), gate)) in assignments.into_iter().zip(placed).zip(&decided.gates).enumerate() {
+        *noted = match gate {
+            Gate::Open => (Assignment::Apply { revision: revision.clone(), share: decided.share(index) }, None),
+            Gate::Unsure => hold(source, member, None),
+            Gate::Wait(cause) => {
+                let state = if cause.reason == Reason::DependencyCycle { State::Failed } else { State::Waiting };
+                hold(source, member, Some(Note::new(state, cause.reason, &cause.message)))
+            }
+        };
+    }
+    let Now { instant, wall } = context.now;
+    decision.wake =
+        decided.wake.and_then(|wake| instant.checked_add(Duration::try_from(wake.duration_since(wall)).ok()?));
+    decision.reads_health = settings.replicas.as_ref().is_some_and(|replicas| replicas.failover_after.is_some());
+    decision.rollout_and_split = Some(RolloutAndSplit { rollout: decided.rollout, split: decided.split });
+    Ok(())
+}
+
+impl fleet::Sources for Context<'_> {
+    fn exists(&self, key: &SourceKey) -> bool {
+        self.others.source(key).is_some() || !self.others.is_listed(key.kind())
+    }
+
+    fn presence(&self, key: &SourceKey, member: &str) -> Presence {
+        let Some(source) = self.others.source(key) else { return Presence::Unknown };
+        if source.is_deleting() {
+            return Presence::NotReady;
+        }
+        if !self.others.is_planned(key) {
+            return Presence::Unknown;
+        }
+        let Some(member) = source.member(member).filter(|member| member.placed) else { return Presence::NotPlaced };
+        match (&member.note, member.result()) {
+            (None, None) => Presence::Unknown,
+            (None, Some(result)) if result.ready => Presence::Ready,
+            _ => Presence::NotReady,
+        }
+    }
+
+    fn occupies(&self, key: &SourceKey, member: &str) -> bool {
+        self.others.source(key).is_some_and(|source| match source.member(member) {
+            Some(member) => member.may_hold && !member.is_gone(),
+            None => {
+                let recorded = source.record.finalizer && source.record.members.iter().any(|name| **name == *member);
+                recorded && !self.others.is_planned(key)
+            }
+        })
+    }
+}
