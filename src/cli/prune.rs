@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::shared::{
-    copies::{Consent, Release},
+    copies::{Consent, Offer, Release},
     host::Host,
-    target::Target,
+    target::{Located, Target},
 };
-use crate::api::marks;
+use crate::{api::marks, view::MemberView};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -25,6 +25,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
-    let strays = Release { noun: "stray", annotation: marks::PRUNE, set: |member| member.status.strays.as_ref() };
-    Ok(if strays.run(&host, &args.members, &args.consent).await? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let mut members = if args.members.is_empty() { host.required_members().await? } else { Vec::new() };
+    for name in &args.members {
+        members.push(MemberView::read(&Located::member(name).get(&host).await?));
+    }
+    let offers: Vec<_> = members.iter().filter_map(|it| Offer::of_member(it, it.status.strays.as_ref())).collect();
+    let strays = Release { noun: "stray", annotation: marks::PRUNE };
+    Ok(if strays.run(&host, &offers, &args.consent).await? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -5,5 +5,6 @@ pub mod credentials;
 pub mod files;
 pub mod host;
 pub mod kinds;
+pub mod sources;
 pub mod target;
 pub mod terminal;

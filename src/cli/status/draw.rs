@@ -11,7 +11,7 @@ use crate::{
     model::SourceKey,
     view::{
         MemberView, Overview, Severity, SourceView, Tone, entry_word,
-        names::{full_name, short_name},
+        names::{arguments, full_name, short_name},
         text::{age, count, some_of},
         troubles::{Trouble, gather},
     },
@@ -137,6 +137,14 @@ impl StatusPage {
         };
         decision("held deletion", "approve-deletes", |member| member.status.held_deletes.as_ref());
         decision("stray", "prune", |member| member.status.strays.as_ref());
+
+        let holding = || overview.sources.values().filter_map(|it| Some((&it.key, it.status.held_deletes.as_ref()?)));
+        if let Some((first, _)) = holding().next() {
+            let total = count(holding().map(|(_, set)| set.count as usize).sum(), "held deletion");
+            page.gap();
+            page.toned(Tone::Wait, format!("{total} of {}", some_of(holding().map(|(key, _)| self.name(key)), NAMES)));
+            page.line(format!("  next: fedsync approve-deletes {} --dry-run{}", arguments(first), self.host_flags));
+        }
     }
 
     fn grid(&self, page: &mut Page, overview: &Overview, now: Timestamp) {

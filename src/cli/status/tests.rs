@@ -124,3 +124,18 @@ fn a_wait_ends_only_on_a_status_that_answers_the_current_spec() {
         assert_eq!(progress(&overview([web]), "Ready"), pending);
     }
 }
+
+#[test]
+fn a_hold_of_a_source_is_shown_beside_the_refusal_that_causes_it() {
+    let mut web = source("web", vec![ready("eu"), over_quota("us", "small")]);
+    let copy = json!({"object": "Secret/shop/old", "owner": "FederatedResource/shop/web", "member": "us"});
+    web["status"]["heldDeletes"] = json!({"id": "5f1c9a02", "count": 1, "objects": [copy]});
+    let page = draw(&overview([member("eu"), member("us"), web]));
+    for expected in [
+        "QuotaExceeded (quota shop/small) in us",
+        "DeletesHeld (on the source) in us\n  holds 1 source: fr/web\n",
+        "1 held deletion of fr/web\n  next: fedsync approve-deletes fr/web -n shop --dry-run\n",
+    ] {
+        assert!(page.contains(expected), "{page}");
+    }
+}
