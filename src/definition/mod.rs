@@ -35,6 +35,7 @@ pub use breaking::breaking_changes;
 pub use catalog::{compile_all, compile_nested};
 pub use graph::Definition;
 pub use kind::{Kind, kind_of};
+pub use schema::{Violation, violations};
 pub use template::{Predicate, Template};
 pub use world::{Answer, Emit, Evaluation, External, World};
 

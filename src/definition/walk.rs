@@ -395,7 +395,12 @@ impl Walk<'_> {
         set_metadata(&mut manifest, "namespace", namespace.as_deref());
         set_metadata(&mut manifest, "uid", Some(&uid));
         let mut instance = inputs::schema_variable(definition, &manifest, self.meter)?;
-        definition.spec.check(instance.get("spec").unwrap_or(&Value::Null), "template.spec", self.meter)?;
+        super::schema::check(
+            &definition.spec,
+            instance.get("spec").unwrap_or(&Value::Null),
+            "template.spec",
+            self.meter,
+        )?;
 
         let place = Place { namespace: namespace.as_deref(), uid: &uid, ..outer };
         let (ready, outputs) = self.instance(definition, Val::from_json(&instance)?, &place);

@@ -106,6 +106,33 @@ fn an_instance_is_checked_against_its_definition() {
 }
 
 #[test]
+fn every_keyword_of_a_schema_is_checked_as_the_host_would() {
+    let fields = r#"name: 'string | pattern=^[a-z]+$ minLength=2', tags: '[]string | uniqueItems=true maxItems=2',
+        sizes: 'map[string]integer', ratio: float, free: object, owner: {team: 'string | required=true'}"#;
+    let definition = DEFINITION.replace("size: integer | maximum=9", fields);
+    let instance = |spec: &str| {
+        format!("{{apiVersion: apps.fedsync.io/v1, kind: Banner, metadata: {{name: x}}, spec: {{{spec}}}}}")
+    };
+    let sound = instance("name: ab, tags: [a, b], sizes: {a: 1, b: null}, ratio: 1, free: {a: [1]}, owner: {team: x}");
+    assert_eq!(validate(&[&sound, &definition]).errors, [""; 0]);
+    for (spec, expected) in [
+        ("name: AB", "spec.name: must match ^[a-z]+$"),
+        ("name: a", "spec.name: must have at least 2 characters"),
+        ("name: 7", "spec.name: expected a string, found a number; put it in quotes"),
+        ("tags: [a, a]", "spec.tags[1]: repeats item 0"),
+        ("tags: [a, b, c]", "spec.tags: must have at most 2 items"),
+        ("tags: [null]", "spec.tags[0]: expected a string, found nothing"),
+        ("sizes: {a: 1.5}", "spec.sizes.a: expected a whole number, found a number"),
+        ("free: []", "spec.free: expected an object, found a list"),
+        ("owner: {team: null}", "spec.owner.team: is required"),
+    ] {
+        let owner = if spec.starts_with("owner") { "" } else { ", owner: {team: x}" };
+        assert_refused(&[&instance(&format!("{spec}{owner}")), &definition], expected);
+    }
+    assert_refused(&[&placed("rollout: {stages: [{name: a, maxNotReady: 3000000000}]}")], "at most 2147483647");
+}
+
+#[test]
 fn a_near_miss_of_a_built_in_kind_gets_a_warning() {
     for (api_version, kind, meant) in [
         ("v1", "Configmap", Some("v1 ConfigMap")),

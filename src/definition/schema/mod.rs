@@ -1,5 +1,6 @@
 //! SimpleSchema: the compact way in which a definition describes an instance's `spec`.
 
+mod check;
 mod markers;
 mod openapi;
 mod parse;
@@ -10,6 +11,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+pub(super) use check::check;
+pub use check::{Violation, violations};
 pub(super) use parse::parse;
 
 use super::expr::Pattern;
@@ -34,6 +37,8 @@ pub(super) enum Shape {
     Integer,
     Boolean,
     Float,
+    /// Only a CRD of fedsync's own has this: a field that takes any JSON.
+    Any,
     /// A mapping that keeps unknown fields.
     Object,
     List(Box<Field>),
@@ -52,6 +57,7 @@ impl Shape {
             Self::Integer => "integer",
             Self::Boolean => "boolean",
             Self::Float => "number",
+            Self::Any => "any",
             Self::List(_) => "array",
             Self::Object | Self::Map(_) | Self::Mapping(_) => "object",
         }

@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
 
-use super::{Field, Shape, markers};
-use crate::definition::expr::{Meter, Pattern};
-use crate::definition::limits::{PATTERNS, SCHEMA_DEPTH, SCHEMA_SIZE, STEP_BYTES};
-use crate::definition::{Error, excerpt, fields};
+use super::{Field, Shape, check::check, markers};
+use crate::definition::{
+    Error, excerpt,
+    expr::{Meter, Pattern},
+    fields,
+    limits::{PATTERNS, SCHEMA_DEPTH, SCHEMA_SIZE, STEP_BYTES},
+};
 
 /// Reads a definition's `schema.spec`, given its `schema.types`.
 pub fn parse(spec: Option<&Value>, types: Option<&Value>) -> Result<Field, Error> {
@@ -114,7 +117,7 @@ impl<'a> Parser<'a> {
         if let Some(mut value) = field.default.clone() {
             // The API server never sees a default, so it is checked here.
             field.fill(&mut value, &mut self.meter).map_err(|fault| fault.at(path))?;
-            field.check(&value, "default", &mut self.meter).map_err(|fault| fault.at(path))?;
+            check(&field, &value, "default", &mut self.meter).map_err(|fault| fault.at(path))?;
         }
         Ok(field)
     }

@@ -1,4 +1,4 @@
-//! Defaults and checks values against a schema, where no API server does.
+//! Gives values their defaults, where no API server does.
 
 use serde_json::Value;
 
@@ -28,58 +28,6 @@ impl Field {
                 Ok(())
             }
             _ => Ok(()),
-        }
-    }
-
-    /// Checks a filled `value`. It may come from a Secret, so the fault quotes nothing of it.
-    pub fn check(&self, value: &Value, path: &str, meter: &mut Meter) -> Result<(), Fault> {
-        let invalid = |problem: String| Err(Fault::Invalid(format!("{path} {problem}")));
-        meter.pay(1)?;
-        let (measure, low, high) = match (&self.shape, value) {
-            (Shape::String, Value::String(text)) => {
-                meter.pay_bytes(text.len())?;
-                if let Some(pattern) = &self.pattern
-                    && !pattern.is_match(text, meter)?
-                {
-                    return invalid("does not match the pattern".into());
-                }
-                (Some(text.chars().count() as f64), "minLength", "maxLength")
-            }
-            (Shape::Integer, _) if value.is_i64() => (value.as_f64(), "minimum", "maximum"),
-            (Shape::Float, Value::Number(_)) => (value.as_f64(), "minimum", "maximum"),
-            (Shape::List(item), Value::Array(items)) => {
-                for (index, value) in items.iter().enumerate() {
-                    item.check(value, &format!("{path}[{index}]"), meter)?;
-                }
-                (Some(items.len() as f64), "minItems", "maxItems")
-            }
-            (Shape::Boolean, Value::Bool(_)) | (Shape::Object, Value::Object(_)) => return Ok(()),
-            (Shape::Map(item), Value::Object(map)) => {
-                let path = format!("{path}[...]");
-                return map.values().try_for_each(|value| item.check(value, &path, meter));
-            }
-            (Shape::Mapping(fields), Value::Object(map)) => {
-                if map.keys().any(|name| !fields.contains_key(name)) {
-                    return invalid("has a field that its schema lacks".into());
-                }
-                return fields.iter().try_for_each(|(name, field)| match map.get(name) {
-                    Some(value) => field.check(value, &join(path, name), meter),
-                    None if field.required => Err(Fault::Invalid(format!("{} is required", join(path, name)))),
-                    None => Ok(()),
-                });
-            }
-            (shape, _) => return invalid(format!("must be of type {}", shape.name())),
-        };
-        if let Some(bound) = self.bound(low).filter(|bound| measure < Some(*bound)) {
-            return invalid(format!("is below {low}={bound}"));
-        }
-        if let Some(bound) = self.bound(high).filter(|bound| measure > Some(*bound)) {
-            return invalid(format!("is above {high}={bound}"));
-        }
-        match self.keywords.get("enum").and_then(Value::as_array) {
-            Some(choices) if !choices.contains(value) => invalid("is not one of its enum".into()),
-            Some(choices) => meter.pay(choices.len() / 8),
-            None => Ok(()),
         }
     }
 

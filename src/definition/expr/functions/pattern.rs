@@ -66,6 +66,11 @@ impl Pattern {
         Ok(self.regex.is_match(text))
     }
 
+    /// For a command that works on its user's own files.
+    pub fn is_match_unmetered(&self, text: &str) -> bool {
+        self.regex.is_match(text)
+    }
+
     fn price(&self, bytes: usize) -> usize {
         bytes.saturating_mul(self.steps_per_byte)
     }
