@@ -16,7 +16,11 @@ use std::{
 use regex::Regex;
 use serde_json::Value;
 
-use super::{parse_quantity, redact::redact};
+use super::{
+    messages::{Amounts, Denial, Quota, pattern},
+    parse_quantity,
+    redact::redact,
+};
 use crate::{
     api::Reason,
     model::{Access, Failure, Hint, Refusal, Resource, Scope, Shortage},
@@ -77,13 +81,6 @@ pub fn read_failure(refusal: &Refusal, resource: &Resource, namespace: &str) -> 
 
 /// Why a request was refused, and what else that holds back.
 type Cause = (Reason, Scope);
-
-/// A Go string literal, as `%q` prints it.
-const QUOTED: &str = r#""(?:[^"\\]|\\.)*""#;
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(&text.replace("QUOTED", QUOTED)).expect("the pattern is a constant")
-}
 
 /// An error reply, from an API server or from whatever stands in front of it.
 struct Reply {
@@ -181,8 +178,6 @@ fn judge_status(reply: &Reply, attempt: &Attempt<'_>) -> Cause {
 const CRD_TERMINATING: &str = "not allowed while custom resource definition is terminating";
 
 fn judge_forbidden(reply: &Reply, attempt: &Attempt<'_>) -> Cause {
-    static QUOTA: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"^(?i:exceeded quota|status unknown for quota): ([^\s,]+)"));
     static MISSING: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
             r"^(?:error looking up service account |pod rejected: RuntimeClass QUOTED not found",
@@ -190,10 +185,11 @@ fn judge_forbidden(reply: &Reply, attempt: &Attempt<'_>) -> Cause {
         ))
     });
     let (head, rest) = reply.split_head();
-    if let Some(access) = missing_right(rest, attempt).or_else(|| escalation(rest, attempt)) {
-        (Reason::Forbidden, Scope::Access(Arc::new(access)))
-    } else if let Some(quota) = QUOTA.captures(rest) {
-        (Reason::QuotaExceeded, Scope::Quota { namespace: attempt.namespace.into(), name: quota[1].into() })
+    let escalation = || Denial::escalation_at_start(rest, &attempt.resource.plural, attempt.namespace);
+    if let Some(denial) = Denial::at_start(rest).or_else(escalation) {
+        (Reason::Forbidden, Scope::Access(Arc::new(missing_right(&denial, attempt))))
+    } else if let Some(quota) = Quota::at_start(rest) {
+        (Reason::QuotaExceeded, Scope::Quota { namespace: attempt.namespace.into(), name: quota.name.into() })
     } else if rest.starts_with("insufficient quota to ") {
         object(Reason::QuotaExceeded)
     } else if rest.starts_with("unable to create new content in namespace ")
@@ -214,42 +210,14 @@ fn judge_forbidden(reply: &Reply, attempt: &Attempt<'_>) -> Cause {
     }
 }
 
-/// The right that an authorizer found missing.
-fn missing_right(text: &str, attempt: &Attempt<'_>) -> Option<Access> {
-    static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r#"^User QUOTED cannot (\S+) resource "([^"]*)" in API group "([^"]*)"(?: in the namespace "([^"]*)")?"#,
-        )
-    });
-    let denial = DENIAL.captures(text)?;
-    let part = |index| denial.get(index).map_or("", |part| part.as_str()).to_owned();
-    let (verb, resource, group) = (part(1), part(2), part(3));
-    // The server says that a Namespace is in the namespace of its own name.
-    let namespace = if group.is_empty() && resource == "namespaces" { String::new() } else { part(4) };
-    let identity = attempt.identity.filter(|_| !verb.starts_with("impersonate")).cloned();
-    Some(Access { identity, verb, group, resource, namespace })
-}
-
-/// The right that would lift RBAC's escalation prevention.
-fn escalation(text: &str, attempt: &Attempt<'_>) -> Option<Access> {
-    static ESCALATION: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(concat!(
-            r"^(?:user QUOTED \(groups=.*\) is attempting to grant RBAC permissions",
-            r"|attempt to grant extra privileges|must have cluster-admin privileges to use the aggregationRule)"
-        ))
-    });
-    let (verb, resource) = match &*attempt.resource.plural {
-        "rolebindings" => ("bind", "roles"),
-        "clusterrolebindings" => ("bind", "clusterroles"),
-        plural => ("escalate", plural),
-    };
-    ESCALATION.is_match(text).then(|| Access {
-        identity: attempt.identity.cloned(),
-        verb: verb.into(),
-        group: attempt.resource.kind.group.to_string(),
-        resource: resource.into(),
-        namespace: attempt.namespace.into(),
-    })
+fn missing_right(denial: &Denial<'_>, attempt: &Attempt<'_>) -> Access {
+    Access {
+        identity: attempt.identity.filter(|_| !denial.verb.starts_with("impersonate")).cloned(),
+        verb: denial.verb.into(),
+        group: denial.group.into(),
+        resource: denial.resource.into(),
+        namespace: denial.namespace.into(),
+    }
 }
 
 /// A 404 that is not about the object itself.
@@ -304,24 +272,12 @@ fn judge_webhook(text: &str) -> Option<Cause> {
     Some((Reason::WebhookUnavailable, Scope::Webhook(name.into())))
 }
 
-/// Reads `exceeded quota: q, requested: a=1,b=2, used: a=0,b=0, limited: a=0,b=1`.
 fn shortages(text: &str) -> Option<Arc<[Shortage]>> {
-    let (_, amounts) = text.split_once(", requested: ")?;
-    let (requested, amounts) = amounts.split_once(", used: ")?;
-    let (_, limited) = amounts.split_once(", limited: ")?;
-    let amount = |list: &str, resource: &str| {
-        list.split(',').find_map(|entry| parse_quantity(entry.trim().strip_prefix(resource)?.strip_prefix('=')?))
+    let shortage = |amounts: &Amounts<'_>| {
+        let (requested, limit) = (parse_quantity(amounts.requested)?, parse_quantity(amounts.limit)?);
+        Some(Shortage { resource: amounts.resource.into(), requested, limit })
     };
-    let shortage = |entry: &str| {
-        let (resource, requested) = entry.split_once('=')?;
-        Some(Shortage {
-            resource: resource.to_owned(),
-            requested: parse_quantity(requested)?,
-
-            limit: amount(limited, resource)?,
-        })
-    };
-    requested.split(',').map(shortage).collect()
+    Quota::at_start(text).filter(|quota| !quota.amounts.is_empty())?.amounts.iter().map(shortage).collect()
 }
 
 /// The member's own words, Secret values left out.
@@ -333,7 +289,7 @@ fn message(reply: &Reply, reason: Reason, attempt: &Attempt<'_>) -> String {
     // These are made of names and amounts alone.
     let echoes_nothing = reply.is_status()
         && matches!(reason, Reason::QuotaExceeded | Reason::NamespaceMissing | Reason::NamespaceTerminating)
-        || missing_right(rest, attempt).is_some() && reason == Reason::Forbidden;
+        || Denial::at_start(rest).is_some() && reason == Reason::Forbidden;
     let text = if is_secret && !echoes_nothing {
         format!("{head}{}", redact(rest, attempt.sensitive, reason == Reason::PolicyDenied))
     } else {

@@ -3,6 +3,7 @@
 mod backoff;
 mod blockers;
 mod classify;
+mod messages;
 mod quantity;
 mod redact;
 mod room;
@@ -11,6 +12,7 @@ mod rotation;
 pub use backoff::{Backoff, asked_wait};
 pub use blockers::{Blockers, Trigger, Wake};
 pub use classify::{Attempt, Verb, classify, read_failure};
+pub use messages::{Amounts, Denial, Quota};
 pub use quantity::parse_quantity;
 
 pub use room::Room;

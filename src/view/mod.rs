@@ -2,7 +2,6 @@
 //!
 //! It is pure and draws nothing, so every way of showing it says the same.
 
-mod cause;
 pub mod explain;
 pub mod names;
 mod objects;

@@ -38,3 +38,11 @@ pub fn full_name(key: &SourceKey) -> String {
         namespace => short_name(key).replacen('/', &format!("/{namespace}/"), 1),
     }
 }
+
+/// The namespace of a status entry's `object`, which names it only outside the source's own.
+pub fn namespace_of<'a>(object: &'a str, source_namespace: &'a str) -> &'a str {
+    match object.split('/').collect::<Vec<_>>()[..] {
+        [_, namespace, _] => namespace,
+        _ => source_namespace,
+    }
+}

@@ -9,14 +9,17 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    cause::{Denial, Quota, namespace_of},
-    names::{arguments, full_name},
+    names::{arguments, full_name, namespace_of},
     objects::known_reason,
     overview::Overview,
     severity::Severity,
     text::quoted,
 };
-use crate::{api::Reason, model::SourceKey};
+use crate::{
+    api::Reason,
+    model::SourceKey,
+    recovery::{Denial, Quota},
+};
 
 /// How many different messages one cause keeps.
 const MESSAGES: usize = 3;

@@ -10,11 +10,8 @@ use crate::{
     api::Reason,
     config::is_object_name,
     model::Hash,
-    recovery::parse_quantity,
-    view::{
-        cause::{Amounts, Denial, Quota},
-        text::quoted,
-    },
+    recovery::{Amounts, Denial, Quota, parse_quantity},
+    view::text::quoted,
 };
 
 /// What fedsync needs on a kind that it writes.
@@ -160,12 +157,12 @@ impl<'a> Case<'a> {
         if self.written {
             finding.retry = "not by fedsync: the copy is written, and the member's controller retries its pods";
         }
-        if self.message.contains("status unknown for quota") {
+        let Some(quota) = Quota::read(self.message) else { return };
+        if !quota.is_counted {
             finding.fix = vec![
                 "wait: the member has not yet counted this kind for the quota, which can take five minutes".into(),
             ];
         }
-        let Some(quota) = Quota::read(self.message) else { return };
         let (mut lines, mut hard) = (Vec::new(), Map::new());
         for amounts in &quota.amounts {
             let Some((short, needed)) = shortage(amounts, self.held) else { continue };
@@ -183,15 +180,20 @@ impl<'a> Case<'a> {
             lines.push("raise it, or delete something that it counts".into());
             finding.fix = lines;
             let (namespace, patch) = (quoted(self.namespace), quoted(&json!({"spec": {"hard": hard}}).to_string()));
-            let command =
-                format!("kubectl --namespace={namespace} patch resourcequota {} --type=merge -p {patch}", quota.name);
+            let command = format!(
+                "kubectl --namespace={namespace} patch resourcequota {} --type=merge -p {patch}",
+                quoted(quota.name)
+            );
             finding.member_commands.push(command);
         }
     }
 
     fn rights(&self, finding: &mut Finding) {
         let denial = Denial::read(self.message).or_else(|| Denial::read_escalation(self.message, self.namespace));
-        let Some(denial) = denial else { return };
+        // A command for a user that is not named as it is would bind the wrong one.
+        let Some(denial) = denial.filter(|denial| !denial.user.is_empty() && !denial.user.contains('\\')) else {
+            return;
+        };
         let (Denial { user, verb, namespace, .. }, resources) = (&denial, denial.resources());
         let verbs = self.verbs(&denial);
         let (kind, flag, place) = match *namespace {
@@ -217,7 +219,11 @@ impl<'a> Case<'a> {
             None => format!("--user={}", quoted(user)),
         };
         let commands = [
-            format!("kubectl{flag} create {kind} {name} --verb={verbs} --resource={}{only}", quoted(&resources)),
+            format!(
+                "kubectl{flag} create {kind} {name} --verb={} --resource={}{only}",
+                quoted(verbs),
+                quoted(&resources)
+            ),
             format!("kubectl{flag} create {kind}binding {name} --{kind}={name} {subject}"),
         ];
         if self.is_on_host() {

@@ -12,11 +12,10 @@ use super::{
 use crate::{
     api::{ClusterChoice, ClusterStatus, InstanceFederation, REST, Reason, Settings, Stage, State, marks},
     model::{Meta, printable},
+    recovery::Quota,
     view::{
-        DefinitionView, MemberView, Severity, SourceView,
-        cause::{Quota, namespace_of},
-        entry_word,
-        names::{arguments, full_name},
+        DefinitionView, MemberView, Severity, SourceView, entry_word,
+        names::{arguments, full_name, namespace_of},
         text::count,
     },
 };
