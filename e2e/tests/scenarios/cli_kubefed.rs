@@ -21,7 +21,7 @@ fn install_kubefed(host: &Api) {
     crds.into_iter().for_each(|crd| host.install_crd(crd));
 }
 
-fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+pub fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
@@ -34,6 +34,15 @@ fn federated(copy: &Value, spec: Value) -> Value {
         text(&copy["metadata"]["name"]),
         spec,
     )
+}
+
+pub fn type_config(kind: &str) -> Value {
+    let name = format!("{}s{}", kind.to_lowercase(), if kind == "Deployment" { ".apps" } else { "" });
+    let types = json!({
+        "federatedType": {"group": "types.kubefed.io", "version": "v1beta1", "kind": format!("Federated{kind}")},
+        "targetType": {"version": "v1", "kind": kind, "scope": if kind == "Namespace" { "Cluster" } else { "Namespaced" }},
+    });
+    object("core.kubefed.io/v1beta1", "FederatedTypeConfig", &name, types)
 }
 
 /// KubeFed creates whole objects, with its label.
@@ -72,11 +81,9 @@ fn a_takeover_keeps_every_uid_and_changes_no_pod_template() {
     let kubefed = s.host.add_namespace(&format!("{}-kubefed", s.id));
     register(&kubefed, &a);
     register(&kubefed, &b);
-    let types = json!({
-        "federatedType": {"group": "types.kubefed.io", "version": "v1beta1", "kind": "FederatedDeployment"},
-        "targetType": {"version": "v1", "kind": "Deployment", "scope": "Namespaced"},
-    });
-    kubefed.apply(object("core.kubefed.io/v1beta1", "FederatedTypeConfig", "deployments.apps", types));
+    for kind in KINDS.iter().chain(&["Namespace"]) {
+        kubefed.apply(type_config(kind));
+    }
     s.host.apply(object(
         "types.kubefed.io/v1beta1",
         "FederatedNamespace",
@@ -140,6 +147,13 @@ fn a_takeover_keeps_every_uid_and_changes_no_pod_template() {
     );
     let sources = import.ok();
     s.write_file("sources.yaml", sources.as_bytes());
+
+    // KubeFed's own host says which kinds it propagated.
+    kubefed.delete("FederatedTypeConfig", "services");
+    let without = s.cli(&[&["import", "kubefed"], &places[..]].concat());
+    assert_contains(&without.stderr, "/web: KubeFed ignored it: there is no FederatedTypeConfig");
+    assert_eq!((without.code, yaml_documents(&without.stdout).len()), (3, 5));
+    kubefed.apply(type_config("Service"));
 
     // An export converts alike.
     let kinds = "federatedtypeconfigs,kubefedclusters,replicaschedulingpreferences,federatedconfigmaps,federateddeployments,\

@@ -5,6 +5,7 @@
 mod chaos;
 mod cli;
 mod cli_kubefed;
+mod cli_kubefed_ignored;
 mod cli_preview;
 mod core_cleanup;
 mod core_daemon;

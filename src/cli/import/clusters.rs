@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::export::{Export, Report};
+use super::{export::Export, report::Report};
 use crate::{
     cli::shared::{
         credentials::{Entry, secret_text},

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
-    export::{Export, Report},
+    export::Export,
+    fields::field,
     overrides::Overrides,
     placement::{Placement, all_but, everywhere, intersect, nowhere},
     replicas::Preference,
+    report::Report,
     types::Type,
 };
 use crate::{
@@ -22,8 +23,7 @@ use crate::{
 
 pub struct Options<'a> {
     /// For namespaced objects that name none.
-    pub namespace: &'a str,
-    pub kubefed_namespace: &'a str,
+    pub namespace: Option<&'a str>,
     pub own_placement: bool,
     pub keep_shares: bool,
 }
@@ -41,24 +41,16 @@ struct Converter<'a> {
     report: &'a mut Report,
 }
 
-/// Reads a field into its type. The error names the place, and never a value, which may be a Secret's.
-pub fn field<T: DeserializeOwned>(value: &Value, name: &str) -> Result<T, String> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
-        let place = format!("{name}.{}", error.path()).replace(".[", "[");
-        let message = error.inner().to_string();
-        let problem = match message.rsplit_once(", expected ") {
-            _ if message.starts_with("missing field") => message.clone(),
-            Some((_, expected)) if expected.starts_with("struct") => "expected an object".into(),
-            Some((_, expected)) => format!("expected {}", expected.replace("u32", "a whole number of at least 0")),
-            None => "it cannot be read".into(),
-        };
-        format!("{}: {problem}", place.trim_end_matches('.'))
-    })
-}
-
 pub fn sources<'a>(export: &'a Export, options: &'a Options<'a>, report: &'a mut Report) -> Vec<Value> {
-    let is_namespace = |object: &&Value| export.types.of(object).is_ok_and(|target| target.is_namespace());
-    let namespaces = export.objects.iter().map(|object| &object.value).filter(is_namespace);
+    let installation = &export.installation;
+    let places_namespace = |object: &&Value| {
+        let Some(target) = export.types.of(object).ok().filter(Type::is_namespace) else { return false };
+        // Deleting one takes the namespace out of the members, unless it is KubeFed's own.
+        (!object.is_deleting() || installation.is_namespace_scoped())
+            && installation.check_object(&target, options.stored_in(&target, object), object.name()).is_ok()
+    };
+    // Of two with one name the first counts, as it does when they are converted.
+    let namespaces = export.objects.iter().rev().map(|object| &object.value).filter(places_namespace);
     let preferences = export.preferences.iter().map(|preference| {
         let (object, kind) = (&preference.value, preference.value["spec"]["targetKind"].as_str());
         ((options.namespace_of(object), object.name(), kind.unwrap_or_default()), preference)
@@ -86,7 +78,20 @@ pub fn sources<'a>(export: &'a Export, options: &'a Options<'a>, report: &'a mut
 
 impl<'a> Options<'a> {
     fn namespace_of(&self, object: &'a Value) -> &'a str {
-        Some(object.namespace()).filter(|namespace| !namespace.is_empty()).unwrap_or(self.namespace)
+        self.given_namespace(object).unwrap_or("default")
+    }
+
+    /// Where the host stores a federated object. A FederatedNamespace that does not say is taken to be in place.
+    fn stored_in(&self, target: &Type, object: &'a Value) -> &'a str {
+        if target.is_namespace() {
+            self.given_namespace(object).unwrap_or(object.name())
+        } else {
+            self.namespace_of(object)
+        }
+    }
+
+    fn given_namespace(&self, object: &'a Value) -> Option<&'a str> {
+        Some(object.namespace()).filter(|namespace| !namespace.is_empty()).or(self.namespace)
     }
 }
 
@@ -107,12 +112,15 @@ impl<'a> Converter<'a> {
         let namespace = if target.namespaced { self.options.namespace_of(object) } else { "" };
         if name.is_empty() {
             return Err("metadata.name is missing".into());
-        } else if object.is_deleting() {
+        }
+        let installation = &self.export.installation;
+        installation.check_object(&target, self.options.stored_in(&target, object), name)?;
+        if object.is_deleting() {
             return Err("it is being deleted".into());
         } else if !self.objects.insert((kind_of(object).to_string(), namespace, name)) {
             return Err("it is given twice; the first is used".into());
         } else if target.is_namespace()
-            && ["default", "kube-system", "kube-public", self.options.kubefed_namespace].contains(&name)
+            && ["default", "kube-system", "kube-public", &installation.namespace].contains(&name)
         {
             self.report.note(format!(
                 "{}: KubeFed never propagates this namespace; only its placement is used",
@@ -124,7 +132,8 @@ impl<'a> Converter<'a> {
         let key = self.key(&target, namespace, name);
         let mut manifest = manifest(object, &target, namespace, warnings)?;
         let (own, mut overrides) = (Placement::of(object)?, Overrides::of(object)?);
-        let mut settings = Settings { adopt: true, suspend: !target.propagated, ..Settings::default() };
+        let suspend = !target.propagated || !installation.propagates();
+        let mut settings = Settings { adopt: true, suspend, ..Settings::default() };
 
         let preference = self.preference(object, namespace);
         let choice = match &preference {
@@ -182,8 +191,10 @@ impl<'a> Converter<'a> {
 
     fn preference(&mut self, object: &'a Value, namespace: &'a str) -> Option<Preference> {
         let manifest = self.preferences.remove(&(namespace, object.name(), object["kind"].as_str()?))?;
-        let preference =
-            if self.options.keep_shares { Err("--keep-shares is given".into()) } else { Preference::of(manifest) };
+        let preference = match self.options.keep_shares {
+            true => Err("--keep-shares is given".into()),
+            false => self.export.installation.check_preference(&manifest.value).and_then(|()| Preference::of(manifest)),
+        };
         let kept = "the target keeps its present placement and replicas";
         match preference {
             Ok(preference) => return Some(preference),
@@ -208,7 +219,12 @@ impl<'a> Converter<'a> {
     ) -> Result<ClusterChoice, String> {
         let mut choice = match self.namespace_placement(namespace)? {
             Some(outer) => intersect(own, outer.choice()),
-            None if namespace.is_empty() || self.export.namespace_scoped || self.options.own_placement => own,
+            None if namespace.is_empty()
+                || self.export.installation.is_namespace_scoped()
+                || self.options.own_placement =>
+            {
+                own
+            }
             None => {
                 let why =
                     format!("there is no FederatedNamespace {namespace}, so it is placed nowhere, as under KubeFed");

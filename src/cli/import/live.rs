@@ -6,7 +6,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::{
-    export::{CORE_GROUP, SCHEDULING_GROUP},
+    export::SCHEDULING_GROUP,
+    installation::{CORE_GROUP, is_setting},
     types::{FEDERATED_GROUP, federated_kind},
 };
 use crate::{
@@ -19,8 +20,6 @@ use crate::{
 
 pub async fn read(flags: &HostFlags, kubefed_namespace: &str, with_tokens: bool) -> Result<Vec<Manifest>> {
     let host = flags.connect().await?;
-    let is_setting =
-        |kind: &GroupKind| matches!(&*kind.kind, "FederatedTypeConfig" | "KubeFedCluster" | "KubeFedConfig");
     let mut objects = list(&host, CORE_GROUP, kubefed_namespace, is_setting).await?;
     ensure!(
         !objects.is_empty(),

@@ -3,10 +3,13 @@
 mod clusters;
 mod convert;
 mod export;
+mod fields;
+mod installation;
 mod live;
 mod overrides;
 mod placement;
 mod replicas;
+mod report;
 mod types;
 
 #[cfg(test)]
@@ -21,7 +24,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use self::export::{Export, Report};
+use self::{export::Export, report::Report};
 use super::shared::{
     credentials::OWN_NAMESPACE,
     files,
@@ -84,10 +87,9 @@ pub async fn run(Tool::Kubefed(args): Tool, earlier: HostFlags) -> Result<ExitCo
         paths => files::read(paths)?,
     };
     let mut report = Report::default();
-    let export = Export::sort(manifests, &mut report);
+    let export = Export::sort(manifests, &args.kubefed_namespace, args.filenames.is_empty(), &mut report)?;
     let options = convert::Options {
-        namespace: flags.namespace.as_deref().unwrap_or("default"),
-        kubefed_namespace: &args.kubefed_namespace,
+        namespace: flags.namespace.as_deref(),
         own_placement: args.own_placement,
         keep_shares: args.keep_shares,
     };

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::placement::named;
+use super::{fields::field, placement::named};
 use crate::{api::Override, model::REPLICAS};
 
 const FORBIDDEN: [&str; 4] = ["/kind", "/metadata/name", "/metadata/namespace", "/metadata/generateName"];
@@ -37,8 +37,7 @@ impl ClusterOverrides {
 impl Overrides {
     /// What is refused here made KubeFed fail the object in every cluster.
     pub fn of(object: &Value) -> Result<Self, String> {
-        let list: Option<Vec<ClusterOverrides>> =
-            super::convert::field(&object["spec"]["overrides"], "spec.overrides")?;
+        let list: Option<Vec<ClusterOverrides>> = field(&object["spec"]["overrides"], "spec.overrides")?;
         let mut clusters = HashSet::new();
         for (index, entry) in list.iter().flatten().enumerate() {
             let refuse = |why: String| Err(format!("spec.overrides[{index}]: {why}, which KubeFed refuses too"));

@@ -4,6 +4,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::fields::field;
 use crate::api::{ClusterChoice, LabelSelector, Operator, Requirement, marks};
 
 #[derive(Debug, Default, Deserialize)]
@@ -36,7 +37,7 @@ fn selected(selector: LabelSelector) -> ClusterChoice {
 
 impl Placement {
     pub fn of(object: &Value) -> Result<Self, String> {
-        let placement: Option<Self> = super::convert::field(&object["spec"]["placement"], "spec.placement")?;
+        let placement: Option<Self> = field(&object["spec"]["placement"], "spec.placement")?;
         let placement = placement.unwrap_or_default();
         let checked = placement.cluster_selector.iter().try_for_each(LabelSelector::validate);
         checked.map_err(|why| format!("spec.placement.clusterSelector: {why}"))?;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::{
+    fields::field,
     placement::{everywhere, named},
     types::Type,
 };
@@ -38,7 +39,7 @@ struct Share {
 
 impl Preference {
     pub fn of(manifest: &Manifest) -> Result<Self, String> {
-        let preference: Self = super::convert::field(&manifest.value["spec"], "spec")?;
+        let preference: Self = field(&manifest.value["spec"], "spec")?;
         let shares = || preference.clusters.iter().flatten();
         if shares().next().is_some() && shares().all(|(_, share)| share.weight == 0) {
             return Err("all its weights are zero, which a split does not allow".into());

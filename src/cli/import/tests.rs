@@ -5,16 +5,16 @@ use serde_json::{Value, json};
 use super::{
     clusters,
     convert::{Options, sources},
-    export::{Export, Report},
+    export::Export,
     placement::{Placement, intersect},
+    report::Report,
 };
 use crate::{
     api::{LabelSelector, Labels},
     cli::shared::{credentials::secret_text, files},
 };
 
-const OPTIONS: Options =
-    Options { namespace: "shop", kubefed_namespace: "kubefed", own_placement: true, keep_shares: false };
+const OPTIONS: Options = Options { namespace: Some("shop"), own_placement: true, keep_shares: false };
 
 fn federated(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": "types.kubefed.io/v1beta1", "kind": format!("Federated{kind}"), "metadata": {"name": name}, "spec": spec})
@@ -26,7 +26,7 @@ fn cluster(name: &str) -> Value {
 
 fn export(objects: &[Value], report: &mut Report) -> Export {
     let list = json!({"kind": "List", "items": objects}).to_string();
-    Export::sort(files::parse(list.as_bytes(), Path::new("f")).unwrap(), report)
+    Export::sort(files::parse(list.as_bytes(), Path::new("f")).unwrap(), "kubefed", false, report).unwrap()
 }
 
 fn convert_with(options: &Options, objects: &[Value]) -> (Vec<Value>, String) {

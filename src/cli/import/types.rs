@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::export::Report;
+use super::report::{Report, ignored};
 use crate::{
     cli::shared::{files::Manifest, kinds},
     model::{GroupKind, Meta, kind_of, split_api_version},
@@ -21,8 +21,11 @@ pub struct Type {
     pub propagated: bool,
 }
 
-#[derive(Default)]
-pub struct Types(HashMap<GroupKind, Type>);
+pub struct Types {
+    configured: HashMap<GroupKind, Type>,
+    /// These are all of KubeFed's type configs, so it propagated no other kind.
+    is_whole: bool,
+}
 
 fn text(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
@@ -41,7 +44,7 @@ pub fn federated_kind(config: &Value) -> Option<GroupKind> {
 }
 
 impl Types {
-    pub fn read(configs: &[Manifest], report: &mut Report) -> Self {
+    pub fn read(configs: &[Manifest], is_whole: bool, report: &mut Report) -> Self {
         let mut types = HashMap::new();
         for config in configs {
             let (spec, target) = (&config.value["spec"], &config.value["spec"]["targetType"]);
@@ -62,18 +65,22 @@ impl Types {
             let (namespaced, propagated) = (target["scope"] != "Cluster", spec["propagation"] != "Disabled");
             types.insert(federated, Type { api_version, kind: kind.into(), namespaced, propagated });
         }
-        Self(types)
+        // KubeFed cannot run without the one for namespaces. Files that lack it are only a part of what it had.
+        Self { is_whole: is_whole || types.values().any(Type::is_namespace), configured: types }
     }
 
     pub fn knows(&self, kind: &GroupKind) -> bool {
-        self.0.contains_key(kind)
+        self.configured.contains_key(kind)
     }
 
     pub fn of(&self, object: &Value) -> Result<Type, String> {
         let federated = kind_of(object);
         let written = text(&object["spec"]["template"]["apiVersion"]);
-        if let Some(known) = self.0.get(&federated) {
+        if let Some(known) = self.configured.get(&federated) {
             return Ok(Type { api_version: written.unwrap_or(&known.api_version).into(), ..known.clone() });
+        }
+        if self.is_whole {
+            return Err(ignored("there is no FederatedTypeConfig for its kind"));
         }
         let unknown = |why| format!("there is no FederatedTypeConfig for its kind, and {why}");
         let kind = federated.kind.strip_prefix("Federated").filter(|kind| !kind.is_empty());
