@@ -1,5 +1,5 @@
 # docs/development.md describes these targets. ARGS goes to the program that a target runs.
-.PHONY: build demo playground test lint generate bench chaos compat image
+.PHONY: build demo playground test lint generate sim bench chaos compat image
 
 CARGO ?= cargo
 # A scenario mostly waits, and the harness has three hosts.
@@ -15,6 +15,10 @@ demo playground chaos: build
 
 compat: build
 	released=$$(CARGO='$(CARGO)' scripts/released.sh) && $(EXAMPLE) compat -- "$$released" $(ARGS)
+
+# SEED, SEEDS, FIRST and VERBOSE reach the test through the environment.
+sim:
+	$(CARGO) test --locked --release --package fedsync --lib -- --ignored --nocapture sim::tests::the_long_batch
 
 bench:
 	$(CARGO) build --locked --release --package fedsync

@@ -20,6 +20,8 @@ pub mod recovery;
 pub mod render;
 pub mod rules;
 pub mod runtime;
+#[cfg(test)]
+mod sim;
 pub mod source;
 pub mod telemetry;
 pub mod view;

@@ -1,0 +1,80 @@
+//! The state of the way to each server, and what follows from it for how much fedsync can know.
+
+use super::timeline::{SECOND, Time};
+
+/// How long after a trouble every backoff and every late write is over.
+pub const RECOVERY: Time = 40 * SECOND;
+/// How long a change may take to reach a worker's requests when nothing is in the way.
+const NEWS: Time = 3 * SECOND;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Trouble {
+    Cut,
+    /// Nothing is answered, and some writes land all the same.
+    Hang,
+    /// A gateway answers 404 to everything, with this body.
+    Gateway(&'static str),
+    /// Some requests fail, lose their reply, or land late.
+    Flaky,
+    /// Watch events take this long.
+    Lag(Time),
+    /// Everything under `/apis/apps` answers 503.
+    BrokenGroup,
+    /// RBAC refuses every write to a resource, or to all with `*`.
+    ForbidWrites(&'static str),
+    /// RBAC refuses every verb on a resource.
+    Forbid(&'static str),
+}
+
+impl Trouble {
+    pub fn denies(self, verb: &str, resource: &str) -> bool {
+        match self {
+            Self::ForbidWrites(which) => [resource, "*"].contains(&which) && !matches!(verb, "get" | "list" | "watch"),
+            Self::Forbid(which) => which == resource,
+            _ => false,
+        }
+    }
+
+    /// Whether no request reaches the server.
+    pub fn is_outage(self) -> bool {
+        matches!(self, Self::Cut | Self::Hang | Self::Gateway(_))
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Link {
+    trouble: Option<Trouble>,
+    /// When the last trouble has worn off.
+    calm_from: Time,
+    /// When the present disturbance began.
+    calm_until: Time,
+}
+
+impl Link {
+    pub fn trouble(&self) -> Option<Trouble> {
+        self.trouble
+    }
+
+    pub fn set_trouble(&mut self, now: Time, trouble: Option<Trouble>) {
+        if self.trouble != trouble {
+            self.disturb(now, RECOVERY);
+            self.trouble = trouble;
+        }
+    }
+
+    pub fn disturb(&mut self, now: Time, lasting: Time) {
+        if self.is_calm(now) {
+            self.calm_until = now;
+        }
+        self.calm_from = self.calm_from.max(now + lasting);
+    }
+
+    pub fn is_calm(&self, now: Time) -> bool {
+        self.trouble.is_none() && now >= self.calm_from
+    }
+
+    /// A process that was running knows all that this server stored before this time.
+    pub fn horizon(&self, now: Time) -> Time {
+        (if self.is_calm(now) { now } else { self.calm_until }).saturating_sub(NEWS)
+    }
+}

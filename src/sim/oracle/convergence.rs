@@ -1,0 +1,73 @@
+//! What must be so in the end, when every fault is over, every typo corrected and every hold approved.
+
+use super::{
+    facts::{Facts, holds},
+    status::may_be_overlooked,
+    violation::{Broken, Check},
+    wishes::{Wish, view_now},
+};
+use crate::sim::specs::{Flag, Id, MEMBERS, value_text};
+
+pub fn check_converged(facts: Facts<'_>) -> Check {
+    for member in 0..MEMBERS {
+        let status = facts.member_status(member);
+        if !holds(status, "Ready") || !status["heldDeletes"].is_null() || !status["strays"].is_null() {
+            return Broken::Convergence.because(format!("the status of {} is {status}", facts.name(member)));
+        }
+        for id in Id::SOURCES.into_iter().filter(|id| !waits_for_another(facts, *id, member)) {
+            check_source(facts, id, member)?;
+        }
+    }
+    let is_deleting = |id: &Id| facts.timeline.of(*id).now().as_ref().is_some_and(|version| version.deleting);
+    let has_cause = |id: &Id| match id {
+        Id::Definition => facts.timeline.of(Id::One).now().is_some(),
+        _ => (0..MEMBERS).any(|member| waits_for_another(facts, *id, member)),
+    };
+    match Id::ALL.into_iter().filter(is_deleting).find(|id| !has_cause(id)) {
+        Some(id) => Broken::StuckDeletion.because(format!("{id:?} stays, with the status {}", facts.status(id))),
+        None => Ok(()),
+    }
+}
+
+/// Whether `dependsOn` rightly holds the source back. What it waits for is checked in its own turn.
+fn waits_for_another(facts: Facts<'_>, id: Id, member: usize) -> bool {
+    let view = view_now(facts.timeline, id, member);
+    let dependency_of = |id| view_now(facts.timeline, id, member).settings()?.depends_on;
+    match view.wish() {
+        Wish::Objects { .. } => dependency_of(id).is_some_and(|other| facts.entry(other, member)["ready"] != true),
+        Wish::Absent => false,
+        _ => Id::SOURCES.into_iter().any(|it| dependency_of(it) == Some(id) && !facts.entry(it, member).is_null()),
+    }
+}
+
+fn check_source(facts: Facts<'_>, id: Id, member: usize) -> Check {
+    let (view, name) = (view_now(facts.timeline, id, member), facts.name(member));
+    let (wish, entry) = (view.wish(), facts.entry(id, member));
+    let (ledger, store) = (&facts.ledger.members[member], &facts.stores[member]);
+    let mut has_all = true;
+    for (key, value) in wish.objects() {
+        let object = store.get(key);
+        let is_right = object.is_some_and(|object| match ledger.owner_of(object) {
+            Some(owner) if owner == id => object.value() == value_text(*value),
+            Some(_) => true,
+            None if object.label("fedsync.io/federation").is_some_and(|federation| federation != "default") => true,
+            None => !(view.has(Flag::Adopt) && view.may_adopt()),
+        });
+        has_all &= object.is_some_and(|object| ledger.owner_of(object) == Some(id));
+        // A resource that reads another waits while that one is not the source's.
+        if !is_right && (has_all || key.name != "second") {
+            return Broken::Convergence.because(format!("{key} in {name} is not as {id:?} wants; it says {entry}"));
+        }
+    }
+    let mut left = ledger.copies_of(id).filter(|(key, _)| !wish.wants(key) && !may_be_overlooked(facts, member, key));
+    if let Some((key, _)) = left.next().filter(|_| has_all || !view.has(Flag::Chained)) {
+        return Broken::LeakedCopy.because(format!("{key} of {id:?} is left in {name}; it says {entry}"));
+    }
+    let is_true = match wish {
+        Wish::Objects { .. } if has_all => entry["state"] == "Synced" && entry["ready"] == true,
+        Wish::Objects { .. } => entry["reason"] == "NotOwned",
+        Wish::Elsewhere => entry.is_null() || entry["reason"] == "NotAllowed",
+        _ => true,
+    };
+    if is_true { Ok(()) } else { Broken::Convergence.because(format!("{id:?} says of {name}: {entry}")) }
+}

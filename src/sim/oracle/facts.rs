@@ -1,0 +1,72 @@
+//! The true state of the world, and the host's statuses as a person reads them.
+
+use serde_json::Value;
+
+use super::ledger::Ledger;
+use crate::sim::{
+    links::Link,
+    server::{Key, Store},
+    specs::{HOST, Id, MEMBER_NAMES, MEMBERS},
+    timeline::{Time, Timeline},
+};
+
+/// All that a check may read.
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    pub now: Time,
+    pub stores: &'a [Store],
+    pub links: &'a [Link],
+    pub timeline: &'a Timeline,
+    pub ledger: &'a Ledger,
+}
+
+impl<'a> Facts<'a> {
+    pub fn name(&self, member: usize) -> &'static str {
+        self.timeline.config.now().name(member)
+    }
+
+    pub fn status(&self, id: Id) -> &'a Value {
+        self.status_of(&id.key())
+    }
+
+    pub fn member_status(&self, member: usize) -> &'a Value {
+        self.status_of(&Key::new("MemberCluster", "", self.name(member)))
+    }
+
+    /// A member's entry in a source's status, or null.
+    pub fn entry(&self, id: Id, member: usize) -> &'a Value {
+        let name = self.name(member);
+        items(&self.status(id)["clusters"]).iter().find(|entry| entry["name"] == name).unwrap_or(&Value::Null)
+    }
+
+    pub fn is_recorded(&self, id: Id, member: usize) -> bool {
+        self.ledger.records[id as usize].now().members.iter().any(|name| name == self.name(member))
+    }
+
+    pub fn is_terminating(&self, member: usize, key: &Key) -> bool {
+        self.stores[member].get(key).is_some_and(|object| object.is_deleting())
+    }
+
+    fn status_of(&self, key: &Key) -> &'a Value {
+        self.stores[HOST].get(key).map_or(&Value::Null, |object| &object.json["status"])
+    }
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn holds(status: &Value, condition: &str) -> bool {
+    items(&status["conditions"]).iter().any(|it| it["type"] == condition && it["status"] == "True")
+}
+
+/// The copies in a `heldDeletes` or `strays`. Those of a source say in which member they are.
+pub fn listed_copies(set: &Value) -> impl Iterator<Item = (Option<usize>, Id, Key)> {
+    items(&set["objects"]).iter().filter_map(|listed| {
+        let member = (0..MEMBERS).find(|member| MEMBER_NAMES[*member].iter().any(|name| listed["member"] == *name));
+        let (kind, rest) = listed["object"].as_str()?.split_once('/')?;
+        let (namespace, name) = rest.split_once('/').unwrap_or(("", rest));
+        let key = Key::new(kind.split('.').next()?.to_owned(), namespace.to_owned(), name.to_owned());
+        Some((member, Id::of_owner(listed["owner"].as_str()?)?, key))
+    })
+}

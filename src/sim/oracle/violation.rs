@@ -1,0 +1,45 @@
+//! The ways in which fedsync can break its promises.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Broken {
+    /// An object that was not the source's was changed or deleted.
+    Ownership,
+    /// Something was written that no source wanted, or while it was suspended.
+    UnwantedWrite,
+    /// A copy was written before its member or its kind was on the source's record.
+    RecordFirst,
+    /// A copy was removed although it was wanted, or nothing was known.
+    UnwantedRemoval,
+    /// A copy that had to be orphaned was deleted, or passed to a source that may not adopt.
+    OrphanPolicy,
+    MaxDeletes,
+    /// A copy that was held, or had to be, went without approval.
+    Hold,
+    Slip,
+    Replacement,
+    DependencyOrder,
+    LeakedCopy,
+    StuckDeletion,
+    NeedlessHold,
+    FalseStatus,
+    /// A member that cannot be seen is shown as Ready.
+    BlindButReady,
+    Convergence,
+    WritesAtRest,
+    /// A task panicked, ended, or ran without ever waiting.
+    Crash,
+}
+
+#[derive(Debug, Clone)]
+pub struct Violation {
+    pub broken: Broken,
+    pub detail: String,
+}
+
+pub type Check<T = ()> = Result<T, Violation>;
+
+impl Broken {
+    pub fn because<T>(self, detail: impl Into<String>) -> Check<T> {
+        Err(Violation { broken: self, detail: detail.into() })
+    }
+}

@@ -1,0 +1,286 @@
+//! Plays one script, then ends every fault and sees that fedsync converges, rests and cleans up.
+
+use std::time::Duration;
+
+use super::{
+    actions::{Action, Edit},
+    audit::{REST, SETTLE, audit},
+    links::Trouble,
+    network::pause,
+    oracle::{Approval, Broken, Check, Violation, check_converged},
+    people::{self, HostBackup},
+    process::Process,
+    server::Backup,
+    specs::{Config, HOST, Id, MEMBER_NAMES, MEMBERS},
+    timeline::{SECOND, Time},
+    world::{Shared, World},
+};
+use crate::runtime::clock::{self, WallClock};
+
+/// How often a person looks, and approves what is held, before fedsync must have converged.
+const ROUNDS: usize = 20;
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub violations: Vec<Violation>,
+    pub story: Vec<(Time, String)>,
+    pub trace: u64,
+    /// Faults among the script's actions.
+    pub faults: u64,
+    /// Requests that a flaky link spoilt.
+    pub mishaps: u64,
+}
+
+pub fn play(seed: u64, script: &[Action], verbose: bool) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(async {
+        let world = Shared::new(World::new(seed));
+        world.lock().verbose = verbose;
+        let wall = WallClock::Virtual("2030-01-01T00:00:00Z".parse().unwrap(), clock::now());
+        let mut run = Run { world: world.clone(), wall, process: None, backup: None, last_action: 0, faults: 0 };
+        run.play(script).await;
+        let mut world = world.lock();
+        let (violations, story) = (std::mem::take(&mut world.violations), std::mem::take(&mut world.story));
+        Outcome { violations, story, trace: world.trace(), faults: run.faults, mishaps: world.mishaps }
+    })
+}
+
+struct Run {
+    world: Shared,
+    wall: WallClock,
+    process: Option<Process>,
+    backup: Option<HostBackup>,
+    last_action: Time,
+    faults: u64,
+}
+
+impl Run {
+    /// Stops at the first violation that would make later ones its mere consequences.
+    async fn play(&mut self, script: &[Action]) -> Option<()> {
+        self.start();
+        for action in script {
+            self.world.lock().tell(format!("{action:?}"));
+            self.faults += u64::from(action.is_fault());
+            self.perform(action).await?;
+        }
+        self.end_faults().await?;
+        self.world.lock().tell("every typo is corrected, and every hold is approved".into());
+        self.mend().await?;
+        self.converge().await?;
+        self.stay_at_rest().await?;
+        self.world.lock().tell("everything is deleted".into());
+        for id in Id::ALL {
+            self.perform(&Action::Delete(id)).await?;
+        }
+        self.converge().await
+    }
+
+    async fn end_faults(&mut self) -> Option<()> {
+        self.world.lock().tell("the faults end".into());
+        for server in 0..=HOST {
+            self.perform(&Action::Heal(server)).await?;
+        }
+        if self.process.is_none() {
+            self.perform(&Action::Start).await?;
+        }
+        self.perform(&Action::Rest).await
+    }
+
+    async fn mend(&mut self) -> Option<()> {
+        self.reconfigure(|config| config.members.iter_mut().for_each(|member| member.suspend = false));
+        for member in 0..MEMBERS {
+            people::release_copies(&mut self.world.lock(), member);
+            self.perform(&Action::Quota(member, None)).await?;
+        }
+        if self.world.lock().timeline.named.now().is_none() {
+            self.perform(&Action::NamedTemplate(Some(0))).await?;
+        }
+        self.perform(&Action::MistypeNested(false)).await?;
+        for id in Id::ALL {
+            let exists = |id| self.world.lock().timeline.of(id).now().is_some();
+            if exists(id) || (id == Id::Definition && exists(Id::One)) {
+                self.perform(&Action::Edit(id, vec![Edit::Mend])).await?;
+            }
+        }
+        Some(())
+    }
+
+    async fn converge(&mut self) -> Option<()> {
+        for _ in 0..ROUNDS {
+            self.perform(&Action::Settle).await?;
+            if check_converged(self.world.lock().facts()).is_ok() {
+                return Some(());
+            }
+            for approval in [Approval::Source, Approval::Member, Approval::Strays] {
+                self.perform(&Action::Approve(approval)).await?;
+            }
+        }
+        let verdict = check_converged(self.world.lock().facts());
+        self.check(verdict)
+    }
+
+    /// A write that was put off may still come once, so fedsync gets three tries at being silent.
+    async fn stay_at_rest(&mut self) -> Option<()> {
+        let mut verdict = Ok(());
+        for _ in 0..3 {
+            let before = self.world.lock().writes.0;
+            self.perform(&Action::Wait(21 * SECOND)).await?;
+            let (count, last) = self.world.lock().writes.clone();
+            verdict = if count == before { Ok(()) } else { Broken::WritesAtRest.because(last) };
+            if verdict.is_ok() {
+                break;
+            }
+        }
+        self.check(verdict)?;
+        self.world.lock().tell("fedsync is at rest, and restarts".into());
+        let stored = |run: &Self| run.world.lock().stores.iter().map(|store| store.backup()).collect::<Vec<_>>();
+        let before = stored(self);
+        self.perform(&Action::Start).await?;
+        self.perform(&Action::Settle).await?;
+        let verdict = check_unchanged(&before, &stored(self), &self.world.lock());
+        self.check(verdict)
+    }
+
+    async fn perform(&mut self, action: &Action) -> Option<()> {
+        match *action {
+            Action::Wait(time) => self.wait(time).await,
+            Action::Settle => {
+                let calm = {
+                    let world = self.world.lock();
+                    world.links.iter().all(|link| link.is_calm(world.now()))
+                };
+                self.wait(if calm { SETTLE } else { REST }).await;
+            }
+            Action::Rest => self.wait(REST).await,
+            _ => {
+                self.act(action);
+                let mut world = self.world.lock();
+                world.observe_people();
+                self.last_action = world.now();
+            }
+        }
+        let alive = self.process.as_ref().map_or(Ok(()), Process::check_alive);
+        self.check(alive)?;
+        self.world.lock().violations.iter().all(|violation| violation.broken == Broken::BlindButReady).then_some(())
+    }
+
+    async fn wait(&mut self, time: Time) {
+        pause(time).await;
+        let mut world = self.world.lock();
+        let quiet = world.now() - self.last_action;
+        if self.process.is_some() {
+            audit(&mut world, quiet);
+        }
+    }
+
+    fn act(&mut self, action: &Action) {
+        let shared = self.world.clone();
+        let world = || shared.lock();
+        match *action {
+            Action::Wait(_) | Action::Settle | Action::Rest => {}
+            Action::Kill => self.process = None,
+            Action::Start => self.start(),
+            Action::Edit(id, ref edits) => people::edit(&mut world(), id, edits),
+            Action::Delete(id) => people::delete(&mut world(), id, false),
+            Action::ForceDelete(id) => people::delete(&mut world(), id, true),
+            Action::StripRecord(id) => people::change_record(&mut world(), id, false),
+            Action::ForgeRecord(id) => people::change_record(&mut world(), id, true),
+            Action::MistypeNested(mistyped) => people::mistype_nested(&mut world(), mistyped),
+            Action::NamedTemplate(value) => people::set_named_template(&mut world(), value),
+            Action::SelectedTemplates(count) => people::set_selected_templates(&mut world(), count),
+            Action::Approve(approval) => people::approve(&mut world(), approval),
+            Action::LoseMemberCluster(member) => people::lose_member_cluster(&mut world(), member),
+            Action::Backup => self.backup = Some(people::back_up(&world())),
+            Action::Restore { new_uids } => {
+                self.backup.clone().into_iter().for_each(|backup| people::restore(&mut world(), backup, new_uids));
+            }
+            Action::Relabel(member) => self.reconfigure(|config| config.members[member].dev ^= true),
+            Action::Drain(member) => self.reconfigure(|config| config.members[member].drain ^= true),
+            Action::Suspend(member) => self.reconfigure(|config| config.members[member].suspend ^= true),
+            Action::Rename(member) => self.rename(member),
+            Action::Tenancy(tenancy) => self.reconfigure(|config| config.tenancy = tenancy),
+            Action::Rebuild(member) => people::rebuild(&mut world(), member),
+            Action::LabelNamespaces(member, count) => people::label_namespaces(&mut world(), member, count),
+            Action::Quota(member, limit) => people::set_quota(&mut world(), member, limit),
+            Action::Plant(member, name, foreign) => people::plant(&mut world(), member, name, foreign),
+            Action::Tamper(member, index, tampering) => people::tamper(&mut world(), member, index, tampering),
+            Action::Trouble(server, trouble) => set_trouble(&mut world(), server, Some(trouble)),
+            Action::Heal(server) => set_trouble(&mut world(), server, None),
+            Action::ExpireWatches(server) => {
+                let mut world = world();
+                let now = world.now();
+                world.stores[server].compact();
+                world.links[server].disturb(now, SETTLE);
+            }
+        }
+    }
+
+    fn start(&mut self) {
+        self.process = None;
+        let config = self.world.lock().timeline.config.now().clone();
+        self.process = Some(Process::start(&self.world, self.wall, &config));
+    }
+
+    fn reconfigure(&mut self, change: impl FnOnce(&mut Config)) {
+        let mut world = self.world.lock();
+        let (now, mut config) = (world.now(), world.timeline.config.now().clone());
+        change(&mut config);
+        if config != *world.timeline.config.now() {
+            world.timeline.config.set(now, config.clone());
+            drop(world);
+            self.process.iter_mut().for_each(|process| process.reload(&config));
+        }
+    }
+
+    fn rename(&mut self, member: usize) {
+        let mut world = self.world.lock();
+        if world.timeline.config.now().members[member].renamings + 1 < MEMBER_NAMES[member].len() {
+            world.ledger.members[member].lose_track();
+            world.ledger.members[member].renamed_at = Some(world.now());
+            drop(world);
+            self.reconfigure(|config| config.members[member].renamings += 1);
+        }
+    }
+
+    fn check(&self, verdict: Check) -> Option<()> {
+        self.world.lock().check(verdict)
+    }
+}
+
+fn set_trouble(world: &mut World, server: usize, trouble: Option<Trouble>) {
+    let (now, store) = (world.now(), &mut world.stores[server]);
+    let hung = world.links[server].trouble() == Some(Trouble::Hang);
+    if hung || matches!(trouble, Some(Trouble::Cut | Trouble::Gateway(_) | Trouble::Forbid(_))) {
+        store.sever_watches();
+    }
+    store.lag = Duration::from_millis(match trouble {
+        Some(Trouble::Lag(lag)) => lag,
+        Some(Trouble::Hang) => 10 * SECOND,
+        _ => 0,
+    });
+    world.links[server].set_trouble(now, trouble);
+}
+
+/// A new process may drop kinds from a `MemberCluster` that the old one kept for fear of a late write.
+fn check_unchanged(before: &[Backup], after: &[Backup], world: &World) -> Check {
+    let meaning = |object: &super::server::Object| {
+        let mut json = object.json.clone();
+        if json["kind"] == "MemberCluster" {
+            (json["status"]["kinds"], json["metadata"]["resourceVersion"]) = Default::default();
+        }
+        json
+    };
+    for (before, after) in before.iter().zip(after) {
+        for key in before.keys().chain(after.keys()) {
+            let (old, new) = (before.get(key), after.get(key));
+            let same =
+                old.zip(new).is_some_and(|(old, new)| std::sync::Arc::ptr_eq(old, new) || meaning(old) == meaning(new));
+            if !same && !world.ledger.members.iter().any(|it| it.copies.values().any(|copy| copy.untracked)) {
+                let [old, new] = [old, new].map(|object| object.map(|object| object.json.to_string()));
+                let [old, new] = [old, new].map(Option::unwrap_or_default);
+                return Broken::WritesAtRest.because(format!("a restart changed {key} from {old} to {new}"));
+            }
+        }
+    }
+    Ok(())
+}

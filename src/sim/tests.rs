@@ -1,0 +1,83 @@
+use std::{collections::BTreeSet, time::Instant};
+
+use super::{
+    batch::{PLAIN_STORIES, Tally, print, run, run_all, script, tell},
+    oracle::Broken,
+    run::Outcome,
+};
+
+/// What fedsync is known to get wrong. The quick batch must show each, so that a mended one leaves the list.
+const EXPECTED: &[Broken] = &[
+    Broken::OrphanPolicy,
+    Broken::MaxDeletes,
+    Broken::Hold,
+    Broken::Slip,
+    Broken::Replacement,
+    Broken::DependencyOrder,
+    Broken::LeakedCopy,
+    Broken::StuckDeletion,
+    Broken::BlindButReady,
+];
+const QUICK_SEEDS: u64 = PLAIN_STORIES + 12;
+
+#[test]
+fn the_quick_batch_breaks_only_what_is_expected() {
+    let tally = run_all(0..QUICK_SEEDS, 2);
+    assert_only_expected(&tally);
+    let found: BTreeSet<_> = tally.failures.keys().collect();
+    assert_eq!(found, EXPECTED.iter().collect(), "take what no longer occurs off the list");
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let play = |seed, script: &[_]| {
+        let outcome = run(seed, script, true);
+        (outcome.trace, outcome.story)
+    };
+    for seed in [PLAIN_STORIES + 1, PLAIN_STORIES + 2] {
+        let (_, mut script) = script(seed);
+        script.truncate(80);
+        let first = play(seed, &script);
+        assert!(first == play(seed, &script), "seed {seed} went two ways");
+        assert_ne!(first.0, play(seed + 1, &script[..]).0, "the trace does not depend on the seed");
+    }
+}
+
+/// `make sim`. `SEED` tells the story of one seed; `FIRST` and `SEEDS` choose others than the usual.
+#[test]
+#[ignore = "takes minutes; run it with `make sim`"]
+fn the_long_batch_breaks_only_what_is_expected() {
+    let variable = |name: &str| std::env::var(name).ok().map(|text| text.parse::<u64>().expect("it is a number"));
+    if let Some(seed) = variable("SEED") {
+        let verbose = variable("VERBOSE").is_some();
+        let Outcome { violations, story, .. } = run(seed, &script(seed).1, verbose);
+        if violations.is_empty() {
+            println!("{}", print(&story));
+        }
+        violations.iter().for_each(|it| println!("{}", tell(seed, it.broken, verbose)));
+        return assert!(violations.iter().all(|it| EXPECTED.contains(&it.broken)), "seed {seed} fails");
+    }
+    let (first, seeds, began) = (variable("FIRST").unwrap_or(0), variable("SEEDS"), Instant::now());
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let tally = run_all(first..first + seeds.unwrap_or(10_000), threads);
+    let Tally { seeds: played, faults, mishaps, failures } = &tally;
+    let (total, seconds) = (faults + mishaps, began.elapsed().as_secs());
+    println!("{played} seeds and {total} faults ({faults} actions, {mishaps} spoilt requests) in {seconds} s");
+    for (broken, seeds) in failures {
+        println!("{broken:?}: {} seeds, such as {:?}", seeds.len(), &seeds[..seeds.len().min(12)]);
+    }
+    assert_only_expected(&tally);
+    assert!(seeds.is_some() || total >= 1_000_000, "the usual seeds hold too few faults");
+}
+
+fn assert_only_expected(tally: &Tally) {
+    let mut unexpected = tally.failures.iter().filter(|(broken, _)| !EXPECTED.contains(broken));
+    if let Some((broken, seeds)) = unexpected.next() {
+        let others: Vec<_> = unexpected.collect();
+        panic!(
+            "{}Replay it with `make sim SEED={}`. Other failures: {others:?}",
+            tell(seeds[0], *broken, false),
+            seeds[0]
+        );
+    }
+}
