@@ -23,7 +23,7 @@ use tracing::Instrument;
 use super::{
     job::{Outcome, Output, WatchId},
     requests::perform,
-    worker::{Setup, Worker},
+    worker::{Input, Setup, Worker},
 };
 use crate::{
     model::Tuning,
@@ -106,7 +106,7 @@ impl Driver {
         let started = (clock::now(), wall.read());
         let setup = Setup { federation, control: first, tuning: current.tuning.clone(), metrics, started, seed };
         let mut worker = Worker::new(setup);
-        worker.handle_credentials(started.0, current.client.as_ref().err().map(String::as_str));
+        worker.handle(started.0, Input::Credentials(current.client.as_ref().err().cloned()));
         Some(Self {
             worker,
             link,
@@ -136,12 +136,12 @@ impl Driver {
             // A fixed order lets a simulation repeat. It starves nothing, since each round takes from all.
             tokio::select! {
                 biased;
-                (source, assignment) = self.link.assignments.recv() => self.worker.handle_assignment(clock::now(), source, assignment),
+                (source, assignment) = self.link.assignments.recv() => self.worker.handle(clock::now(), Input::Instruction(source, assignment)),
                 Ok(()) = self.control.changed() => self.take_control(),
                 Ok(()) = self.access.changed() => self.take_access(),
-                Some(outcome) = self.probes.next() => self.worker.handle_outcome(clock::now(), outcome),
-                Some(outcome) = self.jobs.next() => self.worker.handle_outcome(clock::now(), outcome),
-                Some((id, event)) = self.events.next() => self.worker.handle_event(clock::now(), id, event),
+                Some(outcome) = self.probes.next() => self.worker.handle(clock::now(), Input::Outcome(outcome)),
+                Some(outcome) = self.jobs.next() => self.worker.handle(clock::now(), Input::Outcome(outcome)),
+                Some((id, event)) = self.events.next() => self.worker.handle(clock::now(), Input::Event(id, event)),
                 () = sleep => {}
             }
         }
@@ -152,7 +152,7 @@ impl Driver {
         self.flush();
         let now = clock::now();
         while let Some((source, assignment)) = self.link.assignments.try_recv() {
-            self.worker.handle_assignment(now, source, assignment);
+            self.worker.handle(now, Input::Instruction(source, assignment));
         }
         if self.control.has_changed().unwrap_or(false) {
             self.take_control();
@@ -161,15 +161,15 @@ impl Driver {
             self.take_access();
         }
         while let Some(Some(outcome)) = self.probes.next().now_or_never() {
-            self.worker.handle_outcome(now, outcome);
+            self.worker.handle(now, Input::Outcome(outcome));
         }
         self.flush();
         while let Some(Some(outcome)) = self.jobs.next().now_or_never() {
-            self.worker.handle_outcome(now, outcome);
+            self.worker.handle(now, Input::Outcome(outcome));
         }
         for _ in 0..BATCH {
             let Some(Some((id, event))) = self.events.next().now_or_never() else { break };
-            self.worker.handle_event(now, id, event);
+            self.worker.handle(now, Input::Event(id, event));
         }
     }
 
@@ -221,7 +221,7 @@ impl Driver {
     fn take_control(&mut self) {
         let control = self.control.borrow_and_update().clone();
         if let Some(control) = control {
-            self.worker.handle_control(clock::now(), control);
+            self.worker.handle(clock::now(), Input::Control(control));
         }
     }
 
@@ -231,11 +231,11 @@ impl Driver {
         if (access.tuning.qps, access.tuning.burst) != (self.current.tuning.qps, self.current.tuning.burst) {
             self.limiter = limiter(&access.tuning);
         }
-        self.worker.handle_tuning(now, access.tuning.clone());
+        self.worker.handle(now, Input::Tuning(access.tuning.clone()));
         self.current.tuning = access.tuning.clone();
         if access.epoch != self.current.epoch || access.client.as_ref().err() != self.current.client.as_ref().err() {
             self.probes.clear();
-            self.worker.handle_credentials(now, access.client.as_ref().err().map(String::as_str));
+            self.worker.handle(now, Input::Credentials(access.client.as_ref().err().cloned()));
             self.flush();
             self.current = access;
         }

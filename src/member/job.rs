@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use compact_str::CompactString;
 use serde_json::Value;
 
 use crate::{
     model::{Access, Failure, ObjectKey, Query, Resource, SourceKey, Stamp},
     protocol::{Report, Summary},
+    rules::Preconditions,
     runtime::Watch,
 };
 
@@ -43,10 +43,10 @@ pub struct ObjectJob {
 pub enum Operation {
     Get,
     Apply(Apply),
-    Delete(Guard),
+    Delete(Preconditions),
     /// Changes only the marks, to orphan a copy or to pass it to another source.
-    Remark {
-        guard: Guard,
+    PatchMarks {
+        preconditions: Preconditions,
         labels: Value,
         annotations: Value,
     },
@@ -59,7 +59,7 @@ pub struct Apply {
     pub owner: SourceKey,
     pub stamp: Stamp,
     /// The object to change. Without one, the write can only create.
-    pub guard: Option<Guard>,
+    pub preconditions: Option<Preconditions>,
     /// Take over the fields of whatever wrote the object.
     pub adopt: bool,
     pub keep: Vec<String>,
@@ -69,20 +69,13 @@ pub struct Apply {
     pub sensitive: bool,
 }
 
-/// The state in which an object was judged. A write to any other state is refused.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Guard {
-    pub uid: Box<str>,
-    pub resource_version: CompactString,
-}
-
 #[derive(Debug)]
 pub enum Outcome {
     Probe { number: u64, result: Result<Identity, Failure> },
     Discover { group: Box<str>, result: Result<Vec<Resource>, Failure> },
     Review { access: Arc<Access>, result: Result<Rights, Failure> },
     Lookup { query: Query, result: Result<Vec<Value>, Failure> },
-    Object { key: ObjectKey, result: Written },
+    Object { key: ObjectKey, result: ObjectOutcome },
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -102,7 +95,7 @@ pub enum Rights {
 
 /// How a job on an object ended.
 #[derive(Debug)]
-pub enum Written {
+pub enum ObjectOutcome {
     /// The object as it now is.
     Present {
         object: Value,

@@ -9,10 +9,10 @@ use std::{
 use rand::Rng;
 use serde_json::Value;
 
-use super::{Known, fingerprint};
+use super::Known;
 use crate::{
     api::{LabelSelector, Reason},
-    model::{Failure, GroupKind, Meta, Query, Resource, Retry, SourceKey},
+    model::{Failure, GroupKind, Meta, Query, Resource, Retry, SourceKey, fingerprint},
     recovery::Backoff,
 };
 

@@ -2,49 +2,48 @@
 //!
 //! The [`worker`] is a synchronous state machine: orders, watch events and outcomes go in, jobs and
 //! reports come out. The [`driver`] runs it, and [`requests`] turns each job into API calls.
+//!
+//! ```text
+//! order ─▶ desired ─ tasks ─▶ reconcile: judge, by the rules ─▶ scheduler ─▶ job
+//!                                ▲   └─▶ reporter ─▶ report       ▲  ▲        │
+//! watch ─▶ reads ─▶ inventory ───┘                                │  └─ outcome
+//!            └────▶ signals ──────────────────────────────────────┘
+//! ```
 
 mod catalog;
 mod connection;
-mod digest;
+mod context;
+mod delete_guard;
+mod desired;
 mod driver;
 mod feeds;
+mod inventory;
 mod job;
+mod judge;
 mod kinds;
+mod known;
 mod lookups;
+mod memory;
+mod operation;
 mod probes;
+mod pruning;
+mod reads;
+mod reconcile;
+mod rendering;
+mod reporter;
 mod requests;
 mod reviews;
+mod scheduler;
+mod session;
+mod signals;
 #[cfg(test)]
 mod simulation;
+mod state;
+mod summarizer;
+mod survey;
+mod verdict;
+mod wakeups;
 mod worker;
 
 pub use driver::{Access, Member, run};
-
-use std::{
-    collections::HashMap,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
-    sync::Arc,
-};
-
-use crate::model::Failure;
-
-/// A map whose order depends on its keys alone, so that a seeded simulation repeats.
-type Map<K, V> = HashMap<K, V, BuildHasherDefault<DefaultHasher>>;
-
-/// Something that has to be read from the member first.
-#[derive(Debug, Clone, PartialEq)]
-enum Known<T> {
-    Yes(T),
-    Pending,
-    Failed(Failure),
-}
-
-/// A hash that is only compared within this process.
-fn fingerprint(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
-}
-
-/// Lets `value` use the memory of `last` if they are equal, and makes it the last otherwise.
-fn share<T: PartialEq + ?Sized>(value: &mut Arc<T>, last: &mut Arc<T>) {
-    if value == last { *value = last.clone() } else { *last = value.clone() }
-}
+use known::Known;

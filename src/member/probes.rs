@@ -2,12 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    fingerprint,
-    job::{Identity, Rights},
-};
+use super::job::{Identity, Rights};
 use crate::{
-    model::{Access, Meta, Refusal, Resource, printable},
+    model::{Access, Meta, Refusal, Resource, fingerprint, printable},
     runtime::{Client, Request},
 };
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     connection::PROBE_DEADLINE,
-    job::{Apply, Guard, Job, ObjectJob, Operation, Outcome, Written},
+    job::{Apply, Job, ObjectJob, ObjectOutcome, Operation, Outcome},
     probes::{probe, review},
 };
 use crate::{
@@ -13,6 +13,7 @@ use crate::{
     model::{Failure, Meta, Refusal, Resource, Scope, printable},
     recovery::{Attempt, Verb, classify, read_failure},
     render,
+    rules::{Preconditions, Safeguard},
     runtime::{Client, Request},
 };
 
@@ -64,26 +65,26 @@ struct Call<'a> {
 }
 
 impl Call<'_> {
-    async fn run(&self) -> Result<Written, Written> {
+    async fn run(&self) -> Result<ObjectOutcome, ObjectOutcome> {
         match &self.job.operation {
-            Operation::Get => self.get().await.map(|object| Written::Present { object, warnings: Vec::new() }),
+            Operation::Get => self.get().await.map(|object| ObjectOutcome::Present { object, warnings: Vec::new() }),
             Operation::Apply(apply) => self.apply(apply).await,
             Operation::Delete(guard) => self.delete(guard).await,
-            Operation::Remark { guard, labels, annotations } => {
+            Operation::PatchMarks { preconditions: guard, labels, annotations } => {
                 let object = self.patch_metadata(guard, json!({"labels": labels, "annotations": annotations})).await?;
-                Ok(Written::Present { object, warnings: Vec::new() })
+                Ok(ObjectOutcome::Present { object, warnings: Vec::new() })
             }
         }
     }
 
-    async fn apply(&self, apply: &Apply) -> Result<Written, Written> {
+    async fn apply(&self, apply: &Apply) -> Result<ObjectOutcome, ObjectOutcome> {
         let mut body = marked(apply)?;
-        let mut guard = apply.guard.clone();
+        let mut guard = apply.preconditions.clone();
         let mut orphaned = false;
         if let Some(guard) = guard.as_mut().filter(|_| apply.adopt || !apply.keep.is_empty()) {
             let live = self.get().await?;
             if (live.uid(), live.resource_version()) != (&*guard.uid, &*guard.resource_version) {
-                return Err(Written::Failed(Failure::new(
+                return Err(ObjectOutcome::Failed(Failure::new(
                     Reason::Conflict,
                     "the object changed while it was being written",
                 )));
@@ -95,39 +96,42 @@ impl Call<'_> {
             orphaned = live.annotation(marks::ORPHANED_FROM).is_some();
         }
         let mut guarded = body;
-        guarded["metadata"]["resourceVersion"] =
-            guard.as_ref().map_or(CREATE_ONLY, |guard| &guard.resource_version).into();
-        if let Some(guard) = &guard {
-            guarded["metadata"]["uid"] = (*guard.uid).into();
+        match &guard {
+            _ if !Safeguard::Preconditions.is_on() => {}
+            Some(guard) => name_version(&mut guarded["metadata"], guard),
+            None => guarded["metadata"]["resourceVersion"] = CREATE_ONLY.into(),
         }
 
         let sensitive = apply.sensitive.then_some(&guarded);
         let write = || self.send(Verb::Apply, Request::apply(self.path(), &guarded), sensitive);
         let (mut object, warnings) = match (write().await, &guard) {
-            (Err(Written::Failed(failure)), _)
+            (Err(ObjectOutcome::Failed(failure)), _)
                 if failure.reason == Reason::NamespaceMissing && apply.create_namespace =>
             {
                 self.create_namespace().await?;
                 write().await?
             }
-            (Err(Written::Failed(failure)), Some(guard)) if failure.reason == Reason::Immutable && apply.recreate => {
+            (Err(ObjectOutcome::Failed(failure)), Some(guard))
+                if failure.reason == Reason::Immutable && apply.recreate =>
+            {
                 self.check_recreatable(apply).await?;
                 return self.delete(guard).await;
             }
             (result, _) => result?,
         };
-        // The note of the former owner goes last: until the write has landed, it is the right to make it.
+        // The note is what lets this source take the object back. Were it cleared first and the write
+        // then refused, the source would be locked out.
         if orphaned {
-            let landed = Guard { uid: object.uid().into(), resource_version: object.resource_version().into() };
+            let landed = Preconditions::of(&object);
             let cleared = self.patch_metadata(&landed, json!({"annotations": {marks::ORPHANED_FROM: null}})).await;
             object = cleared.unwrap_or(object);
         }
         // A warning about a sensitive object may quote it.
         let shown = warnings.iter().filter(|warning| !apply.sensitive || warning.contains(" is deprecated"));
-        Ok(Written::Present { object, warnings: shown.map(|warning| printable(warning)).collect() })
+        Ok(ObjectOutcome::Present { object, warnings: shown.map(|warning| printable(warning)).collect() })
     }
 
-    async fn take_over(&self, guard: &mut Guard, live: &Value, body: &Value) -> Result<(), Written> {
+    async fn take_over(&self, guard: &mut Preconditions, live: &Value, body: &Value) -> Result<(), ObjectOutcome> {
         if let Some(fields) = render::take_over(live, body) {
             let patched = self.patch_metadata(guard, json!({"managedFields": fields})).await?;
             guard.resource_version = patched.resource_version().into();
@@ -136,22 +140,22 @@ impl Call<'_> {
     }
 
     /// Passes only if nothing but the existing object keeps the new one from being created.
-    async fn check_recreatable(&self, apply: &Apply) -> Result<(), Written> {
+    async fn check_recreatable(&self, apply: &Apply) -> Result<(), ObjectOutcome> {
         let body = marked(apply)?;
         let request = Request::post(self.job.resource.collection(self.job.key.namespace()), &body).dry_run();
         let refusal = match self.client.send(request.impersonate(self.job.identity.clone())).await {
-            Ok(_) => return Err(Written::Absent),
+            Ok(_) => return Err(ObjectOutcome::Absent),
             Err(refusal) => refusal,
         };
         let exists = matches!(&refusal, Refusal::Http { code: 409, body, .. }
             if serde_json::from_slice::<Value>(body).is_ok_and(|status| status["reason"] == "AlreadyExists"));
         match self.ended(Verb::Create, &refusal, apply.sensitive.then_some(&body)) {
-            Written::Failed(failure) if exists && failure.reason == Reason::Conflict => Ok(()),
+            ObjectOutcome::Failed(failure) if exists && failure.reason == Reason::Conflict => Ok(()),
             ended => Err(ended),
         }
     }
 
-    async fn create_namespace(&self) -> Result<(), Written> {
+    async fn create_namespace(&self) -> Result<(), ObjectOutcome> {
         let (namespaces, name) = (Resource::namespaces(), self.job.key.namespace());
         let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
         let request = Request::post(namespaces.collection(""), &body);
@@ -162,34 +166,33 @@ impl Call<'_> {
             operation: Operation::Get,
         };
         match (Call { client: self.client, job: &job }).send(Verb::Create, request, None).await {
-            Err(Written::Failed(failure)) if failure.reason == Reason::Conflict => Ok(()),
+            Err(ObjectOutcome::Failed(failure)) if failure.reason == Reason::Conflict => Ok(()),
             result => result.map(drop),
         }
     }
 
-    async fn delete(&self, guard: &Guard) -> Result<Written, Written> {
+    async fn delete(&self, guard: &Preconditions) -> Result<ObjectOutcome, ObjectOutcome> {
         // Without a policy, a Job would leave its pods behind.
-        let options = json!({
-            "propagationPolicy": "Background",
-            "preconditions": {"uid": guard.uid, "resourceVersion": guard.resource_version},
-        });
+        let mut options = json!({"propagationPolicy": "Background"});
+        if Safeguard::Preconditions.is_on() {
+            name_version(&mut options["preconditions"], guard);
+        }
         let (reply, _) = self.send(Verb::Delete, Request::delete(self.path(), &options), None).await?;
-        Ok(Written::Deleted { lingers: reply.is_deleting() })
+        Ok(ObjectOutcome::Deleted { lingers: reply.is_deleting() })
     }
 
-    async fn patch_metadata(&self, guard: &Guard, mut metadata: Value) -> Result<Value, Written> {
-        metadata["uid"] = (*guard.uid).into();
-        metadata["resourceVersion"] = (*guard.resource_version).into();
+    async fn patch_metadata(&self, guard: &Preconditions, mut metadata: Value) -> Result<Value, ObjectOutcome> {
+        name_version(&mut metadata, guard);
         let request = Request::merge_patch(self.path(), &json!({"metadata": metadata}));
         Ok(self.send(Verb::Patch, request, None).await?.0)
     }
 
     /// Reads with fedsync's own credentials, as the watches do.
-    async fn get(&self) -> Result<Value, Written> {
+    async fn get(&self) -> Result<Value, ObjectOutcome> {
         let reply = self.client.json(Request::get(self.path())).await;
         reply
             .map_err(|refusal| self.ended(Verb::Get, &refusal, None))
-            .and_then(|object| identified(object, Written::Failed))
+            .and_then(|object| identified(object, ObjectOutcome::Failed))
     }
 
     async fn send(
@@ -197,28 +200,29 @@ impl Call<'_> {
         verb: Verb,
         request: Request,
         sensitive: Option<&Value>,
-    ) -> Result<(Value, Vec<String>), Written> {
+    ) -> Result<(Value, Vec<String>), ObjectOutcome> {
         let reply = self.client.send(request.impersonate(self.job.identity.clone())).await;
         let (object, warnings) = reply
             .and_then(|reply| Ok((reply.json()?, reply.warnings)))
             .map_err(|refusal| self.ended(verb, &refusal, sensitive))?;
-        let object = if matches!(verb, Verb::Delete) { object } else { identified(object, Written::Unknown)? };
-        Ok((object, warnings))
+        // Most kinds answer a delete with a Status in place of the object.
+        let is_status = verb == Verb::Delete && object["kind"] == "Status" && object["status"] == "Success";
+        Ok((if is_status { object } else { identified(object, ObjectOutcome::Unknown)? }, warnings))
     }
 
-    fn ended(&self, verb: Verb, refusal: &Refusal, sensitive: Option<&Value>) -> Written {
+    fn ended(&self, verb: Verb, refusal: &Refusal, sensitive: Option<&Value>) -> ObjectOutcome {
         let ObjectJob { key, resource, identity, .. } = self.job;
         let reads = matches!(verb, Verb::Get);
         let identity = identity.as_ref().filter(|_| !reads);
         let attempt = Attempt { verb, resource, namespace: key.namespace(), name: key.name(), identity, sensitive };
         match classify(refusal, &attempt) {
-            None => Written::Absent,
+            None => ObjectOutcome::Absent,
             Some(failure)
                 if !reads && matches!(failure.reason, Reason::Unreachable | Reason::ServerError | Reason::Unknown) =>
             {
-                Written::Unknown(failure)
+                ObjectOutcome::Unknown(failure)
             }
-            Some(failure) => Written::Failed(failure),
+            Some(failure) => ObjectOutcome::Failed(failure),
         }
     }
 
@@ -227,8 +231,14 @@ impl Call<'_> {
     }
 }
 
+/// Makes the server refuse the request unless the object is as it was judged.
+fn name_version(fields: &mut Value, judged: &Preconditions) {
+    fields["uid"] = (*judged.uid).into();
+    fields["resourceVersion"] = (*judged.resource_version).into();
+}
+
 /// A 2xx that is no object comes from something in front of the API server.
-fn identified(object: Value, ended: fn(Failure) -> Written) -> Result<Value, Written> {
+fn identified(object: Value, ended: fn(Failure) -> ObjectOutcome) -> Result<Value, ObjectOutcome> {
     if object.uid().is_empty() {
         return Err(ended(Failure::new(Reason::Unknown, "the reply is not a Kubernetes object")));
     }
@@ -236,14 +246,14 @@ fn identified(object: Value, ended: fn(Failure) -> Written) -> Result<Value, Wri
 }
 
 /// The body with fedsync's marks.
-pub(super) fn marked(apply: &Apply) -> Result<Value, Written> {
+pub(super) fn marked(apply: &Apply) -> Result<Value, ObjectOutcome> {
     let mut body: Value = serde_json::from_slice(&apply.json).unwrap_or_default();
     let is_map = |value: &Value| value.is_object() || value.is_null();
     if !body["metadata"].is_object()
         || !is_map(&body["metadata"]["labels"])
         || !is_map(&body["metadata"]["annotations"])
     {
-        return Err(Written::Failed(Failure::new(
+        return Err(ObjectOutcome::Failed(Failure::new(
             Reason::Invalid,
             "metadata, its labels and its annotations must be maps",
         )));

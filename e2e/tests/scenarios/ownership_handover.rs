@@ -215,9 +215,10 @@ fn a_slip_in_the_kind_costs_no_copy() {
     let uid = a.uid("ConfigMap", "settings");
     source.edit(json!({"resources": [merged(config_map("settings", "v2"), json!({"kind": "Configmap"}))]}));
     source.wait_reason("a", "KindNotServed");
-    a.wait_gone("ConfigMap", "dropped");
     s.barrier();
+    a.uid("ConfigMap", "dropped");
     source.edit(settings("v2"));
     source.wait_synced();
+    a.wait_gone("ConfigMap", "dropped");
     assert_eq!(a.uid("ConfigMap", "settings"), uid);
 }

@@ -13,12 +13,13 @@ use super::server::{Server, selects};
 use crate::{
     api::{Reason, SourceSpec},
     member::{
-        job::{Job, Operation, Outcome, Output, WatchId, Written},
-        worker::{Setup, Worker},
+        job::{Job, ObjectOutcome, Operation, Outcome, Output, WatchId},
+        worker::{Input, Setup, Worker},
     },
     model::{Cluster, Failure, Hash, ObjectKey, Refusal, Retry, Scope, SourceKey, Tuning},
     protocol::{Admission, ApplyOptions, Assignment, Control, Deletions, Instruction, Order, Report},
     render::Revision,
+    rules::LastPrune,
     runtime::{Event, Watch},
     telemetry::Metrics,
 };
@@ -49,6 +50,7 @@ pub struct Rig {
     pub refusals: Vec<(Reason, ObjectKey, Hash)>,
     pub writes: usize,
     worker: Worker,
+    orders: BTreeMap<SourceKey, Order>,
     control: Control,
     agenda: BTreeMap<(Instant, u64), Happening>,
     /// With the time of the last event on its way, since a watch keeps its order.
@@ -81,7 +83,7 @@ impl Rig {
         let (metrics, started) = (Metrics::new().member("member"), (now, jiff::Timestamp::UNIX_EPOCH));
         let mut worker =
             Worker::new(Setup { federation: "test".into(), control: control.clone(), tuning, metrics, started, seed });
-        worker.handle_credentials(now, None);
+        worker.handle(now, Input::Credentials(None));
         Self {
             server: Server::default(),
             rng: SmallRng::seed_from_u64(seed),
@@ -94,6 +96,7 @@ impl Rig {
             refusals: Vec::new(),
             writes: 0,
             worker,
+            orders: BTreeMap::new(),
             control,
             agenda: BTreeMap::new(),
             watches: BTreeMap::new(),
@@ -113,7 +116,9 @@ impl Rig {
         });
         let terms = ApplyOptions {
             uid: source.to_string().into(),
-            generation: 1,
+            generation: self.serial as i64,
+            may_adopt: true,
+            deleting: content.is_none(),
             deletions: Deletions::Asked,
             ..ApplyOptions::default()
         };
@@ -123,13 +128,14 @@ impl Rig {
             options: terms.into(),
             inputs: Default::default(),
             kinds: None,
-            last_prune: None,
+            last_prune: Some(Arc::new(LastPrune::default())),
             approved: None,
             bulk,
             seen: self.now,
         };
         self.sources.insert(source.clone(), (self.serial, content));
-        self.worker.handle_assignment(self.now, source.clone(), Instruction::Order(order));
+        self.orders.insert(source.clone(), order.clone());
+        self.worker.handle(self.now, Input::Instruction(source.clone(), Instruction::Order(order)));
     }
 
     pub fn cut(&mut self) {
@@ -172,7 +178,7 @@ impl Rig {
             self.contents.insert(job.key.clone(), content);
             if !matches!(job.operation, Operation::Get) && self.rng.random_bool(self.lossy) {
                 // The worker gives up first; the write lands then, or seconds later.
-                let lost = Outcome::Object { key: job.key.clone(), result: Written::Unknown(unreachable()) };
+                let lost = Outcome::Object { key: job.key.clone(), result: ObjectOutcome::Unknown(unreachable()) };
                 self.schedule(50, Happening::Reply(lost, self.connection));
                 return self.schedule(5000, Happening::Request(Job::Object(job.clone()), u64::MAX));
             }
@@ -187,7 +193,7 @@ impl Rig {
                     Job::Probe { number } if self.down => Outcome::Probe { number, result: Err(unreachable()) },
                     Job::Discover { group } if self.down => Outcome::Discover { group, result: Err(unreachable()) },
                     Job::Object(job) if self.down => {
-                        Outcome::Object { key: job.key, result: Written::Unknown(unreachable()) }
+                        Outcome::Object { key: job.key, result: ObjectOutcome::Unknown(unreachable()) }
                     }
                     Job::Review { access } if self.down || !self.signals => {
                         Outcome::Review { access, result: Err(unreachable()) }
@@ -199,13 +205,13 @@ impl Rig {
             Happening::Reply(outcome, connection)
                 if connection == self.connection || matches!(outcome, Outcome::Probe { .. }) =>
             {
-                if let Outcome::Object { key, result: Written::Failed(failure) } = &outcome {
+                if let Outcome::Object { key, result: ObjectOutcome::Failed(failure) } = &outcome {
                     self.refusals.push((failure.reason, key.clone(), self.contents[key]));
                 }
-                self.worker.handle_outcome(self.now, outcome);
+                self.worker.handle(self.now, Input::Outcome(outcome));
             }
             Happening::Reply(..) => {}
-            Happening::Event(id, event) => self.worker.handle_event(self.now, id, event),
+            Happening::Event(id, event) => self.worker.handle(self.now, Input::Event(id, event)),
         }
     }
 
@@ -215,15 +221,24 @@ impl Rig {
                 if self.sources.get(&source).is_some_and(|(current, _)| *current == seq) =>
             {
                 self.sources.remove(&source);
-                self.worker.handle_assignment(self.now, source, Instruction::Withdraw);
+                self.worker.handle(self.now, Input::Instruction(source, Instruction::Withdraw));
             }
-            Output::Report(source, report) => drop(self.reports.insert(source, report)),
+            Output::Report(source, report) => {
+                // These tests are about retries, so every hold is approved at once.
+                if let (Report::Result { result, .. }, Some(order)) = (&report, self.orders.get(&source))
+                    && let Some(hold) = &result.source_hold
+                {
+                    let approving = Order { approved: Some(hold.id), ..order.clone() };
+                    self.worker.handle(self.now, Input::Instruction(source.clone(), Instruction::Order(approving)));
+                }
+                self.reports.insert(source, report);
+            }
             Output::Summary(summary) if summary.kinds_version != self.control.kinds_stored => {
                 self.control.kinds_stored = summary.kinds_version;
-                self.worker.handle_control(self.now, self.control.clone());
+                self.worker.handle(self.now, Input::Control(self.control.clone()));
             }
             Output::Watch(id, watch) => {
-                self.worker.handle_event(self.now, id, Event::Listing);
+                self.worker.handle(self.now, Input::Event(id, Event::Listing));
                 self.watches.insert(id, ((*watch).clone(), self.now));
                 if self.down || (watch.labels.is_empty() && !self.signals) {
                     let forbidden = Refusal::Http { code: 403, body: "no".into(), retry_after: None };

@@ -10,10 +10,11 @@ use serde_json::{Value, json};
 use crate::{
     api::Reason,
     member::{
-        job::{Guard, Identity, Job, ObjectJob, Operation, Outcome, Rights, Written},
+        job::{Identity, Job, ObjectJob, ObjectOutcome, Operation, Outcome, Rights},
         requests::marked,
     },
     model::{Access, Failure, Hint, Meta, Resource, Scope, Shortage},
+    rules::Preconditions,
     runtime::{Event, Watch},
 };
 
@@ -48,7 +49,7 @@ impl Server {
             }
             Job::Lookup { query, .. } => Outcome::Lookup { query, result: Ok(Vec::new()) },
             Job::Object(job) => {
-                Outcome::Object { result: self.answer(&job).unwrap_or_else(Written::Failed), key: job.key }
+                Outcome::Object { result: self.answer(&job).unwrap_or_else(ObjectOutcome::Failed), key: job.key }
             }
         }
     }
@@ -99,14 +100,14 @@ impl Server {
         }
     }
 
-    fn answer(&mut self, job: &ObjectJob) -> Result<Written, Failure> {
+    fn answer(&mut self, job: &ObjectJob) -> Result<ObjectOutcome, Failure> {
         let (namespace, name) = (job.key.namespace(), job.key.name());
         let key = (namespace.to_owned(), name.to_owned());
         let live = self.objects.get(&key).cloned();
-        let present = |object| Written::Present { object, warnings: Vec::new() };
+        let present = |object| ObjectOutcome::Present { object, warnings: Vec::new() };
         let guard = live
             .as_ref()
-            .map(|live| Guard { uid: live.uid().into(), resource_version: live.resource_version().into() });
+            .map(|live| Preconditions { uid: live.uid().into(), resource_version: live.resource_version().into() });
         let conflict = || Failure::new(Reason::Conflict, "the object has been modified");
         if !matches!(job.operation, Operation::Get) && self.forbidden.contains(namespace) {
             let (verb, resource) = ("patch".into(), "configmaps".into());
@@ -116,7 +117,7 @@ impl Server {
         match (&job.operation, live) {
             (Operation::Apply(apply), live) => {
                 let mut body = marked(apply).unwrap();
-                if apply.guard != guard {
+                if apply.preconditions != guard {
                     return Err(conflict());
                 }
                 self.admit(&body, live.is_none())?;
@@ -125,16 +126,18 @@ impl Server {
                     json!([{"manager": "fedsync", "operation": "Apply", "fieldsV1": fields}]);
                 Ok(present(self.store(body)))
             }
-            (_, None) => Ok(Written::Absent),
+            (_, None) => Ok(ObjectOutcome::Absent),
             (Operation::Get, Some(live)) => Ok(present(live)),
-            (Operation::Delete(given) | Operation::Remark { guard: given, .. }, _) if Some(given) != guard.as_ref() => {
+            (Operation::Delete(given) | Operation::PatchMarks { preconditions: given, .. }, _)
+                if Some(given) != guard.as_ref() =>
+            {
                 Err(conflict())
             }
             (Operation::Delete(_), _) => {
                 self.remove(&key);
-                Ok(Written::Deleted { lingers: false })
+                Ok(ObjectOutcome::Deleted { lingers: false })
             }
-            (Operation::Remark { labels, annotations, .. }, Some(mut live)) => {
+            (Operation::PatchMarks { labels, annotations, .. }, Some(mut live)) => {
                 json_patch::merge(&mut live, &json!({"metadata": {"labels": labels, "annotations": annotations}}));
                 Ok(present(self.store(live)))
             }

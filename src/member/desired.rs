@@ -1,0 +1,313 @@
+//! What the sources want of the member: takes in their orders, and renders them into tasks.
+
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::Arc,
+};
+
+use serde_json::Value;
+
+use super::{
+    context::Context,
+    inventory::Inventory,
+    memory::{Map, share},
+    reads::Reads,
+    rendering::Renderer,
+    scheduler::{Phase, Scheduler},
+    state::{Approval, Render, Role, SourceState, Task},
+};
+use crate::{
+    model::{GroupKind, ObjectKey, SourceKey, canonical, fingerprint, split_api_version},
+    protocol::{ApplyOptions, Assignment, Instruction, Order},
+    recovery::Trigger,
+    render::Body,
+    rules::{Holder, LastPrune, LiveCopy},
+};
+
+#[derive(Default)]
+pub struct Desired {
+    sources: Map<SourceKey, Box<SourceState>>,
+    /// Single edits, then bulk changes.
+    to_render: [VecDeque<SourceKey>; 2],
+    /// Neighbours tend to have equal ones, which they then share.
+    last_prune: Arc<LastPrune>,
+}
+
+impl Desired {
+    pub fn get(&self, key: &SourceKey) -> Option<&SourceState> {
+        self.sources.get(key).map(|source| &**source)
+    }
+
+    pub fn get_mut(&mut self, key: &SourceKey) -> Option<&mut SourceState> {
+        self.sources.get_mut(key).map(|source| &mut **source)
+    }
+
+    pub fn task(&self, source: &SourceKey, key: &ObjectKey) -> Option<&Task> {
+        self.get(source)?.tasks.get(key).map(|task| &**task)
+    }
+
+    pub fn task_mut(&mut self, source: &SourceKey, key: &ObjectKey) -> Option<&mut Task> {
+        self.get_mut(source)?.tasks.get_mut(key).map(|task| &mut **task)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &SourceState> {
+        self.sources.values().map(|source| &**source)
+    }
+
+    pub fn keys(&self) -> Vec<SourceKey> {
+        self.sources.keys().cloned().collect()
+    }
+
+    /// Returns whether the source's `fedsync.io/retry` has a new value.
+    pub fn instruct(
+        &mut self,
+        cx: &Context,
+        key: &SourceKey,
+        instruction: Instruction,
+        inventory: &mut Inventory,
+        scheduler: &mut Scheduler,
+    ) -> bool {
+        let source = self.entry(key);
+        // Copies that are still there when their source vanishes are strays, whatever else may land.
+        let was_emptied = (source.is_removing() || matches!(source.role, Role::AwaitingLateCreate))
+            && (source.tasks.is_empty() || matches!(instruction, Instruction::Withdraw));
+        let mut retries = false;
+        match instruction {
+            Instruction::Order(order) => retries = take_order(source, order, inventory, scheduler),
+            _ if was_emptied && scheduler.flights().late_create_until(key, cx.now).is_some() => {
+                source.role = Role::AwaitingLateCreate;
+            }
+            Instruction::SourceMissing => disown(source, Role::Stray, inventory, scheduler),
+            Instruction::Withdraw => disown(source, Role::Unassigned, inventory, scheduler),
+        }
+        if source.revision().is_some() {
+            // A single edit of a source that waits in the bulk queue is queued again, ahead of it.
+            source.needs_render &= source.bulk;
+            self.render_again(key);
+        } else if !matches!(source.role, Role::Assigned(Assignment::Hold { .. })) {
+            set_wanted(source, Vec::new(), true, inventory, scheduler);
+            source.render = Render::default().shared();
+        }
+        retries
+    }
+
+    /// No create of the source's can land any more.
+    pub fn withdraw(&mut self, key: &SourceKey, inventory: &mut Inventory, scheduler: &mut Scheduler) {
+        self.get_mut(key).into_iter().for_each(|source| disown(source, Role::Unassigned, inventory, scheduler));
+    }
+
+    /// Drops a source that has neither an order nor a copy. Returns whether it did.
+    pub fn drop_if_idle(&mut self, key: &SourceKey) -> bool {
+        let idle =
+            self.get(key).is_some_and(|source| matches!(source.role, Role::Unassigned) && source.tasks.is_empty());
+        idle && self.sources.remove(key).is_some()
+    }
+
+    /// Passes an object that was read to the inventory, and gives its owner a task for it.
+    pub fn observe(&mut self, cx: &Context, key: &ObjectKey, mut object: Value, since: u64, inventory: &mut Inventory) {
+        if inventory.has_newer(key, &object, since) {
+            return;
+        }
+        let mut live = LiveCopy::new(&cx.federation, key, &object);
+        if let Holder::Source(owner, stamp) = &mut live.holder {
+            let source = self.entry(owner);
+            *owner = source.key.clone();
+            share(&mut stamp.owner_uid, &mut source.options.uid.clone());
+            let key = inventory.enter(owner, key);
+            let task = source.tasks.entry(key.clone()).or_insert_with(|| Box::new(Task::new(&key)));
+            let (_, served_in) = split_api_version(object["apiVersion"].as_str().unwrap_or_default());
+            if task.want.as_ref().is_some_and(|want| want.read && *want.version == *served_in) {
+                if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+                    metadata.remove("managedFields");
+                }
+                live.body = Some(canonical(&object).into());
+            }
+        }
+        inventory.observe(key, live, since);
+    }
+
+    pub fn render_again(&mut self, key: &SourceKey) {
+        if let Some(source) = self.sources.get_mut(key).filter(|source| source.revision().is_some())
+            && !std::mem::replace(&mut source.needs_render, true)
+        {
+            self.to_render[usize::from(source.bulk)].push_back(source.key.clone());
+        }
+    }
+
+    pub fn render_where(&mut self, chosen: impl Fn(&SourceState) -> bool) {
+        let sources = self.iter().filter(|source| !source.needs_render && chosen(source));
+        for key in sources.map(|source| source.key.clone()).collect::<Vec<_>>() {
+            self.render_again(&key);
+        }
+    }
+
+    /// Discovery has answered for `group`, and its kinds have `changed` or not.
+    pub fn discovered(&mut self, group: &str, changed: bool) {
+        self.render_where(|source| {
+            let unresolved = source.render.loading || !source.render.problems.is_empty();
+            let reads = source.render.queries.iter().any(|query| &*query.kind.group == group);
+            let mut kinds = source.render.guessed.iter().chain(source.tasks.keys().map(ObjectKey::kind));
+            (reads && (changed || unresolved)) || (changed && kinds.any(|kind| &*kind.group == group))
+        });
+    }
+
+    pub fn is_rendering(&self) -> bool {
+        self.to_render.iter().any(|queue| !queue.is_empty())
+    }
+
+    pub fn next_to_render(&mut self) -> Option<SourceKey> {
+        self.to_render.iter_mut().find_map(VecDeque::pop_front)
+    }
+
+    /// Brings the source's tasks in line with its revision, and gives each its body.
+    pub fn render(
+        &mut self,
+        cx: &Context,
+        key: &SourceKey,
+        reads: &mut Reads,
+        inventory: &mut Inventory,
+        scheduler: &mut Scheduler,
+    ) {
+        let Some(source) = self.get_mut(key) else { return };
+        source.needs_render = false;
+        let Some((revision, share)) = source.revision() else { return };
+        let (rendered, mut render) = Renderer::new(cx, reads, inventory, key).render(revision, share);
+        // A source on hold is rendered only for its claims, and its failures are not shown.
+        for problem in rendered.problems.into_iter().filter(|_| source.is_applying()) {
+            let mut earlier = source.render.problems.iter();
+            let known = earlier.find(|(object, known)| *object == problem.object && known.failure == problem.failure);
+            let trouble = scheduler.render_failed(cx, key, &problem.object, &problem.failure, known.map(|(_, it)| it));
+            render.problems.push((problem.object, trouble));
+        }
+        set_wanted(source, rendered.bodies, render.complete, inventory, scheduler);
+        source.render = render.shared();
+    }
+
+    /// From now on, the source's removals are judged against `pruned`.
+    pub fn finish_prune(&mut self, key: &SourceKey, mut pruned: Arc<LastPrune>) -> Arc<LastPrune> {
+        share(&mut pruned, &mut self.last_prune);
+        if let Some(source) = self.get_mut(key) {
+            (source.last_prune, source.pruned_here) = (Some(pruned.clone()), true);
+            source.tasks.iter_mut().for_each(|(_, task)| task.established = task.want.is_some());
+        }
+        pruned
+    }
+
+    /// Gives the terminal failures of the `chosen` kinds another attempt.
+    pub fn revive(
+        &mut self,
+        cx: &Context,
+        trigger: Trigger,
+        chosen: impl Fn(&GroupKind) -> bool,
+        inventory: &mut Inventory,
+        scheduler: &mut Scheduler,
+    ) {
+        for (key, task) in self.sources.values_mut().flat_map(|source| &mut source.tasks) {
+            if chosen(key.kind()) && scheduler.revive(cx, &mut task.progress, trigger) {
+                inventory.touch(key);
+            }
+        }
+    }
+
+    /// `fedsync.io/retry` on a source: each of its own failed objects is tried.
+    pub fn retry(&mut self, cx: &Context, key: &SourceKey, inventory: &mut Inventory, scheduler: &mut Scheduler) {
+        for (object, task) in self.get_mut(key).into_iter().flat_map(|source| &mut source.tasks) {
+            scheduler.revive(cx, &mut task.progress, Trigger::Manual);
+            if scheduler.expedite(cx, &(key.clone(), object.clone()), &mut task.progress)
+                && inventory.is_unwatched(object)
+            {
+                inventory.doubt(object);
+            }
+        }
+    }
+
+    /// The member was replaced by another cluster: nothing that was learnt from it holds.
+    pub fn forget_progress(&mut self) {
+        for (key, task) in self.sources.values_mut().flat_map(|source| &mut source.tasks) {
+            **task = Task { want: task.want.take(), dormant: task.dormant, ..Task::new(key) };
+        }
+        self.render_where(|_| true);
+    }
+
+    fn entry(&mut self, key: &SourceKey) -> &mut SourceState {
+        self.sources.entry(key.clone()).or_insert_with(|| Box::new(SourceState::new(key.clone())))
+    }
+}
+
+/// Returns whether the order asks for a retry.
+fn take_order(source: &mut SourceState, order: Order, inventory: &mut Inventory, scheduler: &mut Scheduler) -> bool {
+    let Order { seq, assignment, options, inputs, kinds, last_prune, approved, bulk, .. } = order;
+    let is_first = source.seq == 0 || source.options.uid != options.uid;
+    let rights = |it: &ApplyOptions| (it.identity.clone(), it.adopt, it.create_namespace, it.deletion_policy);
+    let restarts = is_first || rights(&source.options) != rights(&options);
+    // What was approved for one removal from the member must not be waiting for the next.
+    let removal_ends = source.is_removing() && !matches!(assignment, Assignment::Remove { .. });
+    for (key, task) in &mut source.tasks {
+        if restarts {
+            scheduler.restart(&(source.key.clone(), key.clone()), &mut task.progress);
+        }
+        if is_first || removal_ends {
+            task.forget_clearance();
+        }
+        task.established &= !is_first;
+        // Others that want the same object decide by this source's role.
+        inventory.touch(key);
+    }
+    source.pruned_here &= !is_first;
+    if !source.pruned_here {
+        source.last_prune = last_prune;
+    }
+    if approved != source.approval.as_ref().map(|approval| approval.id) {
+        source.approval = approved.map(|id| Box::new(Approval { id, served: false }));
+    }
+    let retries = !is_first && options.retry.is_some() && options.retry != source.options.retry;
+    (source.role, source.seq, source.options) = (Role::Assigned(assignment), seq, options);
+    (source.inputs, source.kinds, source.bulk) = (inputs, kinds, bulk);
+    retries
+}
+
+/// The source no longer has a say here.
+fn disown(source: &mut SourceState, role: Role, inventory: &mut Inventory, scheduler: &mut Scheduler) {
+    (source.role, source.seq, source.options, source.approval) = (role, 0, Arc::default(), None);
+    for (key, task) in &mut source.tasks {
+        scheduler.restart(&(source.key.clone(), key.clone()), &mut task.progress);
+        task.forget_clearance();
+        inventory.touch(key);
+    }
+}
+
+/// Unless the render was `complete`, what it lacks is left as it is.
+fn set_wanted(
+    source: &mut SourceState,
+    bodies: Vec<Body>,
+    complete: bool,
+    inventory: &mut Inventory,
+    scheduler: &mut Scheduler,
+) {
+    let wanted: BTreeSet<ObjectKey> = bodies.iter().map(|body| body.key.clone()).collect();
+    for (key, task) in source.tasks.iter_mut().filter(|(key, _)| !wanted.contains(*key)) {
+        if complete && task.want.take().is_some() {
+            scheduler.restart_changed(&(source.key.clone(), key.clone()), &mut task.progress, false);
+            inventory.touch(key);
+        }
+        (task.dormant, task.stale) = (!complete, true);
+    }
+    for mut body in bodies {
+        body.key = inventory.enter(&source.key, &body.key);
+        let ticket = (source.key.clone(), body.key.clone());
+        let task = source.tasks.entry(body.key.clone()).or_insert_with(|| Box::new(Task::new(&body.key)));
+        if task.want.as_ref().is_none_or(|known| (known.hash, &known.version) != (body.hash, &body.version)) {
+            scheduler.restart_changed(&ticket, &mut task.progress, true);
+            task.forget_clearance();
+            if inventory.users(&body.key).len() > 1 {
+                inventory.touch(&body.key);
+            }
+        }
+        // A corrected `createOnly` value leaves the hash as it is, but may cure a failed create.
+        let whole = if body.keep.is_empty() { 0 } else { fingerprint(&body.json) };
+        if std::mem::replace(&mut task.create_only_hash, whole) != whole && task.progress.phase() != Phase::Done {
+            scheduler.restart(&ticket, &mut task.progress);
+        }
+        (task.want, task.dormant, task.stale) = (Some(body), false, true);
+    }
+}

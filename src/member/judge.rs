@@ -1,0 +1,251 @@
+//! Gathers the facts about one task, and puts them to the rules.
+//!
+//! It changes no task and no object. A fact that is not known yet is asked for, and the verdict is to wait.
+
+use smallvec::SmallVec;
+
+use super::{
+    Known,
+    context::Context,
+    desired::Desired,
+    inventory::Inventory,
+    kinds::RecordedKinds,
+    reads::Reads,
+    scheduler::Flights,
+    signals::Signals,
+    state::{Role, SourceState, Task},
+    verdict::{Action, Awaited, Verdict, WaitingFor},
+};
+use crate::{
+    api::{LabelSelector, Reason},
+    model::{Failure, GroupKind, ObjectKey, Query, SourceKey, Stamp, scales},
+    protocol::{Assignment, Deletions},
+    render::Body,
+    rules::{self, Asked, Claim, ClaimFacts, Clearance, Heir, LiveCopy, Removal, RemovalFacts, Replacements},
+};
+
+pub struct Judge<'a> {
+    pub cx: &'a Context,
+    pub desired: &'a Desired,
+    pub inventory: &'a Inventory,
+    pub flights: &'a Flights,
+    pub signals: &'a Signals,
+    pub reads: &'a mut Reads,
+    pub kinds: &'a mut RecordedKinds,
+    pub source: &'a SourceState,
+    /// Whether the verdict rests on the namespace's autoscalers. It starts as the task has it.
+    pub reads_autoscalers: bool,
+}
+
+/// Lets `?` end a decision early.
+type Decision<T = Verdict> = Result<T, Verdict>;
+
+const WAIT_FOR_READS: Verdict = Verdict::Wait(WaitingFor::Event(Awaited::Reads));
+
+fn known<T>(answer: Known<T>) -> Decision<T> {
+    match answer {
+        Known::Yes(value) => Ok(value),
+        Known::Pending => Err(WAIT_FOR_READS),
+        Known::Failed(failure) => Err(Verdict::BlockedUntilWatch(failure)),
+    }
+}
+
+impl Judge<'_> {
+    pub fn decide(&mut self, key: &ObjectKey, task: &Task) -> Verdict {
+        if self.flights.get(key).is_some() {
+            return Verdict::Wait(WaitingFor::Object);
+        }
+        let decision = match &task.want {
+            Some(want) => self.decide_write(want),
+            None => self.decide_removal(key, task),
+        };
+        let suspended = self.cx.control.suspended;
+        match decision.unwrap_or_else(|verdict| verdict) {
+            Verdict::Act(_, action) if suspended && action != Action::Inspect => Verdict::Suspended,
+            Verdict::Wait(WaitingFor::Replacements) if suspended => Verdict::Suspended,
+            Verdict::BlockedUntilWatch(failure) if failure.reason == Reason::KindNotServed => {
+                match self.signals.own_crd_served_by(&self.source.key, self.cx.now) {
+                    Some(due) => Verdict::Wait(WaitingFor::Time(due)),
+                    None => Verdict::BlockedUntilWatch(failure),
+                }
+            }
+            verdict => verdict,
+        }
+    }
+
+    fn decide_write(&mut self, want: &Body) -> Decision {
+        let (key, now) = (&want.key, self.cx.now);
+        if rules::is_own_template(want, self.cx.control.is_host) {
+            return Ok(Verdict::Done);
+        }
+        let resource = known(self.reads.resolve(now, key.kind(), &want.version))?;
+        if self.source.render.guessed.contains(key.kind()) || resource.namespaced == key.namespace().is_empty() {
+            // The answer of discovery has queued a render that knows the kind's scope.
+            return Ok(WAIT_FOR_READS);
+        }
+        let coverage = known(self.reads.watch_copies(now, &resource, key.namespace()))?;
+        let recorded = self.kinds.require(key.kind(), if coverage.wide { "" } else { key.namespace() });
+        let action = if self.inventory.is_unsure(key) { Action::Inspect } else { self.needed_write(want)? };
+        Ok(match action {
+            Action::Create | Action::Update { .. } if !recorded => {
+                Verdict::Wait(WaitingFor::Event(Awaited::KindsStored))
+            }
+            action => Verdict::Act(resource, action),
+        })
+    }
+
+    fn needed_write(&mut self, want: &Body) -> Decision<Action> {
+        let (source, control, live) = (self.source, &self.cx.control, self.inventory.live(&want.key));
+        let owner = live.and_then(LiveCopy::owner);
+        let facts = ClaimFacts {
+            federation: &self.cx.federation,
+            source: &source.key,
+            adopt: source.options.adopt,
+            is_template: control.is_host && live.is_some_and(|live| control.templates.contains(&live.version.uid)),
+            owner_exists: match owner.and_then(|owner| self.desired.get(owner)).map(|owner| &owner.role) {
+                Some(Role::Unassigned) => None,
+                role => Some(!matches!(role, Some(Role::Stray))),
+            },
+        };
+        let adoption = match rules::judge_claim(live, &facts) {
+            Claim::Own => return self.needed_update(want, live.ok_or(Verdict::Wait(WaitingFor::Object))?),
+            Claim::Create => None,
+            Claim::Adopt(adoption) => Some(adoption),
+            Claim::Suspended => return Err(Verdict::Suspended),
+            Claim::OwnerUnknown => return Err(Verdict::Wait(WaitingFor::Object)),
+            // A watch shows changes only to what has our label.
+            Claim::Refused(failure) if self.inventory.is_unwatched(&want.key) => {
+                return Err(Verdict::BlockedUntilPoll(failure));
+            }
+            Claim::Refused(failure) => return Err(Verdict::BlockedUntilWatch(failure)),
+        };
+        if let Some(rival) = self.earlier_claimant(&want.key) {
+            let failure = Failure::new(Reason::NotOwned, format!("{rival} asked for it first"));
+            return Err(Verdict::BlockedUntilWatch(failure));
+        }
+        let rescales = want.replicas.is_some() && live.is_some_and(|live| live.replicas != want.replicas);
+        let autoscaled = (want.split || rescales) && self.is_autoscaled(want)?;
+        Ok(if adoption.is_some() { Action::Update { adoption, autoscaled, drift: false } } else { Action::Create })
+    }
+
+    /// What the source's own copy needs.
+    fn needed_update(&mut self, want: &Body, live: &LiveCopy) -> Decision<Action> {
+        let stamp = live.stamp_of(&self.source.key).ok_or(Verdict::Wait(WaitingFor::Object))?;
+        let difference = rules::difference(live, stamp, want, self.source.owner());
+        let difference = difference.ok_or(Verdict::Wait(WaitingFor::Body))?;
+        self.reads_autoscalers = false;
+        let autoscaled = (difference.replicas || want.split) && self.is_autoscaled(want)?;
+        if difference.fields || (difference.replicas && !autoscaled) {
+            Ok(Action::Update { adoption: None, autoscaled, drift: difference.is_drift })
+        } else if want.read && live.body.is_none() {
+            Ok(Action::Inspect)
+        } else {
+            Err(Verdict::Done)
+        }
+    }
+
+    fn decide_removal(&mut self, key: &ObjectKey, task: &Task) -> Decision {
+        let (now, unsure) = (self.cx.now, self.inventory.is_unsure(key));
+        let own = self.inventory.live(key).and_then(|live| Some((live, live.stamp_of(&self.source.key)?)));
+        if own.is_none() && !unsure {
+            return Ok(Verdict::Done);
+        }
+        let resource = known(self.reads.preferred(now, key.kind()))?.cloned().ok_or(Verdict::KindGone)?;
+        let Some((live, stamp)) = own.filter(|_| !unsure) else { return Ok(Verdict::Act(resource, Action::Inspect)) };
+        // What was seen before an outage is judged again only once it is listed again.
+        known(self.reads.watch_copies(now, &resource, key.namespace()))?;
+        Ok(match self.removal(key, task, live, stamp) {
+            Removal::Delete(permit) => Verdict::Act(resource, Action::Delete(permit)),
+            Removal::Orphan(permit) => Verdict::Act(resource, Action::Orphan(permit)),
+            Removal::HandOver(heir, permit) => Verdict::Act(resource, Action::HandOver(heir, permit)),
+            // No watch would tell when it has gone.
+            Removal::Terminating if !live.watched => Verdict::Done,
+            Removal::Terminating => Verdict::Terminating,
+            Removal::Suspended => Verdict::Suspended,
+            Removal::Held(hold) => Verdict::Held(hold),
+            Removal::NeedsCounting => Verdict::Wait(WaitingFor::DeleteCount),
+            Removal::AwaitsHeirs => Verdict::Wait(WaitingFor::Event(Awaited::Renders)),
+            Removal::AwaitsHeirsRecord => Verdict::AwaitingHandover,
+            Removal::AwaitsReplacements => Verdict::Wait(WaitingFor::Replacements),
+        })
+    }
+
+    fn removal(&self, key: &ObjectKey, task: &Task, live: &LiveCopy, stamp: &Stamp) -> Removal {
+        let (source, options) = (self.source, &self.source.options);
+        let inputs = source.all_inputs(self.cx.labels_input);
+        let asked = if options.deleting {
+            Asked::ByDeletingTheSource
+        } else if options.deletions == Deletions::Asked
+            && rules::edit_explains(source.last_prune.as_deref(), options.generation, &inputs, stamp)
+        {
+            Asked::ByAnEdit
+        } else {
+            Asked::No
+        };
+        let held = options.held || options.deletions == Deletions::Held;
+        let users = self.inventory.users(key).iter().filter_map(|user| self.desired.get(user));
+        let heirs: SmallVec<[Heir<'_>; 1]> = users
+            .filter(|other| other.wants(key))
+            .map(|other| Heir {
+                source: &other.key,
+                recorded: !matches!(other.role, Role::Assigned(Assignment::Hold { recorded: false, .. })),
+                may_adopt: other.options.may_adopt,
+            })
+            .collect();
+        let arrived = Replacements::Arrived;
+        let facts = RemovalFacts {
+            owner: (!source.is_stray()).then(|| source.owner()),
+            policy: source.policy(key),
+            orphan_all: options.orphan_all,
+            asked,
+            clearance: match task.clearance {
+                Clearance::Unexamined | Clearance::Counting if held => Clearance::Held,
+                clearance => clearance,
+            },
+            slip: matches!(source.role, Role::Assigned(Assignment::Remove { slip: true, .. })),
+            replacements: source.replacements.as_deref().unwrap_or(&arrived),
+            released: task.released,
+            heirs: (!self.desired.is_rendering()).then_some(&heirs[..]),
+        };
+        rules::judge_removal(key, live, stamp, &facts)
+    }
+
+    /// A source that wanted the object before this one did, and may have it.
+    fn earlier_claimant(&self, key: &ObjectKey) -> Option<&SourceKey> {
+        let mut earlier = self.inventory.users(key).iter().take_while(|user| **user != self.source.key);
+        earlier.find(|user| {
+            self.desired.get(user).is_some_and(|other| {
+                other.tasks.get(key).is_some_and(|task| task.want.is_some() && other.acts_on(key, task))
+                    && (self.inventory.live(key).is_none() || other.options.adopt)
+            })
+        })
+    }
+
+    fn is_autoscaled(&mut self, want: &Body) -> Decision<bool> {
+        self.reads_autoscalers = true;
+        let query = autoscalers(want.key.namespace());
+        let autoscaled = match self.reads.look_up(self.cx.now, &self.source.key, &query) {
+            Known::Pending => return Err(WAIT_FOR_READS),
+            Known::Yes(autoscalers) if autoscalers.iter().any(|autoscaler| scales(autoscaler, &want.key)) => true,
+            // One may just have been made, and a write would undo its scaling. A split asks at every
+            // decision, so in a namespace whose autoscalers keep changing it would never be written.
+            Known::Yes(_) if self.reads.is_stale(&query) && !want.split => return Err(WAIT_FOR_READS),
+            Known::Yes(_) => false,
+            // Autoscalers cannot be read, but the one built in leaves its name on what it scales.
+            Known::Failed(_) => {
+                let scaler = self.inventory.live(&want.key).and_then(|live| live.scaler.as_deref());
+                !want.split && scaler == Some("kube-controller-manager")
+            }
+        };
+        if autoscaled && want.split {
+            let message = "replicas: a HorizontalPodAutoscaler targets this workload, so its replicas cannot be split";
+            return Err(Verdict::BlockedUntilWatch(Failure::new(Reason::NotAllowed, message)));
+        }
+        Ok(autoscaled)
+    }
+}
+
+pub fn autoscalers(namespace: &str) -> Query {
+    let kind = GroupKind::new("autoscaling", "HorizontalPodAutoscaler");
+    Query { kind, version: "v1".into(), namespace: namespace.into(), name: None, selector: LabelSelector::default() }
+}

@@ -1,0 +1,73 @@
+//! Turns what was decided for a task into the operation that carries it out.
+
+use serde_json::json;
+
+use super::{
+    context::Context,
+    desired::Desired,
+    job::{Apply, Operation},
+    state::SourceState,
+    verdict::Action,
+};
+use crate::{
+    api::marks,
+    model::{Hash, ObjectKey, REPLICAS, Stamp},
+    rules::{self, LiveCopy},
+};
+
+/// `None` if the action does not fit the task or the live object.
+pub fn operation(
+    cx: &Context,
+    desired: &Desired,
+    source: &SourceState,
+    key: &ObjectKey,
+    live: Option<&LiveCopy>,
+    action: &Action,
+) -> Option<Operation> {
+    let preconditions = live.map(|live| live.version.clone());
+    let stamp = |owner: &SourceState, content: Hash, depth: u16| Stamp {
+        identity: Stamp::identity(&cx.federation, key),
+        content,
+        owner_uid: owner.options.uid.clone(),
+        generation: owner.options.generation,
+        depth,
+    };
+    Some(match action {
+        Action::Inspect => Operation::Get,
+        Action::Delete(_) => Operation::Delete(preconditions?),
+        Action::Orphan(_) => Operation::PatchMarks {
+            preconditions: preconditions?,
+            labels: json!({marks::FEDERATION: null}),
+            annotations: json!({
+                marks::OWNER: null,
+                marks::STAMP: null,
+                marks::ORPHANED_FROM: rules::orphan_note(&cx.federation, &source.key),
+            }),
+        },
+        // No content has this hash, so the heir writes its own when it may.
+        Action::HandOver(heir, _) => Operation::PatchMarks {
+            preconditions: preconditions?,
+            labels: json!({marks::FEDERATION: cx.federation}),
+            annotations: json!({
+                marks::OWNER: heir.to_string(),
+                marks::STAMP: stamp(desired.get(heir)?, Hash::default(), 0).to_string(),
+            }),
+        },
+        Action::Create | Action::Update { .. } => {
+            let want = source.tasks.get(key)?.body()?;
+            let autoscaled = matches!(action, Action::Update { autoscaled: true, .. });
+            Operation::Apply(Apply {
+                json: want.json.clone(),
+                federation: cx.federation.clone(),
+                owner: source.key.clone(),
+                stamp: stamp(source, want.hash, want.depth),
+                preconditions,
+                adopt: matches!(action, Action::Update { adoption: Some(_), .. }),
+                keep: want.keep.iter().cloned().chain(autoscaled.then(|| REPLICAS.to_owned())).collect(),
+                create_namespace: source.options.create_namespace,
+                recreate: live.is_some_and(|live| rules::may_recreate(&source.key, live, want, source.policy(key))),
+                sensitive: want.sensitive,
+            })
+        }
+    })
+}

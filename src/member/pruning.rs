@@ -1,0 +1,103 @@
+//! One source's prune in the member: what it waits for, and whether it is finished.
+
+use std::sync::Arc;
+
+use super::{
+    Known,
+    context::Context,
+    desired::Desired,
+    inventory::Inventory,
+    scheduler::Phase,
+    state::{SourceState, Task},
+};
+use crate::{
+    api::Reason,
+    model::{Failure, Hash, ObjectKey},
+    rules::{self, Awaited, LastPrune, MissingObjects, Replacements, Unwanted},
+};
+
+/// What the source's unwanted copies wait for; `None` if nothing.
+pub fn replacements(
+    cx: &Context,
+    source: &SourceState,
+    desired: &Desired,
+    inventory: &Inventory,
+) -> Option<Replacements> {
+    let others = |key| inventory.users(key).iter().filter_map(|user| desired.get(user));
+    let unwanted: Vec<_> = (source.active_tasks().filter(|(_, task)| task.want.is_none()))
+        .filter_map(|(key, _)| {
+            let live = inventory.live(key).filter(|live| live.owner() == Some(&source.key))?;
+            let has_heir = others(key).any(|other| other.wants(key));
+            Some(Unwanted { key, live, deletes: source.policy(key).deletes(key, live), has_heir })
+        })
+        .collect();
+    if unwanted.is_empty() {
+        return None;
+    }
+    let suspended = Failure::new(Reason::Suspended, "");
+    let awaited: Vec<_> = awaited(source, inventory)
+        .map(|(key, task)| {
+            let owner = inventory.live(key).and_then(|live| desired.get(live.owner()?));
+            let lets_go = |owner: &SourceState| {
+                owner.tasks.get(key).is_some_and(|it| it.want.is_none() && owner.acts_on(key, it))
+            };
+            let refusal = task.progress.trouble().map(|trouble| &trouble.failure);
+            let refusal = refusal.or(is_suspended_object(cx, task).then_some(&suspended));
+            Awaited { key, refusal, let_go: owner.is_some_and(lets_go) }
+        })
+        .collect();
+    Some(rules::judge_replacements(&awaited, &unwanted)).filter(|judged| *judged != Replacements::Arrived)
+}
+
+/// The prune as it now stands, if it is finished. `listed` says whether every copy of the source is known.
+pub fn finished(
+    cx: &Context,
+    source: &SourceState,
+    inventory: &Inventory,
+    listed: &Known<()>,
+) -> Option<Arc<LastPrune>> {
+    let remains = |task: &Task| task.want.is_none() && task.progress.phase() != Phase::Terminating;
+    // An object that nobody has tried yet would count as one that was missing before, and hold nothing.
+    let untried = |task: &Task| task.progress.trouble().is_none() && !is_suspended_object(cx, task);
+    if *listed != Known::Yes(())
+        || !source.is_applying()
+        || !source.render.complete
+        || source.tasks.values().any(|task| remains(task))
+        || awaited(source, inventory).any(|(_, task)| untried(task))
+    {
+        return None;
+    }
+    let (generation, inputs) = (source.options.generation, source.all_inputs(cx.labels_input));
+    let missing: MissingObjects = missing(source, inventory).map(|(key, _)| key).collect();
+    // While blocked objects land one by one, the first list stays true, and each new one would cost a host write.
+    let still_true = |last: &&Arc<LastPrune>| {
+        (last.generation, &last.inputs) == (generation, &inputs)
+            && last.missing.includes(&missing)
+            && last.missing.is_empty() == missing.is_empty()
+    };
+    let last = source.last_prune.as_ref().filter(still_true).cloned();
+    Some(last.unwrap_or_else(|| Arc::new(LastPrune { generation, inputs, missing })))
+}
+
+/// The hash of the UIDs of these copies, which names them in an approval.
+pub fn hash_copies<'a>(keys: impl Iterator<Item = &'a ObjectKey>, inventory: &Inventory) -> Hash {
+    Hash::of_parts(keys.filter_map(|key| Some(&*inventory.live(key)?.version.uid)))
+}
+
+/// The objects that the source wants and does not have.
+fn missing<'a>(source: &'a SourceState, inventory: &Inventory) -> impl Iterator<Item = (&'a ObjectKey, &'a Task)> {
+    let has = |key| inventory.live(key).is_some_and(|live| live.owner() == Some(&source.key) && !live.terminating);
+    let wanted = source.active_tasks().filter(|(_, task)| task.want.is_some());
+    wanted.filter(move |(key, task)| task.progress.phase() != Phase::Done && !has(key))
+}
+
+/// Of those, the ones that were first wanted since the last finished prune.
+fn awaited<'a>(source: &'a SourceState, inventory: &Inventory) -> impl Iterator<Item = (&'a ObjectKey, &'a Task)> {
+    let was_missing = |key| source.last_prune.as_ref().is_some_and(|last| last.missing.contains(key));
+    missing(source, inventory).filter(move |(key, task)| !task.established && !was_missing(key))
+}
+
+/// The object that the task would adopt has `fedsync.io/suspend`, which is as good as a refusal.
+fn is_suspended_object(cx: &Context, task: &Task) -> bool {
+    task.progress.phase() == Phase::Suspended && !cx.control.suspended
+}

@@ -1,0 +1,216 @@
+//! What a worker remembers of a source: its order, its last render, and a task for each object
+//! that it wants or still owns.
+
+use std::sync::{Arc, LazyLock};
+
+use litemap::LiteMap;
+use serde_json::Value;
+
+use super::scheduler::{Phase, Progress, Scheduled, Trouble};
+use crate::{
+    model::{GroupKind, Hash, Inputs, ObjectKey, Query, SourceKey},
+    protocol::{ApplyOptions, Assignment},
+    render::{Body, Revision, Tier},
+    rules::{Clearance, Hold, LastPrune, LiveCopy, Owner, Policy, Replacements},
+};
+
+pub struct SourceState {
+    pub key: SourceKey,
+    pub role: Role,
+    /// These are those of its order. Without one, `seq` is 0.
+    pub seq: u64,
+    pub options: Arc<ApplyOptions>,
+    pub inputs: Inputs,
+    pub kinds: Option<Arc<[GroupKind]>>,
+    pub bulk: bool,
+    pub approval: Option<Box<Approval>>,
+    pub last_prune: Option<Arc<LastPrune>>,
+    /// This worker finished that prune, so the host's idea of it can only be older.
+    pub pruned_here: bool,
+    /// `None` stands for [`Replacements::Arrived`].
+    pub replacements: Option<Box<Replacements>>,
+    pub tasks: LiteMap<ObjectKey, Box<Task>>,
+    pub render: Arc<Render>,
+    pub needs_render: bool,
+    /// Its writes have begun, so it keeps its bodies until they are over.
+    pub keeps_bodies: bool,
+}
+
+pub enum Role {
+    /// It owns copies, and the coordinator has not said what to do with them.
+    Unassigned,
+    Assigned(Assignment),
+    /// It was removed, but a create of unknown outcome may still land. If it does, the copy is deleted.
+    AwaitingLateCreate,
+    /// It does not exist.
+    Stray,
+}
+
+/// A person's approval of the source's own hold.
+pub struct Approval {
+    pub id: Hash,
+    pub served: bool,
+}
+
+/// What the last render said besides the bodies.
+#[derive(Default, PartialEq)]
+pub struct Render {
+    pub complete: bool,
+    /// It lacks something that is being read from the member.
+    pub loading: bool,
+    /// Kinds whose scope was not known, so their keys may be wrong.
+    pub guessed: Vec<GroupKind>,
+    pub queries: Vec<Query>,
+    pub inputs: Inputs,
+    pub problems: Vec<(String, Trouble)>,
+    pub waiting: Option<String>,
+    pub unready: Option<String>,
+    pub warnings: Vec<String>,
+    pub outputs: Option<Box<Value>>,
+}
+
+pub struct Task {
+    /// `None`: the copy is to go. The body's `json` is dropped unless a write is near.
+    pub want: Option<Body>,
+    /// Of the whole body, if its own hash leaves `createOnly` fields out.
+    pub create_only_hash: u64,
+    pub tier: Tier,
+    /// The last render did not get as far as this object. Nothing is done to it.
+    pub dormant: bool,
+    /// Something changed since it was decided.
+    pub stale: bool,
+    /// It was wanted at a prune that this worker finished, so no later one waits for it.
+    pub established: bool,
+    /// It reads its namespace's HorizontalPodAutoscalers.
+    pub reads_autoscalers: bool,
+    pub clearance: Clearance,
+    /// A person has released it from the source's own hold.
+    pub released: bool,
+    pub progress: Progress,
+}
+
+impl SourceState {
+    pub fn new(key: SourceKey) -> Self {
+        Self {
+            key,
+            role: Role::Unassigned,
+            seq: 0,
+            options: Arc::default(),
+            inputs: Inputs::default(),
+            kinds: None,
+            bulk: true,
+            approval: None,
+            last_prune: None,
+            pruned_here: false,
+            replacements: None,
+            tasks: LiteMap::with_capacity(1),
+            render: Render::default().shared(),
+            needs_render: false,
+            keeps_bodies: false,
+        }
+    }
+
+    pub fn is_applying(&self) -> bool {
+        matches!(self.role, Role::Assigned(Assignment::Apply { .. }))
+    }
+
+    pub fn is_removing(&self) -> bool {
+        matches!(self.role, Role::Assigned(Assignment::Remove { .. }))
+    }
+
+    pub fn is_stray(&self) -> bool {
+        matches!(self.role, Role::Stray)
+    }
+
+    pub fn revision(&self) -> Option<(&Arc<Revision>, Option<u32>)> {
+        match &self.role {
+            Role::Assigned(Assignment::Apply { revision, share }) => Some((revision, *share)),
+            Role::Assigned(Assignment::Hold { revision: Some(revision), .. }) => Some((revision, None)),
+            _ => None,
+        }
+    }
+
+    pub fn owner(&self) -> Owner<'_> {
+        Owner { uid: &self.options.uid, generation: self.options.generation }
+    }
+
+    pub fn policy(&self, key: &ObjectKey) -> Policy {
+        Policy { default: self.options.deletion_policy, spared: self.options.spared.contains(key) }
+    }
+
+    /// All that decides its set of copies here, besides its spec. `labels` are those that it was rendered with.
+    pub fn all_inputs(&self, (name, value): (Hash, Hash)) -> Inputs {
+        let mut inputs = self.inputs.clone();
+        inputs.add(name, value);
+        inputs.joined(&self.render.inputs)
+    }
+
+    /// Whether anything may be done about `task`. A copy goes only if a whole render left it out.
+    pub fn acts_on(&self, key: &ObjectKey, task: &Task) -> bool {
+        match &self.role {
+            Role::Unassigned | Role::Assigned(Assignment::Hold { .. }) => false,
+            Role::Assigned(Assignment::Apply { .. }) if task.want.is_some() => !task.dormant,
+            Role::Assigned(Assignment::Apply { .. }) => {
+                self.render.complete && !self.render.guessed.contains(key.kind())
+            }
+            Role::Assigned(Assignment::Remove { .. }) | Role::AwaitingLateCreate | Role::Stray => true,
+        }
+    }
+
+    /// The tasks that [`acts_on`](Self::acts_on) allows.
+    pub fn active_tasks(&self) -> impl Iterator<Item = (&ObjectKey, &Task)> {
+        self.tasks.iter().map(|(key, task)| (key, &**task)).filter(|(key, task)| self.acts_on(key, task))
+    }
+
+    pub fn wants(&self, key: &ObjectKey) -> bool {
+        self.tasks.get(key).is_some_and(|task| task.want.is_some())
+    }
+
+    /// The copies that wait for an approval on the source itself.
+    pub fn own_hold(&self) -> impl Iterator<Item = &ObjectKey> {
+        let is_held = |task: &Task| matches!(task.progress.phase(), Phase::Held(Hold::Replacement | Hold::Slip));
+        self.tasks.iter().filter(move |(_, task)| is_held(task)).map(|(key, _)| key)
+    }
+
+    pub fn scheduled<'a>(&'a mut self, key: &ObjectKey, live: Option<&'a LiveCopy>) -> Option<Scheduled<'a>> {
+        let task = self.tasks.get_mut(key)?;
+        let ticket = (self.key.clone(), key.clone());
+        Some(Scheduled { ticket, writes: task.want.is_some(), progress: &mut task.progress, live })
+    }
+}
+
+impl Render {
+    /// Most renders say nothing but whether they are complete, and need no memory of their own.
+    pub fn shared(self) -> Arc<Self> {
+        static BARE: LazyLock<[Arc<Render>; 2]> =
+            LazyLock::new(|| [false, true].map(|complete| Arc::new(Render { complete, ..Render::default() })));
+        BARE.iter().find(|bare| ***bare == self).cloned().unwrap_or_else(|| Arc::new(self))
+    }
+}
+
+impl Task {
+    pub fn new(key: &ObjectKey) -> Self {
+        Self {
+            want: None,
+            create_only_hash: 0,
+            tier: Tier::of(key.kind()),
+            dormant: false,
+            stale: true,
+            established: false,
+            reads_autoscalers: false,
+            clearance: Clearance::Unexamined,
+            released: false,
+            progress: Progress::default(),
+        }
+    }
+
+    /// What is wanted, if its JSON has not been dropped.
+    pub fn body(&self) -> Option<&Body> {
+        self.want.as_ref().filter(|want| !want.json.is_empty())
+    }
+
+    /// Its removal, should one be called for again, is judged from the start.
+    pub fn forget_clearance(&mut self) {
+        (self.clearance, self.released) = (Clearance::Unexamined, false);
+    }
+}
