@@ -16,7 +16,7 @@ use std::{path::PathBuf, sync::Arc};
 
 pub use duration::parse_duration;
 pub use error::Error;
-pub use parse::{FILE_LIMIT, is_object_name, parse};
+pub use parse::{FILE_LIMIT, parse};
 pub use tenancy::{Tenancy, TenancyRule};
 
 use crate::model::{Cluster, Tuning};

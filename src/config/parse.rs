@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{ClusterChoice, LabelSelector, Labels, Operator, Requirement, check_label, marks},
-    model::{Cluster, Retry, Tuning},
+    model::{Cluster, Retry, Tuning, is_dns_label, is_dns_subdomain},
 };
 
 /// The largest config file or kubeconfig, in bytes.
@@ -204,7 +204,7 @@ fn rule(field: &Field) -> Result<TenancyRule, Error> {
 
 fn namespace_pattern(field: &Field) -> Result<String, Error> {
     let pattern = field.text()?;
-    if pattern.contains('.') || !is_name(&pattern.replace('*', "x"), 63) {
+    if !is_dns_label(&pattern.replace('*', "x")) {
         return Err(field.error(format!("{pattern:?} is not a namespace's name; the only wildcard is *")));
     }
     Ok(pattern.into())
@@ -251,23 +251,11 @@ fn labels(field: &Field) -> Result<Labels, Error> {
 
 fn name(field: &Field, limit: usize) -> Result<String, Error> {
     let text = field.text()?;
-    if !is_name(text, limit) {
+    if text.len() > limit || !is_dns_subdomain(text) {
         return Err(field.error(format!(
             "{text:?} is not a valid name: use at most {limit} lower-case letters, digits, '-' or '.', \
              with a letter or digit at each end"
         )));
     }
     Ok(text.into())
-}
-
-/// Whether `text` is a DNS subdomain, as the names of most objects must be.
-pub fn is_object_name(text: &str) -> bool {
-    is_name(text, 253)
-}
-
-fn is_name(text: &str, limit: usize) -> bool {
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let is_word =
-        |word: &str| word.starts_with(plain) && word.ends_with(plain) && word.chars().all(|c| plain(c) || c == '-');
-    text.len() <= limit && text.split('.').all(is_word)
 }

@@ -22,16 +22,16 @@ const NODE_WEIGHT: usize = 32;
 #[derive(Clone)]
 pub struct Node {
     pub line: usize,
-    pub content: Rc<Content>,
+    pub content: Rc<Shape>,
     /// Size and height with aliases expanded.
     weight: usize,
     height: usize,
 }
 
-pub enum Content {
+pub enum Shape {
     Scalar(String, Style),
     List(Vec<Node>),
-    Map(Vec<Entry>),
+    Map(Vec<Pair>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,7 +43,7 @@ pub enum Style {
 }
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct Pair {
     pub key: String,
     pub line: usize,
     pub value: Node,
@@ -51,17 +51,17 @@ pub struct Entry {
 
 impl Node {
     pub fn is_null(&self) -> bool {
-        matches!(&*self.content, Content::Scalar(text, Style::Plain) if super::scalar::is_null(text))
+        matches!(&*self.content, Shape::Scalar(text, Style::Plain) if super::scalar::is_null(text))
     }
 
     pub fn get(&self, key: &str) -> Option<&Self> {
-        let Content::Map(entries) = &*self.content else { return None };
+        let Shape::Map(entries) = &*self.content else { return None };
         entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value)
     }
 
     pub fn text(&self) -> Option<&str> {
         match &*self.content {
-            Content::Scalar(text, _) => Some(text),
+            Shape::Scalar(text, _) => Some(text),
             _ => None,
         }
     }
@@ -131,7 +131,7 @@ impl Builder {
                     return Err(Error::at(line, "the text is not valid UTF-8 or UTF-16: save the file as UTF-8"));
                 }
                 let weight = NODE_WEIGHT + text.len();
-                let content = Content::Scalar(text.into_owned(), style_of(style, tag.as_deref())).into();
+                let content = Shape::Scalar(text.into_owned(), style_of(style, tag.as_deref())).into();
                 self.add(Node { line, content, weight, height: 0 }, anchor);
                 Ok(())
             }
@@ -140,8 +140,8 @@ impl Builder {
                 self.open.push(Collection { line, anchor, children: Vec::new() });
                 Ok(())
             }
-            Event::SequenceEnd => self.close(|items| Ok(Content::List(items))),
-            Event::MappingEnd => self.close(|children| entries(&children).map(Content::Map)),
+            Event::SequenceEnd => self.close(|items| Ok(Shape::List(items))),
+            Event::MappingEnd => self.close(|children| entries(&children).map(Shape::Map)),
             Event::Alias(anchor) => {
                 let node = self.anchors.get(&anchor).cloned();
                 let node = node.ok_or_else(|| Error::at(line, "an alias refers to a value that contains it"))?;
@@ -158,7 +158,7 @@ impl Builder {
         }
     }
 
-    fn close(&mut self, content: impl FnOnce(Vec<Node>) -> Result<Content, Error>) -> Result<(), Error> {
+    fn close(&mut self, content: impl FnOnce(Vec<Node>) -> Result<Shape, Error>) -> Result<(), Error> {
         let Some(Collection { line, anchor, children }) = self.open.pop() else { return Ok(()) };
         let weight = NODE_WEIGHT + children.iter().map(|child| child.weight).sum::<usize>();
         let height = 1 + children.iter().map(|child| child.height).max().unwrap_or(0);
@@ -214,21 +214,21 @@ fn style_of(style: ScalarStyle, tag: Option<&Tag>) -> Style {
 }
 
 /// Pairs keys with values. A map's own keys win over merged ones, and an earlier merge over a later.
-fn entries(children: &[Node]) -> Result<Vec<Entry>, Error> {
-    let mut entries: Vec<Entry> = Vec::new();
+fn entries(children: &[Node]) -> Result<Vec<Pair>, Error> {
+    let mut entries: Vec<Pair> = Vec::new();
     let mut seen = HashSet::new();
     let mut merged = Vec::new();
     for [key, value] in children.as_chunks().0 {
-        let Content::Scalar(name, style) = &*key.content else {
+        let Shape::Scalar(name, style) = &*key.content else {
             return Err(Error::at(key.line, "a key must be text; a value that starts with { or [ needs quotes"));
         };
         if name == "<<" && *style == Style::Plain {
             match &*value.content {
-                Content::List(maps) => merged.extend(maps),
+                Shape::List(maps) => merged.extend(maps),
                 _ => merged.push(value),
             }
         } else if seen.insert(name) {
-            entries.push(Entry { key: name.clone(), line: key.line, value: value.clone() });
+            entries.push(Pair { key: name.clone(), line: key.line, value: value.clone() });
         } else {
             let first = entries.iter().find(|entry| entry.key == *name).map_or(key.line, |entry| entry.line);
             let message = format!("the key is given twice, first on line {first}");
@@ -236,7 +236,7 @@ fn entries(children: &[Node]) -> Result<Vec<Entry>, Error> {
         }
     }
     for map in merged {
-        let Content::Map(inherited) = &*map.content else {
+        let Shape::Map(inherited) = &*map.content else {
             return Err(Error::at(map.line, "the merge key << takes a map or a list of maps"));
         };
         entries.extend(inherited.iter().filter(|entry| seen.insert(&entry.key)).cloned());

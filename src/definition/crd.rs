@@ -3,9 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use super::fields::Fields;
-use super::kind::is_label;
 use super::schema::Field;
 use super::{Error, Kind};
+use crate::model::is_dns_label;
 
 const MAX_NAMES: usize = 32;
 
@@ -92,7 +92,7 @@ fn metadata(value: Option<&Value>) -> Result<Map<String, Value>, Error> {
 }
 
 fn are_distinct_names(list: &[Value]) -> bool {
-    let is_name = |name: &str| is_label(name) && name.starts_with(|c: char| c.is_ascii_lowercase());
+    let is_name = |name: &str| is_dns_label(name) && name.starts_with(|c: char| c.is_ascii_lowercase());
     list.iter()
         .all(|name| name.as_str().is_some_and(is_name) && list.iter().filter(|other| *other == name).count() == 1)
 }

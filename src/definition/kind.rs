@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Error, fields::Fields};
-use crate::api::INSTANCE_GROUP;
+use crate::{api::INSTANCE_GROUP, model::is_dns_label};
 
 /// A kind that a definition serves.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,7 +40,7 @@ pub fn kind_of(spec: &Value) -> Result<Kind, Error> {
         return Err(schema.error("kind", "must be a capital and at most 58 letters or digits"));
     }
     let group = schema.text("group")?.filter(|group| !group.is_empty()).unwrap_or(INSTANCE_GROUP);
-    if !group.contains('.') || !group.split('.').all(is_label) || group.len() + plural.len() > 252 {
+    if !group.contains('.') || !group.split('.').all(is_dns_label) || group.len() + plural.len() > 252 {
         return Err(schema.error("group", "must be a domain name such as apps.example.com"));
     }
     if is_reserved(group) {
@@ -54,12 +54,6 @@ pub fn kind_of(spec: &Value) -> Result<Kind, Error> {
     Ok(Kind { group: group.into(), version: version.into(), kind: kind.into(), plural, namespaced })
 }
 
-/// Whether `text` is a DNS label.
-pub(super) fn is_label(text: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    (1..=63).contains(&text.len()) && text.chars().all(allowed) && !text.starts_with('-') && !text.ends_with('-')
-}
-
 fn is_reserved(group: &str) -> bool {
     let under = |domain| group.strip_suffix(domain).is_some_and(|s| s.is_empty() || s.ends_with('.'));
     group == "fedsync.io" || under("k8s.io") || under("kubernetes.io")
@@ -67,7 +61,7 @@ fn is_reserved(group: &str) -> bool {
 
 fn is_version(text: &str) -> bool {
     let number = |text: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_digit());
-    let Some(rest) = text.strip_prefix('v').filter(|_| is_label(text)) else {
+    let Some(rest) = text.strip_prefix('v').filter(|_| is_dns_label(text)) else {
         return false;
     };
     match rest.split_once("alpha").or_else(|| rest.split_once("beta")) {

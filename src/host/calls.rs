@@ -9,7 +9,7 @@ use super::{
     write::Write,
 };
 use crate::{
-    model::{GroupKind, Meta, Query, Refusal, Resource},
+    model::{GroupKind, Meta, Query, Refusal, Resource, canonical},
     render::TemplateObject,
     runtime::{Client, Request},
 };
@@ -49,6 +49,8 @@ pub struct TemplateKind {
 pub struct Found {
     version: Box<str>,
     pub object: Arc<TemplateObject>,
+    /// The length of its JSON.
+    pub bytes: usize,
 }
 
 impl Call {
@@ -100,7 +102,8 @@ impl Call {
 
 impl Found {
     pub fn new(object: &Value) -> Self {
-        Self { version: object.resource_version().into(), object: Arc::new(TemplateObject::new(object)) }
+        let bytes = canonical(object).len();
+        Self { version: object.resource_version().into(), object: Arc::new(TemplateObject::new(object)), bytes }
     }
 
     pub fn id(&self) -> (&str, &str) {

@@ -21,11 +21,11 @@ use super::{
 };
 use crate::{
     api::GROUP,
-    model::Refusal,
     plan::Now,
     runtime::{
         Client, Event, Inbox, Watch,
         clock::{self, WallClock},
+        follow,
     },
     telemetry::Metrics,
 };
@@ -34,11 +34,6 @@ use crate::{
 const FLUSH: Duration = Duration::from_secs(1);
 /// How many inputs of each sort are taken before the coordinator acts on them.
 const BATCH: usize = 64;
-/// The bounds of the delay before a failed watch starts again.
-const FIRST_DELAY: Duration = Duration::from_millis(100);
-const LONGEST_DELAY: Duration = Duration::from_secs(3);
-/// A watch that has lasted this long had recovered.
-const HEALTHY: Duration = Duration::from_secs(10);
 
 /// What [`run`] needs.
 pub struct Host {
@@ -102,7 +97,7 @@ impl Driver {
                     None
                 }
                 Action::Follow(feed, watch) => {
-                    let (events, handle) = stream::abortable(follow(self.client.clone(), watch));
+                    let (events, handle) = stream::abortable(follow_logged(self.client.clone(), watch));
                     let name = feed.clone();
                     self.feeds.push(events.map(move |event| (name.clone(), event)).boxed());
                     self.handles.insert(feed, handle)
@@ -157,52 +152,17 @@ fn now(wall: WallClock) -> Now {
     Now { instant: clock::now(), wall: wall.read() }
 }
 
-/// A watch that starts again after each failure, and logs each run of failures once.
-fn follow(client: Client, watch: Watch) -> BoxStream<'static, Event> {
-    let state = Following { events: Some(client.watch(&watch)), client, watch, synced: None, failures: 0 };
-    stream::unfold(state, |mut state| async move { Some((state.next().await, state)) }).boxed()
-}
-
-struct Following {
-    client: Client,
-    watch: Watch,
-    events: Option<BoxStream<'static, Event>>,
-    synced: Option<Instant>,
-    failures: u32,
-}
-
-impl Following {
-    async fn next(&mut self) -> Event {
-        if self.events.is_none() {
-            tokio::time::sleep((FIRST_DELAY * 2u32.pow(self.failures.min(8))).min(LONGEST_DELAY)).await;
-        }
-        let events = self.events.get_or_insert_with(|| self.client.watch(&self.watch));
-        let event = events.next().await.unwrap_or_else(|| Event::Failed(Refusal::Transport("the watch ended".into())));
-        if let Event::Failed(refusal) = &event {
-            self.events = None;
-            if self.synced.take().is_some_and(|at| clock::now() - at > HEALTHY) {
-                self.failures = 0;
-            }
-            if self.failures == 0 {
-                self.complain(refusal);
-            }
-            self.failures = self.failures.saturating_add(1);
-        } else if matches!(event, Event::Synced) {
-            self.synced.get_or_insert_with(clock::now);
-        }
-        event
-    }
-
-    fn complain(&self, refusal: &Refusal) {
-        let kind = &self.watch.resource.kind;
-        match refusal.code() {
-            Some(404) if *kind.group == *GROUP => tracing::error!(
-                %kind,
-                "fedsync's CRDs are not installed on the host; run `fedsync crds | kubectl apply --server-side -f -`"
-            ),
-            // The definition's or the source's status says so, if it lasts.
-            Some(404) => tracing::debug!(%kind, "the host does not serve the kind; retrying"),
-            _ => tracing::warn!(%kind, error = %refusal, "cannot list and watch on the host; retrying"),
-        }
-    }
+/// Logs each run of failures once.
+fn follow_logged(client: Client, watch: Watch) -> BoxStream<'static, Event> {
+    let kind = watch.resource.kind.clone();
+    follow(client, watch, move |refusal, failures| match refusal.code() {
+        _ if failures > 1 => {}
+        Some(404) if *kind.group == *GROUP => tracing::error!(
+            %kind,
+            "fedsync's CRDs are not installed on the host; run `fedsync crds | kubectl apply --server-side -f -`"
+        ),
+        // The definition's or the source's status says so, if it lasts.
+        Some(404) => tracing::debug!(%kind, "the host does not serve the kind; retrying"),
+        _ => tracing::warn!(%kind, error = %refusal, "cannot list and watch on the host; retrying"),
+    })
 }

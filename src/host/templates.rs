@@ -1,15 +1,12 @@
 //! Follows the host objects that sources name in `from`.
 //!
-//! Each distinct query is listed, and shared by the sources that ask it. One metadata watch per kind
-//! says when to list again, so memory follows the objects in use and not those that exist.
+//! Each kind is discovered, and has one metadata watch and one [`QueryCache`].
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
     time::{Duration, Instant},
 };
-
-use serde_json::Value;
 
 use super::{
     agenda::{Action, Agenda, Feed, Timer},
@@ -18,9 +15,9 @@ use super::{
 };
 use crate::{
     api::{LabelSelector, Reason},
-    model::{Failure, Meta, Query, Refusal, Resource, SourceKey},
+    model::{Failure, Query, Refusal, Resource, SourceKey},
     render::TemplateObject,
-    runtime::{Event, Watch},
+    runtime::{Due, Event, QueryCache, Watch, check_result_size},
     source::{Reference, check_scope, eligible, in_entry, missing},
 };
 
@@ -28,6 +25,8 @@ use crate::{
 const POLL: Duration = Duration::from_secs(2);
 /// Lists in flight, for each kind, so that one that hangs holds up no other.
 const READS: usize = 4;
+/// The most that one query may hold, in bytes: all that a source may render to.
+const SIZE_LIMIT: usize = 256 << 20;
 
 #[derive(Default)]
 pub struct Templates {
@@ -44,18 +43,13 @@ struct Kind {
     discovering: bool,
     watch_failed: bool,
     timer_set: bool,
-    queries: BTreeMap<Query, Shared>,
-    queue: VecDeque<Query>,
-    reading: HashSet<Query>,
+    queries: QueryCache<Shared>,
 }
 
 #[derive(Default)]
 struct Shared {
-    users: BTreeSet<SourceKey>,
     /// `None` until it is read.
     found: Option<Result<Vec<Found>, Failure>>,
-    /// It must be read, or read again after the list in flight.
-    due: bool,
     failed: bool,
 }
 
@@ -64,11 +58,7 @@ impl Templates {
         for Reference { query, .. } in references {
             let id = TemplateKind::of(query);
             let kind = self.kinds.entry(id.clone()).or_default();
-            let is_new = !kind.queries.contains_key(query);
-            kind.queries.entry(query.clone()).or_default().users.insert(user.clone());
-            if is_new {
-                kind.refresh(query);
-            }
+            kind.queries.subscribe(query, user, Due::First, Shared::default);
             if kind.resource.is_none() {
                 kind.discover(&id, agenda);
             }
@@ -82,10 +72,7 @@ impl Templates {
         for query in old.iter().map(|reference| &reference.query).filter(|query| !kept.contains(query)) {
             let id = TemplateKind::of(query);
             let Some(kind) = self.kinds.get_mut(&id) else { continue };
-            if kind.queries.get_mut(query).is_some_and(|shared| shared.users.remove(user) && shared.users.is_empty()) {
-                kind.queries.remove(query);
-                self.uids_changed = true;
-            }
+            self.uids_changed |= kind.queries.unsubscribe(query, user);
             if kind.queries.is_empty() {
                 self.kinds.remove(&id);
                 agenda.push(Action::Unfollow(Feed::Templates(id)));
@@ -144,9 +131,9 @@ impl Templates {
             Err(_) => Action::Unfollow(Feed::Templates(id)),
         });
         kind.resource = Some(resource);
-        for shared in kind.queries.values_mut() {
-            shared.found = None;
-            self.changed.extend(shared.users.iter().cloned());
+        for query in kind.queries.select(|_, _| true) {
+            kind.queries.get_mut(&query).into_iter().for_each(|shared| shared.found = None);
+            self.changed.extend(kind.queries.readers(&query).cloned());
         }
         kind.refresh_where(|_| true);
         kind.read(agenda);
@@ -162,7 +149,10 @@ impl Templates {
                 kind.refresh_where(|_| true);
             }
             Event::Changed(object) | Event::Deleted(object) => {
-                kind.concerned(id, &object).iter().for_each(|query| kind.refresh(query));
+                kind.queries
+                    .concerned(&id.kind, &object)
+                    .iter()
+                    .for_each(|query| kind.queries.refresh(query, Due::First));
             }
             Event::Failed(_) => {
                 kind.watch_failed = true;
@@ -175,8 +165,16 @@ impl Templates {
     pub fn handle_read(&mut self, query: Query, read: Result<Vec<Found>, Refusal>, now: Instant, agenda: &mut Agenda) {
         let id = TemplateKind::of(&query);
         // An answer that nobody waits for belongs to a kind that was dropped since.
-        let Some(kind) = self.kinds.get_mut(&id).filter(|kind| kind.reading.contains(&query)) else { return };
-        kind.reading.remove(&query);
+        let Some(kind) = self.kinds.get_mut(&id).filter(|kind| kind.queries.in_flight().contains(&query)) else {
+            return;
+        };
+        if kind.queries.finish(&query) {
+            kind.queries.refresh(&query, Due::Next);
+        }
+        if let Ok(found) = &read {
+            let keys = found.iter().map(|found| found.object.key());
+            kind.queries.set_found(&query, keys.map(|key| (key.namespace(), key.name())));
+        }
         if let Err(refusal) = &read {
             kind.look_again(&id, now, agenda);
             if refusal.code() == Some(404) {
@@ -186,11 +184,8 @@ impl Templates {
         if let Some(shared) = kind.queries.get_mut(&query) {
             let before: Vec<Box<str>> = shared.uids().map(Into::into).collect();
             if shared.take(&query, read) {
-                self.changed.extend(shared.users.iter().cloned());
                 self.uids_changed |= shared.uids().ne(before.iter().map(|uid| &**uid));
-            }
-            if shared.due {
-                kind.queue.push_back(query);
+                self.changed.extend(kind.queries.readers(&query).cloned());
             }
         }
         kind.read(agenda);
@@ -215,7 +210,7 @@ impl Templates {
     }
 
     pub fn is_loading(&self) -> bool {
-        self.kinds.values().any(|kind| kind.discovering || !kind.reading.is_empty())
+        self.kinds.values().any(|kind| kind.discovering || !kind.queries.in_flight().is_empty())
     }
 
     /// Whether [`Self::take_uids`] may have something new.
@@ -226,8 +221,8 @@ impl Templates {
     /// The UIDs of all templates.
     pub fn take_uids(&mut self) -> HashSet<Box<str>> {
         self.uids_changed = false;
-        let shared = self.kinds.values().flat_map(|kind| kind.queries.values());
-        shared.flat_map(Shared::uids).map(Into::into).collect()
+        let shared = self.kinds.values().flat_map(|kind| kind.queries.iter());
+        shared.flat_map(|(_, shared)| shared.uids()).map(Into::into).collect()
     }
 }
 
@@ -256,57 +251,21 @@ impl Kind {
         }
     }
 
-    fn refresh(&mut self, query: &Query) {
-        if self.queries.get_mut(query).is_some_and(|shared| !std::mem::replace(&mut shared.due, true)) {
-            // One change goes ahead of a pass over all.
-            self.queue.push_front(query.clone());
-        }
-    }
-
     fn refresh_where(&mut self, test: impl Fn(&Shared) -> bool) {
-        for (query, shared) in self.queries.iter_mut().filter(|(_, shared)| !shared.due && test(shared)) {
-            shared.due = true;
-            self.queue.push_back(query.clone());
-        }
+        self.queries.select(|_, shared| test(shared)).iter().for_each(|query| self.queries.refresh(query, Due::Next));
     }
 
     fn read(&mut self, agenda: &mut Agenda) {
         let Some(Ok(resource)) = &self.resource else { return };
-        while self.reading.len() < READS
-            && let Some(query) = self.queue.pop_front()
+        while self.queries.in_flight().len() < READS
+            && let Some(query) = self.queries.start(Due::Next)
         {
-            let Some(shared) = self.queries.get_mut(&query).filter(|shared| shared.due) else { continue };
-            if !self.reading.contains(&query) {
-                shared.due = false;
-                if check_scope(resource, &query, false).is_ok() {
-                    self.reading.insert(query.clone());
-                    agenda.call(Call::Read(query, resource.clone()));
-                }
+            if check_scope(resource, &query, false).is_ok() {
+                agenda.call(Call::Read(query, resource.clone()));
+            } else {
+                self.queries.finish(&query);
             }
         }
-    }
-
-    /// The queries that match `object` now, did when they were last read, or may have in a read in flight.
-    fn concerned(&self, id: &TemplateKind, object: &Value) -> Vec<Query> {
-        let (name, labels) = (Some(object.name()), object.labels());
-        let mut queries = Vec::new();
-        for (namespace, name) in [(object.namespace(), name), (object.namespace(), None), ("", None)] {
-            let first = Query {
-                kind: id.kind.clone(),
-                version: id.version.clone(),
-                namespace: namespace.into(),
-                name: name.map(Into::into),
-                selector: LabelSelector::default(),
-            };
-            let alike = self.queries.range(&first..);
-            for (query, shared) in alike.take_while(|(q, _)| q.namespace == first.namespace && q.name == first.name) {
-                let held = shared.uids().any(|uid| uid == object.uid());
-                if held || query.selector.matches(&labels) || self.reading.contains(query) {
-                    queries.push(query.clone());
-                }
-            }
-        }
-        queries
     }
 }
 
@@ -318,6 +277,10 @@ impl Shared {
     /// True if the users must be built again.
     fn take(&mut self, query: &Query, read: Result<Vec<Found>, Refusal>) -> bool {
         self.failed = read.is_err();
+        let bytes = read.iter().flatten().map(|found| found.bytes).sum();
+        if let Err(failure) = check_result_size(query, bytes, SIZE_LIMIT) {
+            return self.fail(failure);
+        }
         match (read, &self.found) {
             (Ok(new), Some(Ok(old))) if new.iter().map(Found::id).eq(old.iter().map(Found::id)) => return false,
             (Ok(mut new), old) => {
@@ -333,15 +296,14 @@ impl Shared {
             }
             // Through a passing fault of the host, what was last read is the best there is.
             (Err(refusal), Some(Ok(_))) if !matches!(refusal.code(), Some(403 | 404)) => return false,
-            (Err(refusal), old) => {
-                let failure = unreadable(query, &refusal);
-                if matches!(old, Some(Err(earlier)) if *earlier == failure) {
-                    return false;
-                }
-                self.found = Some(Err(failure));
-            }
+            (Err(refusal), _) => return self.fail(unreadable(query, &refusal)),
         }
         true
+    }
+
+    /// True unless it had failed in this way already.
+    fn fail(&mut self, failure: Failure) -> bool {
+        !matches!(self.found.replace(Err(failure.clone())), Some(Err(earlier)) if earlier == failure)
     }
 }
 

@@ -11,7 +11,10 @@ use std::{
 use serde_json::Value;
 
 use super::write::{Target, Write};
-use crate::model::Refusal;
+use crate::{
+    model::{Refusal, Retry},
+    recovery::Backoff,
+};
 
 const IN_FLIGHT: usize = 8;
 const FIRST_DELAY: Duration = Duration::from_millis(250);
@@ -44,7 +47,7 @@ pub struct Writer {
     queued: HashMap<Target, Lane>,
     in_flight: HashSet<Target>,
     /// By object, and whether the write was to its status: a refused finalizer must not keep the status from saying so.
-    backoffs: BTreeMap<(Target, bool), Backoff>,
+    backoffs: BTreeMap<(Target, bool), Refused>,
     /// Retries that may start at once. Each success earns two, so they resume in growing waves.
     credit: usize,
     next_retry: Option<Instant>,
@@ -55,8 +58,8 @@ pub struct Writer {
     event_in_flight: bool,
 }
 
-struct Backoff {
-    delay: Duration,
+struct Refused {
+    backoff: Backoff,
     until: Instant,
 }
 
@@ -95,7 +98,7 @@ impl Writer {
     }
 
     pub fn may_write(&self, target: &Target, status: bool, now: Instant) -> bool {
-        self.backoffs.get(&(target.clone(), status)).is_none_or(|backoff| backoff.until <= now)
+        self.backoffs.get(&(target.clone(), status)).is_none_or(|refused| refused.until <= now)
     }
 
     pub fn started(&mut self, write: &Write, now: Instant) {
@@ -128,9 +131,10 @@ impl Writer {
         }
         // An outage is paced as a whole. Long delays for each object would only put off the recovery.
         let longest = if self.strikes >= OUTAGE_STRIKES { OUTAGE_GAP } else { LONGEST_DELAY };
-        let delay = earlier.map_or(FIRST_DELAY, |backoff| (backoff.delay * 2).min(longest));
-        self.backoffs.insert(key, Backoff { delay, until: now + delay });
-        Some(now + delay)
+        let mut backoff = earlier.map(|refused| refused.backoff).unwrap_or_default();
+        let until = now + backoff.next_delay(Retry { initial: FIRST_DELAY, max: longest });
+        self.backoffs.insert(key, Refused { backoff, until });
+        Some(until)
     }
 
     /// The object has changed or gone, so earlier refusals say nothing about it.
@@ -143,7 +147,7 @@ impl Writer {
 
     /// The host answers again, so what it refused need not wait out its delay.
     pub fn wake(&mut self, now: Instant) {
-        self.backoffs.values_mut().for_each(|backoff| backoff.until = now);
+        self.backoffs.values_mut().for_each(|refused| refused.until = now);
         let targets: Vec<_> = self.backoffs.keys().map(|(target, _)| target.clone()).collect();
         targets.into_iter().for_each(|target| self.request(target, Lane::Retry));
     }

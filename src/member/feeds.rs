@@ -17,14 +17,12 @@ use super::{
 use crate::{
     api::{Reason, marks},
     model::{Failure, GroupKind, Hint, Resource, Retry},
-    recovery::{Backoff, asked_wait},
+    recovery::Restarts,
     runtime::Watch,
 };
 
 /// Everything else waits for the watches, so `retry` does not apply to them.
 const RESTART: Retry = Retry { initial: Duration::from_secs(1), max: Duration::from_secs(30) };
-/// A watch that ran this long was healthy, and its next failure starts the backoff afresh.
-const HEALTHY_RUN: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Purpose {
@@ -53,7 +51,7 @@ pub struct Feed {
     listed: bool,
     /// Stands until the next complete list.
     failure: Option<Failure>,
-    backoff: Backoff,
+    restarts: Restarts,
 }
 
 enum Run {
@@ -118,6 +116,7 @@ impl Feeds {
         if let Some(feed) = self.feeds.get_mut(key) {
             feed.listed = true;
             feed.failure = None;
+            feed.restarts.listed();
         }
         if key.namespace.is_empty() {
             self.retain(|other, _| other.purpose != key.purpose || other.kind != key.kind || other == key);
@@ -130,15 +129,8 @@ impl Feeds {
         let Run::Running { id, since } = feed.run else { return None };
         self.running.remove(&id);
         self.commands.push(Output::Unwatch(id));
-        if feed.failure.is_none() && now - since >= HEALTHY_RUN {
-            feed.backoff.reset();
-            feed.backoff.hurry();
-        }
-        let until = match failure.hint {
-            Hint::RetryAfter(wait) => now + asked_wait(wait),
-            _ => feed.backoff.failed(now, RESTART, rng),
-        };
-        feed.run = Run::Stopped { until };
+        let asked = if let Hint::RetryAfter(wait) = failure.hint { Some(wait) } else { None };
+        feed.run = Run::Stopped { until: feed.restarts.failed(since, now, asked, RESTART, rng) };
         feed.failure.replace(failure).map(|earlier| earlier.reason)
     }
 
@@ -200,7 +192,7 @@ impl Feeds {
                     run: Run::Stopped { until: now },
                     listed: false,
                     failure: None,
-                    backoff: Backoff::default(),
+                    restarts: Restarts::default(),
                 };
                 self.feeds.insert(key.clone(), feed);
                 self.start(now, &key);

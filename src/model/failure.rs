@@ -27,6 +27,14 @@ impl Refusal {
         }
     }
 
+    /// The wait that the server asked for.
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Http { retry_after, .. } => *retry_after,
+            _ => None,
+        }
+    }
+
     /// Whether the API server itself says that this very object does not exist. Any other 404 may
     /// come from a gateway or a webhook, or be about the kind, and says nothing of the object.
     pub fn is_not_found(&self, resource: &Resource, name: &str) -> bool {
@@ -90,12 +98,11 @@ pub enum Hint {
     Quota(Arc<[Shortage]>),
 }
 
-/// Amounts in thousandths of the resource's unit.
+/// Amounts in billionths of the resource's unit.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Shortage {
     pub resource: String,
     pub requested: i128,
-
     pub limit: i128,
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher},
+    hash::{Hash, Hasher},
     str::FromStr,
     sync::Arc,
 };
@@ -10,6 +10,7 @@ use std::{
 use compact_str::CompactString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::hash::fingerprint;
 use crate::api::{CLUSTER_FEDERATED_RESOURCE, FEDERATED_RESOURCE, GROUP};
 
 /// A kind, whatever its version. The core group is empty.
@@ -79,7 +80,7 @@ impl Hash for Parts {
 impl ObjectKey {
     /// `namespace` is empty for a cluster-scoped object.
     pub fn new(kind: GroupKind, namespace: &str, name: &str) -> Self {
-        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one((&kind, namespace, name));
+        let hash = fingerprint((&kind, namespace, name));
         Self(Arc::new(Parts { kind, namespace: namespace.into(), name: name.into(), hash }))
     }
 

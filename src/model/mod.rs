@@ -4,7 +4,9 @@ mod failure;
 mod hash;
 mod inputs;
 mod key;
+mod name;
 mod object;
+mod quantity;
 mod resource;
 mod stamp;
 
@@ -12,7 +14,9 @@ pub use failure::*;
 pub use hash::*;
 pub use inputs::*;
 pub use key::*;
+pub use name::*;
 pub use object::*;
+pub use quantity::*;
 pub use resource::*;
 pub use stamp::*;
 
@@ -30,7 +34,7 @@ pub struct Cluster {
     pub labels: Labels,
 }
 
-/// The bounds of a member's exponential backoff.
+/// The bounds of an exponential backoff.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Retry {
     pub initial: Duration,

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use crate::{
     api::{ClusterChoice, Reason},
     config::Tenancy,
-    model::{Cluster, Failure},
+    model::{Cluster, Failure, is_dns_subdomain},
     source::Cleanup,
 };
 
@@ -81,8 +81,7 @@ pub fn identity(namespace: &str, cleanup: &Cleanup, tenancy: Option<&Tenancy>) -
         return Err(Failure::new(Reason::Invalid, message));
     }
     for (field, text) in [("serviceAccountName", name), ("serviceAccountNamespace", namespace)] {
-        if text.len() > 253 || !text.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || b"-.".contains(&c))
-        {
+        if !is_dns_subdomain(text) {
             return Err(Failure::new(Reason::Invalid, format!("{field}: {text:?} is not a Kubernetes name")));
         }
     }

@@ -36,8 +36,17 @@ impl Backoff {
 
     /// The current wait, less up to a fifth so that members and blockers drift apart.
     pub fn delay(&self, retry: Retry, rng: &mut impl Rng) -> Duration {
-        let full = retry.initial.saturating_mul(1 << self.step.min(31)).min(retry.max);
-        full.mul_f64(rng.random_range(0.8..=1.0))
+        doubled(retry, self.step).mul_f64(rng.random_range(0.8..=1.0))
+    }
+
+    /// The wait after one more failure, without jitter, for a caller that spaces its attempts itself.
+    /// If `retry.max` is lowered for a while, the waits afterwards grow again from there.
+    pub fn next_delay(&mut self, retry: Retry) -> Duration {
+        while self.step > 0 && doubled(retry, self.step - 1) == retry.max {
+            self.step -= 1;
+        }
+        self.grow();
+        doubled(retry, self.step - 1)
     }
 
     pub fn grow(&mut self) {
@@ -53,6 +62,10 @@ impl Backoff {
         self.grow();
         now + wait
     }
+}
+
+fn doubled(retry: Retry, times: u32) -> Duration {
+    retry.initial.saturating_mul(1 << times.min(31)).min(retry.max)
 }
 
 /// The wait that a server asked for, within bounds.
@@ -80,5 +93,14 @@ mod tests {
         let hurried: Vec<u128> = (0..4).map(|_| (backoff.failed(now, retry, &mut rng) - now).as_millis()).collect();
         assert_eq!(hurried[..3], [100, 300, 900]);
         assert!(hurried[3] >= 48_000);
+    }
+
+    #[test]
+    fn waits_grow_again_from_a_maximum_that_was_lowered() {
+        let mut backoff = Backoff::default();
+        let waits = [8, 8, 8, 8, 8, 2, 2, 8, 8].map(|max| {
+            backoff.next_delay(Retry { initial: Duration::from_secs(1), max: Duration::from_secs(max) }).as_secs()
+        });
+        assert_eq!(waits, [1, 2, 4, 8, 8, 2, 2, 4, 8]);
     }
 }

@@ -18,12 +18,11 @@ use serde_json::Value;
 
 use super::{
     messages::{Amounts, Denial, Quota, pattern},
-    parse_quantity,
     redact::redact,
 };
 use crate::{
     api::Reason,
-    model::{Access, Failure, Hint, Refusal, Resource, Scope, Shortage},
+    model::{Access, Failure, Hint, Refusal, Resource, Scope, Shortage, parse_quantity},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

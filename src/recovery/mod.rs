@@ -4,8 +4,8 @@ mod backoff;
 mod blockers;
 mod classify;
 mod messages;
-mod quantity;
 mod redact;
+mod restart;
 mod room;
 mod rotation;
 
@@ -13,7 +13,6 @@ pub use backoff::{Backoff, asked_wait};
 pub use blockers::{Blockers, Trigger, Wake};
 pub use classify::{Attempt, Verb, classify, read_failure};
 pub use messages::{Amounts, Denial, Quota};
-pub use quantity::parse_quantity;
-
+pub use restart::Restarts;
 pub use room::Room;
 pub use rotation::Rotation;

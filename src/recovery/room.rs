@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::parse_quantity;
-use crate::model::Hint;
+use crate::model::{Hint, parse_quantity};
 
 /// `hard` less `used` for each resource of a ResourceQuota. A resource that is not listed is unlimited.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -5,9 +5,9 @@
 
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::client::{Client, Request};
 use crate::{
     model::{Refusal, Resource, encode, group_path, is_path_segment},
     rules::Safeguard,
@@ -16,54 +16,53 @@ use crate::{
 /// While a CRD comes or goes, the server's documents disagree for a moment. They are read again after these waits.
 const REREADS: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(250)];
 
-/// What one reading of a group's documents gave.
-enum Reading {
+/// What one pass over a group's documents gave.
+enum Listing {
     Complete(Vec<Resource>),
     /// The server lists this path, yet it answers 404.
     Contradicted(String),
 }
 
-impl Client {
-    /// Every kind in every version of `group`, the preferred version first. Empty if the group is
-    /// not served. A partial answer is an error, never a shorter list.
-    pub async fn discover(&self, group: &str) -> Result<Vec<Resource>, Refusal> {
-        let mut waits = REREADS.into_iter();
-        loop {
-            match (read_group(self, group).await?, waits.next()) {
-                (Reading::Complete(resources), _) => return Ok(resources),
-                (Reading::Contradicted(_), Some(wait)) => tokio::time::sleep(wait).await,
-                (Reading::Contradicted(path), None) => return Err(contradiction(&path)),
-            }
+/// Reads the JSON at a path.
+type Get<'a> = dyn Fn(String) -> BoxFuture<'a, Result<Value, Refusal>> + Sync + 'a;
+
+pub(super) async fn discover(get: &Get<'_>, group: &str) -> Result<Vec<Resource>, Refusal> {
+    let mut waits = REREADS.into_iter();
+    loop {
+        match (read_group(get, group).await?, waits.next()) {
+            (Listing::Complete(resources), _) => return Ok(resources),
+            (Listing::Contradicted(_), Some(wait)) => tokio::time::sleep(wait).await,
+            (Listing::Contradicted(path), None) => return Err(contradiction(&path)),
         }
     }
 }
 
-async fn read_group(client: &Client, group: &str) -> Result<Reading, Refusal> {
+async fn read_group(get: &Get<'_>, group: &str) -> Result<Listing, Refusal> {
     if group.is_empty() {
-        let core = required(client, "/api/v1", RESOURCES).await?;
-        return Ok(Reading::Complete(resources("", "v1", &core).collect()));
+        let core = required(get, "/api/v1", RESOURCES).await?;
+        return Ok(Listing::Complete(resources("", "v1", &core).collect()));
     }
     if !is_path_segment(group) {
-        return Ok(Reading::Complete(Vec::new()));
+        return Ok(Listing::Complete(Vec::new()));
     }
     let path = group_path(group);
-    let Some(document) = optional(client, &path, VERSIONS).await? else {
+    let Some(document) = optional(get, &path, VERSIONS).await? else {
         let is_contradicted = Safeguard::OwnDiscovery.is_on()
-            && entries(&required(client, "/apis", GROUPS).await?, GROUPS).any(|listed| listed["name"] == group);
-        return Ok(if is_contradicted { Reading::Contradicted(path) } else { Reading::Complete(Vec::new()) });
+            && entries(&required(get, "/apis", GROUPS).await?, GROUPS).any(|listed| listed["name"] == group);
+        return Ok(if is_contradicted { Listing::Contradicted(path) } else { Listing::Complete(Vec::new()) });
     };
     let mut versions: Vec<&str> = entries(&document, VERSIONS).filter_map(|entry| entry["version"].as_str()).collect();
     versions.sort_by_key(|version| document["preferredVersion"]["version"] != **version);
     let mut found = Vec::new();
     for version in versions {
         let path = format!("{path}/{}", encode(version));
-        match optional(client, &path, RESOURCES).await? {
+        match optional(get, &path, RESOURCES).await? {
             Some(document) => found.extend(resources(group, version, &document)),
-            None if Safeguard::OwnDiscovery.is_on() => return Ok(Reading::Contradicted(path)),
+            None if Safeguard::OwnDiscovery.is_on() => return Ok(Listing::Contradicted(path)),
             None => {}
         }
     }
-    Ok(Reading::Complete(found))
+    Ok(Listing::Complete(found))
 }
 
 /// How to tell one sort of discovery document.
@@ -78,8 +77,8 @@ const VERSIONS: Form = Form { kind: "APIGroup", list: "versions" };
 const RESOURCES: Form = Form { kind: "APIResourceList", list: "resources" };
 
 /// `None` for a 404, whoever sent it.
-async fn optional(client: &Client, path: &str, form: Form) -> Result<Option<Value>, Refusal> {
-    let document = match client.json(Request::get(path)).await {
+async fn optional(get: &Get<'_>, path: &str, form: Form) -> Result<Option<Value>, Refusal> {
+    let document = match get(path.into()).await {
         Err(refusal) if refusal.code() == Some(404) => return Ok(None),
         reply => reply?,
     };
@@ -93,9 +92,9 @@ async fn optional(client: &Client, path: &str, form: Form) -> Result<Option<Valu
 }
 
 /// A document that every API server has.
-async fn required(client: &Client, path: &str, form: Form) -> Result<Value, Refusal> {
+async fn required(get: &Get<'_>, path: &str, form: Form) -> Result<Value, Refusal> {
     let missing = || Refusal::Transport(format!("{path} answers 404, so the reply is not the API server's"));
-    optional(client, path, form).await?.ok_or_else(missing)
+    optional(get, path, form).await?.ok_or_else(missing)
 }
 
 fn entries(document: &Value, form: Form) -> impl Iterator<Item = &Value> {

@@ -2,15 +2,23 @@
 
 mod client;
 pub mod clock;
+mod depth;
 mod discovery;
+mod follow;
 mod link;
+mod list;
 mod mailbox;
-mod shear;
+mod queries;
+mod refusals;
+mod request;
 #[cfg(test)]
 mod tests;
 mod watch;
 
 pub use client::*;
+pub use follow::follow;
 pub use link::*;
 pub use mailbox::*;
+pub use queries::*;
+pub use request::*;
 pub use watch::*;

@@ -61,6 +61,11 @@ fn deployments() -> Resource {
     Resource::new("apps", "v1", "Deployment", "deployments", true)
 }
 
+fn all_deployments() -> Query {
+    let kind = deployments().kind;
+    Query { kind, version: "v1".into(), namespace: "".into(), name: None, selector: Default::default() }
+}
+
 #[tokio::test]
 async fn the_servers_own_documents_say_what_it_serves() {
     let client = client(api_server).await;
@@ -71,8 +76,6 @@ async fn the_servers_own_documents_say_what_it_serves() {
 
 #[tokio::test]
 async fn no_answer_of_a_gateway_reads_as_empty() {
-    let kind = deployments().kind;
-    let query = Query { kind, version: "v1".into(), namespace: "".into(), name: None, selector: Default::default() };
     for answer in gateway_answers() {
         let given = answer.clone();
         let client = client(move |_| given.clone()).await;
@@ -80,7 +83,7 @@ async fn no_answer_of_a_gateway_reads_as_empty() {
             let refusal = client.discover(group).await.expect_err(&format!("{answer:?}"));
             assert_eq!(read_failure(&refusal, &deployments(), "").reason, Reason::Unreachable, "{answer:?}");
         }
-        assert!(client.list(&deployments(), &query).await.is_err(), "{answer:?}");
+        assert!(client.list(&deployments(), &all_deployments()).await.is_err(), "{answer:?}");
         let events: Vec<Event> = client.watch(&Watch::all(deployments())).take(3).collect().await;
         assert!(matches!(events[..], [Event::Listing, Event::Failed(_)]), "{answer:?}: {events:?}");
     }
@@ -123,5 +126,42 @@ async fn an_accounts_impersonation_replaces_the_kubeconfigs() {
         ];
         assert_eq!(sent(None).await, json!(own));
         client.reconnect();
+    }
+}
+
+#[tokio::test]
+async fn a_deep_object_loses_only_its_depth_and_spoils_no_list() {
+    let plain = json!({"metadata": {"name": "b"}, "spec": [-1, 2, 0.5, true, null, "]}\"[{\\", {}]});
+    let deep = format!(r#"{{"deep":{}{},"metadata":{{"name":"a"}}}}"#, "[".repeat(9000), "]".repeat(9000));
+    let page = format!(r#"{{"kind":"DeploymentList","metadata":{{"resourceVersion":"1"}},"items":[{deep},{plain}]}}"#);
+    let client = client(move |_| (200, page.clone())).await;
+
+    let listed = client.list(&deployments(), &all_deployments()).await.unwrap();
+    assert_eq!(listed[0]["metadata"]["name"], "a");
+    assert_eq!(listed[0]["deep"].to_string(), format!("{}null{}", "[".repeat(119), "]".repeat(119)));
+    assert_eq!(listed[1]["spec"], plain["spec"]);
+    let events: Vec<Event> = client.watch(&Watch::all(deployments())).take(3).collect().await;
+    assert!(matches!(&events[1..], [Event::Listed(a), Event::Listed(b)] if [a, b] == [&listed[0], &listed[1]]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_can_list_but_not_watch_is_restarted_ever_more_slowly() {
+    let server = tower::service_fn(async |request: http::Request<kube::client::Body>| {
+        let (code, body) = match request.uri().query().is_some_and(|query| query.contains("watch=true")) {
+            true => (403, json!({"kind": "Status", "code": 403})),
+            false => (200, json!({"metadata": {"resourceVersion": "1"}, "items": []})),
+        };
+        http::Response::builder().status(code).body(kube::client::Body::from(body.to_string().into_bytes()))
+    });
+    let client = Client::in_process(kube::Client::new(server, "default"));
+    let (told, failures) = std::sync::mpsc::channel();
+    let events = follow(client, Watch::all(deployments()), move |_, count| told.send((count, clock::now())).unwrap());
+    assert_eq!(events.take(3 * 7).filter(|event| std::future::ready(matches!(event, Event::Synced))).count().await, 7);
+
+    let (counts, times): (Vec<_>, Vec<_>) = failures.try_iter().unzip();
+    assert_eq!(counts, [1, 2, 3, 4, 5, 6, 7]);
+    for (pair, full) in times.windows(2).zip([200, 400, 800, 1600, 3000, 3000]) {
+        let wait = (pair[1] - pair[0]).as_millis();
+        assert!((full * 4 / 5..=full + 1).contains(&wait), "{wait} against {full}");
     }
 }

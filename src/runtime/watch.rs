@@ -13,8 +13,8 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    client::{Client, PAGE, name_selector, refusal, set_type, timed_out},
-    shear::parse_sheared,
+    list::{PAGE, name_selector, read_item},
+    refusals::{refusal, timed_out},
 };
 use crate::model::{Refusal, Resource};
 
@@ -43,7 +43,7 @@ pub enum Event {
     Changed(Value),
     /// The object is gone, or no longer has the labels.
     Deleted(Value),
-    /// The last event. Whoever still wants the watch starts a new one, after a delay.
+    /// The last event. Whoever still wants the watch starts a new one after a delay, as `follow` does.
     Failed(Refusal),
 }
 
@@ -54,13 +54,11 @@ impl Watch {
     }
 }
 
-impl Client {
-    pub fn watch(&self, watch: &Watch) -> BoxStream<'static, Event> {
-        if watch.metadata_only { follow::<true>(self, watch) } else { follow::<false>(self, watch) }
-    }
+pub(super) fn watch(client: kube::Client, watch: &Watch) -> BoxStream<'static, Event> {
+    if watch.metadata_only { events::<true>(client, watch) } else { events::<false>(client, watch) }
 }
 
-fn follow<const METADATA: bool>(client: &Client, watch: &Watch) -> BoxStream<'static, Event> {
+fn events<const METADATA: bool>(client: kube::Client, watch: &Watch) -> BoxStream<'static, Event> {
     let resource = watch.resource.clone();
     let kind = ApiResource {
         group: resource.kind.group.to_string(),
@@ -70,9 +68,9 @@ fn follow<const METADATA: bool>(client: &Client, watch: &Watch) -> BoxStream<'st
         plural: resource.plural.to_string(),
     };
     let api: Api<Json<METADATA>> = if resource.namespaced && !watch.namespace.is_empty() {
-        Api::namespaced_with(client.inner.clone(), &crate::model::encode(&watch.namespace), &kind)
+        Api::namespaced_with(client, &crate::model::encode(&watch.namespace), &kind)
     } else {
-        Api::all_with(client.inner.clone(), &kind)
+        Api::all_with(client, &kind)
     };
     let mut config = watcher::Config::default().page_size(PAGE);
     config.label_selector = Some(watch.labels.clone()).filter(|labels| !labels.is_empty());
@@ -164,13 +162,7 @@ struct Version {
 
 impl<const METADATA: bool> Json<METADATA> {
     fn event(self, resource: &Resource, event: fn(Value) -> Event) -> Event {
-        match parse_sheared(self.text.get().as_bytes()) {
-            Ok(mut object) => {
-                set_type(&mut object, resource);
-                event(object)
-            }
-            Err(error) => Event::Failed(refusal(kube::Error::SerdeError(error))),
-        }
+        read_item(&self.text, resource).map_or_else(Event::Failed, event)
     }
 }
 

@@ -34,14 +34,13 @@ impl Overview {
         }
     }
 
-    pub fn remove(&mut self, object: &Value) {
-        let key = key_of(object);
+    pub fn remove(&mut self, key: &SourceKey) {
         if key.kind().is(GROUP, MEMBER_CLUSTER) {
             self.members.remove(key.name());
         } else if key.kind().is(GROUP, FEDERATED_DEFINITION) {
             self.definitions.remove(key.name());
         } else {
-            self.sources.remove(&key);
+            self.sources.remove(key);
         }
     }
 }

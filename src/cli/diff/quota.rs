@@ -12,12 +12,8 @@ use super::{
 use crate::{
     api::Reason,
     cli::shared::host::everything,
-    model::{Meta, Resource},
-    recovery::parse_quantity,
+    model::{Meta, Resource, UNIT, parse_quantity},
 };
-
-/// One object, in the thousandths that quantities are counted in.
-const ONE: i128 = 1000;
 
 /// One limit of one quota.
 #[derive(PartialEq, Eq, Hash)]
@@ -43,9 +39,9 @@ pub fn judge(sections: &mut [Section], remote: &mut Remote) {
             let left = room.entry(limit).or_insert(free);
             match change.action {
                 _ if change.refusal.is_some() && !is_its_refusal => {}
-                Action::Delete => *left += ONE,
-                _ if *left >= ONE => {
-                    *left -= ONE;
+                Action::Delete => *left += UNIT,
+                _ if *left >= UNIT => {
+                    *left -= UNIT;
                     change.refusal = None;
                 }
                 _ => drop(change.refusal.get_or_insert(Refused { reason: Reason::QuotaExceeded, message: words })),

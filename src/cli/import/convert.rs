@@ -16,8 +16,7 @@ use super::{
 use crate::{
     api::{ClusterChoice, CreateOnly, DeletionPolicy, GROUP, Replicas, Settings, SourceSpec, VERSION, marks},
     cli::shared::files::Manifest,
-    config::is_object_name,
-    model::{Cluster, Hash, Meta, REPLICAS, SourceKey, kind_of},
+    model::{Cluster, Hash, Meta, REPLICAS, SourceKey, is_dns_subdomain, kind_of},
     view::text::{count, some_of},
 };
 
@@ -179,7 +178,7 @@ impl<'a> Converter<'a> {
         let wanted = format!("{name}-{}", target.kind.to_lowercase());
         let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
         let mut key = SourceKey::plain(namespace, &wanted);
-        if !is_object_name(&wanted) || self.names.contains(&key) {
+        if !is_dns_subdomain(&wanted) || self.names.contains(&key) {
             let stem: String =
                 wanted.to_lowercase().chars().map(|c| if plain(c) { c } else { '-' }).take(200).collect();
             let hash = Hash::of_parts([&target.api_version, &target.kind, name]).short();

@@ -6,8 +6,7 @@ use serde_json::Value;
 use crate::{
     api::Reason,
     cli::shared::kinds,
-    config::is_object_name,
-    model::{Failure, Meta, SourceKey, kind_of},
+    model::{Failure, Meta, SourceKey, is_dns_subdomain, kind_of},
     render::{Problem, Rendered},
 };
 
@@ -24,7 +23,7 @@ pub fn check_scalars(rendered: &mut Rendered, source: &SourceKey) {
 fn slips(object: &Value) -> Vec<String> {
     let is_unquoted = |value: &Value| value.is_number() || value.is_boolean();
     let mut slips = Vec::new();
-    if ["", "apps", "batch"].contains(&&*kind_of(object).group) && !is_object_name(object.name()) {
+    if ["", "apps", "batch"].contains(&&*kind_of(object).group) && !is_dns_subdomain(object.name()) {
         slips.push(
             "metadata.name may have only lower-case letters, digits, '-' and '.', with a letter or digit at each end"
                 .into(),

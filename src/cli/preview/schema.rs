@@ -5,9 +5,8 @@ use serde_json::{Map, Value};
 
 use crate::{
     api::check_label,
-    config::is_object_name,
     definition::{Violation, violations},
-    model::Meta,
+    model::{Meta, is_dns_subdomain},
     view::text::some_of,
 };
 
@@ -54,10 +53,10 @@ impl Faults {
         let metadata = &object["metadata"];
         if metadata["name"].is_null() {
             self.add("metadata.name", "is required");
-        } else if !is_object_name(object.name()) {
+        } else if !is_dns_subdomain(object.name()) {
             self.add("metadata.name", RULE);
         }
-        if !metadata["namespace"].is_null() && metadata["namespace"] != "" && !is_object_name(object.namespace()) {
+        if !metadata["namespace"].is_null() && metadata["namespace"] != "" && !is_dns_subdomain(object.namespace()) {
             self.add("metadata.namespace", RULE);
         }
         for key in metadata.as_object().into_iter().flat_map(Map::keys).filter(|key| !METADATA.contains(&key.as_str()))

@@ -1,14 +1,15 @@
 //! Reads members, definitions and sources from the host, and follows them if asked to.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
     time::Duration,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use futures::{
     StreamExt,
-    stream::{BoxStream, SelectAll},
+    stream::{AbortHandle, BoxStream, SelectAll, abortable},
 };
 use serde_json::Value;
 use tokio::time::Instant;
@@ -17,7 +18,7 @@ use crate::{
     api::{CLUSTER_FEDERATED_RESOURCE, FEDERATED_DEFINITION, FEDERATED_RESOURCE, GROUP, MEMBER_CLUSTER},
     cli::shared::{host::Host, target::Located, terminal::note},
     model::{Resource, SourceKey},
-    runtime::{Event, Watch},
+    runtime::{Event, Watch, follow},
     source::key_of,
     view::{DefinitionView, Overview},
 };
@@ -26,7 +27,6 @@ use crate::{
 const BATCH: Duration = Duration::from_millis(200);
 /// Sources that are named in more places than this are followed across all namespaces.
 const MOST_WATCHES: usize = 32;
-const RECONNECT: Duration = Duration::from_secs(1);
 
 pub enum Selection {
     All,
@@ -34,30 +34,44 @@ pub enum Selection {
     Named(BTreeMap<SourceKey, Located>),
 }
 
-type Events = SelectAll<BoxStream<'static, Event>>;
-
 pub struct Follower {
     pub overview: Overview,
     pub selection: Selection,
     host: Host,
     follow: bool,
-    events: Events,
-    /// The kinds of instances that are followed.
-    kinds: HashSet<Resource>,
+    events: SelectAll<BoxStream<'static, (Arc<Watch>, Event)>>,
+    watches: HashMap<Arc<Watch>, Followed>,
+    /// The kinds of instances, for a user who may not list the definitions.
+    discovered: Vec<Resource>,
+}
+
+/// One watch's part of the picture.
+struct Followed {
+    /// The picture is of use without it.
+    optional: bool,
+    has_listed: bool,
+    /// Stands until the next complete list.
+    failure: Option<String>,
+    keys: HashSet<SourceKey>,
+    /// The keys from before the list in progress that it has not named yet.
+    unlisted: HashSet<SourceKey>,
+    stop: AbortHandle,
 }
 
 impl Follower {
     /// Returns once the picture is complete.
     pub async fn start(host: Host, selection: Selection, follow: bool) -> Result<Self> {
-        let mut follower = Self {
-            overview: Overview::default(),
-            selection,
-            host,
-            follow,
-            events: Events::new(),
-            kinds: HashSet::new(),
-        };
-        follower.load().await?;
+        let (overview, events, watches) = Default::default();
+        let mut follower = Self { overview, selection, host, follow, events, watches, discovered: Vec::new() };
+        for kind in [MEMBER_CLUSTER, FEDERATED_DEFINITION] {
+            follower.add(Watch::all(Resource::own(kind))).await?;
+        }
+        if follower.overview.hidden.iter().any(|kind| &**kind == FEDERATED_DEFINITION) {
+            follower.discovered = follower.host.instance_kinds(None).await?;
+        }
+        for watch in follower.source_watches() {
+            follower.add(watch).await?;
+        }
         if let Some(missing) = follower.missing() {
             return Err(missing.not_found(&follower.host).await);
         }
@@ -72,66 +86,86 @@ impl Follower {
 
     /// Returns after the next change. A lost connection is one: it sets [`Overview::outage`].
     pub async fn change(&mut self) {
-        if self.overview.outage.is_some() {
-            tokio::time::sleep(RECONNECT).await;
-            return self.reload().await;
-        }
-        let mut next = self.events.next().await;
+        self.take_event().await;
         let deadline = Instant::now() + BATCH;
-        loop {
-            match next {
-                Some(Event::Changed(object)) if self.selection.admits(&object) => self.overview.insert(&object),
-                Some(Event::Changed(_)) => {}
-                Some(Event::Deleted(object)) => self.overview.remove(&object),
-                _ => return self.reload().await,
-            }
-            // A busy fleet never pauses, so the clock is read even while events are waiting.
-            if Instant::now() >= deadline {
-                break;
-            }
-            let Ok(event) = tokio::time::timeout_at(deadline, self.events.next()).await else { break };
-            next = event;
+        // A busy fleet never pauses, so the clock is read even while events are waiting.
+        while Instant::now() < deadline && tokio::time::timeout_at(deadline, self.take_event()).await.is_ok() {}
+
+        let wanted = self.source_watches();
+        let is_left = |watch: &Arc<Watch>, _: &mut _| watch.resource.kind.group != GROUP && !wanted.contains(&**watch);
+        for (_, followed) in self.watches.extract_if(is_left) {
+            followed.stop.abort();
+            followed.keys.iter().chain(&followed.unlisted).for_each(|key| self.overview.remove(key));
         }
-        if self.overview.definitions.values().filter_map(DefinitionView::served).any(|kind| !self.kinds.contains(&kind))
-        {
-            self.reload().await;
+        for watch in wanted {
+            if !self.watches.contains_key(&watch) {
+                let _shown_as_the_outage = self.add(watch).await;
+            }
         }
+        let outage = self.watches.values().filter_map(|followed| followed.failure.clone()).min();
+        if let (None, Some(why)) = (&self.overview.outage, &outage) {
+            note(format!("warning: {why}; trying again"));
+        }
+        self.overview.outage = outage;
     }
 
-    async fn reload(&mut self) {
-        // The old watches are dropped first, so a failure here must lead to another load.
-        self.events.clear();
-        let was_down = self.overview.outage.replace("reconnecting".into()).is_some();
-        if let Err(error) = self.load().await {
-            if !was_down {
-                note(format!("warning: {error:#}; trying again"));
+    /// Starts a watch, and waits for its first list.
+    async fn add(&mut self, watch: Watch) -> Result<()> {
+        let kind = &watch.resource.kind;
+        let is_source = !kind.is(GROUP, MEMBER_CLUSTER) && !kind.is(GROUP, FEDERATED_DEFINITION);
+        let optional =
+            !is_source || !matches!(self.selection, Selection::Named(_)) && !kind.is(GROUP, FEDERATED_RESOURCE);
+        let (events, stop) = abortable(follow(self.host.client.clone(), watch.clone(), |_, _| {}));
+        let watch = Arc::new(watch);
+        self.events.push(futures::stream::repeat(watch.clone()).zip(events).boxed());
+        let (keys, unlisted) = Default::default();
+        self.watches
+            .insert(watch.clone(), Followed { optional, has_listed: false, failure: None, keys, unlisted, stop });
+        while let Some(followed) = self.watches.get(&watch).filter(|followed| !followed.has_listed) {
+            if let Some(failure) = &followed.failure {
+                bail!("{failure}");
             }
-            self.overview.outage = Some(format!("{error:#}"));
+            self.take_event().await;
         }
-    }
-
-    /// Replaces the picture only if all of it could be read.
-    async fn load(&mut self) -> Result<()> {
-        let (mut overview, mut events) = (Overview::default(), Events::new());
-        for kind in [MEMBER_CLUSTER, FEDERATED_DEFINITION] {
-            events.extend(self.list(&mut overview, Watch::all(Resource::own(kind)), true).await?);
-        }
-        let mut kinds: HashSet<Resource> = overview.definitions.values().filter_map(DefinitionView::served).collect();
-        if overview.hidden.iter().any(|kind| &**kind == FEDERATED_DEFINITION) {
-            kinds.extend(self.host.instance_kinds(None).await?);
-        }
-        for watch in self.watches(&kinds) {
-            let optional =
-                !matches!(self.selection, Selection::Named(_)) && !watch.resource.kind.is(GROUP, FEDERATED_RESOURCE);
-            events.extend(self.list(&mut overview, watch, optional).await?);
-        }
-        (self.overview, self.events, self.kinds) = (overview, events, kinds);
         Ok(())
     }
 
-    fn watches(&self, instance_kinds: &HashSet<Resource>) -> HashSet<Watch> {
+    /// Cancelling the wait loses nothing.
+    async fn take_event(&mut self) {
+        let Some((watch, event)) = self.events.next().await else { return std::future::pending().await };
+        let Some(followed) = self.watches.get_mut(&watch) else { return };
+        let is_served_by_definition = watch.resource.kind.group != GROUP;
+        match event {
+            Event::Listing => followed.unlisted.extend(followed.keys.drain()),
+            Event::Listed(object) | Event::Changed(object) if self.selection.admits(&object) => {
+                let key = key_of(&object);
+                followed.unlisted.remove(&key);
+                followed.keys.insert(key);
+                self.overview.insert(&object);
+            }
+            Event::Listed(_) | Event::Changed(_) => {}
+            Event::Deleted(object) => {
+                let key = key_of(&object);
+                followed.keys.remove(&key);
+                self.overview.remove(&key);
+            }
+            Event::Synced => followed.complete(&mut self.overview, self.follow),
+            Event::Failed(refusal) => match refusal.code().filter(|_| followed.optional) {
+                Some(403) if !followed.has_listed => {
+                    self.overview.hidden.push(watch.resource.kind.kind.as_str().into());
+                    followed.complete(&mut self.overview, false);
+                }
+                // A definition that is being deleted loses its kind first.
+                Some(404) if is_served_by_definition => followed.complete(&mut self.overview, self.follow),
+                _ => followed.failure = Some(format!("{:#}", self.host.refused(&watch.resource, refusal))),
+            },
+        }
+    }
+
+    fn source_watches(&self) -> HashSet<Watch> {
         let own = [FEDERATED_RESOURCE, CLUSTER_FEDERATED_RESOURCE].map(Resource::own);
-        let kinds = own.iter().chain(instance_kinds);
+        let served: Vec<Resource> = self.overview.definitions.values().filter_map(DefinitionView::served).collect();
+        let kinds = own.iter().chain(&served).chain(&self.discovered);
         let within = |resource: &Resource, namespace: &str| Watch {
             namespace: namespace.into(),
             ..Watch::all(resource.clone())
@@ -153,34 +187,16 @@ impl Follower {
             }
         }
     }
+}
 
-    /// Lists into `overview`, one object at a time, and returns what follows the list.
-    async fn list(
-        &self,
-        overview: &mut Overview,
-        watch: Watch,
-        optional: bool,
-    ) -> Result<Option<BoxStream<'static, Event>>> {
-        let mut events = self.host.client.watch(&watch);
-        while let Some(event) = events.next().await {
-            match event {
-                Event::Listed(object) if self.selection.admits(&object) => overview.insert(&object),
-                Event::Synced => return Ok(self.follow.then_some(events)),
-                Event::Failed(refusal) if optional && refusal.code() == Some(403) => {
-                    overview.hidden.push(watch.resource.kind.kind.into());
-                    return Ok(None);
-                }
-                // A definition that is being deleted loses its kind first.
-                Event::Failed(refusal)
-                    if optional && refusal.code() == Some(404) && &*watch.resource.kind.group != GROUP =>
-                {
-                    return Ok(None);
-                }
-                Event::Failed(refusal) => return Err(self.host.refused(&watch.resource, refusal)),
-                _ => {}
-            }
+impl Followed {
+    /// The list has ended, so what it did not name is gone.
+    fn complete(&mut self, overview: &mut Overview, go_on: bool) {
+        self.unlisted.drain().for_each(|key| overview.remove(&key));
+        (self.has_listed, self.failure) = (true, None);
+        if !go_on {
+            self.stop.abort();
         }
-        Err(anyhow!("the list of {} ended early", watch.resource.plural))
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{
     HostAccess,
     profile::{Kubeconfig, Profile},
-    secret::{Content, SecretKey},
+    secret::{KeyValue, SecretKey},
 };
 use crate::{
     config::Credentials,
@@ -22,7 +22,7 @@ pub struct Origin {
 
 enum Place {
     File(PathBuf),
-    Secret { secret: Box<SecretKey>, latest: Option<Content> },
+    Secret { secret: Box<SecretKey>, latest: Option<KeyValue> },
 }
 
 impl Origin {

@@ -41,7 +41,7 @@ pub struct Profile {
 
 /// A cluster or a user of a kubeconfig.
 #[derive(Clone, Copy)]
-struct Entry<'a> {
+struct Stanza<'a> {
     fields: &'a Value,
     directory: &'a Path,
 }
@@ -71,7 +71,7 @@ impl Profile {
         let cluster = find(kubeconfigs, "cluster", context.text("cluster").ok_or("the context names no cluster")?)?;
         let user = match context.text("user") {
             Some(name) => find(kubeconfigs, "user", name)?,
-            None => Entry { fields: &Value::Null, ..context },
+            None => Stanza { fields: &Value::Null, ..context },
         };
         if !trusted {
             cluster.refuse(&["certificate-authority"])?;
@@ -151,7 +151,7 @@ impl Profile {
         Ok(config)
     }
 
-    fn read_cluster(&mut self, cluster: Entry, files: &mut Files) -> Result<(), String> {
+    fn read_cluster(&mut self, cluster: Stanza, files: &mut Files) -> Result<(), String> {
         let server = cluster.text("server").ok_or("the cluster has no server")?;
         let scheme = if server.contains("://") { "" } else { "https://" };
         self.cluster.insert("server".into(), format!("{scheme}{server}").into());
@@ -159,7 +159,7 @@ impl Profile {
         Ok(())
     }
 
-    fn read_user(&mut self, user: Entry, files: &mut Files) -> Result<(), String> {
+    fn read_user(&mut self, user: Stanza, files: &mut Files) -> Result<(), String> {
         self.user.extend(user.pem("client-certificate", files)?);
         self.user.extend(user.pem("client-key", files)?);
         if self.user.contains_key("client-certificate-data") != self.user.contains_key("client-key-data") {
@@ -184,7 +184,7 @@ impl Profile {
     }
 
     /// What a plugin with `provideClusterInfo` is told.
-    fn cluster_info(&self, cluster: Entry) -> Value {
+    fn cluster_info(&self, cluster: Stanza) -> Value {
         let mut info = self.cluster.clone();
         let mut extensions = cluster.fields["extensions"].as_array().into_iter().flatten();
         if let Some(entry) = extensions.find(|entry| entry["name"] == "client.authentication.k8s.io/exec") {
@@ -225,15 +225,15 @@ fn current_context(kubeconfigs: &[Kubeconfig]) -> Result<&str, &'static str> {
     chosen.find(|name| !name.is_empty()).or(only).ok_or("the kubeconfig has no current-context")
 }
 
-fn find<'a>(kubeconfigs: &'a [Kubeconfig], kind: &str, name: &str) -> Result<Entry<'a>, String> {
+fn find<'a>(kubeconfigs: &'a [Kubeconfig], kind: &str, name: &str) -> Result<Stanza<'a>, String> {
     let found = kubeconfigs.iter().find_map(|kubeconfig| {
         let entry = kubeconfig.value[format!("{kind}s")].as_array()?.iter().find(|entry| entry["name"] == name)?;
-        Some(Entry { fields: &entry[kind], directory: &kubeconfig.directory })
+        Some(Stanza { fields: &entry[kind], directory: &kubeconfig.directory })
     });
     found.ok_or_else(|| format!("the kubeconfig has no {kind} {name:?}"))
 }
 
-impl<'a> Entry<'a> {
+impl<'a> Stanza<'a> {
     /// Tools write `""` and `null` for what is not set.
     fn get(self, key: &str) -> Option<&'a Value> {
         self.fields.get(key).filter(|value| !value.is_null() && **value != "")

@@ -1,22 +1,19 @@
 //! Follows one key of one Secret on the host.
 
-use std::time::Duration;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::{StreamExt, stream::BoxStream};
 use serde_json::Value;
-use tokio::time::{Instant, sleep_until};
 
 use crate::{
     model::Resource,
-    runtime::{Client, Event, Watch},
+    runtime::{Client, Event, Watch, follow},
 };
 
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LONGEST_RETRY: Duration = Duration::from_secs(5);
+/// After this many failures in a row, it is more than a dropped connection.
+const FAILURES_TO_WARN: u32 = 4;
 
 /// The key's value, or why there is none.
-pub type Content = Result<Vec<u8>, String>;
+pub type KeyValue = Result<Vec<u8>, String>;
 
 pub struct SecretKey {
     client: Client,
@@ -29,8 +26,6 @@ pub struct SecretKey {
     listed: Option<Value>,
     /// Whether the host has ever answered.
     known: bool,
-    retry_at: Instant,
-    delay: Duration,
 }
 
 impl SecretKey {
@@ -43,8 +38,6 @@ impl SecretKey {
             events: None,
             listed: None,
             known: false,
-            retry_at: Instant::now(),
-            delay: FIRST_RETRY,
         }
     }
 
@@ -54,12 +47,17 @@ impl SecretKey {
     }
 
     /// Waits for news, which may be the same again. Cancelling the wait loses nothing.
-    pub async fn next(&mut self) -> Content {
+    pub async fn next(&mut self) -> KeyValue {
         loop {
-            if self.events.is_none() {
-                sleep_until(self.retry_at).await;
-            }
-            let secret = match self.events.get_or_insert_with(|| self.client.watch(&self.watch)).next().await {
+            let events = self.events.get_or_insert_with(|| {
+                let secret = self.name.clone();
+                follow(self.client.clone(), self.watch.clone(), move |refusal, failures| {
+                    if failures == FAILURES_TO_WARN {
+                        tracing::warn!(secret, error = %refusal, "cannot follow a Secret; its last value, if any, stands");
+                    }
+                })
+            });
+            let secret = match events.next().await {
                 Some(Event::Listing) => {
                     self.listed = None;
                     continue;
@@ -71,35 +69,18 @@ impl SecretKey {
                 Some(Event::Synced) => self.listed.take(),
                 Some(Event::Changed(secret)) => Some(secret),
                 Some(Event::Deleted(_)) => None,
-                // Once the Secret is known it stands, so that an outage of the host cuts off no member.
                 Some(Event::Failed(refusal)) if !self.known => {
                     return Err(format!("cannot read {}: {refusal}", self.name));
                 }
-                Some(Event::Failed(refusal)) => {
-                    // Once, when the failure has lasted for a few tries.
-                    if self.delay < LONGEST_RETRY && self.delay * 2 >= LONGEST_RETRY {
-                        tracing::warn!(secret = self.name, error = %refusal, "cannot follow a Secret; its last value stands");
-                    }
-                    continue;
-                }
-                None => {
-                    self.back_off();
-                    continue;
-                }
+                // Once the Secret is known it stands, so that an outage of the host cuts off no member.
+                Some(Event::Failed(_)) | None => continue,
             };
             self.known = true;
-            return self.content(secret);
+            return self.value(secret);
         }
     }
 
-    fn back_off(&mut self) {
-        let lasted = self.retry_at.elapsed() > 2 * LONGEST_RETRY + crate::runtime::DEADLINE;
-        self.delay = if lasted { FIRST_RETRY } else { LONGEST_RETRY.min(self.delay * 2) };
-        self.retry_at = Instant::now() + self.delay;
-        self.events = None;
-    }
-
-    fn content(&self, secret: Option<Value>) -> Content {
+    fn value(&self, secret: Option<Value>) -> KeyValue {
         let secret = secret.ok_or_else(|| format!("{} does not exist", self.name))?;
         let Some(value) = secret["data"][&self.key].as_str() else {
             let keys: Vec<_> = secret["data"].as_object().into_iter().flat_map(|data| data.keys()).collect();

@@ -14,13 +14,13 @@ use crate::{
     config::{ClusterConfig, Credentials},
     daemon::signals::Hangups,
     member::Access,
-    model::Hash,
+    model::{Hash, Retry},
+    recovery::Backoff,
     runtime::Client,
 };
 
 /// The bounds of the pause between loads, while a plugin fails or the member refuses what it gives.
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const PAUSE: Retry = Retry { initial: Duration::from_secs(1), max: Duration::from_secs(30) };
 /// How long before their expiry credentials are replaced.
 const MARGIN: Duration = Duration::from_secs(60);
 
@@ -94,9 +94,10 @@ impl Loader {
     /// Loads one profile, and again when its credentials near their expiry or are refused.
     async fn keep_loaded(&mut self, profile: &Result<Profile, String>, doubted: &Notify) -> Infallible {
         let has_plugin = profile.as_ref().is_ok_and(|profile| profile.plugin.is_some());
-        let mut pause = FIRST_PAUSE;
+        let mut backoff = Backoff::default();
         let mut expires = None;
         loop {
+            let pause = backoff.next_delay(PAUSE);
             self.hangups = self.hangups.subscribe();
             let due = match self.load(profile).await {
                 Ok(expiry) => {
@@ -128,8 +129,9 @@ impl Loader {
                 () = asked => {}
                 () = self.hangups.next() => {}
             }
-            let was_quiet = loaded.elapsed() > 2 * LONGEST_PAUSE;
-            pause = if was_quiet { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+            if loaded.elapsed() > 2 * PAUSE.max {
+                backoff.reset();
+            }
         }
     }
 
@@ -201,5 +203,5 @@ fn time_left(expires: Timestamp) -> Option<Duration> {
 
 /// A plugin may hand out the same token until close to its expiry, so it is asked ever more often.
 fn refresh_after(left: Duration) -> Duration {
-    left.saturating_sub(MARGIN).max(left / 2).max(FIRST_PAUSE)
+    left.saturating_sub(MARGIN).max(left / 2).max(PAUSE.initial)
 }

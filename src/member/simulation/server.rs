@@ -160,8 +160,10 @@ impl Server {
         }
         match self.quotas.get(namespace).filter(|limit| creates && self.used(namespace) >= **limit) {
             Some(limit) => {
-                let limit = *limit as i128 * 1000;
-                let hint = Hint::Quota([Shortage { resource: "configmaps".into(), requested: 1000, limit }].into());
+                let limit = *limit as i128 * crate::model::UNIT;
+                let hint = Hint::Quota(
+                    [Shortage { resource: "configmaps".into(), requested: crate::model::UNIT, limit }].into(),
+                );
                 let scope = Scope::Quota { namespace: namespace.into(), name: "q".into() };
                 Err(Failure { hint, ..Failure::scoped(Reason::QuotaExceeded, scope, "exceeded quota") })
             }

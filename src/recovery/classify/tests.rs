@@ -5,7 +5,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::json;
 
 use super::*;
-use crate::model::GroupKind;
+use crate::model::{GroupKind, UNIT};
 
 fn recorded() -> impl Iterator<Item = Value> {
     include_str!("api-errors.jsonl").lines().map(|line| serde_json::from_str(line).unwrap())
@@ -122,7 +122,7 @@ fn hints_say_when_a_retry_can_pass() {
     let shortage = |resource: &str, requested, limit| Shortage { resource: resource.into(), requested, limit };
     assert_eq!(
         answer(Verb::Apply, 403, &status(words), None).unwrap().hint,
-        Hint::Quota([shortage("cpu", 500, 1200), shortage("cpu.x", 1_024_000, 1000)].into())
+        Hint::Quota([shortage("cpu", UNIT / 2, 1_200_000_000), shortage("cpu.x", 1024 * UNIT, UNIT)].into())
     );
 }
 

@@ -8,9 +8,8 @@ use serde_json::{Map, json};
 
 use crate::{
     api::Reason,
-    config::is_object_name,
-    model::Hash,
-    recovery::{Amounts, Denial, Quota, parse_quantity},
+    model::{Hash, UNIT, is_dns_subdomain, parse_quantity},
+    recovery::{Amounts, Denial, Quota},
     view::text::quoted,
 };
 
@@ -118,7 +117,7 @@ impl<'a> Case<'a> {
                         .into(),
                 ];
             }
-            Reason::NamespaceMissing if is_object_name(self.namespace) => {
+            Reason::NamespaceMissing if is_dns_subdomain(self.namespace) => {
                 finding.member_commands.push(format!("kubectl create namespace {}", self.namespace));
             }
             Reason::DependencyMissing if self.message.starts_with("dependsOn") => {
@@ -248,11 +247,11 @@ fn shortage(amounts: &Amounts, objects: u32) -> Option<(String, String)> {
     Some((quantity(short, binary), quantity(needed, binary)))
 }
 
-fn quantity(thousandths: i128, binary: bool) -> String {
-    if thousandths % 1000 != 0 {
-        return format!("{thousandths}m");
+fn quantity(amount: i128, binary: bool) -> String {
+    if amount % UNIT != 0 {
+        return format!("{}m", amount.unsigned_abs().div_ceil(1_000_000));
     }
-    let (mut number, mut suffix) = (thousandths / 1000, "");
+    let (mut number, mut suffix) = (amount / UNIT, "");
     for larger in ["Ki", "Mi", "Gi", "Ti", "Pi"] {
         if !binary || number % 1024 != 0 {
             break;

@@ -7,8 +7,7 @@ use semver::Version;
 
 use super::{Args, Fault, Function, Outcome, Val, function, method};
 use crate::definition::expr::operators::compare;
-
-const UNIT: i128 = 1_000_000_000;
+use crate::model::{UNIT, parse_quantity};
 
 pub const FUNCTIONS: &[Function] = &[
     function("quantity", (1, 1), |args, _| {
@@ -69,33 +68,6 @@ fn combine(args: Args<'_>, operation: fn(i128, i128) -> Option<i128>) -> Outcome
     };
     let result = operation(amount(args.get(0))?, right).ok_or_else(Fault::overflow)?;
     Ok(Val::Quantity(Arc::new(result)))
-}
-
-fn parse_quantity(text: &str) -> Option<i128> {
-    let (sign, text) = match text.strip_prefix('-') {
-        Some(rest) => (-1, rest),
-        None => (1, text.strip_prefix('+').unwrap_or(text)),
-    };
-    let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
-    let (number, suffix) = text.split_at_checked(digits)?;
-    let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].iter().position(|known| *known == suffix);
-    let decimal = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].iter().position(|known| *known == suffix);
-    let (factor, exponent) = match (binary, decimal) {
-        (Some(index), _) => (1 << (10 * (index + 1)), 9),
-        (_, Some(index)) => (1, 3 * index as i32),
-        _ => (1, i32::from(suffix.strip_prefix(['e', 'E'])?.parse::<i8>().ok()?) + 9),
-    };
-    Some(sign * scaled(number, factor, exponent)?)
-}
-
-/// `number × factor × 10^exponent`, rounded up, for a decimal `number` without a sign.
-pub fn scaled(number: &str, factor: i128, exponent: i32) -> Option<i128> {
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits = [whole, fraction].concat().parse::<u128>().ok()?.checked_mul(factor.unsigned_abs())?;
-    let exponent = exponent.checked_sub(fraction.len().try_into().ok()?)?;
-    let power = 10u128.checked_pow(exponent.unsigned_abs())?;
-    let result = if exponent < 0 { digits.div_ceil(power) } else { digits.checked_mul(power)? };
-    result.try_into().ok()
 }
 
 fn parse_version(args: Args<'_>) -> Result<Option<Version>, Fault> {

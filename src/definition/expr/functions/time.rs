@@ -4,8 +4,8 @@ use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 
-use super::ordered::scaled;
 use super::{Args, Fault, Function, Outcome, Val, function, method};
+use crate::model::scale_decimal;
 
 const SECOND: i128 = 1_000_000_000;
 
@@ -89,7 +89,7 @@ fn parse_duration(text: &str) -> Option<SignedDuration> {
             "ns" => 1,
             _ => return None,
         };
-        nanos = nanos.checked_add(scaled(number, unit, 0)?)?;
+        nanos = nanos.checked_add(scale_decimal(number, i128::unsigned_abs(unit), 0)?)?;
         rest = tail;
         if rest.is_empty() {
             return i64::try_from(sign * nanos).ok().map(SignedDuration::from_nanos);

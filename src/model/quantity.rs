@@ -1,21 +1,26 @@
 //! Reads Kubernetes quantities such as `500m`, `1.5Gi` and `2e3`.
 
-/// The amount in thousandths, rounded away from zero as Kubernetes does. `None` if it is malformed or too large.
+/// A quantity of 1. Amounts are in billionths, which is the finest that Kubernetes keeps.
+pub const UNIT: i128 = 1_000_000_000;
+
+/// The amount, rounded away from zero as Kubernetes does. `None` if it is malformed or too large.
 pub fn parse_quantity(text: &str) -> Option<i128> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
     let (number, suffix) = unsigned.split_at(end);
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
     let (twos, tens) = powers(suffix)?;
-
-    let scaled = digits.checked_mul(1 << twos)?;
-    let tens = i64::from(tens) + 3 - i64::try_from(fraction.len()).ok()?;
-    let factor = u32::try_from(tens.unsigned_abs()).ok().and_then(|power| 10u128.checked_pow(power));
-    let thousandths =
-        if tens >= 0 { scaled.checked_mul(factor?)? } else { scaled.div_ceil(factor.unwrap_or(u128::MAX)) };
-    let amount = i128::try_from(thousandths).ok()?;
+    let amount = scale_decimal(number, 1 << twos, i64::from(tens) + 9)?;
     Some(if text.starts_with('-') { -amount } else { amount })
+}
+
+/// `number × factor × 10^tens`, rounded up, for a decimal `number` without a sign.
+pub fn scale_decimal(number: &str, factor: u128, tens: i64) -> Option<i128> {
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits = [whole, fraction].concat().parse::<u128>().ok()?.checked_mul(factor)?;
+    let tens = tens.checked_sub(fraction.len().try_into().ok()?)?;
+    let power = u32::try_from(tens.unsigned_abs()).ok().and_then(|power| 10u128.checked_pow(power));
+    let scaled = if tens >= 0 { digits.checked_mul(power?)? } else { digits.div_ceil(power.unwrap_or(u128::MAX)) };
+    scaled.try_into().ok()
 }
 
 /// The powers of two and of ten that a suffix stands for.
@@ -46,23 +51,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn quantities_read_as_thousandths_rounded_up() {
+    fn quantities_read_as_billionths_rounded_up() {
         for (text, amount) in [
             ("0", 0),
-            ("2", 2000),
-            ("+.5", 500),
-            ("5.", 5000),
-            ("-1.5", -1500),
-            ("100m", 100),
+            ("2", 2 * UNIT),
+            ("+.5", UNIT / 2),
+            ("5.", 5 * UNIT),
+            ("-1.5", -1_500_000_000),
+            ("100m", UNIT / 10),
             ("1n", 1),
-            ("1001u", 2),
-            ("1k", 1_000_000),
-            ("1.5Ki", 1_536_000),
-            ("5Gi", 5000 << 30),
-            ("8Ei", 8000 << 60),
-            ("1E", 10i128.pow(21)),
-            ("12e3", 12_000_000),
-            ("1E-2", 10),
+            ("1.1n", 2),
+            ("1001u", 1_001_000),
+            ("1k", 1000 * UNIT),
+            ("1.5Ki", 1536 * UNIT),
+            ("5Gi", (5 * UNIT) << 30),
+            ("8Ei", (8 * UNIT) << 60),
+            ("1E", 10i128.pow(27)),
+            ("12e3", 12_000 * UNIT),
+            ("1E-2", UNIT / 100),
             ("1e-2000000000", 1),
         ] {
             assert_eq!(parse_quantity(text), Some(amount), "{text}");

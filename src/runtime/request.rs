@@ -1,0 +1,103 @@
+//! One request to an API server, and its reply.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::Method;
+use serde_json::Value;
+
+use crate::{api::marks::FIELD_MANAGER, model::Refusal};
+
+/// How long a request may take unless it says otherwise.
+pub const DEADLINE: Duration = Duration::from_secs(15);
+
+pub struct Request {
+    pub(super) method: Method,
+    pub(super) path: String,
+    pub(super) content_type: &'static str,
+    pub(super) body: Vec<u8>,
+    pub(super) accept: &'static str,
+    pub(super) identity: Option<Arc<str>>,
+    pub(super) deadline: Duration,
+}
+
+/// A 2xx reply.
+pub struct Reply {
+    pub body: Bytes,
+    /// The text of each `Warning` header.
+    pub warnings: Vec<String>,
+}
+
+impl Request {
+    pub fn get(path: impl Into<String>) -> Self {
+        Self::new(Method::GET, path.into(), "", Vec::new())
+    }
+
+    pub fn post(path: impl Into<String>, body: &Value) -> Self {
+        Self::write(Method::POST, path.into(), "application/json", body)
+    }
+
+    pub fn put(path: impl Into<String>, body: &Value) -> Self {
+        Self::write(Method::PUT, path.into(), "application/json", body)
+    }
+
+    /// A forced server-side apply.
+    pub fn apply(path: impl Into<String>, body: &Value) -> Self {
+        Self::write(Method::PATCH, path.into(), "application/apply-patch+yaml", body).param("force=true")
+    }
+
+    pub fn merge_patch(path: impl Into<String>, body: &Value) -> Self {
+        Self::write(Method::PATCH, path.into(), "application/merge-patch+json", body)
+    }
+
+    pub fn json_patch(path: impl Into<String>, body: &Value) -> Self {
+        Self::write(Method::PATCH, path.into(), "application/json-patch+json", body)
+    }
+
+    /// `options` is a `DeleteOptions` object.
+    pub fn delete(path: impl Into<String>, options: &Value) -> Self {
+        Self::new(Method::DELETE, path.into(), "application/json", options.to_string().into_bytes())
+    }
+
+    pub fn dry_run(self) -> Self {
+        self.param("dryRun=All")
+    }
+
+    /// Asks for the reply's metadata only.
+    pub fn metadata_only(self) -> Self {
+        Self { accept: "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json", ..self }
+    }
+
+    pub fn impersonate(self, identity: Option<Arc<str>>) -> Self {
+        Self { identity, ..self }
+    }
+
+    pub fn deadline(self, deadline: Duration) -> Self {
+        Self { deadline, ..self }
+    }
+
+    fn new(method: Method, path: String, content_type: &'static str, body: Vec<u8>) -> Self {
+        Self { method, path, content_type, body, accept: "application/json", identity: None, deadline: DEADLINE }
+    }
+
+    fn write(method: Method, path: String, content_type: &'static str, body: &Value) -> Self {
+        Self::new(method, path, content_type, crate::model::canonical(body))
+            .param(&format!("fieldManager={FIELD_MANAGER}"))
+    }
+
+    fn param(mut self, param: &str) -> Self {
+        self.path.push(if self.path.contains('?') { '&' } else { '?' });
+        self.path.push_str(param);
+        self
+    }
+}
+
+impl Reply {
+    pub fn json(&self) -> Result<Value, Refusal> {
+        serde_json::from_slice(&self.body).map_err(not_json)
+    }
+}
+
+fn not_json(error: serde_json::Error) -> Refusal {
+    Refusal::Transport(format!("the reply is not JSON: {error}"))
+}
