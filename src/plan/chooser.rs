@@ -55,6 +55,16 @@ impl Chooser<'_> {
         sets.reduce(|all, names| &all & &names).unwrap_or_default()
     }
 
+    /// Those of [`Self::named`] that are no registered cluster.
+    pub fn unknown(&self, is_registered: impl Fn(&str) -> bool) -> Vec<&str> {
+        self.named().into_iter().filter(|name| !is_registered(name)).collect()
+    }
+
+    /// Whether it says `clusters: []`, and so means to choose none.
+    pub fn wants_none(&self) -> bool {
+        self.lists().any(Vec::is_empty)
+    }
+
     pub(super) fn lists(&self) -> impl Iterator<Item = &Vec<String>> {
         std::iter::once(self.placement).chain(self.narrowed).filter_map(|choice| choice.clusters.as_ref())
     }

@@ -86,12 +86,12 @@ fn choose(source: &mut Source, roster: &Roster, placement: &mut PlacementResult)
         let message = format!("no tenancy rule lets namespace {} reach this cluster", key.namespace());
         placement.refused.push((name.to_string(), Note::new(State::Failed, Reason::NotAllowed, message)));
     }
-    for name in named.iter().filter(|name| !roster.members.contains_key(**name)) {
+    for name in chooser.unknown(|name| roster.members.contains_key(name)) {
         let message = "no cluster of this name is registered in fedsync's config file";
         placement.refused.push((printable(name), Note::new(State::Retrying, Reason::UnknownCluster, message)));
     }
     placement.names_unknown = chooser.lists().flatten().any(|name| !roster.members.contains_key(name.as_str()));
-    placement.wants_none = chooser.lists().any(Vec::is_empty);
+    placement.wants_none = chooser.wants_none();
     Ok(())
 }
 

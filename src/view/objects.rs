@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::severity::Severity;
 use crate::{
     api::{ClusterStatus, Condition, DefinitionStatus, MemberStatus, Reason, SourceStatus, State},
-    model::{Meta, Resource, SourceKey},
+    model::{Cluster, Meta, Resource, SourceKey},
     source::{key_of, status_of},
 };
 
@@ -117,6 +117,11 @@ impl MemberView {
     /// The `Ready` condition, unless it is true.
     pub fn outage(&self) -> Option<&Condition> {
         find(&self.status.conditions, "Ready").filter(|ready| ready.status != "True")
+    }
+
+    /// As selectors see it.
+    pub fn cluster(&self) -> Cluster {
+        Cluster { name: self.name.clone(), labels: self.status.labels.clone() }
     }
 
     /// A `MemberCluster` outlives its registration while copies were left there.

@@ -11,7 +11,10 @@ use crate::{
     },
     view::{
         MemberView, Severity, Tone,
-        explain::{DefinitionExplanation, Finding, MemberExplanation, NotChosen, SourceExplanation, StageView, alike},
+        explain::{
+            DefinitionExplanation, Finding, HeldDeletes, MemberExplanation, NotChosen, SourceExplanation, StageView,
+            alike,
+        },
         known_reason,
         text::{age, count, quoted, some_of},
     },
@@ -42,6 +45,12 @@ impl Draw for SourceExplanation {
         page.toned(self.severity.tone(), format!("{}: {} ({counts}{revision})", self.source, self.status));
         self.notes.iter().for_each(|note| page.line(format!("  {note}")));
         self.finding.iter().for_each(|finding| finding.draw(page, now));
+        if let Some(HeldDeletes { set, finding }) = &self.held_deletes {
+            page.gap();
+            page.toned(Tone::Wait, format!("{} (id {})", count(set.count as usize, "held deletion"), set.id));
+            copies::list(page, set);
+            finding.draw(page, now);
+        }
         self.rollout.iter().for_each(|rollout| draw_rollout(page, &self.stages, rollout, now));
         for (names, member) in alike(&self.members) {
             page.gap();

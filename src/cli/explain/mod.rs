@@ -4,13 +4,16 @@ mod draw;
 #[cfg(test)]
 mod tests;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 
 use self::draw::Draw;
-use super::shared::{host::Host, target::Target, terminal::Format};
-use crate::view::{DefinitionView, MemberView, explain};
+use super::shared::{files, host::Host, target::Target, terminal::Format};
+use crate::view::{
+    DefinitionView, MemberView,
+    explain::{self, Surroundings},
+};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -26,12 +29,16 @@ pub struct Args {
     /// For a source: only this member; may be repeated
     #[arg(short, long = "member", value_name = "NAME", value_parser = Target::member, value_delimiter = ',')]
     members: Vec<String>,
+    /// fedsync's config file: for a source, also say which members its tenancy rules deny
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
     /// Print it for a program to read
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }
 
 pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
+    let config = args.config.as_deref().map(files::config).transpose()?;
     let target = args.target.locate(&host).await?;
     let object = target.get(&host).await?;
     anyhow::ensure!(args.members.is_empty() || target.is_source(), "--member applies only to a source");
@@ -45,7 +52,13 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
             |definition: &DefinitionView| definition.served().is_some_and(|kind| kind.kind == target.resource.kind);
         let definition = definitions.into_iter().flatten().find(serves);
         let members = host.members().await?;
-        let mut explanation = explain::source(&object, definition.as_ref(), members.as_deref(), &host.flags);
+        let around = Surroundings {
+            definition: definition.as_ref(),
+            members: members.as_deref(),
+            config: config.as_ref(),
+            host_flags: &host.flags,
+        };
+        let mut explanation = explain::source(&object, &around);
         explanation.keep(&args.members)?;
         explanation.print(args.output)?;
     }

@@ -63,9 +63,10 @@ impl Clusters {
     }
 
     pub fn of_members(members: &[MemberView]) -> Self {
-        let clusters = members.iter().filter(|member| member.is_registered()).map(|MemberView { name, status }| {
-            (Arc::new(Cluster { name: name.clone(), labels: status.labels.clone() }), status.drained)
-        });
+        let clusters = members
+            .iter()
+            .filter(|member| member.is_registered())
+            .map(|member| (Arc::new(member.cluster()), member.status.drained));
         Self { clusters: clusters.collect(), tenancy: None }
     }
 
@@ -172,26 +173,21 @@ impl Draft {
     /// What keeps the source from clusters that it asks for, and the stages that get none.
     pub fn placement_warnings(&self, fleet: &Clusters) -> Vec<String> {
         let chooser = self.chooser(fleet.tenancy.as_ref());
-        let unknown = chooser.named().into_iter().filter(|name| fleet.clusters().all(|cluster| cluster.name != *name));
+        let unknown = chooser.unknown(|name| fleet.clusters().any(|cluster| cluster.name == name));
         let mut warnings: Vec<String> =
-            unknown.map(|name| format!("UnknownCluster: no cluster {name} is registered")).collect();
+            unknown.iter().map(|name| format!("UnknownCluster: no cluster {name} is registered")).collect();
         let verdicts = || fleet.clusters.iter().map(|(cluster, drained)| (cluster, chooser.verdict(cluster, *drained)));
         let denied = verdicts().filter(|(_, verdict)| *verdict == Verdict::Denied);
         let why = "no tenancy rule lets the source's namespace reach it";
         warnings.extend(denied.map(|(cluster, _)| format!("{}: {why}", cluster.name)));
-        let wants_none = [Some(chooser.placement), chooser.narrowed]
-            .iter()
-            .flatten()
-            .any(|choice| choice.clusters == Some(Vec::new()));
-        if !wants_none && verdicts().all(|(_, verdict)| verdict != Verdict::Chosen) {
+        let chosen: Vec<_> = verdicts().filter(|(_, verdict)| *verdict == Verdict::Chosen).collect();
+        if chosen.is_empty() && !chooser.wants_none() {
             warnings.push("NoClusters: the placement chooses no cluster".into());
         }
-        let mut left: Vec<_> = verdicts().filter(|(_, verdict)| *verdict == Verdict::Chosen).collect();
-        let rollout = self.settings.rollout.as_ref().filter(|_| !left.is_empty());
-        for stage in rollout.iter().flat_map(|rollout| &rollout.stages) {
-            let before = left.len();
-            left.retain(|(cluster, _)| !stage.choice.matches(&cluster.name, &cluster.labels));
-            warnings.extend((left.len() == before).then(|| empty_stage(&stage.name)));
+        if let Some(rollout) = self.settings.rollout.as_ref().filter(|_| !chosen.is_empty()) {
+            let stages = rollout.stages.iter().zip(plan::fleet::by_stage(rollout, chosen, |(cluster, _)| cluster));
+            warnings
+                .extend(stages.filter(|(_, members)| members.is_empty()).map(|(stage, _)| empty_stage(&stage.name)));
         }
         warnings
     }
@@ -205,8 +201,7 @@ impl Draft {
         let mut terms: Vec<String> =
             share.iter().map(|share| format!("a share of {}", count(*share as usize, "replica"))).collect();
         if let Some(rollout) = &self.settings.rollout {
-            let mut stages = rollout.stages.iter();
-            terms.push(match stages.find(|stage| stage.choice.matches(&cluster.name, &cluster.labels)) {
+            terms.push(match rollout.stages.get(plan::fleet::stage_of(rollout, cluster)) {
                 Some(stage) if stage.approval => format!("in stage {}, after approval", stage.name),
                 Some(stage) => format!("in stage {}", stage.name),
                 None => "after all stages".into(),

@@ -16,6 +16,7 @@ pub use failover::shares;
 use input::Clock;
 pub use input::{Gate, Input, Member, Reach};
 use jiff::Timestamp;
+pub use rollout::{by_stage, stage_of};
 
 use crate::{
     api::{RolloutStatus, ShareStatus},

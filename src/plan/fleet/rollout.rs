@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::input::{Clock, Gate, Input, Member};
 use crate::{
     api::{REST, Reason, Rollout, RolloutStatus, Stage, State},
-    model::Failure,
+    model::{Cluster, Failure},
     source::settings,
 };
 
@@ -60,14 +60,32 @@ struct Group<'a> {
 }
 
 fn groups<'a>(members: &'a [Member<'a>], rollout: &'a Rollout, rest: &'a Stage) -> Result<Vec<Group<'a>>, Failure> {
-    let mut left: Vec<_> = members.iter().enumerate().collect();
-    let group = |(index, stage): (usize, &'a Stage)| {
-        let joins =
-            |(_, member): &mut (usize, &Member<'_>)| stage.choice.matches(&member.cluster.name, &member.cluster.labels);
-        let members = left.extract_if(.., joins).collect();
+    let by_stage = by_stage(rollout, members.iter().enumerate(), |(_, member)| member.cluster);
+    let group = |(index, (stage, members)): (usize, (&'a Stage, _))| {
         Ok(Group { stage, soak: settings::soak(index, stage.soak.as_deref())?, members })
     };
-    rollout.stages.iter().chain([rest]).enumerate().map(group).collect()
+    rollout.stages.iter().chain([rest]).zip(by_stage).enumerate().map(group).collect()
+}
+
+/// The index of the first stage that a cluster matches. One that matches none goes last, after all stages.
+pub fn stage_of(rollout: &Rollout, cluster: &Cluster) -> usize {
+    let joins = |stage: &Stage| stage.choice.matches(&cluster.name, &cluster.labels);
+    rollout.stages.iter().position(joins).unwrap_or(rollout.stages.len())
+}
+
+/// Sorts the placed members into one list for each stage, and a last one for the rest.
+pub fn by_stage<T>(
+    rollout: &Rollout,
+    placed: impl IntoIterator<Item = T>,
+    cluster: impl Fn(&T) -> &Cluster,
+) -> Vec<Vec<T>> {
+    let mut stages: Vec<Vec<T>> = (0..=rollout.stages.len()).map(|_| Vec::new()).collect();
+    for member in placed {
+        if let Some(stage) = stages.get_mut(stage_of(rollout, cluster(&member))) {
+            stage.push(member);
+        }
+    }
+    stages
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -29,6 +29,8 @@ pub struct Case<'a> {
     pub namespace: &'a str,
     /// How many objects the same cause holds back.
     pub held: u32,
+    /// The deletions that are held are approved on the source, and not on the member.
+    pub held_by_source: bool,
     /// The copy is written; it is its pods that are refused.
     pub written: bool,
     pub since: Option<Timestamp>,
@@ -81,6 +83,7 @@ impl<'a> Case<'a> {
             member_suspended: false,
             namespace: "",
             held: 1,
+            held_by_source: false,
             written: false,
             since: None,
             target: "",
@@ -128,6 +131,7 @@ impl<'a> Case<'a> {
                 ];
             }
             Reason::ApprovalPending => suggest("approve", self.target),
+            Reason::DeletesHeld if self.held_by_source => suggest("approve-deletes", self.target),
             Reason::DeletesHeld if !self.member.is_empty() => suggest("approve-deletes", &member),
             Reason::Suspended if self.member_suspended => suggest("resume", &member),
             Reason::Suspended if !self.message.contains(crate::api::marks::SUSPEND) => suggest("resume", self.target),

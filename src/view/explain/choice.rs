@@ -4,30 +4,46 @@ use serde_json::Value;
 
 use crate::{
     api::{ClusterChoice, LabelSelector, Override, Target},
-    view::{MemberView, text::some_of},
+    model::Cluster,
+    plan::{Chooser, Verdict},
+    view::text::some_of,
 };
 
-/// Why the member is chosen, or why it is not. `field` is where the choice is written.
-pub fn judge(field: &str, choice: &ClusterChoice, member: &MemberView) -> Result<String, String> {
-    let mut because = Vec::new();
-    if let Some(names) = &choice.clusters {
-        if !names.contains(&member.name) {
-            return Err(format!("{field}.clusters does not list it"));
+/// The daemon's `verdict` in words. `field` is what to call the chooser's `placement`.
+pub fn in_words(field: &str, chooser: &Chooser<'_>, verdict: Verdict, cluster: &Cluster) -> String {
+    const OWN: &str = "federation.placement";
+    match (verdict, chooser.narrowed) {
+        (Verdict::Chosen, narrowed) => {
+            let own = narrowed.into_iter().flat_map(|narrowed| why(OWN, narrowed));
+            why(field, chooser.placement).chain(own).collect::<Vec<_>>().join(", and ")
         }
-        because.push(format!("{field}.clusters lists it"));
+        (Verdict::NarrowedOut, Some(narrowed)) => why_not(OWN, narrowed, cluster),
+        (Verdict::NotNamed | Verdict::NotSelected | Verdict::NarrowedOut, _) => {
+            why_not(field, chooser.placement, cluster)
+        }
+        (Verdict::Denied, _) => format!("no tenancy rule lets namespace {} reach it", chooser.namespace),
+        (Verdict::Drained, _) => "it is drained".into(),
     }
-    if let Some(selector) = &choice.cluster_selector {
-        let labels = &member.status.labels;
-        if let Some((key, term)) = terms(selector).find(|(_, term)| !term.matches(labels)) {
+}
+
+fn why(field: &str, choice: &ClusterChoice) -> impl Iterator<Item = String> {
+    let listed = choice.clusters.as_ref().map(|_| format!("{field}.clusters lists it"));
+    let selected = choice.cluster_selector.as_ref().map(|selector| match selector.to_string() {
+        text if text.is_empty() => format!("{field}.clusterSelector takes every member"),
+        text => format!("its labels match {field}.clusterSelector ({text})"),
+    });
+    listed.into_iter().chain(selected)
+}
+
+fn why_not(field: &str, choice: &ClusterChoice, Cluster { name, labels }: &Cluster) -> String {
+    let is_listed = choice.clusters.as_ref().is_none_or(|names| names.contains(name));
+    match choice.cluster_selector.iter().flat_map(terms).find(|(_, term)| !term.matches(labels)) {
+        Some((key, term)) if is_listed => {
             let has = labels.get(key).map_or_else(|| format!("no label {key}"), |value| format!("{key}={value}"));
-            return Err(format!("{field}.clusterSelector wants {term}, and it has {has}"));
+            format!("{field}.clusterSelector wants {term}, and it has {has}")
         }
-        because.push(match selector.to_string() {
-            text if text.is_empty() => format!("{field}.clusterSelector takes every member"),
-            text => format!("its labels match {field}.clusterSelector ({text})"),
-        });
+        _ => format!("{field}.clusters does not list it"),
     }
-    Ok(because.join(", and "))
 }
 
 /// Each requirement as a selector of its own, with the label that it is about.

@@ -3,6 +3,7 @@
 mod advice;
 mod choice;
 mod definition;
+mod hold;
 mod member;
 mod output;
 mod source;
@@ -12,6 +13,7 @@ mod tests;
 pub use advice::Finding;
 pub use choice::empty_stage;
 pub use definition::{DefinitionExplanation, explain as definition};
+pub use hold::HeldDeletes;
 pub use member::{MemberExplanation, explain as member};
 pub use output::{NotChosen, SourceExplanation, StageView, alike};
-pub use source::explain as source;
+pub use source::{Surroundings, explain as source};

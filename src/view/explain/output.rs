@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::advice::Finding;
+use super::{advice::Finding, hold::HeldDeletes};
 use crate::{
     api::{RolloutStatus, State, Totals},
     view::{Severity, text::some_of},
@@ -22,6 +22,8 @@ pub struct SourceExplanation {
     pub notes: Vec<String>,
     /// What holds back the source as a whole.
     pub finding: Option<Finding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_deletes: Option<HeldDeletes>,
     pub rollout: Option<RolloutStatus>,
     pub stages: Vec<StageView>,
     pub members: Vec<Named<Chosen>>,

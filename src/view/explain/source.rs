@@ -7,12 +7,16 @@ use serde_json::Value;
 use super::{
     advice::{Case, Finding},
     choice::{self, empty_stage},
+    hold::held_deletes,
     output::{Chosen, Named, NotChosen, SourceExplanation, StageView},
 };
 use crate::{
-    api::{ClusterChoice, ClusterStatus, InstanceFederation, REST, Reason, Settings, Stage, State, marks},
+    api::{ClusterChoice, ClusterStatus, REST, Reason, Settings, Stage, State, marks},
+    config::Config,
     model::{Meta, printable},
+    plan::{Chooser, Verdict, fleet::by_stage},
     recovery::Quota,
+    source::{Instance, settings::check_placement},
     view::{
         DefinitionView, MemberView, Severity, SourceView, entry_word,
         names::{arguments, full_name, namespace_of},
@@ -27,29 +31,38 @@ struct Facts<'a> {
     settings: Option<Settings>,
     narrowed: Option<ClusterChoice>,
     members: &'a [MemberView],
+    config: Option<&'a Config>,
     finalizers: Vec<&'a str>,
     target: String,
     host_flags: &'a str,
 }
 
-pub fn explain(
-    object: &Value,
-    definition: Option<&DefinitionView>,
-    members: Option<&[MemberView]>,
-    host_flags: &str,
-) -> SourceExplanation {
+/// What the user could read besides the source.
+#[derive(Default)]
+pub struct Surroundings<'a> {
+    pub definition: Option<&'a DefinitionView>,
+    pub members: Option<&'a [MemberView]>,
+    /// Only fedsync's config file has the tenancy rules.
+    pub config: Option<&'a Config>,
+    /// The flags that a suggested command needs to reach the host.
+    pub host_flags: &'a str,
+}
+
+pub fn explain(object: &Value, around: &Surroundings<'_>) -> SourceExplanation {
+    let Surroundings { definition, members, config, host_flags } = *around;
     let source = SourceView::read(object);
-    let (settings, own) = match definition {
-        _ if source.key.is_plain() => (Some(&object["spec"]), None),
-        _ => (definition.map(|definition| &definition.spec["federation"]), Some(&object["spec"]["federation"])),
+    let (settings, instance) = match source.key.is_plain() {
+        true => (Some(&object["spec"]), None),
+        false => (definition.map(|definition| &definition.spec["federation"]), Some(Instance::read(object))),
     };
     let facts = Facts {
         finalizers: object.finalizers().collect(),
         settings: settings.and_then(|settings| Settings::deserialize(settings).ok()),
-        narrowed: own.and_then(|own| InstanceFederation::deserialize(own).ok()?.placement),
+        narrowed: instance.and_then(|instance| instance.federation()?.placement.clone()),
         members: members.unwrap_or_default(),
         target: arguments(&source.key),
         source,
+        config,
         host_flags,
     };
     let source = &facts.source;
@@ -58,7 +71,7 @@ pub fn explain(
         notes.push("You may not list members or definitions, so the reasons for the placement are left out.".into());
     }
     let stages = facts.stages();
-    if facts.knows_every_chosen_member() {
+    if facts.knows_every_chosen_member() && stages.iter().any(|stage| !stage.members.is_empty()) {
         notes.extend(
             stages
                 .iter()
@@ -81,6 +94,7 @@ pub fn explain(
         finding: source.own_trouble().map(|(reason, ready)| {
             Case { since: Some(ready.last_transition_time), ..facts.case(reason, &ready.message) }.finding()
         }),
+        held_deletes: held_deletes(source, &facts.target, host_flags),
         rollout: source.status.rollout.as_deref().cloned(),
         stages,
         members: chosen,
@@ -126,6 +140,7 @@ impl Facts<'_> {
             namespace: self.source.key.namespace(),
             target: &self.target,
             host_flags: self.host_flags,
+            held_by_source: self.source.status.held_deletes.is_some(),
             ..Case::new(reason, message)
         }
     }
@@ -134,20 +149,24 @@ impl Facts<'_> {
         self.members.iter().find(|member| member.name == name)
     }
 
-    /// `None` if that cannot be told from what the user may read.
+    /// Why the daemon chooses the member, or why not. `None` if that cannot be told from what the user
+    /// may read, or if the placement is invalid: the daemon then leaves all as it was.
     fn judge(&self, member: &MemberView) -> Option<Result<String, String>> {
+        let chooser = Chooser {
+            placement: &self.settings.as_ref()?.placement.choice,
+            narrowed: self.narrowed.as_ref(),
+            namespace: self.source.key.namespace(),
+            tenancy: self.config.and_then(|config| config.tenancy.as_ref()),
+        };
+        check_placement(chooser.placement, chooser.narrowed).ok()?;
+        if !member.is_registered() {
+            return Some(Err("it is no longer in fedsync's config file".into()));
+        }
         let field = if self.source.key.is_plain() { "placement" } else { "the definition's placement" };
-        let verdict = choice::judge(field, &self.settings.as_ref()?.placement.choice, member).and_then(|because| {
-            let Some(narrowed) = self.narrowed.as_ref().filter(|choice| **choice != ClusterChoice::default()) else {
-                return Ok(because);
-            };
-            Ok(format!("{because}, and {}", choice::judge("federation.placement", narrowed, member)?))
-        });
-        Some(match verdict {
-            _ if !member.is_registered() => Err("it is no longer in fedsync's config file".into()),
-            Ok(_) if member.status.drained => Err("it is drained".into()),
-            verdict => verdict,
-        })
+        let cluster = member.cluster();
+        let verdict = chooser.verdict(&cluster, member.status.drained);
+        let words = choice::in_words(field, &chooser, verdict, &cluster);
+        Some(if verdict == Verdict::Chosen { Ok(words) } else { Err(words) })
     }
 
     fn not_chosen(&self, member: &MemberView) -> Option<NotChosen> {
@@ -156,8 +175,10 @@ impl Facts<'_> {
         let why = match self.judge(member)? {
             Err(why) => why,
             Ok(_) if !is_complete || self.source.deleting => return None,
-            Ok(_) if self.source.key.namespace().is_empty() => "it matches, but the status does not list it yet".into(),
-            Ok(_) => "it matches, but is not in the status; `tenancy.rules` in the config file may keep this namespace from it".into(),
+            Ok(_) if self.source.key.namespace().is_empty() || self.config.is_some() => {
+                "it matches, but the status does not list it yet".into()
+            }
+            Ok(_) => "it matches, but is not in the status; give --config to have `tenancy.rules` checked too".into(),
         };
         Some(NotChosen { why })
     }
@@ -174,6 +195,7 @@ impl Facts<'_> {
             status: entry_word(entry),
             chosen: match member.and_then(|member| self.judge(member)) {
                 Some(Ok(because)) => because,
+                Some(Err(why)) if entry.reason == Some(Reason::NotAllowed) => format!("no: {why}"),
                 Some(Err(why)) => format!("no longer: {why}"),
                 None => String::new(),
             },
@@ -198,6 +220,7 @@ impl Facts<'_> {
             member_suspended: member.is_some_and(|member| member.status.suspended),
             namespace,
             held: blocker.map_or(1, |blocker| blocker.objects),
+            held_by_source: self.source.status.held_deletes.is_some() && entry.held_deletes == 0,
             written: entry.state == State::Synced,
             since: entry.since,
             ..self.case(reason, &entry.message)
@@ -233,12 +256,15 @@ impl Facts<'_> {
         let Some(rollout) = self.settings.as_ref().and_then(|settings| settings.rollout.as_ref()) else {
             return Vec::new();
         };
-        let mut left: Vec<_> =
-            self.source.status.clusters.iter().filter_map(|entry| Some((entry, self.member(&entry.name)?))).collect();
+        // A member that the source is leaving is still in the status, but in no stage.
+        let placed = self.source.status.clusters.iter().filter_map(|entry| {
+            let member = self.member(&entry.name).filter(|member| !matches!(self.judge(member), Some(Err(_))))?;
+            Some((entry, member.cluster()))
+        });
         let rest = Stage { name: REST.into(), ..Stage::default() };
-        let views = rollout.stages.iter().chain([&rest]).map(|stage| {
-            let joins = |(_, member): &mut (_, &MemberView)| stage.choice.matches(&member.name, &member.status.labels);
-            let entries: Vec<&ClusterStatus> = left.extract_if(.., joins).map(|(entry, _)| entry).collect();
+        let stages = rollout.stages.iter().chain([&rest]).zip(by_stage(rollout, placed, |(_, cluster)| cluster));
+        let views = stages.map(|(stage, members)| {
+            let entries: Vec<&ClusterStatus> = members.into_iter().map(|(entry, _)| entry).collect();
             let rules = [
                 stage.approval.then(|| "approval".to_owned()),
                 stage.soak.as_ref().map(|soak| format!("soak {soak}")),
