@@ -16,6 +16,10 @@ pub const ORPHANED_FROM: &str = "fedsync.io/orphaned-from";
 
 /// Annotation on a source: the members that may hold its copies, separated by commas.
 pub const MEMBERS: &str = "fedsync.io/members";
+/// Annotation on a source: the kinds of which it may have copies, as in `ConfigMap,Deployment.apps`.
+pub const KINDS: &str = "fedsync.io/kinds";
+/// Annotation on a source: those that it depends on, each written like [`OWNER`], separated by commas.
+pub const DEPENDS_ON: &str = "fedsync.io/depends-on";
 /// Label of every member: its name.
 pub const CLUSTER: &str = "fedsync.io/cluster";
 /// Label on a host Secret: `"true"` lets it be a template.
@@ -38,17 +42,19 @@ pub const RETRY: &str = "fedsync.io/retry";
 pub const SUSPEND: &str = "fedsync.io/suspend";
 /// Annotation on a source: `<stage>@<revision>`.
 pub const APPROVE: &str = "fedsync.io/approve";
-/// Annotation on a member: the id from `status.heldDeletes`.
+/// Annotation on a member or a source: the id from its `status.heldDeletes`.
 pub const APPROVE_DELETES: &str = "fedsync.io/approve-deletes";
 /// Annotation on a member: the id from `status.strays`.
 pub const PRUNE: &str = "fedsync.io/prune";
 
 /// All annotations that fedsync reads or writes.
-pub const ANNOTATIONS: [&str; 14] = [
+pub const ANNOTATIONS: [&str; 16] = [
     OWNER,
     STAMP,
     ORPHANED_FROM,
     MEMBERS,
+    KINDS,
+    DEPENDS_ON,
     DELETION_POLICY,
     ON_IMMUTABLE,
     ALLOW_BREAKING_CHANGES,

@@ -34,6 +34,12 @@ pub struct SourceStatus {
     pub held_deletes: Option<Box<CopySet>>,
 }
 
+impl SourceStatus {
+    pub fn entry(&self, member: &str) -> Option<&ClusterStatus> {
+        self.clusters.get(self.clusters.binary_search_by(|entry| entry.name.as_str().cmp(member)).ok()?)
+    }
+}
+
 /// Counts of clusters, complete even when the list is cut.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Totals {
@@ -108,7 +114,7 @@ pub struct ClusterStatus {
     /// This member's share of a split workload.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u32>,
-    /// The last generation whose deletions are finished in this member.
+    /// The last generation whose deletions are finished in this member, or no longer count as asked for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pruned_generation: i64,
     /// A fingerprint of what else decided the set of copies then: labels, templates, a definition.
@@ -118,9 +124,22 @@ pub struct ClusterStatus {
     /// A fingerprint of the objects that were wanted then and not there. No later deletion waits for them.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub pruned_missing: String,
-    /// Deletions that wait for approval in this member.
+    /// Deletions in this member that wait for approval on its MemberCluster.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held_deletes: u32,
+    /// This member's part of the source's own `heldDeletes`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source_hold: Option<Box<HoldPart>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HoldPart {
+    /// Of the held copies' UIDs. An approval names `status.heldDeletes.id`, not this.
+    pub id: String,
+    pub count: u32,
+    /// They are held for the placement, not for a replacement.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub slip: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

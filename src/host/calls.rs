@@ -69,17 +69,20 @@ impl Call {
                 Outcome::Event
             }
             Self::HostUid => {
-                let namespace = metadata(Resource::namespaces().object("", "kube-system")).await;
-                Outcome::HostUid(match namespace {
-                    Err(refusal) if matches!(refusal.code(), Some(403 | 404)) => Ok(String::new()),
+                let (namespaces, name) = (Resource::namespaces(), "kube-system");
+                Outcome::HostUid(match metadata(namespaces.object("", name)).await {
+                    Err(refusal) if refusal.code() == Some(403) || refusal.is_not_found(&namespaces, name) => {
+                        Ok(String::new())
+                    }
                     reply => reply.map(|namespace| namespace.uid().to_owned()),
                 })
             }
             Self::Uninstalling(resource) => {
-                let going = match metadata(Resource::crds().object("", &crd::name(&resource))).await {
+                let name = crd::name(&resource);
+                let going = match metadata(Resource::crds().object("", &name)).await {
                     Ok(crd) if crd.uid().is_empty() => Err(Refusal::Transport("the reply is not a CRD".into())),
                     Ok(crd) => Ok(crd.is_deleting()),
-                    Err(refusal) if refusal.code() == Some(404) => Ok(true),
+                    Err(refusal) if crd::is_absent(&refusal, &name) => Ok(true),
                     Err(refusal) => Err(refusal),
                 };
                 Outcome::Uninstalling(resource.kind, going)

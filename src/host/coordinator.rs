@@ -225,13 +225,21 @@ impl Coordinator {
                     self.writer.request(Target::Definition(name.clone()), Lane::Fleet);
                 }
             }
-            SourceChange::ListFailed(kind) => self.recount(&kind, now),
+            SourceChange::ListFailed(kind) => {
+                self.planner.lists_changed(&self.sources, &self.definitions, now);
+                self.recount(&kind, now);
+            }
             SourceChange::NotServed(definition) => self.definitions.serve(&definition, &mut self.agenda),
         }
     }
 
     fn advance_definitions(&mut self, now: Instant) {
-        let Some(served) = self.definitions.advance(&mut self.writer, &mut self.agenda) else { return };
+        let served = self.definitions.advance(&mut self.writer, &mut self.agenda);
+        // Workers hear of a kind before its CRD is created, so no confined source can write an instance of it.
+        if let Some(kinds) = self.definitions.take_kinds() {
+            self.members.set_instance_kinds(kinds);
+        }
+        let Some(served) = served else { return };
         self.sources.set_instance_kinds(served, &mut self.agenda).iter().for_each(|key| self.rebuild(key, now));
         self.planner.lists_changed(&self.sources, &self.definitions, now);
     }
@@ -247,7 +255,7 @@ impl Coordinator {
     fn advance_members(&mut self, now: Now) {
         let changes = self.members.advance(&mut self.writer, &mut self.agenda, now);
         for member in &changes.relabelled {
-            let concerned = self.sources.all_mut().map(|source| source.relabelled(member)).filter(|there| *there);
+            let concerned = self.sources.all().filter(|source| source.is_placed_on(member));
             self.metrics.repropagation("cluster", concerned.count() as u64);
         }
         if changes.reach {
@@ -272,7 +280,6 @@ impl Coordinator {
 
     fn plan(&mut self, next @ (key, _): &(SourceKey, PlanRequest), now: Now) {
         let (sources, roster) = (&mut self.sources, self.members.roster());
-        sources.get_mut(key).into_iter().for_each(|source| plan::resume(source, roster));
         sources.build(key, &self.templates, &self.metrics);
         let planned = self.planner.plan(next, sources, &self.definitions, roster, &mut self.agenda, now);
         let Some((renewed, source)) = planned.zip(sources.get_mut(key)) else { return };
@@ -289,7 +296,8 @@ impl Coordinator {
         if self.members.has_waiting_workers() && !self.planner.is_busy() && (self.stage == Stage::Running || loaded()) {
             self.stage = Stage::Running;
             self.members.set_templates(self.templates.take_uids());
-            self.members.start_workers(&mut self.agenda, now);
+            let on_record = |member: &str| plan::kinds_on_record(member, self.sources.all());
+            self.members.start_workers(on_record, &mut self.agenda, now);
         }
     }
 

@@ -9,6 +9,7 @@ use crate::{
     api::{GROUP, Reason, marks},
     definition::breaking_changes,
     model::{Failure, Meta, Refusal, Resource},
+    rules::Safeguard,
     runtime::{Client, Request},
 };
 
@@ -42,6 +43,12 @@ pub struct Served {
 /// The name of the CRD that serves `resource`.
 pub fn name(resource: &Resource) -> String {
     format!("{}.{}", resource.plural, resource.kind.group)
+}
+
+/// Whether the host says that it has no CRD of this name. A gateway's 404, taken for that, would
+/// orphan the copies of every source that is being deleted, or drop a definition's instances.
+pub fn is_absent(refusal: &Refusal, name: &str) -> bool {
+    refusal.is_not_found(&Resource::crds(), name) || (refusal.code() == Some(404) && !Safeguard::OwnDiscovery.is_on())
 }
 
 pub async fn serve(client: &Client, job: &Job) -> Served {
@@ -114,7 +121,7 @@ async fn get(client: &Client, name: &str) -> Result<Option<Value>, Refusal> {
         return Ok(None);
     }
     match client.json(Request::get(Resource::crds().object("", name))).await {
-        Err(refusal) if refusal.code() == Some(404) => Ok(None),
+        Err(refusal) if is_absent(&refusal, name) => Ok(None),
         Ok(crd) if crd.uid().is_empty() => Err(Refusal::Transport("the reply is not a CRD".into())),
         reply => reply.map(Some),
     }

@@ -18,8 +18,8 @@ use super::{
 use crate::{
     api::{Class, DefinitionStatus, Reason, marks},
     definition::kind_of,
-    model::{Failure, GroupKind, Meta, Resource, canonical},
-    plan::{Conditions, Now, Why},
+    model::{Failure, GroupKind, Meta, Resource, SourceKey, canonical},
+    plan::{Conditions, Now, Unread, Why},
     source::{Cleanup, Compiled, DefinitionInput, status_of, template_kinds},
 };
 
@@ -39,6 +39,8 @@ pub struct DefinitionEntry {
     spec: Vec<u8>,
     /// The CRD that the spec names; empty if none.
     crd: String,
+    /// The kind that the spec names.
+    kind: Option<GroupKind>,
     /// The kinds of its templates, among which may be those of other definitions.
     uses: Vec<GroupKind>,
     cleanup: Cleanup,
@@ -93,6 +95,26 @@ impl DefinitionEntry {
         self.served_crd() != crd && !first_served
     }
 
+    pub fn kinds(&self) -> impl Iterator<Item = &GroupKind> {
+        self.kind.iter().chain(self.served_kind())
+    }
+
+    /// Whether it may have instances that have not been listed. `kind` is the one that it serves.
+    pub fn unread_instances(&self, kind: Option<&SourceKind>) -> Option<Unread<'_>> {
+        let (unread, stuck) = match kind {
+            Some(kind) => (!kind.is_listed(), kind.failure().is_some()),
+            None if self.resource.is_some() => (true, false),
+            None => (!self.is_settled() && !self.stored.crd.is_empty(), self.answer.is_some()),
+        };
+        unread.then_some(Unread { definition: &self.name, stuck })
+    }
+
+    /// While it is not in effect, its instances go by their records, which may name any source.
+    pub fn may_depend_on(&self, key: &SourceKey) -> bool {
+        let Some((_, Ok(compiled))) = &self.published else { return true };
+        compiled.settings.depends_on.iter().any(|entry| entry.name == key.name())
+    }
+
     pub fn nests(&self, kind: &GroupKind) -> bool {
         self.uses.contains(kind)
     }
@@ -135,7 +157,9 @@ impl DefinitionEntry {
         (self.generation, self.allow_breaking) = (object.generation(), allow_breaking);
         self.created = object.meta("creationTimestamp").into();
         self.spec = canonical(spec);
-        self.crd = kind_of(spec).map(|kind| kind.crd_name()).unwrap_or_default();
+        let kind = kind_of(spec).ok();
+        self.crd = kind.as_ref().map(|kind| kind.crd_name()).unwrap_or_default();
+        self.kind = kind.map(|kind| GroupKind::new(&kind.group, &kind.kind));
         self.uses = template_kinds(spec);
         self.cleanup = Cleanup::read(&spec["federation"]);
         Some(true)

@@ -22,8 +22,8 @@ use super::{
 };
 use crate::{
     api::FEDERATED_DEFINITION,
-    model::{GroupKind, Meta, Resource},
-    plan::Now,
+    model::{GroupKind, Meta, Resource, SourceKey},
+    plan::{Now, Unread},
     runtime::Event,
     source::{self, CompiledDefinitions},
 };
@@ -36,6 +36,7 @@ pub struct DefinitionRegistry {
     unseen: BTreeSet<Arc<str>>,
     must_compile: bool,
     must_publish: bool,
+    kinds_changed: bool,
 }
 
 impl DefinitionRegistry {
@@ -46,6 +47,21 @@ impl DefinitionRegistry {
     /// Whether every definition's kind is known to be served, or not to be.
     pub fn are_settled(&self) -> bool {
         self.listed && !self.must_compile && !self.must_publish && self.all.values().all(DefinitionEntry::is_settled)
+    }
+
+    /// Instances that may depend on the source, and whose records have not been read yet.
+    pub fn unread_dependents(&self, key: &SourceKey, sources: &SourceStore) -> Option<Unread<'_>> {
+        let unread = self.all.values().filter_map(|entry| {
+            let kind = entry.served_kind().and_then(|kind| sources.kind(kind));
+            entry.unread_instances(kind).filter(|_| entry.may_depend_on(key))
+        });
+        unread.max_by_key(|unread| unread.stuck)
+    }
+
+    /// Every kind that a definition names or still serves, if that may have changed since the last call.
+    pub fn take_kinds(&mut self) -> Option<BTreeSet<GroupKind>> {
+        std::mem::take(&mut self.kinds_changed)
+            .then(|| self.all.values().flat_map(DefinitionEntry::kinds).cloned().collect())
     }
 
     pub fn handle_event(&mut self, event: Event, writer: &mut Writer) {
@@ -70,12 +86,12 @@ impl DefinitionRegistry {
         if std::mem::take(&mut self.must_compile) {
             let mut compiled = self.compile(|_| false);
             self.all.iter_mut().for_each(|(name, entry)| entry.set_compiled(compiled.remove(&**name), agenda));
-            self.must_publish = true;
+            (self.must_publish, self.kinds_changed) = (true, true);
         }
         if !self.must_publish || self.all.values().any(|entry| entry.current_answer().is_none()) {
             return None;
         }
-        self.must_publish = false;
+        (self.must_publish, self.kinds_changed) = (false, true);
         let refused = |entry: &DefinitionEntry| entry.refusal().is_some();
         let mut recompiled = if self.all.values().any(refused) { self.compile(refused) } else { BTreeMap::new() };
         let mut served = BTreeMap::new();

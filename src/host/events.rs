@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     api::{ClusterStatus, Condition, SourceStatus, State},
     model::{Hash, Resource, printable},
-    plan::{Now, is_fault},
+    plan::{DELETES_HELD, Now, is_fault},
 };
 
 #[derive(Debug, PartialEq)]
@@ -15,19 +15,16 @@ pub struct Notice {
     pub message: String,
 }
 
-/// At most one of each type, however many members are concerned.
+/// At most one failure, one hold and one recovery, however many members are concerned.
 pub fn of_source(old: &SourceStatus, new: &SourceStatus) -> Vec<Notice> {
     let fault = |entry: &ClusterStatus| entry.reason.filter(|reason| is_fault(*reason));
-    let before = |entry: &ClusterStatus| {
-        let index = old.clusters.binary_search_by(|earlier| earlier.name.cmp(&entry.name)).ok()?;
-        fault(old.clusters.get(index)?)
-    };
-    let mut notices = Vec::new();
+    let before = |entry: &ClusterStatus| fault(old.entry(&entry.name)?);
+    let mut notices = Vec::from_iter(of_hold(old, new));
     let failed = new.clusters.iter().find_map(|entry| {
         let reason = fault(entry).filter(|reason| Some(*reason) != before(entry))?;
         Some(warning(reason.as_str(), format!("{}: {}", entry.name, entry.message)))
     });
-    notices.extend(failed);
+    notices.extend(failed.filter(|failed| notices.iter().all(|notice| notice.reason != failed.reason)));
     let healed = |entry: &&ClusterStatus| entry.state == State::Synced && fault(entry).is_none();
     let recovered = new.clusters.iter().filter(healed).find_map(|entry| Some((entry, before(entry)?)));
     notices.extend(recovered.map(|(entry, reason)| recovery(format!("{}: recovered from {reason}", entry.name))));
@@ -35,6 +32,15 @@ pub fn of_source(old: &SourceStatus, new: &SourceStatus) -> Vec<Notice> {
         notices.extend(of_conditions(&old.conditions, &new.conditions).filter(|notice| notice.warning));
     }
     notices
+}
+
+/// A hold of the source's own that was not there before, or is of other copies.
+fn of_hold(old: &SourceStatus, new: &SourceStatus) -> Option<Notice> {
+    let is_held = |condition: &&Condition| condition.r#type == DELETES_HELD;
+    let (before, after) = (old.conditions.iter().find(is_held), new.conditions.iter().find(is_held)?);
+    let is_another =
+        old.held_deletes.as_ref().zip(new.held_deletes.as_ref()).is_some_and(|(old, new)| old.id != new.id);
+    (before.is_none() || is_another).then(|| warning(&after.reason, after.message.clone()))
 }
 
 /// By the `Ready` condition.

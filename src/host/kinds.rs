@@ -83,13 +83,11 @@ impl SourceKind {
         (self.listed, self.failure) = (true, None);
     }
 
-    /// True if the refusal is worth showing. Once the kind is listed, only a lost right is.
+    /// True if the refusal is news worth showing. Once the kind is listed, only a lost right is.
     pub fn fail_list(&mut self, refusal: &Refusal) -> bool {
+        let failure = Some(host_failure(&format!("list and watch {}", self.resource.kind), refusal));
         let shown = !self.listed || refusal.code() == Some(403);
-        if shown {
-            self.failure = Some(host_failure(&format!("list and watch {}", self.resource.kind), refusal));
-        }
-        shown
+        shown && std::mem::replace(&mut self.failure, failure) != self.failure
     }
 
     /// Takes what the definitions serve as this kind, if anything. True if its instances must be built again.

@@ -178,7 +178,7 @@ impl Lease {
 
     async fn read(&self) -> Result<Option<Value>, Refusal> {
         match self.send(Request::get(self.path())).await {
-            Err(refusal) if refusal.code() == Some(404) => Ok(None),
+            Err(refusal) if refusal.is_not_found(&leases(), &self.name) => Ok(None),
             reply => reply.map(Some),
         }
     }

@@ -1,7 +1,7 @@
 //! One member: its worker, its `MemberCluster`, and what each must be told of the other.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -17,11 +17,12 @@ use super::{
     writer::{Lane, Writer},
 };
 use crate::{
-    api::{MEMBER_CLUSTER, MemberStatus, Reason, RecordedKind, marks},
+    api::{Labels, MEMBER_CLUSTER, MemberStatus, Reason, RecordedKind, marks},
     config::{ClusterConfig, Credentials},
-    model::{Failure, Meta, Resource},
+    model::{Failure, GroupKind, Meta, Resource},
     plan::{self, Claim, Enrolled, Now, fleet::Reach},
     protocol::{Admission, Control, Summary},
+    rules::labels_input,
     runtime::Link,
 };
 
@@ -39,6 +40,7 @@ pub struct MemberEntry {
     object: Option<MemberObject>,
     /// The last status that the host stored. It outlives a deleted object.
     known: MemberStatus,
+    first_labels: Option<Labels>,
     /// The last one, also of a worker that has stopped.
     summary: Option<Summary>,
     /// When the numbers first and last changed without being written.
@@ -79,6 +81,7 @@ pub struct HostFacts {
     /// Of the host's `kube-system`; empty if it cannot be read.
     pub uid: String,
     pub templates: Arc<HashSet<Box<str>>>,
+    pub instance_kinds: Arc<BTreeSet<GroupKind>>,
 }
 
 impl MemberEntry {
@@ -97,7 +100,11 @@ impl MemberEntry {
 
     /// Whether its worker runs, in a cluster that is the host or cannot be told from it.
     pub fn may_be_host(&self, host_uid: &str) -> bool {
-        self.started().is_some() && (self.is_host(host_uid) || host_uid.is_empty() || self.uid().is_empty())
+        // A worker writes nothing until it has reported the cluster that it found. So far, the stored UID will do.
+        let has_looked =
+            self.summary.as_ref().is_some_and(|summary| summary.failure.is_none() || !summary.uid.is_empty());
+        let uid = if has_looked { self.uid() } else { &self.known.uid };
+        self.started().is_some() && (self.is_host(host_uid) || host_uid.is_empty() || uid.is_empty() || uid == host_uid)
     }
 
     /// True if the worker is a new one.
@@ -120,11 +127,20 @@ impl MemberEntry {
         self.worker = None;
     }
 
-    pub fn start(&mut self, now: Instant) {
+    /// Notes the labels that the last process stored, before this one stores its own.
+    pub fn remember_labels(&mut self) {
+        let Some(worker) = &self.worker else { return };
+        let stored = Some(&self.known.labels).filter(|labels| !labels.is_empty());
+        self.first_labels.get_or_insert_with(|| stored.unwrap_or(&worker.config.cluster.labels).clone());
+    }
+
+    pub fn start(&mut self, on_record: impl FnOnce() -> Vec<RecordedKind>, now: Instant) {
         let Some(worker) = &mut self.worker else { return };
+        // The version is stored once a worker has seen the member. Without it, no kinds does not mean no copies.
+        let is_lost = self.known.kinds.is_empty() && self.known.version.is_empty();
         worker.start = Some(WorkerStart {
             at: now,
-            kinds: self.known.kinds.as_slice().into(),
+            kinds: if is_lost { on_record() } else { self.known.kinds.clone() }.into(),
             held_id: self.known.held_deletes.as_ref().map(|set| set.id.clone()),
             strays_id: self.known.strays.as_ref().map(|set| set.id.clone()),
         });
@@ -204,6 +220,8 @@ impl MemberEntry {
             cluster: worker.config.cluster.clone(),
             suspended: self.is_suspended(worker),
             drained: worker.config.drain,
+            labels_input: labels_input(&worker.config.cluster),
+            relabelled: self.first_labels.as_ref().is_some_and(|first| *first != worker.config.cluster.labels),
             unused: duplicate.is_some() && self.known.kinds.is_empty(),
             duplicate,
             reach,
@@ -219,7 +237,7 @@ impl MemberEntry {
             admission: worker.admission.clone(),
             is_host: self.is_host(&host.uid),
             templates: host.templates.clone(),
-            instance_kinds: Arc::default(),
+            instance_kinds: if self.may_be_host(&host.uid) { host.instance_kinds.clone() } else { Arc::default() },
             kinds: start.kinds.clone(),
             kinds_stored: worker.kinds_stored,
             held_id: start.held_id.clone(),
@@ -331,7 +349,13 @@ impl MemberEntry {
     fn wanted_status(&self, now: Now) -> Option<MemberStatus> {
         match self.worker.as_ref().zip(self.enrolled()) {
             Some((worker, enrolled)) => {
-                Some(plan::member_status(&self.known, &enrolled, self.summary.as_ref(), &worker.admission, now))
+                let mut status =
+                    plan::member_status(&self.known, &enrolled, self.summary.as_ref(), &worker.admission, now);
+                let is_first_version = self.summary.as_ref().is_none_or(|summary| summary.kinds_version == 0);
+                if let Some(start) = worker.start.as_ref().filter(|_| is_first_version) {
+                    status.kinds = start.kinds.to_vec();
+                }
+                Some(status)
             }
             None => plan::unregistered_status(&self.known, self.summary.as_ref(), now),
         }

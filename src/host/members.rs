@@ -15,8 +15,9 @@ use super::{
     writer::Writer,
 };
 use crate::{
+    api::RecordedKind,
     config::Config,
-    model::{Meta, Refusal, SourceKey},
+    model::{GroupKind, Meta, Refusal, SourceKey},
     plan::{self, Enrolled, Now, Roster},
     protocol::{Instruction, Summary},
     runtime::{Event, Link, WorkerId},
@@ -100,6 +101,13 @@ impl MemberRegistry {
         }
     }
 
+    pub fn set_instance_kinds(&mut self, kinds: BTreeSet<GroupKind>) {
+        if *self.host.instance_kinds != kinds {
+            self.host.instance_kinds = Arc::new(kinds);
+            self.outdated.extend(self.order.iter().cloned());
+        }
+    }
+
     /// Returns the members whose workers are gone.
     pub fn handle_registration(&mut self, registration: Registration) -> Vec<Arc<str>> {
         let Registration { config, mut links } = registration;
@@ -171,6 +179,7 @@ impl MemberRegistry {
                 self.all.remove(&name);
                 continue;
             }
+            member.remember_labels();
             member.consider_write(writer, agenda, now);
             member.send_control(&self.host);
             if let Some(enrolled) = member.enrolled() {
@@ -180,12 +189,14 @@ impl MemberRegistry {
         changes
     }
 
-    /// Starts the workers that wait. Each has been sent its first orders.
-    pub fn start_workers(&mut self, agenda: &mut Agenda, now: Instant) {
+    /// Starts the workers that wait. Each has been sent its first orders. `on_record` gives the kinds
+    /// that the sources' records have for a member, in case its `MemberCluster` was lost.
+    pub fn start_workers(&mut self, on_record: impl Fn(&str) -> Vec<RecordedKind>, agenda: &mut Agenda, now: Instant) {
         for name in std::mem::take(&mut self.waiting) {
             if let Some(member) = self.all.get_mut(&name) {
-                member.start(now);
+                member.start(|| on_record(&name), now);
                 member.send_control(&self.host);
+                self.outdated.insert(name);
             }
         }
         agenda.set(now + ADMISSION_WAIT, Timer::Admission);

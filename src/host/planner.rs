@@ -16,7 +16,7 @@ use super::{
 use crate::{
     api::Reason,
     model::{GroupKind, Hash, SourceKey},
-    plan::{self, Context, Dispatch, Life, Now, Others, Roster, Source, fleet::Dependencies},
+    plan::{self, Context, Dispatch, Life, Now, Others, Roster, Source, Unread, fleet::Dependencies},
     protocol::{Instruction, Report},
 };
 
@@ -140,10 +140,9 @@ impl Planner {
         self.send_final(&mut source);
     }
 
-    /// Records what the source depends on. While its settings cannot be read, the last ones stand.
+    /// Records what the source depends on.
     pub fn index_dependencies(&mut self, source: &Source, pace: Pace, now: Instant) {
-        let Some(settings) = &source.spec.settings else { return };
-        for other in self.dependencies.set(&source.key, &settings.depends_on) {
+        for other in self.dependencies.set(&source.key, &source.depends_on()) {
             self.request(&other, pace, Trigger::Recheck, now);
         }
     }
@@ -165,7 +164,9 @@ impl Planner {
             return None;
         }
         self.index_dependencies(source, pace, now.instant);
-        self.missing.remove(key).iter().for_each(|member| source.found_in(member));
+        // Their copies may have been pruned since. A worker that still has any says so when it is no longer told otherwise.
+        let holders = self.missing.remove(key).into_iter();
+        self.outbox.extend(holders.map(|member| (member, key.clone(), Instruction::Withdraw)));
         plan::place(source, roster);
 
         let others = &Neighbours { sources, definitions, queue: &self.queue };
@@ -254,9 +255,8 @@ impl Others for Neighbours<'_> {
         self.queue.get(key).is_none_or(|request| request.trigger < Trigger::Outdated)
     }
 
-    fn may_have_unread_dependents(&self, key: &SourceKey) -> bool {
-        let definitions = self.sources.unlisted_kinds().filter_map(|kind| kind.config()?.compiled.as_ref().ok());
-        definitions.flat_map(|compiled| &compiled.settings.depends_on).any(|entry| entry.name == key.name())
+    fn unread_dependents(&self, key: &SourceKey) -> Option<Unread<'_>> {
+        self.definitions.unread_dependents(key, self.sources)
     }
 
     fn is_listed(&self, kind: &GroupKind) -> bool {

@@ -48,7 +48,7 @@ impl Publisher {
     /// Follows each plan. True if the record needs no write after all, so that the host's last refusal of it is moot.
     pub fn consider_record(&self, source: &mut Source, roster: &Roster, pace: Pace, writer: &mut Writer) -> bool {
         if plan::record_change(source, roster).is_none() {
-            return source.record.refusal.take().is_some();
+            return source.record.set_refusal(None).is_some();
         }
         let lane = if pace == Pace::Urgent { Lane::Record } else { Lane::Bulk };
         writer.request(Target::Source(source.key.clone()), lane);
@@ -105,11 +105,10 @@ impl Publisher {
         let (entry, resource) = sources.entry_mut(key).filter(|(entry, _)| !entry.source.is_released())?;
         let (target, source) = (Target::Source(key.clone()), &mut entry.source);
         if writer.may_write(&target, false, now.instant)
-            && let Some(members) = plan::record_change(source, roster)
+            && let Some(record) = plan::record_change(source, roster)
         {
-            source.record.releasing =
-                source.record.members.iter().filter(|old| !members.contains(old)).cloned().collect();
-            return Some(Write::new(target, resource.clone(), &entry.metadata, Change::Record(members)));
+            source.record.write_started(record.clone());
+            return Some(Write::new(target, resource.clone(), &entry.metadata, Change::Record(record)));
         }
         if !writer.may_write(&target, true, now.instant) || !self.due.remove(key) {
             return None;
@@ -143,25 +142,26 @@ impl Publisher {
         let record = &mut entry.source.record;
         match (write.change, reply) {
             _ if entry.metadata.uid != write.uid => {}
-            (Change::Record(members), Ok(reply)) => {
-                record.refusal = None;
+            (Change::Record(written), Ok(reply)) => {
+                record.set_refusal(None);
                 if entry.metadata.advance(&write.guard, reply) {
-                    entry.metadata.finalizer = !members.is_empty();
-                    (record.finalizer, record.members) = (!members.is_empty(), members);
-                    record.releasing.clear();
+                    entry.metadata.finalizer = !written.members.is_empty();
+                    record.set(written, entry.metadata.finalizer);
                     return true;
                 }
             }
+            (Change::Record(_), Err(_)) if stale => record.version_changed(),
             (Change::Record(_), Err(refusal)) => {
                 if refusal.code().is_some_and(|code| code < 500) {
-                    record.releasing.clear();
+                    record.write_refused();
                 }
-                if !stale {
-                    record.refusal = Some(Box::new(host_failure("set the source's finalizer", refusal)));
-                }
+                record.set_refusal(Some(host_failure("set the source's finalizer and record", refusal)));
             }
             (Change::SourceStatus(status), Ok(reply)) if entry.metadata.advance(&write.guard, reply) => {
-                record.releasing.clear();
+                // A write that changes nothing, as of fields that the CRD drops, leaves the version as it is.
+                if entry.metadata.version != write.guard {
+                    record.version_changed();
+                }
                 sources.set_status(key, status);
             }
             (_, Err(_)) if !self.waiting.contains_key(key) => drop(self.due.insert(key.clone())),

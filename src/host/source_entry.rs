@@ -7,8 +7,9 @@ use serde_json::Value;
 use super::{agenda::Agenda, kinds::InstanceConfig, metadata::Metadata, templates::Templates};
 use crate::{
     api::{Settings, marks},
-    model::{Hash, Meta, SourceKey},
-    plan::{Content, Life, Source},
+    model::{GroupKind, Hash, Inputs, Meta, SourceKey, kind_of},
+    plan::{self, Content, Life, Record, Source, Spec},
+    render::flatten,
     source::{Instance, Plain, PlainContent, Reference, Templated},
 };
 
@@ -25,7 +26,8 @@ pub struct SourceEntry {
 enum Recipe {
     /// The revision is built once for each edit.
     Inline,
-    Templated(Templated),
+    /// With the fingerprint of the last revision.
+    Templated(Templated, Option<Hash>),
     /// With the fingerprint of the definition that it was last built from.
     Instance(Instance, Option<Hash>),
 }
@@ -38,16 +40,26 @@ pub struct Update {
     pub deleted: bool,
 }
 
-/// Sources tend to come in runs with equal settings, which then share them.
+/// Sources tend to come in runs with equal settings and kinds, which then share them.
 #[derive(Default)]
-pub struct SharedSettings(Arc<Settings>);
+pub struct Shared {
+    settings: Arc<Settings>,
+    kinds: Arc<[GroupKind]>,
+}
 
-impl SharedSettings {
-    fn share(&mut self, settings: Settings) -> Arc<Settings> {
-        if *self.0 != settings {
-            self.0 = Arc::new(settings);
+impl Shared {
+    fn settings(&mut self, settings: Settings) -> Arc<Settings> {
+        if *self.settings != settings {
+            self.settings = Arc::new(settings);
         }
-        self.0.clone()
+        self.settings.clone()
+    }
+
+    fn kinds(&mut self, kinds: &[GroupKind]) -> Arc<[GroupKind]> {
+        if *self.kinds != *kinds {
+            self.kinds = kinds.into();
+        }
+        self.kinds.clone()
     }
 }
 
@@ -61,7 +73,8 @@ impl SourceEntry {
     pub fn observe(
         &mut self,
         object: &Value,
-        shared: &mut SharedSettings,
+        config: Option<&InstanceConfig>,
+        shared: &mut Shared,
         templates: &mut Templates,
         agenda: &mut Agenda,
     ) -> Option<Update> {
@@ -76,8 +89,10 @@ impl SourceEntry {
         } else if deleted {
             source.life = Life::CheckingUninstall(None);
         }
-        self.read_marks(object);
-        if !self.source.key.is_plain() {
+        self.read_marks(object, shared);
+        if let Some(config) = config {
+            // Its dependencies must count from now on, not from when its turn comes to be built.
+            take_settings(&mut self.source.spec, config);
             edited |= self.read_instance(object, edited);
         } else if edited {
             self.read_plain(&object["spec"], shared, templates, agenda);
@@ -87,7 +102,7 @@ impl SourceEntry {
 
     pub fn references(&self) -> &[Reference] {
         match &self.recipe {
-            Recipe::Templated(templated) => templated.references(),
+            Recipe::Templated(templated, _) => templated.references(),
             _ => &[],
         }
     }
@@ -105,50 +120,51 @@ impl SourceEntry {
     }
 
     /// Builds the revision if it is stale. If no edit is behind a change, returns what is, as the metrics call it.
-    pub fn build(&mut self, config: Option<&InstanceConfig>, templates: &Templates) -> Option<&'static str> {
+    pub fn build(
+        &mut self,
+        config: Option<&InstanceConfig>,
+        templates: &Templates,
+        shared: &mut Shared,
+    ) -> Option<&'static str> {
         if !std::mem::take(&mut self.stale) {
             return None;
         }
-        let source = &mut self.source;
+        let Source { key, spec, .. } = &mut self.source;
+        let differs = |known: &mut Option<Hash>, new: Option<Hash>| {
+            new.and_then(|new| known.replace(new)).is_some_and(|old| Some(old) != new)
+        };
         match &mut self.recipe {
             Recipe::Inline => None,
-            Recipe::Templated(templated) => {
-                let content = match templates.resolve(&source.key, templated.references()) {
-                    Ok(Some(found)) => templated.revision(&source.key, source.spec.generation, &found).into(),
+            Recipe::Templated(templated, built) => {
+                let content = match templates.resolve(key, templated.references()) {
+                    Ok(Some(found)) => templated.revision(key, spec.generation, &found).into(),
                     Ok(None) => Content::Unknown,
                     Err(failure) => Content::failed(failure),
                 };
-                source.set_content(content).then_some("template")
+                let found = templated.references().iter().map(|it| (it, templates.found_keys(it)));
+                set_content(spec, content, plan::template_inputs(found), shared);
+                differs(built, spec.revision().map(|revision| revision.fingerprint())).then_some("template")
             }
             Recipe::Instance(instance, built_from) => {
                 let config = config?;
-                source.spec.cleanup = config.cleanup.clone();
-                source.spec.instance = instance.federation().cloned().map(Box::new);
-                let mut redefined = false;
-                let built = config.compiled.clone().and_then(|compiled| {
-                    source.spec.settings = Some(compiled.settings.clone());
-                    redefined = built_from.replace(compiled.fingerprint).is_some_and(|old| old != compiled.fingerprint);
-                    instance.revision(&source.key, &compiled)
-                });
-                if redefined {
-                    source.changed_unasked();
-                }
-                source.set_content(built.into());
-                redefined.then_some("definition")
+                take_settings(spec, config);
+                spec.instance = instance.federation().cloned().map(Box::new);
+                let definition = config.compiled.as_ref().ok().map(|compiled| compiled.fingerprint);
+                let built = config.compiled.clone().and_then(|compiled| instance.revision(key, &compiled));
+                set_content(spec, built.into(), definition.map(plan::definition_inputs).unwrap_or_default(), shared);
+                differs(built_from, definition).then_some("definition")
             }
         }
     }
 
-    fn read_marks(&mut self, object: &Value) {
+    fn read_marks(&mut self, object: &Value, shared: &mut Shared) {
         let source = &mut self.source;
         source.spec.retry = object.annotation(marks::RETRY).map(Into::into);
         source.spec.approve = object.annotation(marks::APPROVE).map(Into::into);
-        let names = object.annotation(marks::MEMBERS).unwrap_or_default().split(',').map(str::trim);
-        let names: BTreeSet<&str> = names.filter(|name| !name.is_empty()).collect();
-        source.record.members = names.into_iter().map(Into::into).collect();
-        source.record.finalizer = self.metadata.finalizer;
-        // The version has moved on, so no write that was guarded by an earlier one can still land.
-        source.record.releasing.clear();
+        source.spec.approve_deletes = object.annotation(marks::APPROVE_DELETES).map(Into::into);
+        let mut record = Record::read(object);
+        record.kinds = record.kinds.map(|kinds| shared.kinds(&kinds));
+        source.record.set(record, self.metadata.finalizer);
     }
 
     /// True if its revision must be built again.
@@ -163,26 +179,55 @@ impl SourceEntry {
         true
     }
 
-    fn read_plain(&mut self, raw: &Value, shared: &mut SharedSettings, templates: &mut Templates, agenda: &mut Agenda) {
+    fn read_plain(&mut self, raw: &Value, shared: &mut Shared, templates: &mut Templates, agenda: &mut Agenda) {
         let (plain, source) = (Plain::read(raw), &mut self.source);
         source.spec.cleanup = plain.cleanup();
-        source.spec.settings = plain.settings().ok().map(|settings| shared.share(settings));
+        source.spec.settings = plain.settings().ok().map(|settings| shared.settings(settings));
         let mut recipe = Recipe::Inline;
         if !source.is_deleting() {
             let content = match plain.content(&source.key, source.spec.generation) {
                 Ok(PlainContent::Inline(revision)) => Ok(revision).into(),
                 Ok(PlainContent::Templated(templated)) => {
                     templates.subscribe(&source.key, templated.references(), agenda);
-                    recipe = Recipe::Templated(templated);
+                    recipe = Recipe::Templated(templated, None);
                     Content::Unknown
                 }
                 Err(failure) => Content::failed(failure),
             };
-            source.set_content(content);
+            set_content(&mut source.spec, content, Inputs::default(), shared);
+        } else if source.record.stored().kinds.is_none() && source.spec.revision().is_none() {
+            source.spec.kinds = named_kinds(raw);
         }
-        self.stale = matches!(recipe, Recipe::Templated(_));
-        if let Recipe::Templated(old) = std::mem::replace(&mut self.recipe, recipe) {
+        self.stale = matches!(recipe, Recipe::Templated(..));
+        if let Recipe::Templated(old, _) = std::mem::replace(&mut self.recipe, recipe) {
             templates.unsubscribe(&self.source.key, old.references(), self.references(), agenda);
         }
     }
+}
+
+/// While the definition is not in effect, the settings from when it last was stand.
+fn take_settings(spec: &mut Spec, config: &InstanceConfig) {
+    spec.cleanup = config.cleanup.clone();
+    if let Ok(compiled) = &config.compiled {
+        spec.settings = Some(compiled.settings.clone());
+    }
+}
+
+fn set_content(spec: &mut Spec, content: Content, inputs: Inputs, shared: &mut Shared) {
+    if let Content::Ready(new) = &content {
+        spec.inputs = inputs;
+        // Keeping the old one lets orders be compared by address.
+        if spec.revision().is_some_and(|old| old.fingerprint() == new.fingerprint() && old.id() == new.id()) {
+            return;
+        }
+        spec.kinds = shared.kinds(&Vec::from_iter(new.kinds().into_iter().filter(Record::is_recordable)));
+    }
+    spec.content = content;
+}
+
+/// The kinds in a spec, however broken it is and whether or not its templates exist.
+fn named_kinds(spec: &Value) -> Arc<[GroupKind]> {
+    let list = |field: &str| spec[field].as_array().map_or(&[][..], Vec::as_slice);
+    let named = flatten(list("resources")).into_iter().map(|(_, manifest)| manifest).chain(list("from"));
+    BTreeSet::from_iter(named.map(kind_of).filter(Record::is_recordable)).into_iter().collect()
 }

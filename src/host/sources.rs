@@ -12,7 +12,7 @@ use super::{
     agenda::{Action, Agenda, Feed},
     census::Census,
     kinds::{InstanceConfig, SourceKind},
-    source_entry::{SharedSettings, SourceEntry},
+    source_entry::{Shared, SourceEntry},
     templates::Templates,
 };
 use crate::{
@@ -29,7 +29,7 @@ pub struct SourceStore {
     entries: HashMap<SourceKey, Box<SourceEntry>>,
     sorted: BTreeSet<SourceKey>,
     census: Census,
-    shared: SharedSettings,
+    shared: Shared,
 }
 
 /// What the other parts must hear of.
@@ -74,6 +74,11 @@ impl SourceStore {
     }
 
     /// In no order.
+    pub fn all(&self) -> impl Iterator<Item = &Source> {
+        self.entries.values().map(|entry| &entry.source)
+    }
+
+    /// In no order.
     pub fn all_mut(&mut self) -> impl Iterator<Item = &mut Source> {
         self.entries.values_mut().map(|entry| &mut entry.source)
     }
@@ -87,12 +92,8 @@ impl SourceStore {
         self.kinds.get(kind)
     }
 
-    pub fn unlisted_kinds(&self) -> impl Iterator<Item = &SourceKind> {
-        self.kinds.values().filter(|kind| !kind.is_listed())
-    }
-
     pub fn is_listed(&self) -> bool {
-        self.unlisted_kinds().next().is_none()
+        self.kinds.values().all(SourceKind::is_listed)
     }
 
     pub fn handle_event(
@@ -186,7 +187,9 @@ impl SourceStore {
     /// Builds the source's revision if one of its inputs has changed.
     pub fn build(&mut self, key: &SourceKey, templates: &Templates, metrics: &Metrics) {
         let config = self.kinds.get(key.kind()).and_then(SourceKind::config);
-        if let Some(cause) = self.entries.get_mut(key).and_then(|entry| entry.build(config, templates)) {
+        if let Some(cause) =
+            self.entries.get_mut(key).and_then(|entry| entry.build(config, templates, &mut self.shared))
+        {
             metrics.repropagation(cause, 1);
         }
     }
@@ -220,7 +223,7 @@ impl SourceStore {
             Box::new(SourceEntry::new(key, object.uid()))
         });
         entry.epoch = kind.epoch();
-        let update = entry.observe(object, &mut self.shared, templates, agenda)?;
+        let update = entry.observe(object, kind.config(), &mut self.shared, templates, agenda)?;
         // The stored key, so that queues share its memory.
         let key = entry.source.key.clone();
         if update.deleted {

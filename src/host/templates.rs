@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     api::{LabelSelector, Reason},
-    model::{Failure, Query, Refusal, Resource, SourceKey},
+    model::{Failure, ObjectKey, Query, Refusal, Resource, SourceKey},
     render::TemplateObject,
     runtime::{Due, Event, QueryCache, Watch, check_result_size},
     source::{Reference, check_scope, eligible, in_entry, missing},
@@ -94,6 +94,13 @@ impl Templates {
             }
         }
         Ok(complete.then_some(objects))
+    }
+
+    /// The keys of the objects that one reference stands for.
+    pub fn found_keys(&self, reference: &Reference) -> impl Iterator<Item = &ObjectKey> + use<'_> {
+        let kind = self.kinds.get(&TemplateKind::of(&reference.query));
+        let shared = kind.and_then(|kind| kind.queries.get(&reference.query));
+        shared.into_iter().flat_map(|shared| shared.found.iter().flatten().flatten()).map(|found| found.object.key())
     }
 
     pub fn handle_discovery(

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::{events::Notice, metadata::Metadata};
 use crate::{
-    api::{DefinitionStatus, GROUP, MEMBER_CLUSTER, MemberStatus, SourceStatus, VERSION, marks},
+    api::{DefinitionStatus, GROUP, MEMBER_CLUSTER, MemberStatus, SourceStatus, VERSION},
     model::{Refusal, Resource, SourceKey},
-    plan::Now,
+    plan::{Now, Record},
     runtime::Request,
 };
 
@@ -34,8 +34,8 @@ pub struct Write {
 
 #[derive(Debug)]
 pub enum Change {
-    /// `fedsync.io/members`, and the finalizer unless it is empty.
-    Record(Vec<Arc<str>>),
+    /// A source's record, and the finalizer unless it has no members.
+    Record(Record),
     Finalizer(bool),
     SourceStatus(SourceStatus),
     DefinitionStatus(DefinitionStatus),
@@ -64,7 +64,7 @@ impl Target {
 impl Write {
     pub fn new(target: Target, resource: Resource, metadata: &Metadata, change: Change) -> Self {
         let finalizers = match &change {
-            Change::Record(members) => metadata.finalizers(!members.is_empty()),
+            Change::Record(record) => metadata.finalizers(!record.members.is_empty()),
             Change::Finalizer(wanted) => metadata.finalizers(*wanted),
             _ => Value::Null,
         };
@@ -84,7 +84,7 @@ impl Write {
 
     /// Whether the refusal says that the object is gone.
     pub fn finds_nothing(&self, refusal: &Refusal) -> bool {
-        refusal.code() == Some(404)
+        refusal.is_not_found(&self.resource, self.target.name())
     }
 
     /// Whether the object has changed or gone since the write was decided, which its watch is about to tell.
@@ -104,10 +104,10 @@ impl Write {
             ])
         };
         match &self.change {
-            Change::Record(members) => json!({"metadata": {
+            Change::Record(record) => json!({"metadata": {
                 "resourceVersion": self.guard,
                 "finalizers": self.finalizers,
-                "annotations": {marks::MEMBERS: (!members.is_empty()).then(|| members.join(","))},
+                "annotations": record.annotations(),
             }}),
             Change::Finalizer(_) => json!({"metadata": {"resourceVersion": self.guard, "finalizers": self.finalizers}}),
             Change::SourceStatus(value) => status(json!(value)),

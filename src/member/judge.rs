@@ -19,7 +19,7 @@ use super::{
 use crate::{
     api::{LabelSelector, Reason},
     model::{Failure, GroupKind, ObjectKey, Query, SourceKey, Stamp, scales},
-    protocol::{Assignment, Deletions},
+    protocol::Assignment,
     render::Body,
     rules::{self, Asked, Claim, ClaimFacts, Clearance, Heir, LiveCopy, Removal, RemovalFacts, Replacements},
 };
@@ -175,14 +175,12 @@ impl Judge<'_> {
         let inputs = source.all_inputs(self.cx.labels_input);
         let asked = if options.deleting {
             Asked::ByDeletingTheSource
-        } else if options.deletions == Deletions::Asked
-            && rules::edit_explains(source.last_prune.as_deref(), options.generation, &inputs, stamp)
-        {
+        } else if rules::edit_explains(source.last_prune.as_deref(), options.generation, &inputs, stamp) {
             Asked::ByAnEdit
         } else {
             Asked::No
         };
-        let held = options.held || options.deletions == Deletions::Held;
+        let held = options.held;
         let users = self.inventory.users(key).iter().filter_map(|user| self.desired.get(user));
         let heirs: SmallVec<[Heir<'_>; 1]> = users
             .filter(|other| other.wants(key))

@@ -38,6 +38,11 @@ impl Inputs {
         self.insert(word(name), NO_VALUE);
     }
 
+    pub fn without_marks(mut self) -> Self {
+        self.0.retain(|(name, value)| *value != NO_VALUE || *name == ALL);
+        self
+    }
+
     pub fn contains(&self, name: Hash) -> bool {
         self.get(word(name)).is_some()
     }

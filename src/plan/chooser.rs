@@ -1,11 +1,12 @@
 //! Which clusters a source goes to, and as whom it writes there. The CLI asks the same questions.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{cell::LazyCell, collections::BTreeSet, sync::Arc};
 
 use crate::{
     api::{ClusterChoice, Reason},
     config::Tenancy,
     model::{Cluster, Failure, is_dns_subdomain},
+    rules::PlacementFacts,
     source::Cleanup,
 };
 
@@ -20,7 +21,7 @@ pub struct Chooser<'a> {
     pub tenancy: Option<&'a Tenancy>,
 }
 
-/// Whether a cluster is chosen, and why not. It displays as a phrase about the cluster.
+/// Whether a cluster is chosen, and why not.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
     Chosen,
@@ -31,7 +32,24 @@ pub enum Verdict {
     Drained,
 }
 
+/// What a placement makes of all registered clusters.
+pub struct Survey {
+    /// One for each cluster, in order.
+    pub verdicts: Vec<Verdict>,
+    pub facts: PlacementFacts,
+}
+
 impl Chooser<'_> {
+    /// `clusters` are all that are registered, each with whether it is drained.
+    pub fn survey<'a>(&self, clusters: impl Iterator<Item = (&'a Cluster, bool)> + Clone) -> Survey {
+        let verdicts: Vec<_> = clusters.clone().map(|(cluster, drained)| self.verdict(cluster, drained)).collect();
+        let registered = LazyCell::new(|| BTreeSet::from_iter(clusters.map(|(cluster, _)| cluster.name.as_str())));
+        let choices: Vec<_> = std::iter::once(self.placement).chain(self.narrowed).collect();
+        let facts =
+            PlacementFacts::new(&choices, |name| registered.contains(name), !verdicts.contains(&Verdict::Chosen));
+        Survey { verdicts, facts }
+    }
+
     pub fn verdict(&self, cluster: &Cluster, drained: bool) -> Verdict {
         let Cluster { name, labels } = cluster;
         if self.placement.clusters.as_ref().is_some_and(|names| !names.contains(name)) {
@@ -65,11 +83,11 @@ impl Chooser<'_> {
         self.lists().any(Vec::is_empty)
     }
 
-    pub(super) fn lists(&self) -> impl Iterator<Item = &Vec<String>> {
+    fn lists(&self) -> impl Iterator<Item = &Vec<String>> {
         std::iter::once(self.placement).chain(self.narrowed).filter_map(|choice| choice.clusters.as_ref())
     }
 
-    pub(super) fn binding(&self) -> Option<&Tenancy> {
+    fn binding(&self) -> Option<&Tenancy> {
         self.tenancy.filter(|_| !self.namespace.is_empty())
     }
 }

@@ -1,10 +1,20 @@
 //! Sums a status up as conditions, in the way that kstatus reads them.
 
-use super::{clock::Now, note::Note, severity::urgency, source::Source};
-use crate::{
-    api::{ClusterStatus, Condition, Reason, State},
-    model::printable,
+use super::{
+    clock::Now,
+    hold::{and_more, approve_command},
+    member_placement::MemberPlacement,
+    note::Note,
+    severity::urgency,
+    source::Source,
 };
+use crate::{
+    api::{ClusterStatus, Condition, CopySet, Reason, State},
+    model::printable,
+    rules::Slip,
+};
+
+const NO_CLUSTERS: &str = "the placement chooses no registered, undrained cluster";
 
 /// Why a condition is not what it should be.
 #[derive(Debug, Clone, PartialEq)]
@@ -48,11 +58,20 @@ impl Conditions<'_> {
     }
 }
 
-pub(super) fn of_source(source: &Source, clusters: &[ClusterStatus], now: Now) -> Vec<Condition> {
+/// The type of the condition that a source has while it holds copies of its own accord.
+pub const DELETES_HELD: &str = "DeletesHeld";
+
+pub(super) fn of_source(
+    source: &Source,
+    clusters: &[ClusterStatus],
+    held: Option<&CopySet>,
+    now: Now,
+) -> Vec<Condition> {
     let whole = objection(source, clusters);
-    let why = |test: fn(&ClusterStatus) -> bool| match &whole {
-        Some((_, why)) => Some(why.clone()),
-        None => worst(clusters.iter().filter(|entry| test(entry))),
+    let slip = slip(source);
+    let why = |test: fn(&ClusterStatus) -> bool| {
+        let of_whole = whole.as_ref().map(|(_, why)| why).or(slip.as_ref()).cloned();
+        of_whole.or_else(|| worst(clusters.iter().filter(|entry| test(entry))))
     };
     let unsynced = why(|entry| entry.state != State::Synced);
     let unready = why(|entry| !entry.ready);
@@ -70,7 +89,51 @@ pub(super) fn of_source(source: &Source, clusters: &[ClusterStatus], now: Now) -
             conditions.push(maker.make("Reconciling", "True", why));
         }
     }
+    let held = held_message(source, held).map(|message| Why::new(Reason::DeletesHeld, message));
+    conditions.extend(held.map(|why| maker.make(DELETES_HELD, "True", why)));
     conditions
+}
+
+/// Says that the placement looks mistyped, if that keeps copies in some member.
+fn slip(source: &Source) -> Option<Why> {
+    let mut left = source.members.iter().filter(|member| member.is_held_by_slip());
+    let first = left.next()?;
+    let slip = first.slip?;
+    let mut unknown = source.placement.refused.iter().filter(|(_, note)| note.reason == Reason::UnknownCluster);
+    let fault = match (slip, unknown.next()) {
+        (Slip::NoClusters, _) => NO_CLUSTERS.into(),
+        (Slip::UnknownCluster, Some((name, _))) => format!("the placement names {name}, which is not registered"),
+        (Slip::UnknownCluster, None) => "the placement names a cluster that is not registered".into(),
+    };
+    let (name, more, command) = (&first.name, and_more(1 + left.count()), approve_command(&source.key));
+    let message =
+        format!("{fault}, so the copies in {name}{more} are held; correct it, or release them with {command}");
+    Some(Why::new(slip.reason(), printable(&message)))
+}
+
+/// The message of [`DELETES_HELD`]. The stored one stands until the members that it was about have answered.
+fn held_message(source: &Source, held: Option<&CopySet>) -> Option<String> {
+    let status = &source.status;
+    let stored = status.conditions.iter().find(|it| it.r#type == DELETES_HELD).map(|it| it.message.clone());
+    // A CRD without `heldDeletes` keeps only the condition, so any member that was not Synced may be one of them.
+    let may_hold = |member: &MemberPlacement| {
+        let was_unsynced = status.entry(&member.name).is_some_and(|entry| entry.state != State::Synced);
+        let is_awaited = member.note.is_none() && !member.is_gone() && member.result().is_none_or(|it| !it.counted);
+        was_unsynced && is_awaited && member.source_hold.is_none()
+    };
+    let only_condition = status.held_deletes.is_none() && status.observed_generation == source.spec.generation;
+    if stored.is_some() && only_condition && source.members.iter().any(may_hold) {
+        return stored;
+    }
+    let (held, cause) = (held?, source.hold.as_ref()?.cause(&source.members));
+    if cause.is_none() && stored.is_some() && status.held_deletes.as_deref() == Some(held) {
+        return stored;
+    }
+    let unheard = || {
+        format!("copies are held in a cluster that has not answered; {} releases them", approve_command(&source.key))
+    };
+    // A CRD without `heldDeletes` shows the id only here.
+    Some(printable(&format!("{}; {} held in all, with the id {}", cause.unwrap_or_else(unheard), held.count, held.id)))
 }
 
 /// What stands against the source as a whole.
@@ -81,14 +144,14 @@ fn objection(source: &Source, clusters: &[ClusterStatus]) -> Option<(State, Why)
     if !clusters.is_empty() {
         None
     } else if source.is_deleting() {
-        let refusal = source.record.refusal.as_ref().map(|failure| Why::new(failure.reason, &failure.message));
+        let refusal = source.record.refusal().map(|failure| Why::new(failure.reason, &failure.message));
         Some((State::Removing, refusal.unwrap_or(Why::new("Removing", "the source is being deleted"))))
     } else if source.spec.revision().is_none() {
         Some((State::Pending, Why::new("Pending", "the source's inputs have not been read yet")))
     } else if source.placement.wants_none {
         None
     } else {
-        Some((State::Retrying, Why::new(Reason::NoClusters, "the placement chooses no registered, undrained cluster")))
+        Some((State::Retrying, Why::new(Reason::NoClusters, NO_CLUSTERS)))
     }
 }
 
@@ -101,14 +164,9 @@ fn worst<'a>(entries: impl Iterator<Item = &'a ClusterStatus> + Clone) -> Option
         _ => ("Pending", "not written yet"),
     };
     let text = if entry.message.is_empty() { fallback } else { &entry.message };
-    let mut message = match entry.object.as_str() {
-        "" => format!("{}: {text}", entry.name),
-        object => format!("{}: {object}: {text}", entry.name),
+    let message = match entry.object.as_str() {
+        "" => format!("{}: {text}{}", entry.name, and_more(entries.count())),
+        object => format!("{}: {object}: {text}{}", entry.name, and_more(entries.count())),
     };
-    match entries.count() {
-        0 | 1 => {}
-        2 => message += " (and 1 more cluster)",
-        count => message += &format!(" (and {} more clusters)", count - 1),
-    }
     Some(Why::new(entry.reason.map_or(reason, Reason::as_str), printable(&message)))
 }

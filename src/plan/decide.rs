@@ -8,7 +8,7 @@ use std::{
 use super::{
     clock::Now,
     fleet::{self, Dependencies, Gate, Presence},
-    member_placement::MemberPlacement,
+    member_placement::{Answer, MemberPlacement, Origin},
     note::Note,
     roster::Roster,
     source::{RolloutAndSplit, Source},
@@ -19,6 +19,7 @@ use crate::{
     model::{Failure, GroupKind, SourceKey},
     protocol::Assignment,
     render::Revision,
+    rules::Safeguard,
 };
 
 /// What a decision may look at besides the source.
@@ -36,8 +37,14 @@ pub trait Others {
     fn is_planned(&self, key: &SourceKey) -> bool;
     /// Whether a source of this kind that is not found is known not to exist.
     fn is_listed(&self, kind: &GroupKind) -> bool;
-    /// Whether instances that have not been listed yet may depend on the source.
-    fn may_have_unread_dependents(&self, key: &SourceKey) -> bool;
+    /// Instances that have not been listed yet, and may depend on the source.
+    fn unread_dependents(&self, key: &SourceKey) -> Option<Unread<'_>>;
+}
+
+pub struct Unread<'a> {
+    pub definition: &'a str,
+    /// Reading them has failed, so the wait is worth showing.
+    pub stuck: bool,
 }
 
 /// An assignment, and why if it is to hold. A member held without a note counts as one that has not answered yet.
@@ -75,7 +82,7 @@ pub fn decide(source: &Source, context: &Context<'_>) -> Decision {
     // Last, so that a rollout or a split counts a member that is only waiting for the record to be written.
     for (noted, member) in decision.assignments.iter_mut().zip(&source.members) {
         if matches!(noted.0, Assignment::Apply { .. }) && !source.is_recorded(member) {
-            *noted = hold(source, member, source.record.refusal.as_deref().map(Note::from));
+            *noted = hold(source, member, source.record.refusal().map(Note::from));
         }
     }
     decision
@@ -90,7 +97,7 @@ fn assign(source: &Source, member: &MemberPlacement, context: &Context<'_>) -> N
             return hold(failure.as_deref().map(|failure| Note { state: State::Removing, ..failure.into() }));
         }
         Life::Deleting => return remove_in_order(source, member, context),
-        Life::Uninstalling => return remove(source),
+        Life::Uninstalling => return remove(source, member),
     }
     if let Some(failure) = source.failure() {
         return hold(Some(failure.into()));
@@ -118,26 +125,37 @@ fn hold(source: &Source, member: &MemberPlacement, note: Option<Note>) -> Noted 
     (Assignment::Hold { revision, recorded: source.is_recorded(member) }, note)
 }
 
-fn remove(source: &Source) -> Noted {
-    let kinds = source.spec.revision().map(|revision| revision.kinds()).unwrap_or_default();
-    (Assignment::Remove { kinds, recorded: false, slip: false }, None)
+fn remove(source: &Source, member: &MemberPlacement) -> Noted {
+    // The worker would list any kind that it is given. Those that it lists anyway cover every copy that it wrote.
+    let trusted = !member.is_suspect();
+    let kinds = if trusted { source.possible_kinds() } else { Vec::new() };
+    let recorded = trusted && source.record.stored().kinds.is_some() && member.origin != Origin::Found;
+    (Assignment::Remove { kinds, recorded, slip: member.slip.is_some() }, None)
 }
 
 /// Whether the member may be one that the placement names as it used to be called.
 fn may_be_renamed(source: &Source, member: &MemberPlacement) -> bool {
-    !member.is_removing() && !source.record.members.contains(&member.name) && source.placement.names_unknown
+    !member.is_removing() && member.origin == Origin::Found && source.placement.names_unknown
 }
 
 /// Removes the source once those that depend on it have left the member.
 fn remove_in_order(source: &Source, member: &MemberPlacement, context: &Context<'_>) -> Noted {
-    let under_way = member.is_removing() && (member.is_gone() || member.result().is_some());
-    if under_way {
-        return remove(source);
+    // Stopping halfway for a dependent that has only just come would help nobody.
+    let under_way = member.is_removing() && member.answer != Answer::Silent && !member.is_held_by_slip();
+    if under_way || !Safeguard::Dependents.is_on() {
+        return remove(source, member);
     }
-    match context.dependencies.removal(&source.key, &member.name, context) {
-        Gate::Wait(cause) => hold(source, member, Some(Note::new(State::Removing, cause.reason, cause.message))),
-        _ if context.others.may_have_unread_dependents(&source.key) => hold(source, member, None),
-        _ => remove(source),
+    let wait = |reason, message: &str| hold(source, member, Some(Note::new(State::Removing, reason, message)));
+    if let Gate::Wait(cause) = context.dependencies.removal(&source.key, &member.name, context) {
+        return wait(cause.reason, &cause.message);
+    }
+    match context.others.unread_dependents(&source.key) {
+        None => remove(source, member),
+        Some(Unread { stuck: false, .. }) => hold(source, member, None),
+        Some(Unread { definition, .. }) => wait(
+            Reason::DependentsRemain,
+            &format!("instances of the definition {definition} may depend on it, and cannot be listed"),
+        ),
     }
 }
 
@@ -222,13 +240,17 @@ impl fleet::Sources for Context<'_> {
         }
     }
 
-    fn occupies(&self, key: &SourceKey, member: &str) -> bool {
-        self.others.source(key).is_some_and(|source| match source.member(member) {
-            Some(member) => member.may_hold && !member.is_gone(),
-            None => {
-                let recorded = source.record.finalizer && source.record.members.iter().any(|name| **name == *member);
-                recorded && !self.others.is_planned(key)
-            }
-        })
+    fn occupies(&self, key: &SourceKey, name: &str) -> bool {
+        let Some(source) = self.others.source(key) else { return false };
+        let Some(member) = source.member(name) else {
+            let record = source.record.stored();
+            let may_be_there = record.has_member(name) || (record.members.is_empty() && source.record.has_finalizer());
+            return may_be_there && !self.others.is_planned(key);
+        };
+        // Where tenancy denies a source, it counts only on its way out. Otherwise a tenant could hold up
+        // another's deletion for good, by suspending or breaking a source whose record names the member.
+        let is_stopped = !source.is_deleting() && (source.spec.is_suspended() || source.failure().is_some());
+        let is_leaving = !is_stopped && (member.confirmed || member.answer == Answer::Silent);
+        member.may_have_copies() && (!member.denied || is_leaving)
     }
 }

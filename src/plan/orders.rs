@@ -1,21 +1,19 @@
-//! Turns a decision into assignments, and says which members the host must have on record.
-//!
-//! A member is written to only while it is on record, and leaves the record only once it is empty.
+//! Turns a decision into orders, and sends a member only those that differ from its last.
 
 use std::{sync::Arc, time::Instant};
 
 use super::{
     decide::Decision,
-    member_placement::{Answer, MemberPlacement},
+    hold::SourceHold,
+    member_placement::{Answer, MemberPlacement, SentOrder},
     note::Note,
-    roster::Roster,
+    roster::{Enrolled, Roster},
     source::Source,
     spec::Life,
 };
 use crate::{
     api::{Reason, State},
-    protocol::{ApplyOptions, Assignment, Deletions, Instruction, Order},
-    rules::LastPrune,
+    protocol::{ApplyOptions, Assignment, Instruction, Order},
 };
 
 /// What all orders of one plan have in common.
@@ -28,7 +26,7 @@ pub struct Dispatch<'a> {
 
 #[derive(Debug, Default)]
 pub struct Committed {
-    /// Only those that differ from the last one sent.
+    /// By member.
     pub instructions: Vec<(Arc<str>, Instruction)>,
     /// Some member has something new to answer, or is let go.
     pub renewed: bool,
@@ -36,175 +34,144 @@ pub struct Committed {
     pub notes_changed: bool,
 }
 
-/// Records `decision` in the source's slots.
+/// Records `decision` in the source.
 pub fn commit(source: &mut Source, decision: Decision, roster: &Roster, mut dispatch: Dispatch<'_>) -> Committed {
-    source.placement.rollout_and_split =
-        decision.rollout_and_split.map(Box::new).or(source.placement.rollout_and_split.take());
+    source.rollout_and_split = decision.rollout_and_split.map(Box::new).or(source.rollout_and_split.take());
     source.placement.failure = source.placement.failure.take().or(decision.failure.map(Box::new));
 
     let mut committed = Committed::default();
-    let mut assignments = decision.assignments.into_iter();
-    let mut slots = std::mem::take(&mut source.members);
-    slots.retain_mut(|slot| {
-        let Some((assignment, mut note)) = assignments.next() else { return true };
-        if is_finished(source, slot) {
-            if slot.order.is_some() {
-                committed.instructions.push((slot.name.clone(), Instruction::Withdraw));
+    let mut members = std::mem::take(&mut source.members);
+    let (mut decided, mut assignments) = (decision.assignments.into_iter(), Vec::with_capacity(members.len()));
+    members.retain_mut(|member| {
+        let Some(((assignment, note), enrolled)) = decided.next().zip(roster.members.get(&member.name)) else {
+            return false;
+        };
+        if is_finished(source, member) {
+            if member.order.is_some() {
+                committed.instructions.push((member.name.clone(), Instruction::Withdraw));
                 committed.renewed = true;
             }
             return false;
         }
-        note_assignment(source, slot, &assignment);
-        if roster.members.get(&slot.name).is_some_and(|member| member.suspended) {
-            note = Some(Note::new(State::Suspended, Reason::Suspended, "the member is suspended"));
+        member.source_hold.take_if(|hold| !hold.outlasts(source.spec.generation, &assignment, note.as_ref()));
+        match &assignment {
+            Assignment::Remove { .. } => (member.written, member.share) = Default::default(),
+            Assignment::Apply { share, .. } => (member.may_hold, member.share) = (true, *share),
+            Assignment::Hold { .. } => {}
         }
-        committed.notes_changed |= slot.note.is_some() != note.is_some();
-        slot.note = note.map(Box::new);
-        order(source, slot, assignment, &mut dispatch, &mut committed);
+        let note = shown_note(member, enrolled, note);
+        committed.notes_changed |= member.note.is_some() != note.is_some();
+        member.note = note.map(Box::new);
+        assignments.push((assignment, roster.may_adopt(&source.key, enrolled)));
         true
     });
-    source.members = slots;
+    let approval = source.spec.approve_deletes.as_deref();
+    source.hold = SourceHold::join(source.hold.as_deref(), &mut members, approval).map(Box::new);
+    for (member, (assignment, may_adopt)) in members.iter_mut().zip(assignments) {
+        let options = options(source, member, may_adopt);
+        send(source, member, assignment, options, &mut dispatch, &mut committed);
+    }
+    source.members = members;
     committed
 }
 
-/// The value that `fedsync.io/members` should have, if the host stores another or the finalizer is
-/// wrong. The finalizer is wanted exactly while the list is not empty.
-pub fn record_change(source: &Source, roster: &Roster) -> Option<Vec<Arc<str>>> {
-    let record = &source.record;
-    if source.is_deleting() {
-        let done = source.members.iter().all(|slot| slot.is_gone() || !slot.may_hold);
-        return (record.finalizer && done).then(Vec::new);
-    }
-    let can_write = source.spec.revision().is_some() && source.placement.failure.is_none();
-    let wanted = |slot: &&MemberPlacement| {
-        let admitted = roster.members.get(&slot.name).is_some_and(|member| member.duplicate.is_none());
-        let holds = slot.may_hold && !slot.is_gone() && (slot.placed || record.members.contains(&slot.name));
-        // A write of unknown outcome is repeated as it was: only then is it sure not to land later.
-        (holds || (slot.placed && can_write && admitted)) && !record.releasing.contains(&slot.name)
-    };
-    let members: Vec<_> = source.members.iter().filter(wanted).map(|slot| slot.name.clone()).collect();
-    (members != record.members || record.finalizer == members.is_empty()).then_some(members)
-}
-
-/// The last assignments of a source that is gone from the host. What was not cleaned up stays, as strays.
+/// For a source that is gone from the host. What was not cleaned up stays, as strays.
 pub fn final_instructions(source: &mut Source) -> Vec<(Arc<str>, Instruction)> {
-    let last = |slot: MemberPlacement| match slot.may_hold && !slot.is_gone() {
-        true => Some((slot.name, Instruction::SourceMissing)),
-        false => slot.order.is_some().then_some((slot.name, Instruction::Withdraw)),
+    let last = |member: MemberPlacement| match member.may_have_copies() {
+        true => Some((member.name, Instruction::SourceMissing)),
+        false => member.order.is_some().then_some((member.name, Instruction::Withdraw)),
     };
     std::mem::take(&mut source.members).into_iter().filter_map(last).collect()
 }
 
-fn is_finished(source: &Source, slot: &MemberPlacement) -> bool {
-    !slot.placed && (!slot.may_hold || (slot.is_gone() && !source.record.members.contains(&slot.name)))
+/// An emptied member stays until it is off the record, or the next plan would open it again.
+fn is_finished(source: &Source, member: &MemberPlacement) -> bool {
+    !member.placed && (!member.may_hold || (member.is_gone() && !source.record.stored().has_member(&member.name)))
 }
 
-/// Notes what the assignment means for the member's status.
-fn note_assignment(source: &Source, slot: &mut MemberPlacement, assignment: &Assignment) {
-    match assignment {
-        Assignment::Remove { .. } => {
-            slot.unasked |= !source.is_deleting() && slot.placed_at == source.spec.generation;
-            (slot.written, slot.share) = Default::default();
-        }
-        Assignment::Apply { share, .. } => (slot.may_hold, slot.share) = (true, *share),
-        Assignment::Hold { .. } => {}
+fn shown_note(member: &MemberPlacement, enrolled: &Enrolled, note: Option<Note>) -> Option<Note> {
+    if member.is_suspect() && note.as_ref().is_none_or(|note| note.state == State::Removing) {
+        // The worker's own words would tell a tenant about a cluster that it may not reach.
+        let message = "no tenancy rule lets the source reach this cluster; any copies there are being removed";
+        Some(Note::new(State::Removing, Reason::NotAllowed, message))
+    } else if enrolled.suspended {
+        Some(Note::new(State::Suspended, Reason::Suspended, "the member is suspended"))
+    } else {
+        note
     }
 }
 
-fn order(
+fn send(
     source: &Source,
-    slot: &mut MemberPlacement,
+    member: &mut MemberPlacement,
     assignment: Assignment,
+    options: ApplyOptions,
     dispatch: &mut Dispatch<'_>,
     committed: &mut Committed,
 ) {
-    let mut options = options(source, slot);
-    let last = slot.order.as_ref().map(|order| order.options.deletions);
-    options.deletions = last.unwrap_or_default();
-    let same = slot
-        .order
-        .as_ref()
-        .is_some_and(|order| *order.options == options && same_intent(&order.assignment, &assignment));
-    if !same {
-        slot.answer = Answer::Silent;
-    }
-    if slot.result().is_some_and(|result| result.pruned.is_some()) {
-        slot.unasked = false;
-    }
-    if slot.unasked {
-        // Stored with the status, so that a restart does not count the edit as asking again.
-        slot.pruned_generation = source.spec.generation;
-    }
-    options.deletions = deletions(source, slot);
-    if same && last == Some(options.deletions) {
+    let approved = member.source_hold.as_ref().filter(|hold| hold.approved).map(|hold| hold.copies.id);
+    let same_work = member.order.as_ref().filter(|sent| {
+        let apart_from_holds = ApplyOptions { held: sent.options.held, ..options.clone() };
+        !sent.outdated && is_same(&sent.assignment, &assignment) && *sent.options == apart_from_holds
+    });
+    if same_work.is_some_and(|sent| *sent.options == options && sent.approved == approved) {
         return;
     }
     *dispatch.seq += 1;
-    if !same {
-        slot.first_seq = *dispatch.seq;
+    let seq = *dispatch.seq;
+    let first = same_work.map_or(seq, |sent| *sent.seqs.start());
+    if first == seq {
+        member.answer = Answer::Silent;
         committed.renewed = true;
     }
-    let earlier = committed.instructions.last().and_then(|(_, assignment)| match assignment {
-        Instruction::Order(order) if *order.options == options => Some(order.options.clone()),
-        _ => None,
-    });
-    let options = earlier.unwrap_or_else(|| Arc::new(options));
-    let last_prune = Some(Arc::new(LastPrune { generation: slot.pruned_generation, ..LastPrune::default() }));
+    // Most members get equal options, and then share them.
+    let options = match committed.instructions.last() {
+        Some((_, Instruction::Order(earlier))) if *earlier.options == options => earlier.options.clone(),
+        _ => Arc::new(options),
+    };
     let order = Order {
-        seq: *dispatch.seq,
-        assignment,
-        options,
-        inputs: Default::default(),
-        kinds: None,
-        last_prune,
-        approved: None,
+        seq,
+        assignment: assignment.clone(),
+        options: options.clone(),
+        inputs: member.inputs.clone(),
+        last_prune: member.last_prune.clone(),
+        kinds: source.record.stored().kinds.clone().filter(|_| !member.is_suspect()),
+        approved,
         bulk: dispatch.bulk,
         seen: dispatch.seen,
     };
-    committed.instructions.push((slot.name.clone(), Instruction::Order(order.clone())));
-    slot.order = Some(order);
+    committed.instructions.push((member.name.clone(), Instruction::Order(order)));
+    member.order = Some(SentOrder { seqs: first..=seq, assignment, options, approved, outdated: false });
 }
 
-fn options(source: &Source, slot: &MemberPlacement) -> ApplyOptions {
-    let settings = source.spec.settings.as_deref();
+fn options(source: &Source, member: &MemberPlacement, may_adopt: bool) -> ApplyOptions {
+    let (spec, settings) = (&source.spec, source.spec.settings.as_deref());
     ApplyOptions {
         uid: source.uid.clone(),
-        generation: source.spec.generation,
+        generation: spec.generation,
         identity: source.placement.identity.clone(),
-        adopt: settings.is_some_and(|settings| settings.adopt) && !slot.adoption_denied,
+        adopt: may_adopt && settings.is_some_and(|settings| settings.adopt),
+        may_adopt,
         create_namespace: settings.is_some_and(|settings| settings.create_namespace),
-        deletion_policy: source.spec.cleanup.policy,
-        spared: source.spec.cleanup.spared.clone(),
+        deletion_policy: spec.cleanup.policy,
+        spared: spec.cleanup.spared.clone(),
         orphan_all: source.life == Life::Uninstalling,
-        may_adopt: true,
         deleting: source.is_deleting(),
-        held: false,
-        deletions: Deletions::default(),
-        retry: source.spec.retry.clone(),
+        held: member.held > 0,
+        retry: spec.retry.clone(),
     }
 }
 
-fn deletions(source: &Source, slot: &MemberPlacement) -> Deletions {
-    if source.is_deleting() {
-        Deletions::Asked
-    } else if slot.held > 0 {
-        Deletions::Held
-    } else if source.spec.generation > slot.pruned_generation {
-        Deletions::Asked
-    } else {
-        Deletions::Unasked
-    }
-}
-
-fn same_intent(old: &Assignment, new: &Assignment) -> bool {
+fn is_same(old: &Assignment, new: &Assignment) -> bool {
+    use Assignment::*;
     match (old, new) {
-        (Assignment::Apply { revision: a, share: x }, Assignment::Apply { revision: b, share: y }) => {
-            Arc::ptr_eq(a, b) && x == y
-        }
-        (Assignment::Hold { revision: a, recorded: x }, Assignment::Hold { revision: b, recorded: y }) => {
+        (Apply { revision: a, share: x }, Apply { revision: b, share: y }) => Arc::ptr_eq(a, b) && x == y,
+        (Hold { revision: a, recorded: x }, Hold { revision: b, recorded: y }) => {
             a.as_ref().map(Arc::as_ptr) == b.as_ref().map(Arc::as_ptr) && x == y
         }
-        (Assignment::Remove { kinds: a, .. }, Assignment::Remove { kinds: b, .. }) => a == b,
+        (Remove { kinds: a, recorded: x, slip: s }, Remove { kinds: b, recorded: y, slip: t }) => {
+            (a, x, s) == (b, y, t)
+        }
         _ => false,
     }
 }

@@ -4,62 +4,79 @@ use std::sync::Arc;
 
 use super::{
     chooser::{Chooser, Verdict, fallback_identity, identity},
+    hold::SourceHold,
+    member_placement::Origin,
     note::Note,
-    roster::{Enrolled, Roster},
+    prune::{MemberFacts, PruneFacts},
+    roster::Roster,
     source::{PlacementResult, Source},
     spec::Content,
 };
 use crate::{
     api::{Reason, State},
-    config::Tenancy,
     model::{Failure, printable},
+    rules::PlacementFacts,
     source::settings::check_placement,
 };
 
-/// Gives the source a slot for each member that is chosen or may hold its copies, and a fresh placement.
+/// Brings the source's members, and what holds for it as a whole, in line with its spec, its record and the roster.
 pub fn place(source: &mut Source, roster: &Roster) {
-    source.members.retain(|slot| roster.members.contains_key(&slot.name));
-    resume(source, roster);
-    let mut placement =
-        PlacementResult { rollout_and_split: source.placement.rollout_and_split.take(), ..PlacementResult::default() };
-    let key = source.key.clone();
-    let tenancy = roster.tenancy.as_ref();
+    source.members.retain(|member| roster.members.contains_key(&member.name));
+    open_recorded(source, roster);
+    let (key, tenancy) = (source.key.clone(), roster.tenancy.as_ref());
     let account = identity(key.namespace(), &source.spec.cleanup, tenancy);
-    placement.identity =
+    let identity =
         account.clone().unwrap_or_else(|_| fallback_identity(key.namespace(), &source.spec.cleanup, tenancy));
-
-    if source.is_deleting() {
-        source.members.iter_mut().for_each(|slot| slot.placed = false);
-    } else {
-        let placed = choose(source, roster, &mut placement);
+    source.placement = PlacementResult { identity, ..PlacementResult::default() };
+    let chosen = if source.is_deleting() { Ok(None) } else { choose(source, roster) };
+    let deleting = source.is_deleting();
+    for member in &mut source.members {
+        let Some(enrolled) = roster.members.get(&member.name) else { continue };
+        member.placed &= !deleting;
+        member.denied = !roster.reaches(&key, enrolled);
+        member.may_hold &= !enrolled.unused;
+        member.slip = None;
+    }
+    if let Ok(Some(placement)) = &chosen {
+        compare_with_last_prunes(source, placement, roster);
+    }
+    if !deleting {
         let content = match &source.spec.content {
             Content::Failed(failure) => Some(failure.clone()),
             _ => None,
         };
-        placement.failure = placed.and(account).err().map(Box::new).or(content);
+        source.placement.failure = chosen.and(account).err().map(Box::new).or(content);
     }
-    source.placement = placement;
 }
 
-/// Opens the slots that the host's record calls for. It comes before anything that may change them.
-pub fn resume(source: &mut Source, roster: &Roster) {
-    let mut holders = source.record.members.clone();
-    if source.members.is_empty() && source.record.finalizer && holders.is_empty() {
-        // Some tool has replaced the annotations. The status still knows.
-        let written = source.status.clusters.iter().filter(|entry| !entry.revision.is_empty());
-        holders.extend(written.map(|entry| entry.name.as_str().into()));
-    }
-    for (name, member) in holders.iter().filter_map(|name| roster.members.get_key_value(name)) {
-        if let Some(slot) = source.open_member(name) {
-            slot.may_hold = !member.unused;
+/// Opens the members that may hold copies by what the host stores.
+fn open_recorded(source: &mut Source, roster: &Roster) {
+    let mut names = source.record.stored().members.clone();
+    if !std::mem::replace(&mut source.resumed, true) {
+        source.hold = SourceHold::resume(&source.status).map(Box::new);
+        if names.is_empty() {
+            names = without_record(source, roster);
         }
     }
+    for name in names.iter().filter_map(|name| Some(roster.members.get_key_value(name)?.0)) {
+        source.open_member(name, Origin::Record).into_iter().for_each(|member| member.may_hold = true);
+    }
 }
 
-fn choose(source: &mut Source, roster: &Roster, placement: &mut PlacementResult) -> Result<(), Failure> {
-    let Some(settings) = source.spec.settings.clone() else {
-        return Ok(());
-    };
+/// Where copies may be if some tool has replaced the source's annotations.
+fn without_record(source: &Source, roster: &Roster) -> Vec<Arc<str>> {
+    let (entries, had_record) = (&source.status.clusters, source.record.has_finalizer());
+    let status_is_whole = !entries.is_empty() && entries.len() >= source.status.totals.clusters as usize;
+    // A source that never had a finalizer has entries too, but has written no revision.
+    let shown = entries.iter().filter(|entry| !entry.revision.is_empty() || had_record);
+    let reachable = roster.members.iter().filter(|(_, enrolled)| roster.reaches(&source.key, enrolled));
+    let unsure = reachable.filter(|_| had_record && !status_is_whole).map(|(name, _)| name.clone());
+    shown.map(|entry| entry.name.as_str().into()).chain(unsure).collect()
+}
+
+/// Places the source. Gives `None` if its settings cannot be read, and then leaves its members as they are.
+fn choose(source: &mut Source, roster: &Roster) -> Result<Option<PlacementFacts>, Failure> {
+    let Some(settings) = source.spec.settings.clone() else { return Ok(None) };
     let key = source.key.clone();
     let narrowed = source.spec.instance.as_ref().and_then(|instance| instance.placement.clone());
     let chooser = Chooser {
@@ -69,46 +86,53 @@ fn choose(source: &mut Source, roster: &Roster, placement: &mut PlacementResult)
         tenancy: roster.tenancy.as_ref(),
     };
     check_placement(chooser.placement, chooser.narrowed)?;
+    let survey = chooser.survey(roster.members.values().map(|enrolled| (&*enrolled.cluster, enrolled.drained)));
 
-    let mut denied = Vec::new();
-    for (name, member) in &roster.members {
-        let verdict = chooser.verdict(&member.cluster, member.drained);
-        if verdict == Verdict::Denied {
-            denied.push(name);
-        }
-        let may_adopt = |tenancy: &Tenancy| tenancy.may_adopt(key.namespace(), &member.cluster);
-        mark(source, name, member, verdict, settings.adopt && !chooser.binding().is_none_or(may_adopt));
-    }
-
+    source.members.iter_mut().for_each(|member| member.placed = false);
     let named = chooser.named();
-    let nowhere = !source.members.iter().any(|slot| slot.placed);
-    for name in denied.into_iter().filter(|name| nowhere || named.contains(&***name)) {
-        let message = format!("no tenancy rule lets namespace {} reach this cluster", key.namespace());
-        placement.refused.push((name.to_string(), Note::new(State::Failed, Reason::NotAllowed, message)));
+    for (name, verdict) in roster.members.keys().zip(survey.verdicts) {
+        if verdict == Verdict::Chosen {
+            let member = source.open_member(name, Origin::Placed);
+            member.into_iter().for_each(|member| (member.placed, member.confirmed) = (true, true));
+        } else if verdict == Verdict::Denied && (survey.facts.chooses_none || named.contains(&**name)) {
+            let message = format!("no tenancy rule lets namespace {} reach this cluster", key.namespace());
+            source.placement.refused.push((name.to_string(), Note::new(State::Failed, Reason::NotAllowed, message)));
+        }
     }
     for name in chooser.unknown(|name| roster.members.contains_key(name)) {
         let message = "no cluster of this name is registered in fedsync's config file";
-        placement.refused.push((printable(name), Note::new(State::Retrying, Reason::UnknownCluster, message)));
+        source.placement.refused.push((printable(name), Note::new(State::Retrying, Reason::UnknownCluster, message)));
     }
-    placement.names_unknown = chooser.lists().flatten().any(|name| !roster.members.contains_key(name.as_str()));
-    placement.wants_none = chooser.wants_none();
-    Ok(())
+    source.placement.names_unknown = !survey.facts.unknown.is_empty();
+    source.placement.wants_none = survey.facts.wants_none;
+    Ok(Some(survey.facts))
 }
 
-fn mark(source: &mut Source, name: &Arc<str>, member: &Enrolled, verdict: Verdict, adoption_denied: bool) {
-    let (generation, chosen) = (source.spec.generation, verdict == Verdict::Chosen);
-    if !chosen && source.member(name).is_none() {
-        return;
+/// Gives each member the inputs for its order, and finds those that a slip has left.
+fn compare_with_last_prunes(source: &mut Source, placement: &PlacementFacts, roster: &Roster) {
+    let spec = &source.spec;
+    // Without a revision the inputs are not all known, and nothing is removed.
+    let Some(revision) = spec.revision() else { return };
+    let facts = PruneFacts::new(&source.key, spec.generation, revision.id(), &spec.inputs, placement);
+    for member in &mut source.members {
+        let Some(enrolled) = roster.members.get(&member.name) else { continue };
+        let name = member.name.clone();
+        let here = MemberFacts {
+            name: &name,
+            labels: enrolled.labels_input,
+            placed: member.placed,
+            excluded: enrolled.drained || member.denied,
+            relabelled: enrolled.relabelled,
+        };
+        member.set_inputs(facts.inputs(&here));
+        let last = member.last_prune.get_or_insert_with(|| {
+            let (last, is_assumed) = match source.status.entry(&name) {
+                None if member.origin == Origin::Found => (facts.never_pruned(), false),
+                entry => (facts.last_prune(&source.status, &here), entry.is_some_and(|it| it.pruned_inputs.is_empty())),
+            };
+            member.inputs_changed |= is_assumed && last.generation > 0 && member.inputs.changed_since(&last.inputs);
+            Arc::new(last)
+        });
+        member.slip = facts.slip(last, &here);
     }
-    let Some(slot) = source.open_member(name) else { return };
-    if chosen {
-        slot.placed_at = generation;
-    } else {
-        // The spec as it stands would keep the copies, so it is not what takes them away.
-        let same_spec = slot.placed && slot.placed_at == generation;
-        slot.unasked |= same_spec || matches!(verdict, Verdict::Drained | Verdict::Denied);
-    }
-    slot.placed = chosen;
-    slot.may_hold &= !member.unused;
-    slot.adoption_denied = adoption_denied;
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::fleet::Reach;
 use crate::{
     config::Tenancy,
-    model::{Cluster, Failure},
+    model::{Cluster, Failure, Hash, SourceKey},
 };
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -21,6 +21,10 @@ pub struct Enrolled {
     /// By the config file or the `MemberCluster`'s annotation.
     pub suspended: bool,
     pub drained: bool,
+    /// From `rules::labels_input`. It is kept since every plan needs it for every member.
+    pub labels_input: (Hash, Hash),
+    /// Its labels are not those that its `MemberCluster` showed when fedsync started.
+    pub relabelled: bool,
     /// Set if the cluster is already registered under another name.
     pub duplicate: Option<Failure>,
     /// It is a duplicate and was never written to, so no cleanup has to wait for it.
@@ -28,8 +32,19 @@ pub struct Enrolled {
     pub reach: Reach,
 }
 
-impl Enrolled {
-    pub fn new(cluster: Arc<Cluster>) -> Self {
-        Self { cluster, suspended: false, drained: false, duplicate: None, unused: false, reach: Reach::Unknown }
+impl Roster {
+    /// Whether tenancy lets the source reach the member.
+    pub fn reaches(&self, source: &SourceKey, member: &Enrolled) -> bool {
+        self.binding(source).is_none_or(|tenancy| tenancy.reaches(source.namespace(), &member.cluster))
+    }
+
+    /// Whether tenancy would let the source adopt in the member.
+    pub fn may_adopt(&self, source: &SourceKey, member: &Enrolled) -> bool {
+        self.binding(source).is_none_or(|tenancy| tenancy.may_adopt(source.namespace(), &member.cluster))
+    }
+
+    /// Tenancy binds only namespaced sources.
+    fn binding(&self, source: &SourceKey) -> Option<&Tenancy> {
+        self.tenancy.as_ref().filter(|_| !source.namespace().is_empty())
     }
 }

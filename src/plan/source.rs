@@ -1,34 +1,39 @@
-//! What is known of one source, whatever its kind, and of where it stands in each member.
+//! What is known of one source: what its author wants, what the host stores, and what its last plan found.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    member_placement::{Answer, MemberPlacement},
+    fleet::dependency_keys,
+    hold::SourceHold,
+    member_placement::{MemberPlacement, Origin},
     note::Note,
-    record::Record,
-    spec::{Content, Life, Spec},
+    record::StoredRecord,
+    spec::{Life, Spec},
 };
 use crate::{
-    api::{ClusterStatus, RolloutStatus, ShareStatus, SourceStatus},
-    model::{Failure, Hash, SourceKey},
+    api::{RolloutStatus, ShareStatus, SourceStatus},
+    model::{Failure, GroupKind, SourceKey},
     protocol::Report,
-    render::Revision,
 };
 
+/// The host fills in the public fields. The rest change only by planning and by reports.
 #[derive(Debug)]
 pub struct Source {
     pub key: SourceKey,
     pub uid: Arc<str>,
     pub spec: Spec,
     pub life: Life,
-    pub record: Record,
-    /// As the host stores it.
+    pub record: StoredRecord,
+    /// As the host stores it, with its entries sorted by name.
     pub status: SourceStatus,
-    /// One for each member that is chosen or may hold copies, sorted by name.
+    /// Those that are chosen or may hold copies, sorted by name.
     pub(super) members: Vec<MemberPlacement>,
     pub(super) placement: PlacementResult,
-    /// The generation and fingerprint of the last revision.
-    built: Option<(i64, Hash)>,
+    /// `None` until a decision gives them: the stored values stand meanwhile.
+    pub(super) rollout_and_split: Option<Box<RolloutAndSplit>>,
+    pub(super) hold: Option<Box<SourceHold>>,
+    /// What an earlier process stored has been taken up.
+    pub(super) resumed: bool,
 }
 
 /// What the last plan found about the source as a whole.
@@ -43,13 +48,11 @@ pub(super) struct PlacementResult {
     /// The placement says `clusters: []`.
     pub wants_none: bool,
     pub identity: Option<Arc<str>>,
-    /// `None` until a decision gives one: the stored values stand meanwhile.
-    pub rollout_and_split: Option<Box<RolloutAndSplit>>,
 }
 
 /// `status.rollout` and `status.split`.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct RolloutAndSplit {
+pub(super) struct RolloutAndSplit {
     pub rollout: Option<RolloutStatus>,
     pub split: Vec<ShareStatus>,
 }
@@ -61,11 +64,13 @@ impl Source {
             uid: uid.into(),
             spec: Spec::default(),
             life: Life::Live,
-            record: Record::default(),
+            record: StoredRecord::default(),
             status: SourceStatus::default(),
             members: Vec::new(),
             placement: PlacementResult::default(),
-            built: None,
+            rollout_and_split: None,
+            hold: None,
+            resumed: false,
         }
     }
 
@@ -75,7 +80,7 @@ impl Source {
 
     /// It is being deleted and no longer has our finalizer, so it is as good as gone.
     pub fn is_released(&self) -> bool {
-        self.is_deleting() && !self.record.finalizer
+        self.is_deleting() && !self.record.has_finalizer()
     }
 
     /// Whether it may have copies in a member where it is no longer placed.
@@ -83,118 +88,85 @@ impl Source {
         self.members.iter().any(|member| !member.placed)
     }
 
+    pub fn is_placed_on(&self, member: &str) -> bool {
+        self.member(member).is_some_and(|member| member.placed)
+    }
+
     /// Why nothing is written anywhere.
     pub fn failure(&self) -> Option<&Failure> {
         self.placement.failure.as_deref()
     }
 
-    pub(super) fn member(&self, member: &str) -> Option<&MemberPlacement> {
-        self.members.get(self.position(member).ok()?)
-    }
-
-    /// Whether a deletion of the source is sure to wait for the member, so that copies may be written there.
-    pub(super) fn is_recorded(&self, member: &MemberPlacement) -> bool {
-        self.record.covers(&member.name)
-    }
-
-    /// What the stored status says of `member`.
-    pub fn stored(&self, member: &str) -> Option<&ClusterStatus> {
-        let entries = &self.status.clusters;
-        entries.get(entries.binary_search_by(|entry| entry.name.as_str().cmp(member)).ok()?)
-    }
-
-    /// The rollout and the split as last decided, or else as stored.
-    pub fn rollout_and_split(&self) -> (Option<&RolloutStatus>, &[ShareStatus]) {
-        match &self.placement.rollout_and_split {
-            Some(rollout_and_split) => (rollout_and_split.rollout.as_ref(), &rollout_and_split.split),
-            None => (self.status.rollout.as_deref(), &self.status.split),
-        }
-    }
-
-    /// Takes newly built content. True if a revision that members had is replaced without an edit.
-    pub fn set_content(&mut self, content: Content) -> bool {
-        let Content::Ready(revision) = &content else {
-            self.spec.content = content;
-            return false;
-        };
-        let replaced = match self.built.replace((self.spec.generation, revision.fingerprint())) {
-            Some((generation, fingerprint)) => {
-                generation == self.spec.generation && fingerprint != revision.fingerprint()
-            }
-            None => {
-                let stored = &self.status;
-                stored.observed_generation == self.spec.generation
-                    && !stored.revision.is_empty()
-                    && stored.revision != revision.id()
-            }
-        };
-        if replaced {
-            self.changed_unasked();
-        }
-        // Keeping the old one lets orders be compared by address.
-        let same = |old: &Arc<Revision>| old.fingerprint() == revision.fingerprint() && old.id() == revision.id();
-        if !self.spec.revision().is_some_and(same) {
-            self.spec.content = content;
-        }
-        replaced
-    }
-
-    /// Something other than an edit changed what the source wants: a definition or a template.
-    pub fn changed_unasked(&mut self) {
-        self.members.iter_mut().filter(|slot| !slot.is_removing()).for_each(|slot| slot.unasked = true);
-    }
-
-    /// `member`'s labels have changed. True if that concerns this source's copies.
-    pub fn relabelled(&mut self, member: &str) -> bool {
-        let slot = self.members.iter_mut().find(|slot| &*slot.name == member && slot.placed);
-        slot.map(|slot| slot.unasked = true).is_some()
-    }
-
-    /// `member` holds copies that no order covers.
-    pub fn found_in(&mut self, member: &Arc<str>) {
-        let unheard_of = self.member(member).is_none();
-        if let Some(slot) = self.open_member(member) {
-            slot.may_hold = true;
-            slot.unasked |= unheard_of;
+    /// The sources that it depends on: by its settings, or by its record while those cannot be read.
+    pub fn depends_on(&self) -> Vec<SourceKey> {
+        match &self.spec.settings {
+            Some(settings) => dependency_keys(&self.key, &settings.depends_on),
+            None => self.record.stored().depends_on.to_vec(),
         }
     }
 
     /// Drops what is known of a member whose worker is gone.
-    pub fn forget(&mut self, member: &str) {
-        self.members.retain(|slot| &*slot.name != member);
+    pub fn forget(&mut self, name: &str) {
+        self.members.retain(|member| &*member.name != name);
     }
 
     /// Takes a worker's report. False if it changes nothing.
-    pub fn record_report(&mut self, member: &Arc<str>, report: Report) -> bool {
-        let deleting = self.is_deleting();
-        let slot = self.position(member).ok().and_then(|index| self.members.get_mut(index));
-        match (report, slot) {
-            (Report::Unassigned, Some(slot)) if slot.order.is_some() && slot.may_hold => false,
+    pub fn record_report(&mut self, name: &Arc<str>, report: Report) -> bool {
+        let member = self.position(name).ok().and_then(|index| self.members.get_mut(index));
+        match (report, member) {
+            // It was sent before the order arrived.
+            (Report::Unassigned, Some(member)) if member.order.is_some() && member.may_hold => {
+                !std::mem::replace(&mut member.confirmed, true)
+            }
             (Report::Unassigned, _) => {
-                self.found_in(member);
-                true
+                let member = self.open_member(name, Origin::Found);
+                member.map(|member| (member.may_hold, member.confirmed) = (true, true)).is_some()
             }
-            (Report::Gone { seq }, Some(slot)) if slot.answers(seq) && slot.is_removing() => {
-                slot.held = 0;
-                std::mem::replace(&mut slot.answer, Answer::Gone) != Answer::Gone
-            }
-            (Report::Result { seq, result }, Some(slot)) if slot.answers(seq) => slot.take(result, deleting),
-            _ => false,
+            (Report::Gone { seq }, Some(member)) => member.record_gone(seq),
+            (Report::Result { seq, result }, Some(member)) => member.record_result(seq, result),
+            (_, None) => false,
         }
     }
 
-    /// The member's slot, made from the stored status if there is none yet.
-    pub(super) fn open_member(&mut self, member: &Arc<str>) -> Option<&mut MemberPlacement> {
-        let index = self.position(member).unwrap_or_else(|index| {
-            let slot = MemberPlacement::resume(member.clone(), &self.status, self.stored(member));
-            self.members.reserve_exact(1);
-            self.members.insert(index, slot);
-            index
-        });
-        self.members.get_mut(index)
+    pub(super) fn member(&self, name: &str) -> Option<&MemberPlacement> {
+        self.members.get(self.position(name).ok()?)
     }
 
-    fn position(&self, member: &str) -> Result<usize, usize> {
-        self.members.binary_search_by(|slot| (*slot.name).cmp(member))
+    /// Whether a deletion of the source is sure to find what the revision would write in the member.
+    pub(super) fn is_recorded(&self, member: &MemberPlacement) -> bool {
+        self.record.covers(&member.name, &self.spec.kinds)
+    }
+
+    /// The kinds on its record and in its spec, sorted.
+    pub(super) fn possible_kinds(&self) -> Vec<GroupKind> {
+        let recorded = self.record.stored().kinds.iter().flat_map(|kinds| kinds.iter());
+        BTreeSet::from_iter(recorded.chain(self.spec.kinds.iter())).into_iter().cloned().collect()
+    }
+
+    /// The rollout and the split as last decided, or else as stored.
+    pub(super) fn rollout_and_split(&self) -> (Option<&RolloutStatus>, &[ShareStatus]) {
+        match &self.rollout_and_split {
+            Some(decided) => (decided.rollout.as_ref(), &decided.split),
+            None => (self.status.rollout.as_deref(), &self.status.split),
+        }
+    }
+
+    /// The member, made from the stored status if it is new.
+    pub(super) fn open_member(&mut self, name: &Arc<str>, origin: Origin) -> Option<&mut MemberPlacement> {
+        let index = self.position(name).unwrap_or_else(|index| {
+            let member = MemberPlacement::resume(name.clone(), origin, &self.status, self.status.entry(name));
+            self.members.reserve_exact(1);
+            self.members.insert(index, member);
+            index
+        });
+        let member = self.members.get_mut(index)?;
+        if member.origin == Origin::Found {
+            member.origin = origin;
+        }
+        Some(member)
+    }
+
+    fn position(&self, name: &str) -> Result<usize, usize> {
+        self.members.binary_search_by(|member| (*member.name).cmp(name))
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     api::{InstanceFederation, Settings},
-    model::Failure,
+    model::{Failure, GroupKind, Inputs},
     render::Revision,
     source::Cleanup,
 };
@@ -18,9 +18,14 @@ pub struct Spec {
     pub instance: Option<Box<InstanceFederation>>,
     pub cleanup: Cleanup,
     pub content: Content,
+    /// What the last revision took from its templates or its definition.
+    pub inputs: Inputs,
+    /// Those of the last revision, sorted. For a source that is deleted before it has one, those that its spec names.
+    pub kinds: Arc<[GroupKind]>,
     /// The annotations of these names.
     pub retry: Option<Arc<str>>,
     pub approve: Option<Box<str>>,
+    pub approve_deletes: Option<Box<str>>,
 }
 
 #[derive(Debug, Clone, Default)]

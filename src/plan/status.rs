@@ -1,5 +1,7 @@
 //! Builds a source's status. Given the same meaning it builds the stored one, so nothing is written at rest.
 
+use compact_str::ToCompactString;
+
 use super::{
     clock::Now,
     conditions,
@@ -9,7 +11,7 @@ use super::{
     source::Source,
     spec::Content,
 };
-use crate::api::{ClusterStatus, SourceStatus, State, Totals};
+use crate::api::{ClusterStatus, HoldPart, SourceStatus, State, Totals};
 
 /// The most bytes that a status takes as JSON.
 pub const STATUS_LIMIT: usize = 256 << 10;
@@ -42,53 +44,95 @@ pub fn progress(source: &Source) -> Progress {
 
 pub fn status(source: &Source, now: Now) -> SourceStatus {
     let stored = &source.status;
-    let same_generation = stored.observed_generation == source.spec.generation;
-    if is_unknown(source) && same_generation {
+    if is_unknown(source) && stored.observed_generation == source.spec.generation {
         return stored.clone();
     }
+    // The first release's CRDs drop the fields that came later. Writing only to add those would be a
+    // write at every start, and after an upgrade one for every source.
+    let lacks_fields = |entry: &ClusterStatus| entry.pruned_inputs.is_empty();
+    if stored.clusters.iter().any(lacks_fields) && build(source, Fields::AsStored, now) == *stored {
+        return stored.clone();
+    }
+    build(source, Fields::All, now)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fields {
+    All,
+    /// Without those of the newer fields that the stored status lacks.
+    AsStored,
+}
+
+fn build(source: &Source, fields: Fields, now: Now) -> SourceStatus {
+    let stored = &source.status;
     let present = |member: &&MemberPlacement| !member.is_gone();
     let mut clusters: Vec<_> = source.members.iter().filter(present).map(|member| entry(source, member)).collect();
     let refused = source.placement.refused.iter().filter(|(name, _)| source.member(name).filter(present).is_none());
     clusters.extend(refused.map(|(name, note)| noted(ClusterStatus { name: name.into(), ..Default::default() }, note)));
     clusters.sort_by(|a, b| a.name.cmp(&b.name));
     for entry in &mut clusters {
-        let earlier = source.stored(&entry.name).filter(|old| old.reason == entry.reason).and_then(|old| old.since);
+        let old = stored.entry(&entry.name);
+        let earlier = old.filter(|old| old.reason == entry.reason).and_then(|old| old.since);
         entry.since = entry.reason.map(|_| earlier.unwrap_or(now.stamp()));
+        if fields == Fields::AsStored && old.is_none_or(|old| old.pruned_inputs.is_empty()) {
+            (entry.pruned_inputs, entry.pruned_missing, entry.source_hold) = Default::default();
+        }
     }
     let count = |test: fn(&ClusterStatus) -> bool| {
         u32::try_from(clusters.iter().filter(|entry| test(entry)).count()).unwrap_or(u32::MAX)
     };
+    let held = source.hold.as_ref().map(|hold| hold.copies(&source.key, &source.members));
+    let conditions = conditions::of_source(source, &clusters, held.as_ref(), now);
+    let held = held.filter(|_| fields == Fields::All || stored.held_deletes.is_some());
     let (rollout, split) = source.rollout_and_split();
     SourceStatus {
         observed_generation: source.spec.generation,
         revision: revision(source).into(),
-        conditions: conditions::of_source(source, &clusters, now),
+        conditions,
         totals: Totals {
             clusters: count(|_| true),
             synced: count(|entry| entry.state == State::Synced),
             ready: count(|entry| entry.ready),
         },
-        clusters: cut(clusters, size(&rollout) + size(&split)),
+        clusters: cut(clusters, size(&rollout) + size(&split) + held.as_ref().map_or(0, size)),
         rollout: rollout.cloned().map(Box::new),
         split: split.to_vec(),
-        held_deletes: None,
+        held_deletes: held.map(Box::new),
     }
 }
 
-/// Where the source stands in one member, apart from `since`. One that has not answered keeps its
-/// stored entry while that is about the same content.
+/// Where the source stands in one member, apart from `since`.
 fn entry(source: &Source, member: &MemberPlacement) -> ClusterStatus {
+    let stored = source.status.entry(&member.name);
+    let mut entry = ClusterStatus { held_deletes: member.held, ..shown(source, member, stored) };
+    entry.source_hold = member
+        .source_hold
+        .as_ref()
+        .map(|hold| Box::new(HoldPart { id: hold.copies.id.to_string(), count: hold.copies.count, slip: hold.slip }));
+    if let Some(last) = &member.last_prune {
+        // Where the CRD drops the inputs, a restart would take the edit for the only change, so the edit is
+        // written off. Not so during a slip: the older generation is then all that shows it.
+        let written_off = member.inputs_changed && member.slip.is_none();
+        entry.pruned_generation = if written_off { source.spec.generation } else { last.generation };
+        (entry.pruned_inputs, entry.pruned_missing) = (last.inputs.to_compact_string(), last.missing.to_string());
+    } else if let Some(stored) = stored {
+        entry.pruned_generation = stored.pruned_generation;
+        (entry.pruned_inputs, entry.pruned_missing) = (stored.pruned_inputs.clone(), stored.pruned_missing.clone());
+    }
+    entry
+}
+
+/// The part of an entry that is meant for people. A member that has not answered keeps its stored
+/// entry while that is about the same content.
+fn shown(source: &Source, member: &MemberPlacement, stored: Option<&ClusterStatus>) -> ClusterStatus {
     let leaving = source.is_deleting() || member.is_removing();
     let mut entry = ClusterStatus {
         name: (*member.name).into(),
         state: if leaving { State::Removing } else { State::Pending },
         revision: member.written.clone(),
         replicas: member.share,
-        pruned_generation: member.pruned_generation,
-        held_deletes: member.held,
         ..ClusterStatus::default()
     };
-    let stored = source.stored(&member.name);
     if let Some(note) = &member.note {
         // The copies are as they were, and so is what was read from them.
         entry.outputs = stored.and_then(|stored| stored.outputs.clone());
@@ -104,7 +148,8 @@ fn entry(source: &Source, member: &MemberPlacement) -> ClusterStatus {
             entry.object = cause.object.clone();
             entry.message = cause.message.to_string();
         }
-        if member.adoption_denied {
+        let wants_to_adopt = !source.is_deleting() && source.spec.settings.as_ref().is_some_and(|it| it.adopt);
+        if wants_to_adopt && member.order.as_ref().is_some_and(|order| !order.options.may_adopt) {
             entry.warnings.push("adopt is ignored: no tenancy rule with allowAdopt covers this cluster".into());
         }
         return entry;
@@ -114,7 +159,7 @@ fn entry(source: &Source, member: &MemberPlacement) -> ClusterStatus {
         && stored.is_some_and(|stored| stored.replicas == member.share && (stored.state == State::Removing) == leaving);
     match stored {
         Some(stored) if same_content && (stored.state != State::Synced || *member.written == *revision(source)) => {
-            ClusterStatus { pruned_generation: entry.pruned_generation, held_deletes: member.held, ..stored.clone() }
+            stored.clone()
         }
         _ => ClusterStatus { outputs: stored.and_then(|stored| stored.outputs.clone()), ..entry },
     }
@@ -143,7 +188,7 @@ fn cut(mut clusters: Vec<ClusterStatus>, taken: usize) -> Vec<ClusterStatus> {
         clusters.shrink_to_fit();
         return clusters;
     }
-    clusters.sort_by_key(|entry| (entry.held_deletes == 0, urgency(entry)));
+    clusters.sort_by_key(|entry| (entry.held_deletes == 0 && entry.source_hold.is_none(), urgency(entry)));
     clusters.retain_mut(|entry| {
         if size(entry) > room {
             entry.outputs = None;

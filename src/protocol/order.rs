@@ -84,18 +84,6 @@ pub struct ApplyOptions {
     pub deleting: bool,
     /// The source's status says that deletions are held here by `maxDeletes`. They stay so until approved.
     pub held: bool,
-    pub deletions: Deletions,
     /// The source's `fedsync.io/retry`. A new value retries everything at once.
     pub retry: Option<Arc<str>>,
-}
-
-/// Why copies would be deleted, which decides whether they count towards `safety.maxDeletes`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Deletions {
-    /// The source is being deleted, or has an edit whose deletions this member has not finished.
-    Asked,
-    #[default]
-    Unasked,
-    /// The source's status says that deletions are held here. They stay so until approved.
-    Held,
 }

@@ -54,6 +54,8 @@ const TRACKING_ANNOTATIONS: &[&str] = &[
     "kapp.k14s.io/",
     "config.k8s.io/owning-inventory",
     marks::MEMBERS,
+    marks::KINDS,
+    marks::DEPENDS_ON,
 ];
 
 /// Cleans a manifest that may have been written by hand or pasted from a cluster.

@@ -12,6 +12,7 @@ mod prune;
 mod removal;
 mod replacement;
 mod safeguard;
+mod slip;
 #[cfg(test)]
 mod tests;
 
@@ -24,3 +25,4 @@ pub use prune::*;
 pub use removal::*;
 pub use replacement::*;
 pub use safeguard::*;
+pub use slip::*;

@@ -7,17 +7,7 @@ use super::{
 };
 
 /// What fedsync is known to get wrong. The quick batch must show each, so that a mended one leaves the list.
-const EXPECTED: &[Broken] = &[
-    Broken::OrphanPolicy,
-    Broken::MaxDeletes,
-    Broken::Hold,
-    Broken::Slip,
-    Broken::Replacement,
-    Broken::DependencyOrder,
-    Broken::LeakedCopy,
-    Broken::StuckDeletion,
-    Broken::BlindButReady,
-];
+const EXPECTED: &[Broken] = &[Broken::BlindButReady];
 const QUICK_SEEDS: u64 = PLAIN_STORIES + 12;
 
 #[test]

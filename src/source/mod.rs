@@ -11,6 +11,7 @@
 mod cleanup;
 mod definitions;
 mod instance;
+pub mod names;
 mod object;
 mod plain;
 mod references;

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The most entries in `dependsOn`.
-const MAX_DEPENDENCIES: usize = 64;
+pub const MAX_DEPENDENCIES: usize = 64;
 
 /// The most names in a placement's `clusters`.
 pub const MAX_NAMED_CLUSTERS: usize = 5000;

@@ -1,16 +1,7 @@
 //! Counts, ages, lists and shell words, as people read them.
 
+pub use crate::source::names::quoted;
 use jiff::Timestamp;
-
-/// `word` as one argument of a shell command, so that a pasted command does only what it shows.
-pub fn quoted(word: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,@".contains(c);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
-}
 
 /// How long ago, as kubectl puts it: `45s`, `12m`, `3h`, `9d`.
 pub fn age(since: Timestamp, now: Timestamp) -> String {

@@ -6,7 +6,7 @@ use super::{rig::*, *};
 use crate::{
     api::DeletionPolicy,
     model::{GroupKind, ObjectKey},
-    protocol::{Deletions, Report},
+    protocol::Report,
 };
 
 const CRD: &str = "webapps.apps.fedsync.io";
@@ -59,7 +59,7 @@ fn a_changed_definition_reaches_its_instances_and_a_restart_writes_nothing() {
     rig.patch(&fd(), greeting("string | default=\"hi\""));
     rig.run(5 * SECOND);
     assert_ne!(rig.get(&web())["status"]["revision"], before);
-    assert_eq!(rig.order("a", &web()).options.deletions, Deletions::Unasked);
+    assert_eq!(rig.deletions("a", &web()), Deletions::Unasked);
     let status = &rig.get(&fd())["status"];
     assert_eq!(
         [&status["crd"], &status["instances"], &status["updatedInstances"]],
@@ -97,6 +97,66 @@ fn a_refused_definition_holds_its_instances_which_stay_deletable() {
         assert_eq!(rig.told("b", &web()), ["Hold", "Remove"], "{change}");
         assert_eq!(rig.order("b", &web()).options.deletion_policy, DeletionPolicy::Delete);
     }
+}
+
+#[test]
+fn an_edit_of_an_instance_does_not_ask_for_what_its_definition_dropped() {
+    for redefined in [false, true] {
+        let mut rig = settled();
+        rig.worker("a").answer = None;
+        rig.restart();
+        if redefined {
+            rig.patch(&fd(), greeting("string | default=\"hi\""));
+        }
+        rig.patch(&web(), json!({"spec": {"greeting": "hey"}}));
+        rig.run(5 * SECOND);
+        assert_eq!(rig.deletions("a", &web()), if redefined { Deletions::Unasked } else { Deletions::Asked });
+    }
+}
+
+#[test]
+fn a_typo_in_a_definitions_placement_is_a_slip_for_its_instances() {
+    let mut rig = settled();
+    rig.patch(&fd(), json!({"spec": {"federation": {"placement": {"clusters": ["a", "bb"]}}}}));
+    rig.run(5 * SECOND);
+    let message = condition(rig.get(&web()), "Ready")["message"].to_string();
+    assert!(message.contains("fedsync approve-deletes webapp/web -n shop"), "{message}");
+}
+
+#[test]
+fn an_instance_goes_first_also_while_its_definition_is_broken_or_its_kind_unlisted() {
+    for unlisted in [false, true] {
+        let mut dependent = webapp();
+        dependent["spec"]["federation"]["dependsOn"] = json!([{"kind": "FederatedResource", "name": "operator"}]);
+        let mut rig = Rig::with([dependent, instance("WebApp", "web"), source("operator", json!({}))]);
+        assert_eq!(rig.annotation(&web(), "fedsync.io/depends-on"), Some("FederatedResource/shop/operator"));
+        rig.unlisted.extend(unlisted.then_some("WebApp"));
+        rig.restart();
+        rig.patch(&fd(), json!({"spec": {"federation": {"dependsOn": "typo"}}}));
+        rig.delete(&key("operator"));
+        rig.run(60 * SECOND);
+        assert_eq!(rig.told("a", &key("operator")), ["Hold"]);
+        assert_eq!(entry(rig.get(&key("operator")), "a")["reason"], "DependentsRemain");
+        rig.unlisted.clear();
+        rig.relist();
+        rig.run(5 * SECOND);
+        assert_eq!(rig.told("a", &key("operator")), ["Hold"]);
+        rig.delete(&web());
+        rig.run(5 * SECOND);
+        assert!(rig.get(&key("operator")).is_null());
+    }
+}
+
+#[test]
+fn only_a_member_that_may_be_the_host_is_told_the_kinds_of_instances() {
+    let mut rig = Rig::new();
+    rig.worker("b").summary.as_mut().unwrap().uid = "host".into();
+    rig.create(webapp());
+    rig.run(5 * SECOND);
+    rig.patch(&fd(), json!({"spec": {"schema": {"kind": "Renamed"}}}));
+    rig.run(5 * SECOND);
+    let kinds = |name| Vec::from_iter(rig.control(name).unwrap().instance_kinds.iter().map(|it| it.kind.to_string()));
+    assert_eq!([kinds("a"), kinds("b")], [vec![], vec!["Renamed", "WebApp"]]);
 }
 
 #[test]

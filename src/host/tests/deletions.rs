@@ -5,14 +5,8 @@ use serde_json::json;
 use super::{rig::*, *};
 use crate::{
     api::{DeletionPolicy, Reason},
-    protocol::{Deletions, MemberResult, Report},
+    protocol::{MemberResult, Report},
 };
-
-const NOTHING: [&str; 0] = [];
-
-fn in_prod() -> Value {
-    source("web", json!({"placement": {"clusterSelector": {"matchLabels": {"tier": "prod"}}}}))
-}
 
 fn relabel(rig: &mut Rig, tier: &str) {
     rig.configure(|config| config["clusters"][1]["labels"]["tier"] = json!(tier));
@@ -21,7 +15,7 @@ fn relabel(rig: &mut Rig, tier: &str) {
 fn removal(rig: &Rig) -> Deletions {
     let order = rig.order("b", &key("web"));
     assert!(matches!(order.assignment, Assignment::Remove { .. }), "{order:?}");
-    order.options.deletions
+    rig.deletions("b", &key("web"))
 }
 
 #[test]
@@ -32,8 +26,13 @@ fn only_an_edit_asks_for_a_removal_also_across_restarts() {
     for (change, expected) in
         [(edit, Deletions::Asked), (relabelled, Deletions::Unasked), (drained, Deletions::Unasked)]
     {
-        for (while_down, ever_answered) in [(false, true), (true, true), (false, false), (true, false)] {
+        let cases = [(false, true), (true, true), (false, false), (true, false)];
+        for ((while_down, ever_answered), old_crds) in cases.into_iter().flat_map(|case| [(case, false), (case, true)])
+        {
+            // Without a finished prune, nothing shows that the edit is all that has changed.
+            let expected = if ever_answered { expected } else { Deletions::Unasked };
             let mut rig = Rig::new();
+            rig.old_crds = old_crds;
             rig.worker("b").answer = ever_answered.then(synced);
             rig.create(in_prod());
             rig.run(5 * SECOND);
@@ -53,13 +52,73 @@ fn only_an_edit_asks_for_a_removal_also_across_restarts() {
 }
 
 #[test]
+fn an_edit_does_not_ask_for_what_a_relabel_began_in_any_order_and_across_restarts() {
+    for steps in [
+        "relabel restart edit",
+        "relabel edit",
+        "edit relabel",
+        "relabel edit restart",
+        "edit relabel restart",
+        "stop relabel edit",
+    ] {
+        for (old_crds, upgraded) in [(false, false), (true, false), (false, true)] {
+            let mut rig = Rig::new();
+            rig.old_crds = old_crds;
+            rig.create(in_prod());
+            rig.run(5 * SECOND);
+            if upgraded {
+                rig.upgrade(&key("web"));
+                rig.run(5 * SECOND);
+            }
+            rig.worker("b").answer = Some(failing(Reason::Unreachable));
+            for step in steps.split(' ') {
+                match step {
+                    "relabel" => relabel(&mut rig, "dev"),
+                    "edit" => drop(rig.patch(&key("web"), json!({"spec": {"createNamespace": true}}))),
+                    _ => rig.restart(),
+                }
+                if !steps.starts_with("stop") {
+                    rig.run(5 * SECOND);
+                }
+            }
+            rig.run(5 * SECOND);
+            assert_eq!(removal(&rig), Deletions::Unasked, "{steps}, old CRDs: {old_crds}, upgraded: {upgraded}");
+        }
+    }
+}
+
+#[test]
+fn an_edit_that_the_first_release_had_not_finished_still_asks() {
+    let mut rig = Rig::with([in_prod()]);
+    rig.worker("b").answer = Some(failing(Reason::Unreachable));
+    rig.patch(&key("web"), json!({"spec": {"resources": []}}));
+    rig.run(5 * SECOND);
+    rig.upgrade(&key("web"));
+    rig.run(60 * SECOND);
+    assert_eq!(rig.deletions("b", &key("web")), Deletions::Asked);
+    assert_eq!(rig.writes, NOTHING);
+}
+
+#[test]
+fn the_name_of_a_pruned_stray_is_free_again() {
+    let mut rig = Rig::with([]);
+    rig.report("b", &key("web"), Report::Unassigned);
+    rig.run(SECOND);
+    rig.worker("b").answer = None;
+    rig.create(source("web", json!({"placement": {"clusters": ["a"]}})));
+    rig.run(5 * SECOND);
+    assert_eq!(rig.told("b", &key("web")), ["Absent", "Forget"]);
+    assert_eq!(condition(rig.get(&key("web")), "Ready")["status"], "True");
+}
+
+#[test]
 fn an_edit_asks_only_until_its_pruning_is_done() {
     let mut rig = Rig::with([in_prod()]);
     rig.worker("b").answer = Some(MemberResult { pruned: None, counted: false, ..synced() });
     rig.patch(&key("web"), json!({"spec": {"resources": []}}));
     rig.run(SECOND);
-    assert_eq!(rig.order("a", &key("web")).options.deletions, Deletions::Unasked);
-    assert_eq!(rig.order("b", &key("web")).options.deletions, Deletions::Asked);
+    assert_eq!(rig.deletions("a", &key("web")), Deletions::Unasked);
+    assert_eq!(rig.deletions("b", &key("web")), Deletions::Asked);
     assert_eq!(rig.writes, ["status web"]);
 }
 
@@ -72,7 +131,7 @@ fn a_member_that_a_relabel_brings_in_owes_nothing_to_an_edit() {
     rig.worker("b").answer = None;
     relabel(&mut rig, "prod");
     rig.run(5 * SECOND);
-    assert_eq!(rig.order("b", &key("web")).options.deletions, Deletions::Unasked);
+    assert_eq!(rig.deletions("b", &key("web")), Deletions::Unasked);
 }
 
 #[test]
@@ -180,6 +239,9 @@ fn a_source_that_vanishes_leaves_strays() {
 
         rig.worker("b").answer = None;
         rig.create(source("web", json!({"placement": {"clusters": ["a"]}})));
+        rig.run(SECOND);
+        assert_eq!(rig.told("b", &key("web")), ["Absent", "Forget"]);
+        rig.report("b", &key("web"), Report::Unassigned);
         rig.run(SECOND);
         assert_eq!(removal(&rig), Deletions::Unasked, "a later source of that name answers for them");
     }

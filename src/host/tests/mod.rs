@@ -2,7 +2,9 @@
 
 mod definitions;
 mod deletions;
+mod holds;
 mod members;
+mod records;
 mod rig;
 mod sources;
 mod templates;
@@ -13,6 +15,8 @@ use crate::{
     model::SourceKey,
     protocol::{Assignment, Instruction},
 };
+
+const NOTHING: [&str; 0] = [];
 
 fn key(name: &str) -> SourceKey {
     SourceKey::plain("shop", name)
@@ -32,6 +36,10 @@ fn source(name: &str, spec: Value) -> Value {
     });
     json_patch::merge(&mut source["spec"], &spec);
     source
+}
+
+fn in_prod() -> Value {
+    source("web", json!({"placement": {"clusterSelector": {"matchLabels": {"tier": "prod"}}}}))
 }
 
 fn word(assignment: &Instruction) -> &'static str {

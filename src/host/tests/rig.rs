@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::word;
 use crate::{
-    api::{Reason, State},
+    api::{Reason, State, marks},
     config,
     host::{
         Registration,
@@ -21,9 +21,12 @@ use crate::{
         crd::{self, Job, Served},
         write::{Change, Target, Write},
     },
-    model::{GroupKind, Meta, ObjectKey, Refusal, Resource, SourceKey, split_api_version},
+    model::{GroupKind, Hash, Meta, ObjectKey, Refusal, Resource, SourceKey, split_api_version},
     plan::Now,
-    protocol::{Assignment, Cause, Control, Instruction, MemberResult, MemberTotals, Order, Report, Summary},
+    protocol::{
+        Assignment, Cause, Control, HeldCopies, Instruction, MemberResult, MemberTotals, Order, Report, Summary,
+    },
+    rules::{LastPrune, edit_explains},
     runtime::{Event, Inbox, Link, Watch, WorkerId},
     telemetry::Metrics,
 };
@@ -51,6 +54,8 @@ pub struct Rig {
     pub uninstalling: bool,
     /// Replies come before the watch events of the same write, unless this is set.
     pub watch_first: bool,
+    /// The sources' CRDs are those of the first release.
+    pub old_crds: bool,
 }
 
 pub struct Worker {
@@ -59,6 +64,11 @@ pub struct Worker {
     log: Vec<(SourceKey, &'static str)>,
     /// What it says to `Apply`. With `None` it answers no order at all.
     pub answer: Option<MemberResult>,
+    /// What it holds after a slip.
+    pub copies: HeldCopies,
+    /// The sources whose held copies it has let go.
+    released: Vec<SourceKey>,
+    pruned: HashMap<SourceKey, Arc<LastPrune>>,
     pub summary: Option<Summary>,
     sent: Option<Summary>,
 }
@@ -73,9 +83,27 @@ pub fn synced() -> MemberResult {
     }
 }
 
+/// Why copies would go, as a worker judges it from its order.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Deletions {
+    Asked,
+    Unasked,
+    Held,
+}
+
+pub fn held_copies(name: &str, count: u32) -> HeldCopies {
+    let objects = (0..count).map(|index| format!("ConfigMap/shop/{name}{index}")).collect();
+    HeldCopies { id: Hash::of_parts([name, &count.to_string()]), count, objects, message: "they wait".into() }
+}
+
 pub fn failing(reason: Reason) -> MemberResult {
     let cause = Cause { reason, object: String::new(), message: "the member says no".into() };
-    MemberResult { state: State::Retrying, cause: Some(cause), ..MemberResult::default() }
+    MemberResult {
+        state: State::Retrying,
+        cause: Some(cause),
+        counted: reason != Reason::Unreachable,
+        ..MemberResult::default()
+    }
 }
 
 impl Rig {
@@ -103,6 +131,7 @@ impl Rig {
             unlisted: Vec::new(),
             uninstalling: false,
             watch_first: false,
+            old_crds: false,
         }
     }
 
@@ -124,7 +153,7 @@ impl Rig {
     pub fn restart(&mut self) {
         for worker in self.workers.values_mut() {
             worker.link = Link::new(worker.link.id, Inbox::default());
-            (worker.orders, worker.sent) = Default::default();
+            (worker.orders, worker.pruned, worker.sent) = Default::default();
         }
         let registration = register(&self.config, &mut self.workers, &mut self.version);
         self.coordinator = Coordinator::new(self.now, registration, Metrics::new());
@@ -156,6 +185,33 @@ impl Rig {
 
     pub fn order(&self, member: &str, key: &SourceKey) -> &Order {
         &self.workers[member].orders[key]
+    }
+
+    pub fn deletions(&self, member: &str, key: &SourceKey) -> Deletions {
+        let Order { options, inputs, last_prune, .. } = self.order(member, key);
+        let last = self.workers[member].pruned.get(key).or(last_prune.as_ref()).map(|last| &**last);
+        let first_written = "v1:0:0:uid:1:0".parse().unwrap();
+        match (options.deleting, options.held) {
+            (false, true) => Deletions::Held,
+            (false, _) if !edit_explains(last, options.generation, inputs, &first_written) => Deletions::Unasked,
+            _ => Deletions::Asked,
+        }
+    }
+
+    /// Leaves the source as the first release would have stored it, and starts afresh.
+    pub fn upgrade(&mut self, key: &SourceKey) {
+        let object = self.objects.get_mut(key).unwrap();
+        drop_new_fields(object);
+        json_patch::merge(object, &json!({"metadata": {"annotations": {marks::KINDS: null, marks::DEPENDS_ON: null}}}));
+        self.restart();
+    }
+
+    pub fn annotation(&self, key: &ObjectKey, name: &str) -> Option<&str> {
+        self.get(key).annotation(name)
+    }
+
+    pub fn annotate(&mut self, key: &ObjectKey, name: &str, value: impl Into<Value>) {
+        self.patch(key, json!({"metadata": {"annotations": {name: value.into()}}}));
     }
 
     pub fn report(&mut self, member: &str, key: &SourceKey, report: Report) {
@@ -330,7 +386,11 @@ impl Rig {
         self.check(&format!("{verb} {}", key.name()))?;
         match (verb, self.objects.get(&key)) {
             ("create", None) => self.create(write.body()),
-            (_, None) => return Err(refusal(404)),
+            (_, None) => {
+                let details = json!({"name": key.name(), "kind": key.kind().kind});
+                let body = json!({"kind": "Status", "reason": "NotFound", "details": details}).to_string();
+                return Err(Refusal::Http { code: 404, body: body.into(), retry_after: None });
+            }
             (_, Some(object)) if *object.resource_version() != *write.guard => return Err(refusal(409)),
             ("delete", _) => self.delete(&key),
             ("record", _) => return Ok(self.patch(&key, write.body())),
@@ -338,6 +398,9 @@ impl Rig {
                 let mut object = object.clone();
                 json_patch::patch(&mut object, &serde_json::from_value::<json_patch::Patch>(write.body()).unwrap())
                     .unwrap();
+                if self.old_crds && matches!(&write.target, Target::Source(key) if key.is_plain()) {
+                    drop_new_fields(&mut object);
+                }
                 self.store(&key, object);
             }
         }
@@ -363,19 +426,49 @@ impl Worker {
                 self.orders.remove(&key);
                 continue;
             };
-            let seq = order.seq;
-            let report = match (&order.assignment, self.answer.clone()) {
-                (Assignment::Apply { .. }, Some(standing)) => Some(Report::Result { seq, result: standing.into() }),
-                (Assignment::Remove { .. }, Some(MemberResult { held: 0, .. })) => Some(Report::Gone { seq }),
-                (Assignment::Remove { .. }, Some(standing)) => {
-                    Some(Report::Result { seq, result: MemberResult { state: State::Removing, ..standing }.into() })
-                }
-                _ => None,
-            };
+            let report = self.answer(&key, &order);
             self.orders.insert(key.clone(), order);
             report.into_iter().for_each(|report| coordinator.handle_report(now, self.link.id, key.clone(), report));
         }
         busy
+    }
+
+    fn answer(&mut self, key: &SourceKey, order: &Order) -> Option<Report> {
+        let (seq, mut result) = (order.seq, self.answer.clone()?);
+        let was_released = self.released.contains(key);
+        let slip = matches!(order.assignment, Assignment::Remove { slip: true, .. }) && !was_released;
+        result.source_hold = result.source_hold.or(slip.then(|| self.copies.clone().into()));
+        if result.source_hold.take_if(|copies| order.approved == Some(copies.id)).is_some() {
+            self.released.push(key.clone());
+        }
+        match order.assignment {
+            Assignment::Hold { .. } => return None,
+            Assignment::Remove { .. } if result.held == 0 && result.source_hold.is_none() && result.counted => {
+                return Some(Report::Gone { seq });
+            }
+            Assignment::Remove { .. } => {
+                result = MemberResult { state: State::Removing, ready: false, pruned: None, ..result };
+            }
+            Assignment::Apply { .. } => {
+                let last = LastPrune {
+                    generation: order.options.generation,
+                    inputs: order.inputs.clone(),
+                    ..Default::default()
+                };
+                result.pruned = result.pruned.map(|_| Arc::new(last));
+                self.pruned.extend(result.pruned.clone().map(|last| (key.clone(), last)));
+            }
+        }
+        Some(Report::Result { seq, result: result.into() })
+    }
+}
+
+/// Takes out of a source's status what the first release's CRDs drop.
+fn drop_new_fields(object: &mut Value) {
+    let Some(status) = object["status"].as_object_mut() else { return };
+    status.remove("heldDeletes");
+    for entry in status.get_mut("clusters").and_then(Value::as_array_mut).into_iter().flatten() {
+        json_patch::merge(entry, &json!({"prunedInputs": null, "prunedMissing": null, "sourceHold": null}));
     }
 }
 
@@ -392,10 +485,15 @@ fn register(config: &Value, workers: &mut BTreeMap<String, Worker>, ids: &mut u6
         *ids += 1;
         let summary = Summary {
             uid: format!("uid-{name}"),
+            version: "v1.34.0".into(),
             totals: Some(MemberTotals { listed: true, ..MemberTotals::default() }),
             ..Summary::default()
         };
+        let copies = held_copies(&name, 2);
         workers.entry(name).or_insert(Worker {
+            copies,
+            released: Vec::new(),
+            pruned: HashMap::new(),
             link: Link::new(WorkerId(*ids), Inbox::default()),
             orders: HashMap::new(),
             log: Vec::new(),

@@ -9,8 +9,6 @@ use crate::{
     protocol::{MemberResult, Report},
 };
 
-const NOTHING: [&str; 0] = [];
-
 #[test]
 fn a_new_source_costs_two_writes_and_is_applied_only_once_recorded() {
     for watch_first in [false, true] {
@@ -231,5 +229,11 @@ fn tenancy_bounds_placement_adoption_and_identity() {
     assert_eq!(entry(rig.get(&key("named")), "b")["reason"], "NotAllowed");
     let (wide, named) = (&rig.order("a", &key("wide")).options, &rig.order("a", &key("named")).options);
     assert_eq!((wide.adopt, wide.identity.as_deref()), (false, Some("system:serviceaccount:shop:tenant")));
+    assert!(!named.may_adopt);
     assert_eq!(named.identity.as_deref(), Some("system:serviceaccount:shop:own"));
+
+    rig.configure(|config| config["tenancy"]["rules"][0]["allowAdopt"] = json!(true));
+    rig.run(SECOND);
+    let rights = |name| (rig.order("a", &key(name)).options.adopt, rig.order("a", &key(name)).options.may_adopt);
+    assert_eq!([rights("wide"), rights("named")], [(true, true), (false, true)]);
 }

@@ -3,10 +3,7 @@
 use serde_json::json;
 
 use super::{rig::*, *};
-use crate::{
-    model::{GroupKind, ObjectKey},
-    protocol::Deletions,
-};
+use crate::model::{GroupKind, ObjectKey};
 
 fn template(name: &str, labels: Value) -> Value {
     let mut object = config_map(name, "v1");
@@ -70,7 +67,39 @@ fn a_selector_follows_labels_and_its_shrinking_is_never_asked_for() {
     rig.patch(&key("web"), json!({"spec": {"suspend": false}}));
     rig.run(SECOND);
     assert_eq!(size(&rig, "web"), 1);
-    assert_eq!(rig.order("a", &key("web")).options.deletions, Deletions::Unasked);
+    assert_eq!(rig.deletions("a", &key("web")), Deletions::Unasked);
+}
+
+#[test]
+fn an_edit_asks_unless_a_selector_has_shrunk_meanwhile() {
+    for (shrinks, restarts, old_crds) in (0..8).map(|bits| (bits & 1 > 0, bits & 2 > 0, bits & 4 > 0)) {
+        let (web, mut rig) = (json!({"app": "web"}), Rig::new());
+        let mut both = user("web", json!({"selector": {"matchLabels": web}, "optional": true}));
+        both["spec"]["from"]
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "base"}));
+        rig.old_crds = old_crds;
+        [template("one", web), template("base", json!({})), both].into_iter().for_each(|object| rig.create(object));
+        rig.run(5 * SECOND);
+        rig.worker("a").answer = None;
+        rig.delete(&template_key("base"));
+        rig.run(SECOND);
+        if shrinks {
+            rig.delete(&template_key("one"));
+        }
+        rig.patch(&key("web"), json!({"spec": {"createNamespace": true}}));
+        rig.run(SECOND);
+        if restarts {
+            rig.restart();
+            rig.run(5 * SECOND);
+        }
+        rig.create(template("base", json!({})));
+        rig.run(5 * SECOND);
+        // Old CRDs keep nothing that would show the selector unchanged.
+        let expected = if shrinks || (restarts && old_crds) { Deletions::Unasked } else { Deletions::Asked };
+        assert_eq!(rig.deletions("a", &key("web")), expected, "{shrinks} {restarts} {old_crds}");
+    }
 }
 
 #[test]

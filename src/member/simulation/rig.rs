@@ -17,7 +17,7 @@ use crate::{
         worker::{Input, Setup, Worker},
     },
     model::{Cluster, Failure, Hash, ObjectKey, Refusal, Retry, Scope, SourceKey, Tuning},
-    protocol::{Admission, ApplyOptions, Assignment, Control, Deletions, Instruction, Order, Report},
+    protocol::{Admission, ApplyOptions, Assignment, Control, Instruction, Order, Report},
     render::Revision,
     rules::LastPrune,
     runtime::{Event, Watch},
@@ -119,7 +119,6 @@ impl Rig {
             generation: self.serial as i64,
             may_adopt: true,
             deleting: content.is_none(),
-            deletions: Deletions::Asked,
             ..ApplyOptions::default()
         };
         let order = Order {

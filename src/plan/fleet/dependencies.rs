@@ -42,25 +42,32 @@ struct Need {
     cluster_scoped: Option<SourceKey>,
 }
 
-impl Need {
-    /// `None` for an entry that reaches into another namespace. Such an entry is refused, and
-    /// must not be able to hold up a deletion there either.
-    fn new(source: &SourceKey, entry: &Dependency) -> Option<Self> {
-        let own = source.namespace();
-        let namespace = entry.namespace.as_deref().filter(|namespace| !namespace.is_empty()).unwrap_or(own);
-        if !own.is_empty() && namespace != own {
-            return None;
-        }
+/// The sources that the `dependsOn` of `source` names.
+pub fn dependency_keys(source: &SourceKey, entries: &[Dependency]) -> Vec<SourceKey> {
+    let key = |entry: &Dependency| {
         let kind = match entry.kind.as_deref().map(|kind| kind.split_once('.').ok_or(kind)) {
             Some(Ok((kind, group))) => GroupKind::new(group, kind),
             Some(Err(kind @ (FEDERATED_RESOURCE | CLUSTER_FEDERATED_RESOURCE))) => GroupKind::new(GROUP, kind),
             Some(Err(kind)) if kind != &*source.kind().kind => GroupKind::new(INSTANCE_GROUP, kind),
             _ => source.kind().clone(),
         };
-        let namespace = if kind.is(GROUP, CLUSTER_FEDERATED_RESOURCE) { "" } else { namespace };
-        let key = SourceKey::new(kind.clone(), namespace, &entry.name);
-        let in_doubt = !namespace.is_empty() && !key.is_plain();
-        Some(Self { key, cluster_scoped: in_doubt.then(|| SourceKey::new(kind, "", &entry.name)) })
+        let namespace = entry.namespace.as_deref().filter(|it| !it.is_empty()).unwrap_or(source.namespace());
+        let is_cluster_scoped = kind.is(GROUP, CLUSTER_FEDERATED_RESOURCE);
+        may_name(source, namespace)
+            .then(|| SourceKey::new(kind, if is_cluster_scoped { "" } else { namespace }, &entry.name))
+    };
+    entries.iter().filter_map(key).collect()
+}
+
+/// An entry that reaches into another namespace is refused, and must not be able to hold up a deletion there either.
+fn may_name(source: &SourceKey, namespace: &str) -> bool {
+    source.namespace().is_empty() || namespace.is_empty() || namespace == source.namespace()
+}
+
+impl Need {
+    fn new(key: &SourceKey) -> Self {
+        let in_doubt = !key.namespace().is_empty() && !key.is_plain();
+        Self { key: key.clone(), cluster_scoped: in_doubt.then(|| SourceKey::new(key.kind().clone(), "", key.name())) }
     }
 
     fn keys(&self) -> impl Iterator<Item = &SourceKey> {
@@ -69,10 +76,10 @@ impl Need {
 }
 
 impl Dependencies {
-    /// Records a source's `dependsOn`; an empty one forgets the source. Returns the sources to plan
+    /// Records what a source depends on; an empty list forgets the source. Returns the sources to plan
     /// again: those that it named or now names, and those that may have entered or left a cycle.
-    pub fn set(&mut self, source: &SourceKey, entries: &[Dependency]) -> Vec<SourceKey> {
-        let needs: Vec<Need> = entries.iter().filter_map(|entry| Need::new(source, entry)).collect();
+    pub fn set(&mut self, source: &SourceKey, keys: &[SourceKey]) -> Vec<SourceKey> {
+        let needs: Vec<Need> = keys.iter().filter(|key| may_name(source, key.namespace())).map(Need::new).collect();
         if self.needs.get(source).map_or(needs.is_empty(), |known| *known == needs) {
             return Vec::new();
         }

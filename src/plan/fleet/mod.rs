@@ -11,7 +11,7 @@ mod split;
 #[cfg(test)]
 mod tests;
 
-pub use dependencies::{Dependencies, Presence, Sources};
+pub use dependencies::{Dependencies, Presence, Sources, dependency_keys};
 pub use failover::shares;
 use input::Clock;
 pub use input::{Gate, Input, Member, Reach};

@@ -28,7 +28,12 @@ impl Host {
     fn add(&mut self, source: &str, presence: Presence, entries: Value) -> Vec<String> {
         self.presence.insert(key(source), presence);
         let entries: Vec<Dependency> = serde_json::from_value(entries).unwrap();
-        let mut affected: Vec<_> = self.graph.set(&key(source), &entries).iter().map(|key| key.name().into()).collect();
+        let mut affected: Vec<_> = self
+            .graph
+            .set(&key(source), &dependency_keys(&key(source), &entries))
+            .iter()
+            .map(|key| key.name().into())
+            .collect();
         affected.sort();
         affected.dedup();
         affected

@@ -1,0 +1,92 @@
+//! Says what a source's record should be.
+//!
+//! A member or a kind is written to only while it is on record, and leaves the record only once no copy is left.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::{
+    member_placement::{MemberPlacement, Origin},
+    record::Record,
+    roster::Roster,
+    source::Source,
+    status::{Progress, progress},
+};
+use crate::{
+    api::{Reason, RecordedKind},
+    model::GroupKind,
+};
+
+/// The most namespaces that a lost `MemberCluster` is given for one kind. With more, the kind stands for all.
+const SEEDED_NAMESPACES: usize = 64;
+
+/// The record to write, if the host stores another or the finalizer is wrong.
+pub fn record_change(source: &Source, roster: &Roster) -> Option<Record> {
+    let (stored, finalizer) = (source.record.stored(), source.record.has_finalizer());
+    if source.is_deleting() {
+        return (finalizer && !source.members.iter().any(MemberPlacement::may_have_copies)).then(Record::default);
+    }
+    // Repeating a write of unknown outcome moves the version on. Only then is it sure not to land later.
+    if let Some(pending) = source.record.pending() {
+        return Some(pending.clone());
+    }
+    let can_write = source.spec.revision().is_some() && source.failure().is_none();
+    let belongs = |member: &&MemberPlacement| {
+        let admitted = roster.members.get(&member.name).is_some_and(|enrolled| enrolled.duplicate.is_none());
+        is_answerable(member) || (member.placed && can_write && admitted)
+    };
+    let members: Vec<_> = source.members.iter().filter(belongs).map(|member| member.name.clone()).collect();
+    if members.is_empty() {
+        return (finalizer || *stored != Record::default()).then(Record::default);
+    }
+    let kinds = if can_write { kinds(source) } else { stored.kinds.clone() };
+    let wanted = Record { members, kinds, depends_on: Record::recordable(source.depends_on()) };
+    let is_needed = !finalizer || wanted.members != stored.members;
+    // An older record gets its kinds once all members have answered. Waiting for that saves it a second write.
+    let awaits_kinds = wanted.kinds.is_none() && progress(source) != Progress::Settled;
+    (is_needed || (wanted != *stored && !awaits_kinds)).then_some(wanted)
+}
+
+/// The kinds for a `MemberCluster` that was lost, by the records that the sources had when fedsync found them.
+pub fn kinds_on_record<'a>(member: &str, sources: impl Iterator<Item = &'a Source>) -> Vec<RecordedKind> {
+    let mut found: BTreeSet<(&GroupKind, &str)> = BTreeSet::new();
+    for source in sources {
+        let on_record = source.member(member).is_some_and(|it| it.origin == Origin::Record && !it.is_suspect());
+        // A kind that cannot be listed would stay for ever, since nothing can show that it has no copies.
+        let refused = source
+            .status
+            .entry(member)
+            .is_some_and(|it| it.reason == Some(Reason::Forbidden) && it.revision.is_empty());
+        if on_record && !refused {
+            let kinds = source.record.stored().kinds.as_ref().unwrap_or(&source.spec.kinds);
+            // The credentials may hold only in the source's namespace.
+            found.extend(kinds.iter().map(|kind| (kind, source.key.namespace())));
+        }
+    }
+    let found: Vec<_> = found.into_iter().collect();
+    let narrowest = |same: &'_ [(&GroupKind, &str)]| -> Vec<RecordedKind> {
+        let everywhere = same.len() > SEEDED_NAMESPACES || same.iter().any(|(_, namespace)| namespace.is_empty());
+        let entry = |(kind, namespace): &(&GroupKind, &str)| RecordedKind {
+            group: kind.group.to_string(),
+            kind: kind.kind.to_string(),
+            namespace: if everywhere { "" } else { namespace }.into(),
+        };
+        same.iter().take(if everywhere { 1 } else { same.len() }).map(entry).collect()
+    };
+    found.chunk_by(|a, b| a.0 == b.0).flat_map(narrowest).collect()
+}
+
+/// Whether the member may have copies that this source wrote. Those that were only found there may be a namesake's.
+fn is_answerable(member: &MemberPlacement) -> bool {
+    member.may_have_copies() && member.origin != Origin::Found
+}
+
+/// The revision's kinds, and earlier ones until every member has pruned. `None` while the earlier ones are not known.
+fn kinds(source: &Source) -> Option<Arc<[GroupKind]>> {
+    let (revision, current) = (source.spec.revision()?, &source.spec.kinds);
+    let has_pruned = |member: &MemberPlacement| member.result_for(revision).is_some_and(|it| it.pruned.is_some());
+    if source.members.iter().filter(|member| is_answerable(member)).all(has_pruned) {
+        return Some(current.clone());
+    }
+    let stored = source.record.stored().kinds.as_ref()?;
+    Some(if stored == current { stored.clone() } else { source.possible_kinds().into() })
+}
