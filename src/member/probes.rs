@@ -10,14 +10,22 @@ use crate::{
 
 pub async fn probe(client: &Client) -> Result<Identity, Refusal> {
     // Credentials that may read none of these can still write.
-    let optional = async |path: String| match client.send(Request::get(path)).await {
-        Ok(reply) => Ok(reply.json().unwrap_or_default()),
-        Err(refusal) if matches!(refusal.code(), Some(403 | 404)) => Ok(Value::Null),
-        Err(refusal) => Err(refusal),
+    let optional = async |path: String| -> Result<Value, Refusal> {
+        match client.send(Request::get(path)).await {
+            Ok(reply) => Ok(reply.json().unwrap_or_default()),
+            Err(Refusal::Http { code: 403 | 404, body, .. }) => Ok(serde_json::from_slice(&body).unwrap_or_default()),
+            Err(refusal) => Err(refusal),
+        }
     };
     optional("/readyz".into()).await.map_err(failed_checks)?;
     let version = optional("/version".into()).await?;
     let namespace = optional(Resource::namespaces().object("", "kube-system")).await?;
+    // A gateway's refusal would read as a cluster whose UID is unreadable, which is used without admission.
+    // One cluster under two names would then have two workers, and each would remove the other's copies.
+    let from_server = |reply: &Value| reply["details"]["name"] == "kube-system" || reply["reason"] == "Forbidden";
+    if namespace.uid().is_empty() && !version["gitVersion"].is_string() && !from_server(&namespace) {
+        return Err(Refusal::Transport("the replies are not an API server's; is a gateway in the way?".into()));
+    }
     Ok(Identity {
         uid: printable(namespace.uid()),
         version: printable(version["gitVersion"].as_str().unwrap_or_default()),

@@ -43,10 +43,8 @@ fn a_gateway_that_comes_and_goes_leaks_no_copy() {
     a.proxy.answer(|_| true, 404, &[], "404 page not found\n");
     a.proxy.drop_connections();
     web.delete();
-    eventually("the member's groups to be asked for again and again", || {
-        a.proxy.matching(|request| request.path == "/apis").len() >= 3 || !web.exists()
-    });
-    assert!(web.exists());
+    assert_contains(&s.wait_member_down("a", "Unreachable").to_string(), "gateway");
+    web.wait_reason("a", "Unreachable");
 
     a.proxy.heal();
     web.wait_gone();
