@@ -11,6 +11,7 @@
 //! ```
 
 mod catalog;
+mod completion;
 mod connection;
 mod context;
 mod delete_guard;
@@ -41,6 +42,7 @@ mod simulation;
 mod state;
 mod summarizer;
 mod survey;
+mod sweep;
 mod verdict;
 mod wakeups;
 mod worker;

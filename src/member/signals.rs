@@ -79,7 +79,9 @@ impl Signals {
         if let Scope::Access(access) = &new.failure.scope {
             blocked.reads.review(blocked.now, access);
         }
-        for (resource, namespace) in blocked.signals_for(new.key.as_ref(), &new.failure) {
+        for (resource, namespace) in
+            signals_for(blocked.now, blocked.reads, blocked.inventory, new.key.as_ref(), &new.failure)
+        {
             blocked.reads.watch_signal(blocked.now, &resource, &namespace);
         }
         if new.first {
@@ -182,33 +184,6 @@ impl Signals {
 }
 
 impl Blocked<'_> {
-    /// The kinds, each with a namespace, whose changes may end `failure`.
-    pub fn signals_for(&mut self, key: Option<&ObjectKey>, failure: &Failure) -> Vec<(Resource, Box<str>)> {
-        let terminal = failure.reason.class() == Class::Terminal;
-        let may_have_crd = key.is_some_and(|key| Tier::of(key.kind()) == Tier::Custom);
-        let mut signals = match &failure.scope {
-            Scope::Quota { namespace, .. } => vec![(quotas(), namespace.clone())],
-            Scope::Namespace(_) => vec![(Resource::namespaces(), "".into())],
-            Scope::Kind(_) => vec![(Resource::crds(), "".into())],
-            _ if terminal && may_have_crd => vec![(Resource::crds(), "".into())],
-            _ => Vec::new(),
-        };
-        if let Some(key) = key.filter(|_| terminal || matches!(failure.reason, Reason::NotOwned | Reason::Terminating))
-            && self.inventory.is_unwatched(key)
-            && let Known::Yes(Some(resource)) = self.reads.preferred(self.now, key.kind())
-        {
-            signals.push((resource.clone(), key.namespace().into()));
-        }
-        signals
-    }
-
-    /// Whether the signal may have come while the request that was `sent` was still on its way.
-    pub fn signal_raced(&mut self, key: &ObjectKey, failure: &Failure, sent: Instant) -> bool {
-        let since = sent.checked_sub(CACHE_LAG).unwrap_or(sent);
-        matches!(failure.scope, Scope::Namespace(_) | Scope::Kind(_))
-            && self.signals_for(Some(key), failure).iter().any(|(it, _)| self.reads.signalled_since(&it.kind, since))
-    }
-
     /// The kinds of an API group have changed.
     pub fn wake_group(&mut self, group: &str) {
         let lacks_kind = |failure: &Failure| matches!(&failure.scope, Scope::Kind(kind) if &*kind.group == group);
@@ -226,6 +201,48 @@ impl Blocked<'_> {
             self.inventory.touch(key);
         }
     }
+}
+
+/// The kinds, each with a namespace, whose changes may end `failure`.
+pub fn signals_for(
+    now: Instant,
+    reads: &mut Reads,
+    inventory: &Inventory,
+    key: Option<&ObjectKey>,
+    failure: &Failure,
+) -> Vec<(Resource, Box<str>)> {
+    let terminal = failure.reason.class() == Class::Terminal;
+    let may_have_crd = key.is_some_and(|key| Tier::of(key.kind()) == Tier::Custom);
+    let mut signals = match &failure.scope {
+        Scope::Quota { namespace, .. } => vec![(quotas(), namespace.clone())],
+        Scope::Namespace(_) => vec![(Resource::namespaces(), "".into())],
+        Scope::Kind(_) => vec![(Resource::crds(), "".into())],
+        _ if terminal && may_have_crd => vec![(Resource::crds(), "".into())],
+        _ => Vec::new(),
+    };
+    if let Some(key) = key.filter(|_| terminal || matches!(failure.reason, Reason::NotOwned | Reason::Terminating))
+        && inventory.is_unwatched(key)
+        && let Known::Yes(Some(resource)) = reads.preferred(now, key.kind())
+    {
+        signals.push((resource.clone(), key.namespace().into()));
+    }
+    signals
+}
+
+/// Whether the signal may have come while the request that was `sent` was still on its way.
+pub fn signal_raced(
+    now: Instant,
+    reads: &mut Reads,
+    inventory: &Inventory,
+    key: &ObjectKey,
+    failure: &Failure,
+    sent: Instant,
+) -> bool {
+    let since = sent.checked_sub(CACHE_LAG).unwrap_or(sent);
+    matches!(failure.scope, Scope::Namespace(_) | Scope::Kind(_))
+        && signals_for(now, reads, inventory, Some(key), failure)
+            .iter()
+            .any(|(it, _)| reads.signalled_since(&it.kind, since))
 }
 
 /// Whether the API server refuses objects that name one of this kind which does not exist.

@@ -4,37 +4,38 @@
 //! [`Worker::poll_probe`], [`Worker::poll_job`] and [`Worker::take_outputs`], and sleeps until
 //! [`Worker::next_wakeup`].
 
-use std::{collections::BTreeSet, sync::Arc, time::Instant};
+use std::{sync::Arc, time::Instant};
 
 use jiff::Timestamp;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::{
     catalog::trigger,
+    completion::Completion,
     context::Context,
-    delete_guard::{DeleteGuard, HeldSet, Overview},
+    delete_guard::DeleteGuard,
     desired::Desired,
     inventory::Inventory,
-    job::{Job, ObjectOutcome, Outcome, Output, WatchId},
+    job::{Job, Outcome, Output, WatchId},
     kinds::RecordedKinds,
-    reads::{Needs, Reads, Seen},
+    reads::{Reads, Seen},
     reconcile::Reconciler,
     reporter::Reporter,
-    scheduler::{Ending, Flight, Phase, Scheduler, lost_race},
+    scheduler::{Phase, Scheduler},
     session::{Session, SessionChange},
     signals::{Blocked, Signals},
     state::{Role, Task},
-    summarizer::{Counted, Summarizer},
-    survey::{self, Survey},
+    summarizer::Summarizer,
+    sweep::Sweep,
     verdict::{Action, Awaited, WaitingFor},
     wakeups::Wakeups,
 };
 use crate::{
     api::Reason,
-    model::{Failure, GroupKind, ObjectKey, Scope, SourceKey, Tuning},
+    model::{GroupKind, Scope, SourceKey, Tuning},
     protocol::{Control, Instruction},
     recovery::{Blockers, Trigger, Wake},
-    rules::{self, LiveCopy},
+    rules,
     runtime::Event,
     telemetry::MemberMetrics,
 };
@@ -138,7 +139,11 @@ impl Worker {
             self.reconcile(&source, changes_totals);
         }
         if self.summarizer.take_due(now) {
-            self.sweep();
+            let busy = self.desired.is_rendering() || self.wakeups.has_fired() || self.renders_are_over();
+            let Self { cx, session, desired, inventory, reads, kinds, scheduler, signals, guard, reporter, .. } = self;
+            let (survey, counted) =
+                Sweep { cx, session, desired, inventory, reads, kinds, scheduler, signals, guard }.run(reporter, busy);
+            self.summarizer.update(&self.cx, &self.session, &survey, counted);
         }
     }
 
@@ -295,78 +300,12 @@ impl Worker {
                     self.reconsider(&reader, |task| task.reads_autoscalers);
                 }
             }
-            Outcome::Object { key, result } => drop(self.finish_request(&key, result)),
-        }
-    }
-
-    /// Tells the inventory what the reply showed, and the scheduler how the attempt ended.
-    fn finish_request(&mut self, key: &ObjectKey, outcome: ObjectOutcome) -> Option<()> {
-        let ending = match &outcome {
-            ObjectOutcome::Deleted { .. } if self.scheduler.flights().get(key)?.action.applies() => Ending::Recreating,
-            ObjectOutcome::Present { .. } | ObjectOutcome::Deleted { .. } => Ending::Done,
-            ObjectOutcome::Absent => Ending::Absent,
-            ObjectOutcome::Failed(_) => Ending::Failed,
-            ObjectOutcome::Unknown(_) => Ending::Unknown,
-        };
-        let flight = self.scheduler.end_flight(&self.cx, key, ending)?;
-        let task = self.desired.task_mut(&flight.source, key);
-        let current = task.is_some_and(|task| self.scheduler.land(&mut task.progress));
-        match outcome {
-            ObjectOutcome::Present { object, warnings } => {
-                let written = flight.action.applies().then(|| LiveCopy::owned_fields_hash(&object));
-                self.desired.observe(&self.cx, key, object, flight.sequence, &mut self.inventory);
-                if let Some(fields) = written {
-                    self.inventory.accept_write(
-                        key,
-                        fields,
-                        matches!(flight.action, Action::Update { autoscaled: true, .. }),
-                    );
-                    current.then(|| self.accepted(key, &flight, warnings));
-                }
-            }
-            ObjectOutcome::Absent => self.inventory.observe_absence(key, flight.sequence),
-            ObjectOutcome::Deleted { lingers } => self.inventory.observe_deletion(key, flight.uid.as_deref(), lingers),
-            ObjectOutcome::Failed(failure) | ObjectOutcome::Unknown(failure) => {
-                if ending == Ending::Unknown || lost_race(&failure) {
-                    self.inventory.doubt(key);
-                }
-                if current && self.refused(key, &flight, &failure) == Some(true) {
-                    self.cx.metrics.set_backoff(self.scheduler.longest_delay());
-                    self.wakeups.wake_quietly(&flight.source);
-                    return Some(());
-                }
+            Outcome::Object { key, result } => {
+                let Self { cx, session, desired, inventory, reads, scheduler, signals, wakeups, reporter, .. } = self;
+                Completion { cx, session, desired, inventory, reads, scheduler, signals, wakeups, reporter }
+                    .finish(&key, result);
             }
         }
-        if !matches!(ending, Ending::Failed | Ending::Unknown) && flight.action != Action::Inspect {
-            self.reporter.wrote(&flight.source);
-            let (signals, mut blocked) = self.blocked();
-            signals.wrote(&mut blocked, key, &flight);
-        }
-        self.inventory.touch(key);
-        Some(())
-    }
-
-    fn accepted(&mut self, key: &ObjectKey, flight: &Flight, warnings: Vec<String>) -> Option<()> {
-        for warning in warnings.iter().filter(|warning| warning.contains("deprecated")) {
-            self.reads.deprecated(self.cx.now, &key.kind().group, warning);
-        }
-        let mut task = self.desired.get_mut(&flight.source)?.scheduled(key, self.inventory.live(key))?;
-        self.scheduler.accepted(&self.cx, &mut task, flight, warnings);
-        Some(())
-    }
-
-    /// Returns whether it was a retry that failed just as before, and so concerns nobody else.
-    fn refused(&mut self, key: &ObjectKey, flight: &Flight, failure: &Failure) -> Option<bool> {
-        self.session.suspect(self.cx.now, failure);
-        if failure.reason == Reason::KindNotServed {
-            self.reads.kind_missed(self.cx.now, &key.kind().group);
-        }
-        let raced = self.blocked().1.signal_raced(key, failure, flight.sent);
-        let mut task = self.desired.get_mut(&flight.source)?.scheduled(key, self.inventory.live(key))?;
-        let before = task.progress.trouble().cloned();
-        self.scheduler.refused(&self.cx, &mut task, failure, raced);
-        let as_before = matches!(task.progress.phase(), Phase::Parked(_)) && task.progress.trouble() == before.as_ref();
-        Some(as_before && self.inventory.users(key).len() == 1 && !self.inventory.is_unsure(key))
     }
 
     fn follow_session(&mut self, changes: Vec<SessionChange>) {
@@ -509,58 +448,6 @@ impl Worker {
 
     fn survey_soon(&mut self) {
         self.summarizer.survey_soon(self.cx.now, self.inventory.keys().len());
-    }
-
-    /// Looks over the whole member: for approvals, for reads that nothing needs any more, and for the totals.
-    fn sweep(&mut self) {
-        let mut survey = match self.session.outage() {
-            Some(outage) => Survey::of_outage(outage, &self.desired, &self.reporter),
-            None => Survey::of_tasks(&self.desired, &self.inventory),
-        };
-        let busy = self.desired.is_rendering() || self.wakeups.has_fired() || self.renders_are_over();
-        let overview = match self.session.is_online() && !busy && self.kinds.are_settled() {
-            false => Overview::Partial,
-            true if survey.queued > 0 || survey.searching => Overview::CaughtUp,
-            true => Overview::Settled,
-        };
-        let [held_deletes, strays] = [HeldSet::Deletions, HeldSet::Strays]
-            .map(|set| self.guard.approve_or_describe(&self.cx, set, overview, &mut self.desired, &mut self.inventory));
-        if overview >= Overview::CaughtUp {
-            let needs = std::mem::take(&mut survey.needs);
-            self.release_unused(needs, &survey.failures);
-        }
-        let (copies, backoff) = (self.inventory.count_copies(), self.scheduler.longest_delay());
-        self.summarizer.update(
-            &self.cx,
-            &self.session,
-            &survey,
-            Counted { overview, copies, backoff, held_deletes, strays },
-        );
-    }
-
-    fn release_unused(&mut self, mut needs: Needs, failures: &[(Option<ObjectKey>, Failure)]) {
-        let mut rights: BTreeSet<_> = self.kinds.missing_rights().collect();
-        for (key, failure) in failures {
-            if let Scope::Access(access) = &failure.scope {
-                rights.insert(access.clone());
-            }
-            needs.signals.extend(self.blocked().1.signals_for(key.as_ref(), failure));
-        }
-        let mut places = self.inventory.places();
-        // A kind leaves the record only when it is known to have no copy, and none can still land.
-        if !self.scheduler.flights().awaits_late_create(self.cx.now) {
-            self.kinds.retain(|place| places.contains(place));
-        }
-        places.extend(
-            self.kinds.iter().flat_map(|(kind, namespace)| [namespace.clone(), "".into()].map(|it| (kind.clone(), it))),
-        );
-        needs.kinds.extend(places.iter().map(|(kind, _)| kind.clone()));
-        // A removal searches kinds and namespaces that nothing else names.
-        if !self.desired.iter().any(|source| source.is_removing()) {
-            (needs.copies, needs.rights) = (Some(places), Some(rights));
-        }
-        let reads = |reader: &_, query: &_| self.desired.get(reader).is_some_and(|source| survey::reads(source, query));
-        self.signals.retain(&self.reads.retain(self.cx.now, needs, reads));
     }
 
     fn reconciler<'a>(&'a mut self, source: &'a SourceKey) -> (Reconciler<'a>, &'a mut Reporter) {
