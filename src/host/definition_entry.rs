@@ -150,13 +150,14 @@ impl DefinitionEntry {
         }
         self.stored = status_of(object);
         let allow_breaking = object.annotation(marks::ALLOW_BREAKING_CHANGES) == Some("true");
-        if (self.generation, self.allow_breaking) == (object.generation(), allow_breaking) {
+        let (spec, text) = (&object["spec"], canonical(&object["spec"]));
+        // After the host was restored, an edit may bring back a generation that stood for another spec.
+        if (self.generation, self.allow_breaking, &self.spec) == (object.generation(), allow_breaking, &text) {
             return Some(false);
         }
-        let spec = &object["spec"];
         (self.generation, self.allow_breaking) = (object.generation(), allow_breaking);
         self.created = object.meta("creationTimestamp").into();
-        self.spec = canonical(spec);
+        self.spec = text;
         let kind = kind_of(spec).ok();
         self.crd = kind.as_ref().map(|kind| kind.crd_name()).unwrap_or_default();
         self.kind = kind.map(|kind| GroupKind::new(&kind.group, &kind.kind));

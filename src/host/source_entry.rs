@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{agenda::Agenda, kinds::InstanceConfig, metadata::Metadata, templates::Templates};
 use crate::{
     api::{Settings, marks},
-    model::{GroupKind, Hash, Inputs, Meta, SourceKey, kind_of},
+    model::{GroupKind, Hash, Inputs, Meta, SourceKey, fingerprint, kind_of},
     plan::{self, Content, Life, Record, Source, Spec},
     render::flatten,
     source::{Instance, Plain, PlainContent, Reference, Templated},
@@ -18,6 +18,8 @@ pub struct SourceEntry {
     pub metadata: Metadata,
     /// The list that last named it.
     pub epoch: u32,
+    /// Of a plain source's `spec`. An instance's may change with its CRD's defaults, and is compared anyway.
+    spec_hash: Option<u64>,
     recipe: Recipe,
     /// Its revision must be built again.
     stale: bool,
@@ -66,7 +68,22 @@ impl Shared {
 impl SourceEntry {
     pub fn new(key: SourceKey, uid: &str) -> Self {
         let source = Source::new(key, uid);
-        Self { source, metadata: Metadata::default(), epoch: 0, recipe: Recipe::Inline, stale: false }
+        Self { source, metadata: Metadata::default(), epoch: 0, spec_hash: None, recipe: Recipe::Inline, stale: false }
+    }
+
+    /// Whether `object` is a later version of this source. It is not if it is a namesake, or if the host was
+    /// restored: then the UID is the same, and edits since may even have brought the generation back up.
+    pub fn continues_in(&self, object: &Value, listed: bool) -> bool {
+        let known = self.source.spec.generation;
+        let is_another_spec = || {
+            listed
+                && object.generation() == known
+                && self.spec_hash.is_some_and(|hash| hash != fingerprint(&object["spec"]))
+        };
+        *self.metadata.uid == *object.uid()
+            && object.generation() >= known
+            && (object.is_deleting() || !self.source.is_deleting())
+            && !is_another_spec()
     }
 
     /// Takes all of the object but its status. `None` if this version is known already.
@@ -95,6 +112,7 @@ impl SourceEntry {
             take_settings(&mut self.source.spec, config);
             edited |= self.read_instance(object, edited);
         } else if edited {
+            self.spec_hash = Some(fingerprint(&object["spec"]));
             self.read_plain(&object["spec"], shared, templates, agenda);
         }
         Some(Update { edited, deleted: deleted && self.metadata.finalizer })

@@ -110,10 +110,11 @@ impl SourceStore {
             Event::Listing => kind.start_list(),
             Event::Listed(object) | Event::Changed(object) => {
                 let key = key(object);
-                if self.entries.get(&key).is_some_and(|entry| *entry.metadata.uid != *object.uid()) {
+                let listed = matches!(event, Event::Listed(_));
+                if self.entries.get(&key).is_some_and(|entry| !entry.continues_in(object, listed)) {
                     changes.extend(self.remove(&key, templates, agenda));
                 }
-                changes.extend(self.observe(key, object, matches!(event, Event::Listed(_)), templates, agenda));
+                changes.extend(self.observe(key, object, listed, templates, agenda));
             }
             Event::Deleted(object) => changes.extend(self.remove(&key(object), templates, agenda)),
             Event::Synced => {

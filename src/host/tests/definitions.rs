@@ -115,6 +115,17 @@ fn an_edit_of_an_instance_does_not_ask_for_what_its_definition_dropped() {
 }
 
 #[test]
+fn a_restored_definition_is_read_afresh_even_at_a_generation_that_was_seen_before() {
+    let mut rig = settled();
+    let backup = rig.get(&fd()).clone();
+    rig.patch(&fd(), greeting("string | default=\"lost\""));
+    rig.run(5 * SECOND);
+    rig.restore(&fd(), backup, greeting("string | default=\"kept\""));
+    rig.run(5 * SECOND);
+    assert!(rig.crds[CRD].to_string().contains("kept"));
+}
+
+#[test]
 fn a_typo_in_a_definitions_placement_is_a_slip_for_its_instances() {
     let mut rig = settled();
     rig.patch(&fd(), json!({"spec": {"federation": {"placement": {"clusters": ["a", "bb"]}}}}));

@@ -243,6 +243,14 @@ impl Rig {
         self.patch(key, json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
     }
 
+    /// Puts an earlier version of an object back, unseen by any watch, and edits it.
+    pub fn restore(&mut self, key: &ObjectKey, backup: Value, patch: Value) {
+        self.objects.insert(key.clone(), backup);
+        self.patch(key, patch);
+        self.events.clear();
+        self.relist();
+    }
+
     /// Lists every watched kind again.
     pub fn relist(&mut self) {
         self.feeds.clone().into_iter().for_each(|(feed, watch)| self.follow(feed, watch));

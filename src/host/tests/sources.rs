@@ -93,6 +93,27 @@ fn a_silent_member_is_pending_after_a_grace_and_never_synced_for_new_content() {
 }
 
 #[test]
+fn a_restored_source_is_read_afresh_even_at_a_generation_that_was_seen_before() {
+    let edit = |value| json!({"spec": {"resources": [config_map("web", value)]}});
+    let expected =
+        Rig::with([source("web", edit("kept")["spec"].clone())]).get(&key("web"))["status"]["revision"].clone();
+    for deleted in [false, true] {
+        let mut rig = Rig::with([source("web", json!({}))]);
+        let backup = rig.get(&key("web")).clone();
+        rig.worker("b").answer = None;
+        match deleted {
+            true => rig.delete(&key("web")),
+            false => drop(rig.patch(&key("web"), edit("lost"))),
+        }
+        rig.run(5 * SECOND);
+        rig.restore(&key("web"), backup, edit("kept"));
+        rig.run(5 * SECOND);
+        assert_eq!(rig.get(&key("web"))["status"]["revision"], expected);
+        assert_eq!(rig.told("b", &key("web")).last(), Some(&"Apply"));
+    }
+}
+
+#[test]
 fn an_answer_to_an_earlier_order_is_ignored() {
     let mut rig = Rig::with([source("web", json!({}))]);
     let seq = rig.order("b", &key("web")).seq;
