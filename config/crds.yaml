@@ -559,7 +559,7 @@ spec:
                 items:
                   properties:
                     heldDeletes:
-                      description: Deletions that wait for approval in this member.
+                      description: Deletions in this member that wait for approval on its MemberCluster.
                       format: int32
                       minimum: 0.0
                       type: integer
@@ -575,7 +575,9 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     prunedGeneration:
-                      description: The last generation whose deletions are finished in this member.
+                      description: >-
+                        The last generation whose deletions are finished in this member, or no longer
+                        count as asked for.
                       format: int64
                       type: integer
                     prunedInputs:
@@ -605,6 +607,24 @@ spec:
                       description: When this reason first appeared.
                       nullable: true
                       type: string
+                    sourceHold:
+                      description: This member's part of the source's own `heldDeletes`.
+                      nullable: true
+                      properties:
+                        count:
+                          format: int32
+                          minimum: 0.0
+                          type: integer
+                        id:
+                          description: Of the held copies' UIDs. An approval names `status.heldDeletes.id`, not this.
+                          type: string
+                        slip:
+                          description: They are held for the placement, not for a replacement.
+                          type: boolean
+                      required:
+                      - count
+                      - id
+                      type: object
                     state:
                       description: Where a source stands in one member.
                       enum:
@@ -1330,7 +1350,7 @@ spec:
                 items:
                   properties:
                     heldDeletes:
-                      description: Deletions that wait for approval in this member.
+                      description: Deletions in this member that wait for approval on its MemberCluster.
                       format: int32
                       minimum: 0.0
                       type: integer
@@ -1346,7 +1366,9 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     prunedGeneration:
-                      description: The last generation whose deletions are finished in this member.
+                      description: >-
+                        The last generation whose deletions are finished in this member, or no longer
+                        count as asked for.
                       format: int64
                       type: integer
                     prunedInputs:
@@ -1376,6 +1398,24 @@ spec:
                       description: When this reason first appeared.
                       nullable: true
                       type: string
+                    sourceHold:
+                      description: This member's part of the source's own `heldDeletes`.
+                      nullable: true
+                      properties:
+                        count:
+                          format: int32
+                          minimum: 0.0
+                          type: integer
+                        id:
+                          description: Of the held copies' UIDs. An approval names `status.heldDeletes.id`, not this.
+                          type: string
+                        slip:
+                          description: They are held for the placement, not for a replacement.
+                          type: boolean
+                      required:
+                      - count
+                      - id
+                      type: object
                     state:
                       description: Where a source stands in one member.
                       enum:
