@@ -39,6 +39,7 @@ mod safety_deletions;
 mod safety_gateway;
 mod safety_host;
 mod safety_members;
+mod safety_records;
 mod safety_rendering;
 mod safety_tenancy;
 mod templates;
