@@ -4,7 +4,7 @@ use std::{ops::RangeInclusive, time::Duration};
 
 use super::{
     Error, parse_duration, scalar,
-    yaml::{Node, Shape},
+    yaml::{Node, YamlValue},
 };
 
 /// A value, and the path of keys that leads to it.
@@ -47,7 +47,7 @@ impl<'a> Field<'a> {
     }
 
     pub fn entries(&self) -> Result<Vec<(&'a str, Self)>, Error> {
-        let Shape::Map(entries) = &*self.node.content else { return Err(self.expected("keys and values")) };
+        let YamlValue::Map(entries) = &*self.node.content else { return Err(self.expected("keys and values")) };
         let dot = if self.path.is_empty() { "" } else { "." };
         let path = |key: &str| format!("{}{dot}{key}", self.path);
         Ok(entries
@@ -57,7 +57,7 @@ impl<'a> Field<'a> {
     }
 
     pub fn items(&self) -> Result<Vec<Self>, Error> {
-        let Shape::List(items) = &*self.node.content else { return Err(self.expected("a list")) };
+        let YamlValue::List(items) = &*self.node.content else { return Err(self.expected("a list")) };
         let item =
             |(index, node): (usize, &'a Node)| Self { node, path: format!("{}[{index}]", self.path), line: node.line };
         Ok(items.iter().enumerate().map(item).collect())
@@ -108,9 +108,9 @@ impl<'a> Field<'a> {
     fn expected(&self, what: &str) -> Error {
         let found = match &*self.node.content {
             _ if self.is_null() => "nothing",
-            Shape::Scalar(..) => "a single value",
-            Shape::List(_) => "a list",
-            Shape::Map(_) => "keys and values",
+            YamlValue::Scalar(..) => "a single value",
+            YamlValue::List(_) => "a list",
+            YamlValue::Map(_) => "keys and values",
         };
         self.error(format!("expected {what}, found {found}"))
     }

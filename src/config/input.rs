@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     Error, scalar,
-    yaml::{self, Node, Shape, Style},
+    yaml::{self, Node, Style, YamlValue},
 };
 
 /// The largest manifest file, in bytes.
@@ -38,7 +38,7 @@ pub fn kubeconfig(bytes: &[u8], file: &str) -> Result<Value, Error> {
     yaml::read(bytes, super::FILE_LIMIT)
         .and_then(|nodes| match &nodes[..] {
             [] => Err(Error::whole("the kubeconfig is empty")),
-            [node] if matches!(*node.content, Shape::Map(_)) => value(node, Place::Kubeconfig, &mut Vec::new()),
+            [node] if matches!(*node.content, YamlValue::Map(_)) => value(node, Place::Kubeconfig, &mut Vec::new()),
             [node] => Err(Error::at(node.line, "not a kubeconfig: expected keys such as clusters and users")),
             [_, second, ..] => Err(Error::at(second.line, "a kubeconfig holds only one document")),
         })
@@ -51,12 +51,12 @@ pub fn text(bytes: &[u8], file: &str) -> Result<String, Error> {
 }
 
 fn collect(node: &Node, documents: &mut Vec<Document>) -> Result<(), Error> {
-    if !matches!(*node.content, Shape::Map(_)) {
+    if !matches!(*node.content, YamlValue::Map(_)) {
         return Err(Error::at(node.line, "expected an object, with keys such as apiVersion and kind"));
     }
     let kind = node.get("kind").and_then(Node::text).unwrap_or_default();
     match node.get("items").filter(|items| !items.is_null()).map(|items| (items.line, &*items.content)) {
-        Some((_, Shape::List(items))) if kind.ends_with("List") => {
+        Some((_, YamlValue::List(items))) if kind.ends_with("List") => {
             items.iter().filter(|item| !item.is_null()).try_for_each(|item| collect(item, documents))
         }
         Some((line, _)) if kind == "List" => Err(Error { key: "items".into(), ..Error::at(line, "expected a list") }),
@@ -102,21 +102,21 @@ impl Place {
 fn value(node: &Node, place: Place, unquoted: &mut Vec<usize>) -> Result<Value, Error> {
     let as_typed = matches!(place, Place::LabelValue | Place::Kubeconfig) && !node.is_null();
     match &*node.content {
-        Shape::Scalar(text, Style::Plain) if !as_typed => scalar::resolve(text)
+        YamlValue::Scalar(text, Style::Plain) if !as_typed => scalar::resolve(text)
             .ok_or_else(|| Error::at(node.line, "Kubernetes has no infinity or NaN: put the value in quotes")),
-        Shape::Scalar(text, Style::Base64) => {
+        YamlValue::Scalar(text, Style::Base64) => {
             let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
             let bytes = bytes.map_err(|_| Error::at(node.line, "the !!binary value is not base64"))?;
             Ok(String::from_utf8_lossy(&bytes).into())
         }
-        Shape::Scalar(text, style) => {
+        YamlValue::Scalar(text, style) => {
             if matches!(style, Style::Plain) && !scalar::resolve(text).is_some_and(|value| value.is_string()) {
                 unquoted.push(node.line);
             }
             Ok(text.as_str().into())
         }
-        Shape::List(items) => items.iter().map(|item| value(item, place, unquoted)).collect(),
-        Shape::Map(entries) => entries
+        YamlValue::List(items) => items.iter().map(|item| value(item, place, unquoted)).collect(),
+        YamlValue::Map(entries) => entries
             .iter()
             .map(|entry| Ok((&entry.key, value(&entry.value, place.under(&entry.key), unquoted)?)))
             .collect(),

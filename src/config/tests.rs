@@ -42,7 +42,7 @@ fn the_example_reads_as_written() {
 #[test]
 fn what_is_left_out_has_its_default() {
     let config = read("clusters: [{name: a, secretRef: {name: s}, labels: }]\ntenancy:").unwrap();
-    let tuning = Tuning {
+    let tuning = crate::model::Tuning {
         qps: 200.0,
         burst: 400,
         retry: seconds(1, 60),

@@ -22,13 +22,13 @@ const NODE_WEIGHT: usize = 32;
 #[derive(Clone)]
 pub struct Node {
     pub line: usize,
-    pub content: Rc<Shape>,
+    pub content: Rc<YamlValue>,
     /// Size and height with aliases expanded.
     weight: usize,
     height: usize,
 }
 
-pub enum Shape {
+pub enum YamlValue {
     Scalar(String, Style),
     List(Vec<Node>),
     Map(Vec<Pair>),
@@ -51,17 +51,17 @@ pub struct Pair {
 
 impl Node {
     pub fn is_null(&self) -> bool {
-        matches!(&*self.content, Shape::Scalar(text, Style::Plain) if super::scalar::is_null(text))
+        matches!(&*self.content, YamlValue::Scalar(text, Style::Plain) if super::scalar::is_null(text))
     }
 
     pub fn get(&self, key: &str) -> Option<&Self> {
-        let Shape::Map(entries) = &*self.content else { return None };
+        let YamlValue::Map(entries) = &*self.content else { return None };
         entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value)
     }
 
     pub fn text(&self) -> Option<&str> {
         match &*self.content {
-            Shape::Scalar(text, _) => Some(text),
+            YamlValue::Scalar(text, _) => Some(text),
             _ => None,
         }
     }
@@ -131,7 +131,7 @@ impl Builder {
                     return Err(Error::at(line, "the text is not valid UTF-8 or UTF-16: save the file as UTF-8"));
                 }
                 let weight = NODE_WEIGHT + text.len();
-                let content = Shape::Scalar(text.into_owned(), style_of(style, tag.as_deref())).into();
+                let content = YamlValue::Scalar(text.into_owned(), style_of(style, tag.as_deref())).into();
                 self.add(Node { line, content, weight, height: 0 }, anchor);
                 Ok(())
             }
@@ -140,8 +140,8 @@ impl Builder {
                 self.open.push(Collection { line, anchor, children: Vec::new() });
                 Ok(())
             }
-            Event::SequenceEnd => self.close(|items| Ok(Shape::List(items))),
-            Event::MappingEnd => self.close(|children| entries(&children).map(Shape::Map)),
+            Event::SequenceEnd => self.close(|items| Ok(YamlValue::List(items))),
+            Event::MappingEnd => self.close(|children| entries(&children).map(YamlValue::Map)),
             Event::Alias(anchor) => {
                 let node = self.anchors.get(&anchor).cloned();
                 let node = node.ok_or_else(|| Error::at(line, "an alias refers to a value that contains it"))?;
@@ -158,7 +158,7 @@ impl Builder {
         }
     }
 
-    fn close(&mut self, content: impl FnOnce(Vec<Node>) -> Result<Shape, Error>) -> Result<(), Error> {
+    fn close(&mut self, content: impl FnOnce(Vec<Node>) -> Result<YamlValue, Error>) -> Result<(), Error> {
         let Some(Collection { line, anchor, children }) = self.open.pop() else { return Ok(()) };
         let weight = NODE_WEIGHT + children.iter().map(|child| child.weight).sum::<usize>();
         let height = 1 + children.iter().map(|child| child.height).max().unwrap_or(0);
@@ -219,12 +219,12 @@ fn entries(children: &[Node]) -> Result<Vec<Pair>, Error> {
     let mut seen = HashSet::new();
     let mut merged = Vec::new();
     for [key, value] in children.as_chunks().0 {
-        let Shape::Scalar(name, style) = &*key.content else {
+        let YamlValue::Scalar(name, style) = &*key.content else {
             return Err(Error::at(key.line, "a key must be text; a value that starts with { or [ needs quotes"));
         };
         if name == "<<" && *style == Style::Plain {
             match &*value.content {
-                Shape::List(maps) => merged.extend(maps),
+                YamlValue::List(maps) => merged.extend(maps),
                 _ => merged.push(value),
             }
         } else if seen.insert(name) {
@@ -236,7 +236,7 @@ fn entries(children: &[Node]) -> Result<Vec<Pair>, Error> {
         }
     }
     for map in merged {
-        let Shape::Map(inherited) = &*map.content else {
+        let YamlValue::Map(inherited) = &*map.content else {
             return Err(Error::at(map.line, "the merge key << takes a map or a list of maps"));
         };
         entries.extend(inherited.iter().filter(|entry| seen.insert(&entry.key)).cloned());

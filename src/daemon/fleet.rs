@@ -186,7 +186,7 @@ mod tests {
     use std::path::Path;
 
     use super::*;
-    use crate::{daemon::signals::Signals, runtime::Client};
+    use crate::{daemon::signals::ProcessSignals, runtime::Client};
 
     /// Makes no request, since it has neither a coordinator nor a member.
     async fn failure_after(task: impl Future<Output = ()> + Send + 'static) -> String {
@@ -195,7 +195,7 @@ mod tests {
         unused.root_cert = Some(Vec::new());
         let host = HostAccess { client: Client::new(unused).unwrap(), namespace: String::new() };
         let mut fleet =
-            Fleet::new(host, watch::channel(config).1, Metrics::new(), Signals::listen().unwrap().hangups());
+            Fleet::new(host, watch::channel(config).1, Metrics::new(), ProcessSignals::listen().unwrap().hangups());
         let registration = watch::Sender::new(fleet.follow_config());
         fleet.spawn("the worker of a".into(), task);
         fleet.supervise(&registration).await.unwrap_err().to_string()

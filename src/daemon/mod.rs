@@ -18,7 +18,7 @@ use anyhow::{Context, anyhow};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{net::TcpListener, sync::watch};
 
-use self::{credentials::HostAccess, fleet::Fleet, reload::ConfigFile, signals::Signals};
+use self::{credentials::HostAccess, fleet::Fleet, reload::ConfigFile, signals::ProcessSignals};
 use crate::{
     host::lease::Lease,
     telemetry::{self, Metrics},
@@ -48,7 +48,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
 }
 
 async fn start(options: Options) -> anyhow::Result<()> {
-    let signals = Signals::listen().context("cannot listen for signals")?;
+    let signals = ProcessSignals::listen().context("cannot listen for signals")?;
     let metrics = Metrics::new();
     let file = ConfigFile::open(options.config)?;
     let host = tokio::select! {
@@ -83,7 +83,7 @@ async fn lead(
     lease: Option<Lease>,
     ready: &watch::Sender<bool>,
     metrics: &Metrics,
-    signals: &Signals,
+    signals: &ProcessSignals,
 ) -> anyhow::Result<()> {
     let Some(mut lease) = lease else {
         metrics.set_leader(true);

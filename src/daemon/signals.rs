@@ -5,7 +5,7 @@ use tokio::{
     sync::watch,
 };
 
-pub struct Signals {
+pub struct ProcessSignals {
     stopping: watch::Sender<bool>,
     hangups: watch::Sender<()>,
 }
@@ -14,7 +14,7 @@ pub struct Signals {
 #[derive(Clone)]
 pub struct Hangups(watch::Receiver<()>);
 
-impl Signals {
+impl ProcessSignals {
     pub fn listen() -> std::io::Result<Self> {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;

@@ -7,29 +7,29 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Definition, Error, Kind, excerpt, kind::plural, kind_of};
+use super::{Definition, Error, Kind, compile::compile, excerpt, kind::plural, kind_of};
 use crate::model::split_api_version;
 
-type Compiled = Result<Arc<Definition>, Error>;
+type Compilation = Result<Arc<Definition>, Error>;
 
 /// As [`compile_nested`], for definitions that have not been served yet.
-pub fn compile_all(specs: &[(&str, &Value)]) -> BTreeMap<String, Compiled> {
+pub fn compile_all(specs: &[(&str, &Value)]) -> BTreeMap<String, Compilation> {
     compile_nested(specs, &[])
 }
 
 /// Compiles each spec, by its definition's name. A fault in one touches only those that nest it.
 /// Of two definitions of one kind, the earlier in `specs` wins. `served` has, by a definition's name,
 /// the CRD that has served it so far.
-pub fn compile_nested(specs: &[(&str, &Value)], served: &[(&str, &str)]) -> BTreeMap<String, Compiled> {
-    let mut catalog = Catalog { served, ..Catalog::default() };
+pub fn compile_nested(specs: &[(&str, &Value)], served: &[(&str, &str)]) -> BTreeMap<String, Compilation> {
+    let mut known = Owners { served, ..Owners::default() };
     let mut pending = BTreeMap::new();
     for (name, spec) in specs {
-        match catalog.claim(name, spec) {
+        match known.claim(name, spec) {
             Ok(()) => pending.extend([(*name, *spec)]),
-            Err(error) => catalog.compiled.extend([(name.to_string(), Err(error))]),
+            Err(error) => known.compiled.extend([(name.to_string(), Err(error))]),
         }
     }
-    let needs: BTreeMap<_, _> = pending.iter().map(|(name, spec)| (*name, catalog.nested_in(spec))).collect();
+    let needs: BTreeMap<_, _> = pending.iter().map(|(name, spec)| (*name, known.nested_in(spec))).collect();
     let unmet = |name: &str, pending: &BTreeMap<&str, &Value>| {
         needs.get(name).into_iter().flatten().copied().find(|need| pending.contains_key(need))
     };
@@ -47,12 +47,12 @@ pub fn compile_nested(specs: &[(&str, &Value)], served: &[(&str, &str)]) -> BTre
             let Some(spec) = pending.remove(name) else { continue };
             let compiled = match next {
                 Some(start) => Err(cycle(&settled, start)),
-                None => Definition::compile(spec, &catalog).map(Arc::new),
+                None => compile(spec, &|api_version, kind| known.find(api_version, kind)).map(Arc::new),
             };
-            catalog.compiled.insert(name.to_string(), compiled);
+            known.compiled.insert(name.to_string(), compiled);
         }
     }
-    catalog.compiled
+    known.compiled
 }
 
 fn cycle(names: &[&str], start: &str) -> Error {
@@ -62,17 +62,17 @@ fn cycle(names: &[&str], start: &str) -> Error {
 
 /// Which definition serves which kind, and those compiled so far.
 #[derive(Default)]
-pub(super) struct Catalog<'a> {
+struct Owners<'a> {
     owners: Vec<(Kind, &'a str)>,
     served: &'a [(&'a str, &'a str)],
-    compiled: BTreeMap<String, Compiled>,
+    compiled: BTreeMap<String, Compilation>,
 }
 
-impl<'a> Catalog<'a> {
+impl<'a> Owners<'a> {
     fn claim(&mut self, name: &'a str, spec: &Value) -> Result<(), Error> {
         let kind = kind_of(spec)?;
         if let Some((_, owner)) =
-            self.owners.iter().find(|(known, _)| known.group == kind.group && known.plural == kind.plural)
+            self.owners.iter().find(|(other, _)| other.group == kind.group && other.plural == kind.plural)
         {
             return Err(Error::at("schema.kind", format!("definition {owner} already serves {}", kind.crd_name())));
         }
@@ -81,7 +81,7 @@ impl<'a> Catalog<'a> {
     }
 
     fn owner(&self, api_version: &str, kind: &str) -> Option<&(Kind, &'a str)> {
-        self.owners.iter().find(|(known, _)| known.kind == kind && known.group == split_api_version(api_version).0)
+        self.owners.iter().find(|(other, _)| other.kind == kind && other.group == split_api_version(api_version).0)
     }
 
     /// The definition whose CRD still serves a kind, whatever its spec says now.
@@ -99,7 +99,7 @@ impl<'a> Catalog<'a> {
     }
 
     /// The definition that serves a template's kind, if one does.
-    pub fn find(&self, api_version: &str, kind: &str) -> Result<Option<Arc<Definition>>, String> {
+    fn find(&self, api_version: &str, kind: &str) -> Result<Option<Arc<Definition>>, String> {
         let Some((served, name)) = self.owner(api_version, kind) else {
             // Read as a plain object, the template would have all that it expanded to pruned.
             return match self.former_owner(api_version, kind) {

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::fields::Fields;
-use super::schema::Field;
+use super::schema::{Field, instance_schema};
 use super::{Error, Kind};
 use crate::model::is_dns_label;
 
@@ -38,7 +38,7 @@ impl Surface {
         }
         let columns = schema.list("additionalPrinterColumns")?.iter().enumerate();
         let columns = columns.map(|(index, value)| column(value, index, schema.get("status")));
-        Ok(Self { metadata, names, columns: columns.collect::<Result<_, _>>()?, schema: spec.instance_schema() })
+        Ok(Self { metadata, names, columns: columns.collect::<Result<_, _>>()?, schema: instance_schema(spec) })
     }
 
     pub fn crd(&self, kind: &Kind, federation: &Value, status: &Value, columns: &Value) -> Value {
@@ -87,7 +87,7 @@ fn metadata(value: Option<&Value>) -> Result<Map<String, Value>, Error> {
         }
         metadata.insert(key.into(), value.clone());
     }
-    super::resource::refuse_marks(value).map_err(|problem| Error::at("schema.metadata", problem))?;
+    super::metadata::refuse_marks(value).map_err(|problem| Error::at("schema.metadata", problem))?;
     Ok(metadata)
 }
 

@@ -4,9 +4,8 @@
 //! followed backwards through the graph, to the external references and live copies that it comes from.
 
 use super::expr::{Need, Needs};
-use super::graph::Definition;
+use super::graph::{Definition, Role};
 use super::reading::{Reading, Readings};
-use super::resource::Role;
 use super::secrecy;
 
 pub(super) fn readings(definition: &Definition) -> Readings {

@@ -1,40 +1,22 @@
 //! A compiled definition: its schema, and its resources in dependency order.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
-use super::catalog::Catalog;
+use super::Kind;
 use super::crd::Surface;
-use super::expr::{Allowance, Expression, Scope};
-use super::fields::{self, Fields};
+use super::expr::Expression;
 use super::reading::Readings;
-use super::resource::{self, Context, Resource, Role};
-use super::schema::{self, Field};
+use super::schema::Field;
 use super::tree::Tree;
-use super::{Budget, Error, Evaluation, Kind, World, deciding, inputs, kind_of, limits, preview, secrecy, walk};
-
-const SCHEMA_FIELDS: &[&str] = &[
-    "apiVersion",
-    "kind",
-    "group",
-    "scope",
-    "spec",
-    "types",
-    "status",
-    "metadata",
-    "shortNames",
-    "categories",
-    "additionalPrinterColumns",
-];
 
 /// A definition, compiled once and evaluated for each instance in each member.
 #[derive(Debug)]
 pub struct Definition {
-    kind: Kind,
-    fingerprint: [u8; 32],
-    surface: Surface,
+    pub(super) kind: Kind,
+    pub(super) fingerprint: [u8; 32],
+    pub(super) surface: Surface,
     pub(super) spec: Field,
     /// In dependency order.
     pub(super) nodes: Vec<Node>,
@@ -42,9 +24,9 @@ pub struct Definition {
     /// What decides the set of objects, when it is not nested in another.
     pub(super) readings: Readings,
     /// Levels of definitions, this one included.
-    nesting: usize,
+    pub(super) nesting: usize,
     /// Resources, those of nested definitions included.
-    size: usize,
+    pub(super) size: usize,
 }
 
 /// A resource and its place in the graph.
@@ -61,41 +43,6 @@ pub(super) struct Node {
 }
 
 impl Definition {
-    pub(super) fn compile(source: &Value, catalog: &Catalog<'_>) -> Result<Self, Error> {
-        let kind = kind_of(source)?;
-        let top = Fields::of(source, "")?.only(&["schema", "resources", "federation"])?;
-        let schema = Fields::of(top.required("schema")?, "schema")?.only(SCHEMA_FIELDS)?;
-        let spec = schema::parse(schema.get("spec"), schema.get("types"))?;
-        let surface = Surface::compile(&schema, &kind, &spec)?;
-
-        let entries = top.list("resources")?;
-        let ids = ids(entries)?;
-        let variables = [&["schema", "cluster"], ids.as_slice()].concat();
-        let mut context = Context { variables: &variables, catalog, allowance: Allowance::default() };
-        let mut resources = Vec::new();
-        for (id, entry) in ids.iter().zip(entries) {
-            resources.push(Resource::compile(id, entry, &mut context).map_err(|error| error.in_resource(id))?);
-        }
-        let status = schema.get("status").map(|status| compile_status(status, &mut context)).transpose()?;
-        let nodes = link(sort(resources)?, status.as_ref());
-
-        let nested = || nodes.iter().filter_map(Node::nested);
-        let nesting = 1 + nested().map(|inner| inner.nesting).max().unwrap_or(0);
-        let size = nodes.len() + nested().map(|inner| inner.size).sum::<usize>();
-        if nesting > limits::NESTING {
-            return Err(top.error("resources", format!("definitions nest more than {} deep", limits::NESTING)));
-        }
-        if size > limits::RESOURCES {
-            return Err(too_many_resources());
-        }
-        let fingerprint = fingerprint(top.required("schema")?, entries, nested());
-        let readings = Readings::new();
-        let definition = Self { kind, fingerprint, surface, spec, nodes, status, readings, nesting, size };
-        inputs::check(&definition)?;
-        secrecy::check(&definition)?;
-        Ok(Self { readings: deciding::readings(&definition), ..definition })
-    }
-
     pub fn kind(&self) -> &Kind {
         &self.kind
     }
@@ -129,24 +76,6 @@ impl Definition {
         self.surface.crd(&self.kind, federation, status, columns)
     }
 
-    /// Walks the graph for one instance in one member. `cluster` has `name` and `labels`.
-    pub fn evaluate(
-        &self,
-        instance: &Value,
-        cluster: &Value,
-        world: &mut dyn World,
-        budget: &mut Budget,
-    ) -> Evaluation {
-        walk::evaluate(self, instance, cluster, world, &mut budget.0)
-    }
-
-    /// A skeleton of each template that may be included: its `apiVersion` and `kind`, and its
-    /// `metadata.name`, `metadata.namespace` and `spec.replicas` where the instance alone decides
-    /// them. A `forEach` counts once.
-    pub fn preview(&self, instance: &Value) -> Vec<Value> {
-        preview::preview(self, instance)
-    }
-
     /// The number of resources, those of nested definitions included.
     pub fn size(&self) -> usize {
         self.size
@@ -166,117 +95,50 @@ impl Node {
     }
 
     /// The depth of what depends on it, which comes after all of a nested definition.
-    fn depth_above(&self) -> u16 {
+    pub fn depth_above(&self) -> u16 {
         let inner = self.nested().and_then(|inner| inner.nodes.iter().map(Self::depth_above).max());
         self.depth.saturating_add(inner.unwrap_or(1))
     }
 }
 
-fn too_many_resources() -> Error {
-    Error::at("resources", format!("more than {}, those of nested definitions included", limits::RESOURCES))
+#[derive(Debug)]
+pub(super) struct Resource {
+    pub id: String,
+    pub api_version: String,
+    pub kind: String,
+    pub role: Role,
+    /// The template, or the `externalRef`.
+    pub body: Tree,
+    pub for_each: Vec<(String, Expression)>,
+    pub include_when: Vec<Expression>,
+    pub ready_when: Vec<Expression>,
 }
 
-fn ids(entries: &[Value]) -> Result<Vec<&str>, Error> {
-    if entries.len() > limits::RESOURCES {
-        return Err(too_many_resources());
+#[derive(Debug)]
+pub(super) enum Role {
+    /// An object to write.
+    Written,
+    /// An instance of another definition, expanded in place.
+    Nested(Arc<Definition>),
+    /// An object to read, by name.
+    Named,
+    /// Objects to read, by selector.
+    Selected,
+}
+
+impl Resource {
+    /// Whether its id stands for a list of objects.
+    pub fn is_collection(&self) -> bool {
+        !self.for_each.is_empty() || matches!(self.role, Role::Selected)
     }
-    let mut ids = Vec::new();
-    for (index, entry) in entries.iter().enumerate() {
-        let path = format!("resources[{index}]");
-        let blame = |problem| Error::at(format_args!("{path}.id"), problem);
-        let Some(id) = entry.get("id").and_then(Value::as_str) else {
-            return Err(blame("is required".to_owned()));
-        };
-        resource::check_name(id).map_err(blame)?;
-        if ids.contains(&id) {
-            return Err(blame(format!("{id} is used twice")));
-        }
-        ids.push(id);
+
+    pub fn is_secret(&self) -> bool {
+        self.api_version == "v1" && self.kind == "Secret"
     }
-    Ok(ids)
-}
 
-fn compile_status(status: &Value, context: &mut Context<'_>) -> Result<Tree, Error> {
-    Fields::of(status, "schema.status")?;
-    let tree = Tree::compile(status, "schema.status", Scope::of(context.variables), &mut context.allowance)?;
-    match first_literal(status, "schema.status") {
-        Some(path) => Err(Error::at(path, "must be a ${...} expression")),
-        None => Ok(tree),
+    /// The expressions that decide whether and how it is made; the ids in them are dependencies.
+    pub fn inputs(&self) -> impl Iterator<Item = &Expression> {
+        let body = self.body.sites().into_iter().map(|site| site.expression);
+        body.chain(self.for_each.iter().map(|(_, list)| list)).chain(&self.include_when)
     }
-}
-
-fn first_literal(value: &Value, path: &str) -> Option<String> {
-    match value {
-        Value::Object(map) => map.iter().find_map(|(key, value)| first_literal(value, &fields::join(path, key))),
-        Value::Array(items) => {
-            items.iter().enumerate().find_map(|(index, item)| first_literal(item, &format!("{path}[{index}]")))
-        }
-        Value::String(text) if text.contains("${") => None,
-        _ => Some(path.to_owned()),
-    }
-}
-
-/// The positions in `resources` of the ids that `expressions` name.
-fn named<'a>(expressions: impl IntoIterator<Item = &'a Expression>, resources: &[Resource]) -> Vec<usize> {
-    let names: BTreeSet<&str> = expressions.into_iter().flat_map(Expression::reads).map(|read| read.variable).collect();
-    let positions = resources.iter().enumerate().filter(|(_, resource)| names.contains(resource.id.as_str()));
-    positions.map(|(position, _)| position).collect()
-}
-
-/// Repeatedly takes the earliest declared resource whose dependencies are placed.
-fn sort(resources: Vec<Resource>) -> Result<Vec<Resource>, Error> {
-    let mut unplaced: BTreeMap<usize, Vec<usize>> =
-        resources.iter().map(|resource| named(resource.inputs(), &resources)).enumerate().collect();
-    let mut ranks = BTreeMap::new();
-    while !unplaced.is_empty() {
-        let Some((&next, _)) = unplaced.iter().find(|(_, needs)| needs.is_empty()) else {
-            return Err(cycle(&unplaced, &resources));
-        };
-        unplaced.remove(&next);
-        unplaced.values_mut().for_each(|needs| needs.retain(|need| *need != next));
-        ranks.insert(next, ranks.len());
-    }
-    let mut resources: Vec<_> = resources.into_iter().enumerate().collect();
-    resources.sort_by_key(|(declared, _)| ranks.get(declared).copied());
-    Ok(resources.into_iter().map(|(_, resource)| resource).collect())
-}
-
-/// Every unplaced resource needs another, so following the needs must come round.
-fn cycle(unplaced: &BTreeMap<usize, Vec<usize>>, resources: &[Resource]) -> Error {
-    let mut trail = Vec::new();
-    let mut next = unplaced.keys().next();
-    while let Some(position) = next.filter(|position| !trail.contains(position)) {
-        trail.push(position);
-        next = unplaced.get(position).and_then(|needs| needs.first());
-    }
-    let round = trail.into_iter().skip_while(|position| Some(*position) != next).chain(next);
-    let ids: Vec<_> =
-        round.filter_map(|position| resources.get(*position)).map(|resource| resource.id.as_str()).collect();
-    Error::at("resources", format!("dependencies form a cycle: {}", super::excerpt(&ids.join(" -> "))))
-}
-
-fn link(resources: Vec<Resource>, status: Option<&Tree>) -> Vec<Node> {
-    let outputs = status.map(Tree::sites).unwrap_or_default();
-    let readers = resources.iter().flat_map(Resource::inputs).chain(outputs.iter().map(|site| site.expression));
-    let read = named(readers, &resources);
-    let edges = |resource: &Resource| {
-        let conditions = resource.include_when.iter().map(|condition| named([condition], &resources));
-        (named(resource.inputs(), &resources), conditions.collect())
-    };
-    let edges: Vec<(Vec<usize>, _)> = resources.iter().map(edges).collect();
-    let mut nodes: Vec<Node> = Vec::new();
-    for (resource, (dependencies, condition_dependencies)) in resources.into_iter().zip(edges) {
-        let depth = dependencies.iter().filter_map(|position| nodes.get(*position)).map(Node::depth_above).max();
-        let read = read.contains(&nodes.len()) || !resource.ready_when.is_empty();
-        nodes.push(Node { resource, dependencies, condition_dependencies, depth: depth.unwrap_or(0), read });
-    }
-    nodes
-}
-
-/// `Value` keeps its keys sorted, so its text is canonical.
-fn fingerprint<'a>(schema: &Value, resources: &[Value], nested: impl Iterator<Item = &'a Definition>) -> [u8; 32] {
-    let mut hash = Sha256::new();
-    [schema].into_iter().chain(resources).for_each(|part| hash.update(part.to_string()));
-    nested.for_each(|inner| hash.update(inner.fingerprint));
-    hash.finalize().into()
 }

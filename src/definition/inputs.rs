@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::expr::{Expression, Fault, Meter, Read};
-use super::schema::Field;
+use super::schema::{Field, fill};
 use super::tree::Tree;
 use super::{Definition, Error, excerpt};
 
@@ -31,7 +31,7 @@ pub(super) fn schema_variable(definition: &Definition, instance: &Value, meter: 
     if let Some(spec) = spec.as_object_mut() {
         spec.remove("federation");
     }
-    definition.spec.fill(&mut spec, meter)?;
+    fill(&definition.spec, &mut spec, meter)?;
     let kind = definition.kind();
     let fields = [
         ("apiVersion", kind.api_version().into()),

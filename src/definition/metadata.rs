@@ -5,6 +5,19 @@ use sha2::{Digest, Sha256};
 
 use super::expr::Fault;
 
+/// The marks by which fedsync knows its copies.
+const MARKS: [&str; 3] = ["fedsync.io/federation", "fedsync.io/owner", "fedsync.io/stamp"];
+
+/// Refuses metadata that would forge fedsync's marks.
+pub(super) fn refuse_marks(metadata: &Value) -> Result<(), String> {
+    let holds =
+        |mark| ["labels", "annotations"].iter().any(|map| metadata.get(map).and_then(|map| map.get(mark)).is_some());
+    match MARKS.into_iter().find(|mark| holds(*mark)) {
+        Some(mark) => Err(format!("{mark} is set by fedsync only")),
+        None => Ok(()),
+    }
+}
+
 /// The outputs, with the `state` and the `Ready` condition that definitions written for kro read.
 pub(super) fn nested_status(ready: bool, outputs: Option<Value>) -> Value {
     let mut status = outputs.unwrap_or_else(|| json!({}));

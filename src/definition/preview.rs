@@ -3,10 +3,13 @@
 use serde_json::{Value, json};
 
 use super::expr::{Meter, Val, Variables};
-use super::resource::{Resource, Role};
+use super::graph::{Resource, Role};
 use super::{Definition, inputs};
 
-pub(super) fn preview(definition: &Definition, instance: &Value) -> Vec<Value> {
+/// A skeleton of each template that may be included: its `apiVersion` and `kind`, and its
+/// `metadata.name`, `metadata.namespace` and `spec.replicas` where the instance alone decides
+/// them. A `forEach` counts once.
+pub fn preview(definition: &Definition, instance: &Value) -> Vec<Value> {
     let mut preview = Preview { meter: Meter::default(), skeletons: Vec::new() };
     if let Ok(schema) = inputs::schema_variable(definition, instance, &mut preview.meter) {
         preview.instance(definition, &schema);

@@ -4,14 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::catalog::Catalog;
 use super::expr::{Allowance, Expression, RESERVED, Scope};
 use super::fields::Fields;
+use super::graph::{Resource, Role};
+use super::metadata::refuse_marks;
 use super::tree::{self, Tree};
-use super::{Definition, Error, excerpt, limits};
-
-/// The marks by which fedsync knows its copies.
-const MARKS: [&str; 3] = ["fedsync.io/federation", "fedsync.io/owner", "fedsync.io/stamp"];
+use super::{Definition, Error, excerpt, limits, schema};
 
 /// Names that mean something else in expressions, here or in kro.
 const RESERVED_IDS: &[&str] = &[
@@ -50,96 +48,56 @@ const RESERVED_IDS: &[&str] = &[
     "version",
 ];
 
-#[derive(Debug)]
-pub(super) struct Resource {
-    pub id: String,
-    pub api_version: String,
-    pub kind: String,
-    pub role: Role,
-    /// The template, or the `externalRef`.
-    pub body: Tree,
-    pub for_each: Vec<(String, Expression)>,
-    pub include_when: Vec<Expression>,
-    pub ready_when: Vec<Expression>,
-}
-
-#[derive(Debug)]
-pub(super) enum Role {
-    /// An object to write.
-    Written,
-    /// An instance of another definition, expanded in place.
-    Nested(Arc<Definition>),
-    /// An object to read, by name.
-    Named,
-    /// Objects to read, by selector.
-    Selected,
-}
+/// Given a template's `apiVersion` and `kind`, the definition that serves it, if one does.
+pub(super) type FindNested<'a> = dyn Fn(&str, &str) -> Result<Option<Arc<Definition>>, String> + 'a;
 
 /// What the resources of one definition share while they compile.
 pub(super) struct Context<'a> {
     /// `schema`, `cluster` and every id.
     pub variables: &'a [&'a str],
-    pub catalog: &'a Catalog<'a>,
+    pub find_nested: &'a FindNested<'a>,
     pub allowance: Allowance,
 }
 
-impl Resource {
-    pub fn compile(id: &str, entry: &Value, context: &mut Context<'_>) -> Result<Self, Error> {
-        let known = ["id", "template", "externalRef", "readyWhen", "includeWhen", "forEach"];
-        let entry = Fields::of(entry, "")?.only(&known)?;
-        let for_each = iterators(&entry, context)?;
-        let (field, body) = match (entry.get("template"), entry.get("externalRef")) {
-            (Some(template), None) => ("template", template),
-            (None, Some(reference)) if for_each.is_empty() => ("externalRef", reference),
-            (None, Some(_)) => return Err(entry.error("forEach", "works only with a template")),
-            _ => return Err(entry.error("template", "give either a template or an externalRef")),
-        };
-        let header = Fields::of(body, field)?;
-        let (api_version, kind) = (literal(&header, "apiVersion")?, literal(&header, "kind")?);
-        let role = match field {
-            "template" => template_role(
-                body,
-                context.catalog.find(api_version, kind).map_err(|problem| Error::at(field, problem))?,
-            )?,
-            _ => reference_role(header)?,
-        };
+pub(super) fn compile(id: &str, entry: &Value, context: &mut Context<'_>) -> Result<Resource, Error> {
+    let known = ["id", "template", "externalRef", "readyWhen", "includeWhen", "forEach"];
+    let entry = Fields::of(entry, "")?.only(&known)?;
+    let for_each = iterators(&entry, context)?;
+    let (field, body) = match (entry.get("template"), entry.get("externalRef")) {
+        (Some(template), None) => ("template", template),
+        (None, Some(reference)) if for_each.is_empty() => ("externalRef", reference),
+        (None, Some(_)) => return Err(entry.error("forEach", "works only with a template")),
+        _ => return Err(entry.error("template", "give either a template or an externalRef")),
+    };
+    let header = Fields::of(body, field)?;
+    let (api_version, kind) = (literal(&header, "apiVersion")?, literal(&header, "kind")?);
+    let role = match field {
+        "template" => {
+            template_role(body, (context.find_nested)(api_version, kind).map_err(|problem| Error::at(field, problem))?)?
+        }
+        _ => reference_role(header)?,
+    };
 
-        let mut variables = context.variables.to_vec();
-        variables.extend(for_each.iter().map(|(name, _)| name.as_str()));
-        let confidential = matches!(&role, Role::Nested(inner) if inner.writes_secrets());
-        let scope = Scope { variables: &variables, omit: field == "template", confidential };
-        let body = Tree::compile(body, field, scope, &mut context.allowance)?;
-        check_identity(&body, &for_each)?;
+    let mut variables = context.variables.to_vec();
+    variables.extend(for_each.iter().map(|(name, _)| name.as_str()));
+    let confidential = matches!(&role, Role::Nested(inner) if inner.writes_secrets());
+    let scope = Scope { variables: &variables, omit: field == "template", confidential };
+    let body = Tree::compile(body, field, scope, &mut context.allowance)?;
+    check_identity(&body, &for_each)?;
 
-        let include_when = conditions(&entry, "includeWhen", context.variables, &mut context.allowance)?;
-        let subject = if for_each.is_empty() && !matches!(role, Role::Selected) { id } else { "each" };
-        let ready_when = conditions(&entry, "readyWhen", &[subject], &mut context.allowance)?;
-        Ok(Self {
-            id: id.into(),
-            api_version: api_version.into(),
-            kind: kind.into(),
-            role,
-            body,
-            for_each,
-            include_when,
-            ready_when,
-        })
-    }
-
-    /// Whether its id stands for a list of objects.
-    pub fn is_collection(&self) -> bool {
-        !self.for_each.is_empty() || matches!(self.role, Role::Selected)
-    }
-
-    pub fn is_secret(&self) -> bool {
-        self.api_version == "v1" && self.kind == "Secret"
-    }
-
-    /// The expressions that decide whether and how it is made; the ids in them are dependencies.
-    pub fn inputs(&self) -> impl Iterator<Item = &Expression> {
-        let body = self.body.sites().into_iter().map(|site| site.expression);
-        body.chain(self.for_each.iter().map(|(_, list)| list)).chain(&self.include_when)
-    }
+    let include_when = conditions(&entry, "includeWhen", context.variables, &mut context.allowance)?;
+    let subject = if for_each.is_empty() && !matches!(role, Role::Selected) { id } else { "each" };
+    let ready_when = conditions(&entry, "readyWhen", &[subject], &mut context.allowance)?;
+    Ok(Resource {
+        id: id.into(),
+        api_version: api_version.into(),
+        kind: kind.into(),
+        role,
+        body,
+        for_each,
+        include_when,
+        ready_when,
+    })
 }
 
 /// Checks a resource id or an iterator's name.
@@ -152,16 +110,6 @@ pub(super) fn check_name(name: &str) -> Result<(), String> {
         return Err(format!("the name {name} is reserved"));
     }
     Ok(())
-}
-
-/// Refuses metadata that would forge fedsync's marks.
-pub(super) fn refuse_marks(metadata: &Value) -> Result<(), String> {
-    let holds =
-        |mark| ["labels", "annotations"].iter().any(|map| metadata.get(map).and_then(|map| map.get(mark)).is_some());
-    match MARKS.into_iter().find(|mark| holds(*mark)) {
-        Some(mark) => Err(format!("{mark} is set by fedsync only")),
-        None => Ok(()),
-    }
 }
 
 fn literal<'a>(header: &Fields<'a>, key: &str) -> Result<&'a str, Error> {
@@ -182,7 +130,7 @@ fn template_role(template: &Value, nested: Option<Arc<Definition>>) -> Result<Ro
         return Ok(Role::Written);
     };
     let spec = fields.only(&["apiVersion", "kind", "metadata", "spec"])?.get("spec");
-    match spec.and_then(|spec| inner.spec.unknown_key(spec, "template.spec")) {
+    match spec.and_then(|spec| schema::unknown_key(&inner.spec, spec, "template.spec")) {
         Some(path) => Err(Error::at(path, format!("{} has no such field", inner.kind().kind))),
         None => Ok(Role::Nested(inner)),
     }

@@ -9,22 +9,22 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{
-    Answer, Definition, Emit, Error, Evaluation, External, World, excerpt,
+    Answer, Budget, Definition, Emit, Error, Evaluation, External, World, excerpt,
     expr::{Fault, Meter, Val, Variables},
-    graph::Node,
+    graph::{Node, Resource, Role},
     inputs, limits,
-    metadata::{derived_uid, metadata_text, name_of, namespace_of, nested_status, set_metadata},
+    metadata::{derived_uid, metadata_text, name_of, namespace_of, nested_status, refuse_marks, set_metadata},
     reading::Readings,
-    resource::{Resource, Role, refuse_marks},
 };
 use crate::model::split_api_version;
 
-pub(super) fn evaluate(
+/// Walks the graph for one instance in one member. `cluster` has `name` and `labels`.
+pub fn evaluate(
     definition: &Definition,
     instance: &Value,
     cluster: &Value,
     world: &mut dyn World,
-    meter: &mut Meter,
+    Budget(meter): &mut Budget,
 ) -> Evaluation {
     let start = inputs::schema_variable(definition, instance, meter)
         .and_then(|schema| Ok((Val::from_json(&schema)?, Val::from_json(cluster)?)));

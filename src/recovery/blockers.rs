@@ -9,15 +9,15 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
-    hash::{DefaultHasher, Hash, Hasher},
     time::{Duration, Instant},
 };
 
 use rand::{SeedableRng, rngs::SmallRng};
 
 use super::{
-    Backoff, Room, Rotation, asked_wait,
-    room::{Ledger, requests},
+    Room, Rotation, asked_wait,
+    blocker::{Blocker, Id, Place, Ticket, Trigger, rank},
+    room::Ledger,
 };
 use crate::{
     api::Reason,
@@ -29,24 +29,6 @@ const PROBE_SPACING: Duration = Duration::from_millis(100);
 
 /// How long a quota's status may take to show a write.
 const STATUS_LAG: Duration = Duration::from_secs(1);
-
-/// What caused a retry: the `trigger` label of the metrics.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Trigger {
-    Backoff,
-    Signal,
-    Manual,
-}
-
-impl Trigger {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Backoff => "backoff",
-            Self::Signal => "signal",
-            Self::Manual => "manual",
-        }
-    }
-}
 
 /// Why a blocker is tried ahead of its timer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -71,46 +53,6 @@ pub struct Blockers<T> {
     arrivals: u64,
     retry: Retry,
     rng: SmallRng,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Id<T> {
-    Shared(Scope),
-    /// Object-scoped. Like failures sort together, so that one's success can wake its neighbours.
-    Alone(Reason, Box<str>, T),
-}
-
-/// Orders a blocker's tickets: by which quota resources they need, by how much, then by arrival.
-type Rank = (u64, i128, u64);
-
-struct Blocker<T> {
-    failure: Failure,
-    parked: BTreeMap<Rank, T>,
-    /// Tickets released and not yet settled.
-    out: u32,
-    /// How many more tickets may be released.
-    credits: u32,
-    /// Rises when the blocker opens or closes. Outcomes of an earlier round do not move it.
-    round: u64,
-    trigger: Trigger,
-    backoff: Backoff,
-    timer: Option<(Instant, Trigger)>,
-    delay: Duration,
-    /// The first part of the rank that was last released.
-    cursor: u64,
-    ledger: Option<Ledger>,
-}
-
-struct Ticket<T> {
-    blocker: Id<T>,
-    hint: Hint,
-    place: Place,
-}
-
-#[derive(Clone, Copy)]
-enum Place {
-    Parked(Rank),
-    Out { round: u64 },
 }
 
 impl<T: Ord + Clone> Blockers<T> {
@@ -404,56 +346,6 @@ impl<T: Ord + Clone> Blockers<T> {
             self.timers.remove(&(due, id.clone()));
         }
     }
-}
-
-impl<T: Ord> Blocker<T> {
-    fn new(failure: &Failure) -> Self {
-        Self {
-            failure: failure.clone(),
-            parked: BTreeMap::new(),
-            out: 0,
-            credits: 0,
-            round: 0,
-            trigger: Trigger::Backoff,
-            backoff: Backoff::default(),
-            timer: None,
-            delay: Duration::ZERO,
-            cursor: 0,
-            ledger: None,
-        }
-    }
-
-    fn withdraw(&mut self, ticket: &Ticket<T>, refund: bool) -> Place {
-        match ticket.place {
-            Place::Parked(rank) => drop(self.parked.remove(&rank)),
-            Place::Out { .. } => {
-                self.out = self.out.saturating_sub(1);
-                self.ledger.iter_mut().filter(|_| refund).for_each(|ledger| ledger.refund(&ticket.hint));
-            }
-        }
-        ticket.place
-    }
-
-    /// The smallest request for the next set of quota resources; after a quota's signal, one that fits.
-    fn likeliest(&self, tickets: &BTreeMap<T, Ticket<T>>) -> Option<Rank> {
-        let start = (self.cursor.wrapping_add(1), i128::MIN, 0);
-        let mut turn = self.parked.range(start..).chain(self.parked.range(..start));
-        let found = match self.ledger.as_ref().filter(|_| self.trigger == Trigger::Signal) {
-            Some(ledger) => turn.find(|(_, ticket)| tickets.get(ticket).is_some_and(|held| ledger.fits(&held.hint))),
-            None => turn.next(),
-        };
-        found.map(|(rank, _)| *rank)
-    }
-}
-
-fn rank(hint: &Hint, arrival: u64) -> Rank {
-    let mut resources = DefaultHasher::new();
-    let mut size: i128 = 0;
-    for (resource, amount) in requests(hint) {
-        resource.hash(&mut resources);
-        size = size.saturating_add(amount);
-    }
-    (resources.finish(), size, arrival)
 }
 
 #[cfg(test)]

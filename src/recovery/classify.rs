@@ -17,7 +17,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::{
-    messages::{Amounts, Denial, Quota, pattern},
+    messages::{Amounts, Denial, Quota, pattern, unquoted},
     redact::redact,
 };
 use crate::{
@@ -61,7 +61,7 @@ pub fn classify(refusal: &Refusal, attempt: &Attempt<'_>) -> Option<Failure> {
     if may_be_absent && refusal.is_not_found(attempt.resource, attempt.name) {
         return None;
     }
-    let reply = Reply::read(code, body);
+    let reply = ErrorReply::read(code, body);
     let (reason, scope) = if reply.is_status() { judge_status(&reply, attempt) } else { judge_other(&reply, attempt) };
 
     let hint = match (reason, retry_after.or(reply.retry_after())) {
@@ -79,17 +79,17 @@ pub fn read_failure(refusal: &Refusal, resource: &Resource, namespace: &str) -> 
 }
 
 /// Why a request was refused, and what else that holds back.
-type Cause = (Reason, Scope);
+type Diagnosis = (Reason, Scope);
 
 /// An error reply, from an API server or from whatever stands in front of it.
-struct Reply {
+struct ErrorReply {
     code: u16,
     /// Null unless the body is JSON.
     json: Value,
     text: String,
 }
 
-impl Reply {
+impl ErrorReply {
     fn read(code: u16, body: &[u8]) -> Self {
         let json: Value = serde_json::from_slice(body).unwrap_or_default();
         let text = json["message"].as_str().map_or_else(|| String::from_utf8_lossy(body).into_owned(), str::to_owned);
@@ -124,23 +124,17 @@ impl Reply {
     }
 }
 
-/// The text without its quoted values.
-fn unquoted(text: &str) -> String {
-    static VALUE: LazyLock<Regex> = LazyLock::new(|| pattern("QUOTED"));
-    VALUE.replace_all(text, "\"\"").into_owned()
-}
-
-fn object(reason: Reason) -> Cause {
+fn object(reason: Reason) -> Diagnosis {
     (reason, Scope::Object)
 }
 
-fn kind_not_served(attempt: &Attempt<'_>) -> Cause {
+fn kind_not_served(attempt: &Attempt<'_>) -> Diagnosis {
     (Reason::KindNotServed, Scope::Kind(attempt.resource.kind.clone()))
 }
 
 /// A reply that is no `Status` says nothing about the object, so a proxy's 404 never reads as "absent"
 /// and its 400 never as "invalid".
-fn judge_other(reply: &Reply, attempt: &Attempt<'_>) -> Cause {
+fn judge_other(reply: &ErrorReply, attempt: &Attempt<'_>) -> Diagnosis {
     match reply.code {
         401 => (Reason::Unauthorized, Scope::Cluster),
         403 => object(Reason::Forbidden),
@@ -152,7 +146,7 @@ fn judge_other(reply: &Reply, attempt: &Attempt<'_>) -> Cause {
     }
 }
 
-fn judge_status(reply: &Reply, attempt: &Attempt<'_>) -> Cause {
+fn judge_status(reply: &ErrorReply, attempt: &Attempt<'_>) -> Diagnosis {
     let (head, rest) = reply.split_head();
     let sends_object = matches!(attempt.verb, Verb::Apply | Verb::Patch | Verb::Create);
     match reply.code {
@@ -176,7 +170,7 @@ fn judge_status(reply: &Reply, attempt: &Attempt<'_>) -> Cause {
 
 const CRD_TERMINATING: &str = "not allowed while custom resource definition is terminating";
 
-fn judge_forbidden(reply: &Reply, attempt: &Attempt<'_>) -> Cause {
+fn judge_forbidden(reply: &ErrorReply, attempt: &Attempt<'_>) -> Diagnosis {
     static MISSING: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
             r"^(?:error looking up service account |pod rejected: RuntimeClass QUOTED not found",
@@ -220,7 +214,7 @@ fn missing_right(denial: &Denial<'_>, attempt: &Attempt<'_>) -> Access {
 }
 
 /// A 404 that is not about the object itself.
-fn judge_not_found(reply: &Reply, attempt: &Attempt<'_>) -> Cause {
+fn judge_not_found(reply: &ErrorReply, attempt: &Attempt<'_>) -> Diagnosis {
     static NOT_FOUND: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(\S+) "(.*)" not found$"#));
     if reply.text.starts_with("the server could not find the requested resource") {
         return kind_not_served(attempt);
@@ -236,7 +230,7 @@ fn judge_not_found(reply: &Reply, attempt: &Attempt<'_>) -> Cause {
     }
 }
 
-fn judge_server_error(text: &str) -> Cause {
+fn judge_server_error(text: &str) -> Diagnosis {
     const TOO_LARGE: [&str; 3] = [
         "etcdserver: request is too large",
         "rpc error: code = ResourceExhausted desc = trying to send message larger than max",
@@ -245,8 +239,8 @@ fn judge_server_error(text: &str) -> Cause {
     let text = text.strip_prefix("Internal error occurred: ").unwrap_or(text);
     if text.starts_with("failed to create typed patch object") {
         object(Reason::Invalid)
-    } else if let Some(cause) = judge_webhook(text) {
-        cause
+    } else if let Some(diagnosis) = judge_webhook(text) {
+        diagnosis
     } else if text.starts_with("failed to convert new object") {
         object(Reason::Invalid)
     } else if TOO_LARGE.iter().any(|start| text.starts_with(start)) {
@@ -259,7 +253,7 @@ fn judge_server_error(text: &str) -> Cause {
 }
 
 /// A webhook that could not be called. A conversion's failure comes wrapped in the step that needed it.
-fn judge_webhook(text: &str) -> Option<Cause> {
+fn judge_webhook(text: &str) -> Option<Diagnosis> {
     static ADMISSION: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"^(?:Internal error occurred: )?failed calling (?:admission )?webhook "([^"]*)""#));
     static CONVERSION: LazyLock<Regex> =
@@ -280,7 +274,7 @@ fn shortages(text: &str) -> Option<Arc<[Shortage]>> {
 }
 
 /// The member's own words, Secret values left out.
-fn message(reply: &Reply, reason: Reason, attempt: &Attempt<'_>) -> String {
+fn message(reply: &ErrorReply, reason: Reason, attempt: &Attempt<'_>) -> String {
     static MARKUP: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?is)(?:<style.*?</style>|<script.*?</script>|<[^>]*>|\s)+"));
     let (head, rest) = reply.split_head();

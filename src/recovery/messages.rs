@@ -48,6 +48,12 @@ pub(super) fn pattern(text: &str) -> Regex {
     Regex::new(&text.replace("QUOTED", "\"ESCAPED\"").replace("ESCAPED", ESCAPED)).expect("the pattern is a constant")
 }
 
+/// The text without its quoted values.
+pub(super) fn unquoted(text: &str) -> String {
+    static VALUE: LazyLock<Regex> = LazyLock::new(|| pattern("QUOTED"));
+    VALUE.replace_all(text, "\"\"").into_owned()
+}
+
 /// Where the first match begins, and its groups.
 fn groups<'a, const N: usize>(pattern: &Regex, text: &'a str) -> Option<(usize, [&'a str; N])> {
     let found = pattern.captures(text)?;

@@ -1,6 +1,7 @@
 //! Says what a refused request means, and when trying again can help.
 
 mod backoff;
+mod blocker;
 mod blockers;
 mod classify;
 mod messages;
@@ -10,7 +11,8 @@ mod room;
 mod rotation;
 
 pub use backoff::{Backoff, asked_wait};
-pub use blockers::{Blockers, Trigger, Wake};
+pub use blocker::Trigger;
+pub use blockers::{Blockers, Wake};
 pub use classify::{Attempt, Verb, classify, read_failure};
 pub use messages::{Amounts, Denial, Quota};
 pub use restart::Restarts;

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::LabelSelector,
-    definition::{Answer, Budget, Definition, Emit, External, World},
+    definition::{Answer, Budget, Definition, Emit, External, World, evaluate},
     model::{Failure, ObjectKey, Query, printable, split_api_version},
 };
 
@@ -25,7 +25,7 @@ pub(super) fn render(pass: &mut Pass<'_>, definition: &Definition, instance: &Va
     let mut seen = HashSet::new();
     for (index, home) in pass.homes().iter().enumerate() {
         let mut walk = Walk { pass, home, is_repeat: index > 0 };
-        let evaluation = definition.evaluate(instance, &cluster, &mut walk, &mut budget);
+        let evaluation = evaluate(definition, instance, &cluster, &mut walk, &mut budget);
         if !pass.has_room() {
             return;
         }

@@ -10,6 +10,7 @@
 
 mod clean;
 mod content;
+mod failures;
 mod fields;
 mod finish;
 mod graph;
@@ -28,24 +29,10 @@ mod tests;
 mod tier;
 
 pub use content::{TemplateObject, flatten};
+use failures::{failed, not_allowed, within};
 pub use fields::{covers, take_over};
 pub use health::unhealthy;
 pub use keep::keep_live;
 pub use output::*;
 pub use revision::{Blueprint, Revision, visible_part};
 pub use tier::Tier;
-
-use crate::{api::Reason, model::Failure};
-
-fn failed(message: impl ToString) -> Failure {
-    Failure::new(Reason::RenderFailed, message.to_string())
-}
-
-fn not_allowed(message: impl AsRef<str>) -> Failure {
-    Failure::new(Reason::NotAllowed, message)
-}
-
-/// Says in which field the failure arose.
-fn within(field: impl std::fmt::Display, failure: Failure) -> Failure {
-    Failure::new(failure.reason, format!("{field}: {}", failure.message))
-}

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     api::{DefinitionFederation, SourceSpec, marks},
-    definition::Definition,
+    definition::{Definition, preview},
     model::{Cluster, Failure, GroupKind, Hash, Meta, ObjectKey, SourceKey, kind_of, split_api_version},
 };
 
@@ -146,7 +146,7 @@ impl Revision {
                         if object.namespace().is_empty() { self.owner.namespace() } else { object.namespace() };
                     (ObjectKey::new(kind_of(object), namespace, object.name()), object["spec"]["replicas"].as_u64())
                 };
-                blueprint.definition.preview(&unpack(instance)).iter().map(outline).collect()
+                preview(&blueprint.definition, &unpack(instance)).iter().map(outline).collect()
             }
         };
         workloads.retain(|(key, _)| matches(target, key));

@@ -10,7 +10,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
 use super::{json::unpack, *};
-use crate::model::{Cluster, GroupKind, Meta, Query, SourceKey};
+use crate::model::{Cluster, Failure, GroupKind, Meta, Query, SourceKey};
 
 pub(super) fn seeded() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() }

@@ -11,7 +11,7 @@ pub const PAGE: u32 = 500;
 
 /// A gateway's reply that lacks any of these would read as "there are none", and copies would be deleted for it.
 #[derive(Deserialize)]
-struct Page<'a> {
+struct ListPage<'a> {
     #[serde(rename = "kind")]
     _kind: String,
     metadata: Position,
@@ -43,7 +43,7 @@ pub(super) async fn list<F: Future<Output = Result<Reply, Refusal>>>(
     while let Some(page) = next {
         let reply = get(page).await?;
         // serde's own message may quote the reply.
-        let page: Page<'_> = serde_json::from_slice(&reply.body)
+        let page: ListPage<'_> = serde_json::from_slice(&reply.body)
             .map_err(|_| Refusal::Transport("the reply to a list request is not a list".into()))?;
         for item in page.items {
             let mut object = read_item(item, resource)?;

@@ -46,7 +46,9 @@ impl HostAccess {
 
     /// A client for a member, loaded once by the daemon's own rules.
     pub async fn member(&self, credentials: &Credentials) -> Result<Client, String> {
-        let Some(mut origin) = Origin::new(credentials, self) else { return Ok(self.client.clone()) };
+        let Some(mut origin) = Origin::new(credentials, &self.client, &self.namespace) else {
+            return Ok(self.client.clone());
+        };
         let profile = origin.read().await?;
         match &profile.plugin {
             Some(plugin) => profile.granted(&plugin.run().await?)?.client().await,

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    HostAccess,
     profile::{Kubeconfig, Profile},
     secret::{KeyValue, SecretKey},
 };
 use crate::{
     config::Credentials,
     daemon::files::{Files, blocking},
+    runtime::Client,
 };
 
 pub struct Origin {
@@ -27,13 +27,13 @@ enum Place {
 
 impl Origin {
     /// None for the host itself.
-    pub fn new(credentials: &Credentials, host: &HostAccess) -> Option<Self> {
+    pub fn new(credentials: &Credentials, host: &Client, own_namespace: &str) -> Option<Self> {
         let (place, context, trusted) = match credentials {
             Credentials::InCluster => return None,
             Credentials::Kubeconfig { path, context } => (Place::File(path.clone()), context, true),
             Credentials::Secret { namespace, name, key, context, allow_exec } => {
-                let namespace = namespace.as_ref().unwrap_or(&host.namespace);
-                let secret = Box::new(SecretKey::new(host.client.clone(), namespace, name, key));
+                let namespace = namespace.as_deref().unwrap_or(own_namespace);
+                let secret = Box::new(SecretKey::new(host.clone(), namespace, name, key));
                 (Place::Secret { secret, latest: None }, context, *allow_exec)
             }
         };

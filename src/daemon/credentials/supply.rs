@@ -77,7 +77,7 @@ struct Loader {
 
 impl Loader {
     async fn follow(&mut self, credentials: &Credentials, host: &HostAccess) -> Infallible {
-        let Some(mut origin) = Origin::new(credentials, host) else {
+        let Some(mut origin) = Origin::new(credentials, &host.client, &host.namespace) else {
             self.give(Ok((Hash::default(), host.client.clone())));
             return std::future::pending().await;
         };

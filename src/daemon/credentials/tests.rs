@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     config,
-    daemon::{files::Files, signals::Signals},
+    daemon::{files::Files, signals::ProcessSignals},
 };
 
 const SECRET: &str = "hunter2";
@@ -104,7 +104,7 @@ async fn the_epoch_rises_only_when_the_credentials_differ() {
     fs::write(path("first"), kubeconfig(json!({}), json!({"token": "one"}))).unwrap();
     let host = HostAccess::connect(Some(&path("first")), None).await.unwrap();
     let supply = Supply::new(&entry("kubeconfig: first"));
-    let signals = Signals::listen().unwrap();
+    let signals = ProcessSignals::listen().unwrap();
     tokio::spawn(supply.clone().run(host, signals.hangups()));
     let mut access = supply.access();
     let mut next = async || {

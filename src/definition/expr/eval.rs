@@ -1,13 +1,13 @@
 //! Runs a [`Node`], paying the meter as it goes. Recursion is as deep as the expression, no more.
 
 use super::functions::{self, Function};
-use super::node::{Access, Binding, Element, Fold, Loop, Node};
+use super::node::{Accessor, Binding, Element, Fold, Loop, Node};
 use super::value::{Entries, Key};
 use super::{Fault, Meter, Val, Variables};
 
-type Outcome = Result<Val, Fault>;
+type Evaluated = Result<Val, Fault>;
 
-pub fn evaluate(root: &Node, variables: &Variables<'_>, meter: &mut Meter) -> Outcome {
+pub fn evaluate(root: &Node, variables: &Variables<'_>, meter: &mut Meter) -> Evaluated {
     Machine { variables, meter, locals: Vec::new() }.eval(root)
 }
 
@@ -18,7 +18,7 @@ struct Machine<'a> {
 }
 
 impl Machine<'_> {
-    fn eval(&mut self, node: &Node) -> Outcome {
+    fn eval(&mut self, node: &Node) -> Evaluated {
         self.meter.pay(1)?;
         match node {
             Node::Literal(value) => Ok(value.clone()),
@@ -58,7 +58,7 @@ impl Machine<'_> {
         truth(&self.eval(node)?)
     }
 
-    fn access(&mut self, node: &Node, access: Access, [operand, key]: &[Node; 2]) -> Outcome {
+    fn access(&mut self, node: &Node, access: Accessor, [operand, key]: &[Node; 2]) -> Evaluated {
         let (operand, key) = (self.eval(operand)?, self.eval(key)?);
         self.meter.pay(key.text_size())?;
         let found = match operand.present() {
@@ -66,9 +66,9 @@ impl Machine<'_> {
             None => None,
         };
         match (access, &operand) {
-            (Access::Test, _) => Ok(Val::Bool(found.is_some())),
-            (Access::Optional, _) | (_, Val::Optional(_)) => Ok(Val::optional(found)),
-            (Access::Plain, _) => found.ok_or_else(|| self.missing(node)),
+            (Accessor::Test, _) => Ok(Val::Bool(found.is_some())),
+            (Accessor::Optional, _) | (_, Val::Optional(_)) => Ok(Val::optional(found)),
+            (Accessor::Plain, _) => found.ok_or_else(|| self.missing(node)),
         }
     }
 
@@ -81,7 +81,7 @@ impl Machine<'_> {
         }
     }
 
-    fn list(&mut self, elements: &[Element<Node>]) -> Outcome {
+    fn list(&mut self, elements: &[Element<Node>]) -> Evaluated {
         let mut items = Vec::with_capacity(elements.len());
         for element in elements {
             items.extend(self.element(&element.content, element.optional)?);
@@ -89,7 +89,7 @@ impl Machine<'_> {
         self.meter.admit(Val::list(items))
     }
 
-    fn map(&mut self, elements: &[Element<[Node; 2]>]) -> Outcome {
+    fn map(&mut self, elements: &[Element<[Node; 2]>]) -> Evaluated {
         let mut entries = Entries::new();
         for Element { optional, content: [key, value] } in elements {
             let key = self.eval(key)?;
@@ -100,7 +100,7 @@ impl Machine<'_> {
         self.meter.admit(Val::map(entries))
     }
 
-    fn logic(&mut self, decisive: bool, operands: &[Node; 2]) -> Outcome {
+    fn logic(&mut self, decisive: bool, operands: &[Node; 2]) -> Evaluated {
         let mut vote = Vote::new(decisive);
         for operand in operands {
             if vote.decides(self.test(operand))? {
@@ -120,13 +120,13 @@ impl Machine<'_> {
         Ok(args)
     }
 
-    fn call(&mut self, function: &Function, args: &[Node]) -> Outcome {
+    fn call(&mut self, function: &Function, args: &[Node]) -> Evaluated {
         let args = self.arguments(args)?;
         let result = function.call(&args, self.meter)?;
         self.meter.admit(result)
     }
 
-    fn fallback(&mut self, unwrap: bool, [first, second]: &[Node; 2]) -> Outcome {
+    fn fallback(&mut self, unwrap: bool, [first, second]: &[Node; 2]) -> Evaluated {
         match self.eval(first)? {
             Val::Optional(None) => self.eval(second),
             Val::Optional(Some(held)) if unwrap => Ok(held.content.clone()),
@@ -135,7 +135,7 @@ impl Machine<'_> {
         }
     }
 
-    fn bind(&mut self, how: Binding, [value, body]: &[Node; 2]) -> Outcome {
+    fn bind(&mut self, how: Binding, [value, body]: &[Node; 2]) -> Evaluated {
         let value = match (how, self.eval(value)?) {
             (Binding::Bind, value) => value,
             (_, Val::Optional(Some(held))) => held.content.clone(),
@@ -151,7 +151,7 @@ impl Machine<'_> {
         }
     }
 
-    fn comprehension(&mut self, comprehension: &Loop) -> Outcome {
+    fn comprehension(&mut self, comprehension: &Loop) -> Evaluated {
         let range = self.eval(&comprehension.range)?;
         let mut vote = Vote::new(comprehension.fold == Fold::Exists);
         let mut rounds = Vec::new();
@@ -206,7 +206,7 @@ impl Vote {
         }
     }
 
-    fn undecided(self) -> Outcome {
+    fn undecided(self) -> Evaluated {
         self.fault.map_or(Ok(Val::Bool(!self.decisive)), Err)
     }
 }
@@ -233,7 +233,7 @@ fn elements(range: &Val, pairs: bool) -> Result<Box<dyn Iterator<Item = (Val, Va
     }
 }
 
-fn gather(fold: Fold, rounds: Vec<Round>, meter: &mut Meter) -> Outcome {
+fn gather(fold: Fold, rounds: Vec<Round>, meter: &mut Meter) -> Evaluated {
     let mut items = Vec::new();
     let mut keys = Vec::new();
     let mut entries = Entries::new();

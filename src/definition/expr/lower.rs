@@ -3,9 +3,10 @@
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, ListExpr, LiteralValue, MapExpr, operators};
 
 use super::functions::{self, Pattern, Search};
-use super::node::{Access, Binding, Element, Fold, Loop, Node};
+use super::node::{Accessor, Binding, Element, Fold, Loop, Node};
 use super::operators::Operator;
-use super::{Allowance, Refusal, Scope, Val, parse};
+use super::scope::{Allowance, CompileError, Scope};
+use super::{Val, parse};
 use crate::definition::{excerpt, limits};
 
 const TYPES: &[&str] =
@@ -17,7 +18,7 @@ const LIBRARIES: &[&str] = &[
     "strings",
 ];
 
-pub fn lower(expr: &IdedExpr, scope: Scope<'_>, allowance: &mut Allowance) -> Result<Node, Refusal> {
+pub fn lower(expr: &IdedExpr, scope: Scope<'_>, allowance: &mut Allowance) -> Result<Node, CompileError> {
     Lowering { scope, allowance, locals: Vec::new(), depth: 0 }.node(expr)
 }
 
@@ -28,7 +29,7 @@ struct Lowering<'a> {
     depth: usize,
 }
 
-type Lowered = Result<Node, Refusal>;
+type Lowered = Result<Node, CompileError>;
 
 impl<'a> Lowering<'a> {
     fn node(&mut self, expr: &'a IdedExpr) -> Lowered {
@@ -39,17 +40,17 @@ impl<'a> Lowering<'a> {
         let node = match &expr.expr {
             Expr::Literal(value) => Ok(Node::Literal(literal(value))),
             Expr::Ident(name) => self.name(name),
-            Expr::Select(select) => self.field(Access::Plain, &select.operand, &select.field),
+            Expr::Select(select) => self.field(Accessor::Plain, &select.operand, &select.field),
             Expr::List(list) => self.list(list),
             Expr::Map(map) => self.map(map),
             Expr::Call(call) => self.call(call),
-            _ => Err(Refusal::new("messages such as Type{field: value} are not supported")),
+            _ => Err(CompileError::new("messages such as Type{field: value} are not supported")),
         };
         self.depth -= 1;
         node
     }
 
-    fn pair(&mut self, left: &'a IdedExpr, right: &'a IdedExpr) -> Result<Box<[Node; 2]>, Refusal> {
+    fn pair(&mut self, left: &'a IdedExpr, right: &'a IdedExpr) -> Result<Box<[Node; 2]>, CompileError> {
         Ok(Box::new([self.node(left)?, self.node(right)?]))
     }
 
@@ -62,16 +63,16 @@ impl<'a> Lowering<'a> {
         }
         match TYPES.iter().find(|known| **known == name) {
             Some(known) => Ok(Node::Literal(Val::Type(known))),
-            None => Err(Refusal::new("unknown variable")
+            None => Err(CompileError::new("unknown variable")
                 .detail(&format!("{name}; known here: {}", self.scope.variables.join(", ")))),
         }
     }
 
-    fn field(&mut self, access: Access, operand: &'a IdedExpr, field: &str) -> Lowered {
+    fn field(&mut self, access: Accessor, operand: &'a IdedExpr, field: &str) -> Lowered {
         let operand = self.node(operand)?;
         // `list.spec` is a mistyped resource id, not a field of the type `list`.
         if let Node::Literal(Val::Type(name)) = operand {
-            return Err(Refusal::new("unknown variable").detail(name));
+            return Err(CompileError::new("unknown variable").detail(name));
         }
         Ok(Node::Access(access, Box::new([operand, Node::Literal(Val::text(field))])))
     }
@@ -89,7 +90,7 @@ impl<'a> Lowering<'a> {
         let mut elements = Vec::with_capacity(map.entries.len());
         for entry in &map.entries {
             let EntryExpr::MapEntry(entry) = &entry.expr else {
-                return Err(Refusal::new("syntax error"));
+                return Err(CompileError::new("syntax error"));
             };
             let content = *self.pair(&entry.key, &entry.value)?;
             elements.push(Element { optional: entry.optional, content });
@@ -125,17 +126,17 @@ impl<'a> Lowering<'a> {
         let (build, left, right): (fn(_) -> Node, _, _) = match (name, args) {
             (operators::LOGICAL_OR, [a, b]) => (|pair| Node::Logic(true, pair), a, b),
             (operators::LOGICAL_AND, [a, b]) => (|pair| Node::Logic(false, pair), a, b),
-            (operators::INDEX, [a, b]) => (|pair| Node::Access(Access::Plain, pair), a, b),
+            (operators::INDEX, [a, b]) => (|pair| Node::Access(Accessor::Plain, pair), a, b),
             (operators::OPT_INDEX | operators::OPT_SELECT, [a, b]) => {
-                (|pair| Node::Access(Access::Optional, pair), a, b)
+                (|pair| Node::Access(Accessor::Optional, pair), a, b)
             }
             (operators::CONDITIONAL, [test, yes, no]) => return self.conditional(test, yes, no),
             ("has", [IdedExpr { expr: Expr::Select(select), .. }]) => {
-                return self.field(Access::Test, &select.operand, &select.field);
+                return self.field(Accessor::Test, &select.operand, &select.field);
             }
-            ("has", _) => return Err(Refusal::new("has() takes one field selection, as in has(a.b)")),
+            ("has", _) => return Err(CompileError::new("has() takes one field selection, as in has(a.b)")),
             ("omit", _) if !self.scope.omit => {
-                return Err(Refusal::new("omit() has no field to remove here"));
+                return Err(CompileError::new("omit() has no field to remove here"));
             }
             _ => return self.function(name, None, args),
         };
@@ -162,9 +163,9 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn declare(&mut self, local: &'a IdedExpr) -> Result<(), Refusal> {
+    fn declare(&mut self, local: &'a IdedExpr) -> Result<(), CompileError> {
         let Expr::Ident(name) = &local.expr else {
-            return Err(Refusal::new("a macro's variable must be a plain name"));
+            return Err(CompileError::new("a macro's variable must be a plain name"));
         };
         self.locals.push(name);
         Ok(())
@@ -190,7 +191,7 @@ impl<'a> Lowering<'a> {
         let (filter, body) = match steps {
             [filter, body] => (Some(self.node(filter)?), body),
             [body] => (None, body),
-            _ => return Err(Refusal::new("syntax error")),
+            _ => return Err(CompileError::new("syntax error")),
         };
         let body = self.node(body)?;
         self.locals.truncate(outer);
@@ -202,7 +203,7 @@ impl<'a> Lowering<'a> {
             return Err(if functions::exists(name) {
                 wrong_arguments(name)
             } else {
-                Refusal::new(format!("unknown function {}", excerpt(name)))
+                CompileError::new(format!("unknown function {}", excerpt(name)))
             });
         };
         let mut nodes = Vec::with_capacity(args.len() + 1);
@@ -215,12 +216,12 @@ impl<'a> Lowering<'a> {
         Ok(Node::Call(function, nodes))
     }
 
-    fn pattern(&mut self, source: &str) -> Result<Box<Pattern>, Refusal> {
+    fn pattern(&mut self, source: &str) -> Result<Box<Pattern>, CompileError> {
         self.allowance.patterns += 1;
         if self.allowance.patterns > limits::PATTERNS {
-            return Err(Refusal::new(format!("more than {} regular expressions", limits::PATTERNS)));
+            return Err(CompileError::new(format!("more than {} regular expressions", limits::PATTERNS)));
         }
-        Pattern::new(source).map(Box::new).map_err(Refusal::new)
+        Pattern::new(source).map(Box::new).map_err(CompileError::new)
     }
 }
 
@@ -245,8 +246,8 @@ fn is_macro(name: &str) -> bool {
         || (2..=3).any(|args| comprehension(name, args).is_some())
 }
 
-fn wrong_arguments(name: &str) -> Refusal {
-    Refusal::new(format!("{name} is called with the wrong arguments"))
+fn wrong_arguments(name: &str) -> CompileError {
+    CompileError::new(format!("{name} is called with the wrong arguments"))
 }
 
 fn literal(value: &LiteralValue) -> Val {

@@ -1,50 +1,7 @@
-//! The budget that all evaluation draws on, and the ways in which it can fail.
+//! The budget that all evaluation draws on.
 
-use super::Val;
+use super::value::{Fault, Val, too_deep};
 use crate::definition::limits::{EVALUATION_STEPS, EXPRESSION_STEPS, STEP_BYTES, VALUE_DEPTH, VALUE_SIZE};
-
-/// Why there is no value. The text names types and source text, never a value.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fault {
-    /// A field, key or index is not there, but may be later.
-    Missing(String),
-    Invalid(String),
-    /// A limit was passed. Unlike the others, `||` and `&&` never absorb this.
-    Limit(String),
-}
-
-impl Fault {
-    pub fn invalid(problem: impl Into<String>) -> Self {
-        Self::Invalid(problem.into())
-    }
-
-    pub fn expected(wanted: &str, found: &Val) -> Self {
-        Self::Invalid(format!("expected {wanted}, found {}", found.type_name()))
-    }
-
-    pub fn overflow() -> Self {
-        Self::invalid("the result is out of range")
-    }
-
-    pub fn at(self, place: &str) -> Self {
-        match self {
-            Self::Missing(text) => Self::Missing(format!("{place}: {text}")),
-            Self::Invalid(text) => Self::Invalid(format!("{place}: {text}")),
-            Self::Limit(text) => Self::Limit(format!("{place}: {text}")),
-        }
-    }
-
-    pub fn into_text(self) -> String {
-        let (Self::Missing(text) | Self::Invalid(text) | Self::Limit(text)) = self;
-        text
-    }
-}
-
-impl From<Fault> for crate::definition::Error {
-    fn from(fault: Fault) -> Self {
-        Self { message: fault.into_text() }
-    }
-}
 
 /// Counts the steps of one evaluation.
 #[derive(Debug, Default)]
@@ -110,8 +67,4 @@ fn check_size(size: usize) -> Result<(), Fault> {
         return Err(Fault::Limit(format!("the value is larger than {VALUE_SIZE} steps")));
     }
     Ok(())
-}
-
-pub(super) fn too_deep() -> Fault {
-    Fault::Limit(format!("the value is more than {VALUE_DEPTH} levels deep"))
 }

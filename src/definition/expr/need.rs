@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use super::node::{Access, Fold, Loop, Node};
+use super::node::{Accessor, Fold, Loop, Node};
 use super::operators::Operator;
 use super::value::Val;
 
@@ -144,7 +144,7 @@ impl<'a> Tracer<'a, '_> {
             Node::Literal(_) => {}
             Node::Variable(name) => self.needs.entry(name).or_default().add(need),
             Node::Local(_, slot) => self.locals.get_mut(*slot).into_iter().for_each(|local| local.add(need.clone())),
-            Node::Access(Access::Test, operands) => self.visit_access(operands, Need::default()),
+            Node::Access(Accessor::Test, operands) => self.visit_access(operands, Need::default()),
             Node::Access(_, operands) => self.visit_access(operands, need),
             Node::List(elements) => elements.iter().for_each(|element| self.visit(&element.content, need.item())),
             Node::Map(elements) => elements.iter().for_each(|element| match &element.content {

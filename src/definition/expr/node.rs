@@ -12,7 +12,7 @@ pub enum Node {
     /// A name that a macro binds, and its place on the stack of those.
     Local(Box<str>, usize),
     /// `a.b` and `a[b]`, in each of their forms.
-    Access(Access, Box<[Node; 2]>),
+    Access(Accessor, Box<[Node; 2]>),
     List(Vec<Element<Node>>),
     Map(Vec<Element<[Node; 2]>>),
     Binary(Operator, Box<[Node; 2]>),
@@ -33,7 +33,7 @@ pub enum Node {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
+pub enum Accessor {
     Plain,
     /// `a.?b`
     Optional,
@@ -83,7 +83,7 @@ impl Node {
     pub fn as_path(&self) -> Option<Vec<&str>> {
         match self {
             Self::Variable(name) => Some(vec![name]),
-            Self::Access(Access::Plain, operands) => {
+            Self::Access(Accessor::Plain, operands) => {
                 let [operand, Self::Literal(Val::Text(field))] = &**operands else {
                     return None;
                 };

@@ -2,7 +2,7 @@
 
 use cel::common::ast::{Expr, IdedExpr, SelectExpr};
 
-use super::Refusal;
+use super::scope::CompileError;
 use crate::definition::limits::{EXPRESSION_BYTES, EXPRESSION_DEPTH};
 
 /// The words that CEL keeps for itself.
@@ -33,12 +33,12 @@ pub const RESERVED: &[&str] = &[
 /// The generated parser needs megabytes of stack for a deep expression. Only touched pages count.
 const PARSER_STACK: usize = 64 << 20;
 
-pub fn parse(source: &str) -> Result<IdedExpr, Refusal> {
+pub fn parse(source: &str) -> Result<IdedExpr, CompileError> {
     if source.len() > EXPRESSION_BYTES {
-        return Err(Refusal::new(format!("the expression is longer than {EXPRESSION_BYTES} bytes")));
+        return Err(CompileError::new(format!("the expression is longer than {EXPRESSION_BYTES} bytes")));
     }
     if source.trim().is_empty() {
-        return Err(Refusal::new("the expression is empty"));
+        return Err(CompileError::new("the expression is empty"));
     }
     if let Some(path) = dotted_path(source) {
         return Ok(path);
@@ -48,12 +48,12 @@ pub fn parse(source: &str) -> Result<IdedExpr, Refusal> {
         let parser = std::thread::Builder::new()
             .stack_size(PARSER_STACK)
             .spawn_scoped(threads, || run_parser(source))
-            .map_err(|error| Refusal::new(format!("cannot start the parser: {error}")))?;
-        parser.join().unwrap_or_else(|_| Err(Refusal::new("syntax error")))
+            .map_err(|error| CompileError::new(format!("cannot start the parser: {error}")))?;
+        parser.join().unwrap_or_else(|_| Err(CompileError::new("syntax error")))
     })
 }
 
-fn run_parser(source: &str) -> Result<IdedExpr, Refusal> {
+fn run_parser(source: &str) -> Result<IdedExpr, CompileError> {
     let parser = cel::Env::default()
         .parser()
         .enable_ident_escape_syntax(true)
@@ -65,15 +65,15 @@ fn run_parser(source: &str) -> Result<IdedExpr, Refusal> {
         }
         let located = failure.errors.iter().find(|error| error.pos.0 > 0);
         match located.or(failure.errors.first()) {
-            Some(error) => Refusal::new(format!("syntax error at {}:{}", error.pos.0, error.pos.1))
+            Some(error) => CompileError::new(format!("syntax error at {}:{}", error.pos.0, error.pos.1))
                 .detail(&format!("({})", error.msg.trim_start_matches("Syntax error: "))),
-            None => Refusal::new("syntax error"),
+            None => CompileError::new("syntax error"),
         }
     })
 }
 
-pub(super) fn too_deep() -> Refusal {
-    Refusal::new(format!("the expression is more than {EXPRESSION_DEPTH} levels deep"))
+pub(super) fn too_deep() -> CompileError {
+    CompileError::new(format!("the expression is more than {EXPRESSION_DEPTH} levels deep"))
 }
 
 /// Most expressions are just `a.b.c`, which needs no parser.

@@ -1,7 +1,7 @@
 //! Works out which parts of which variables an expression may read, erring towards more.
 
 use super::Val;
-use super::node::{Access, Fold, Loop, Node};
+use super::node::{Accessor, Fold, Loop, Node};
 
 /// A part of a variable. Lists are transparent: `a[0].b` and `a.map(x, x.b)` both read `a.b`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,7 +39,7 @@ impl<'a> Finder<'a> {
                 if let Val::Text(field) = key {
                     read.path.push(field);
                 }
-                read.content = *access != Access::Test;
+                read.content = *access != Accessor::Test;
                 Some(read)
             }
             _ => None,

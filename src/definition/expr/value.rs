@@ -1,4 +1,4 @@
-//! The values that expressions work on, and their way from and to JSON.
+//! The values that expressions work on, their way from and to JSON, and why there may be none.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -7,7 +7,6 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Number, Value};
 
-use super::meter::{self, Fault};
 use crate::definition::limits::{STEP_BYTES, VALUE_DEPTH};
 
 /// A value. Cloning never copies content.
@@ -35,6 +34,9 @@ pub enum Val {
     /// The result of `omit()`.
     Omit,
 }
+
+/// The values of the variables. One that is absent is missing data.
+pub type Variables<'a> = BTreeMap<&'a str, Val>;
 
 /// A map's content. It is sorted, which is what makes iteration deterministic.
 pub type Entries = BTreeMap<Key, Val>;
@@ -168,7 +170,7 @@ impl Val {
     }
 
     fn from_json_within(json: &Value, levels: usize) -> Result<Self, Fault> {
-        let inner = |json| Self::from_json_within(json, levels.checked_sub(1).ok_or_else(meter::too_deep)?);
+        let inner = |json| Self::from_json_within(json, levels.checked_sub(1).ok_or_else(too_deep)?);
         Ok(match json {
             Value::Null => Self::Null,
             Value::Bool(flag) => Self::Bool(*flag),
@@ -302,4 +304,51 @@ impl Key {
             _ => 0,
         }
     }
+}
+
+/// Why there is no value. The text names types and source text, never a value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// A field, key or index is not there, but may be later.
+    Missing(String),
+    Invalid(String),
+    /// A limit was passed. Unlike the others, `||` and `&&` never absorb this.
+    Limit(String),
+}
+
+impl Fault {
+    pub fn invalid(problem: impl Into<String>) -> Self {
+        Self::Invalid(problem.into())
+    }
+
+    pub fn expected(wanted: &str, found: &Val) -> Self {
+        Self::Invalid(format!("expected {wanted}, found {}", found.type_name()))
+    }
+
+    pub fn overflow() -> Self {
+        Self::invalid("the result is out of range")
+    }
+
+    pub fn at(self, place: &str) -> Self {
+        match self {
+            Self::Missing(text) => Self::Missing(format!("{place}: {text}")),
+            Self::Invalid(text) => Self::Invalid(format!("{place}: {text}")),
+            Self::Limit(text) => Self::Limit(format!("{place}: {text}")),
+        }
+    }
+
+    pub fn into_text(self) -> String {
+        let (Self::Missing(text) | Self::Invalid(text) | Self::Limit(text)) = self;
+        text
+    }
+}
+
+impl From<Fault> for crate::definition::Error {
+    fn from(fault: Fault) -> Self {
+        Self { message: fault.into_text() }
+    }
+}
+
+pub(super) fn too_deep() -> Fault {
+    Fault::Limit(format!("the value is more than {VALUE_DEPTH} levels deep"))
 }

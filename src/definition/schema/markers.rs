@@ -60,85 +60,67 @@ fn take_bare(text: &str) -> Result<(String, &str), &'static str> {
     if depth > 0 || quoted { Err("a bracket or quote is not closed") } else { Ok((value, chars.as_str())) }
 }
 
-impl Field {
-    /// Sets one marker.
-    pub(super) fn mark(&mut self, key: &str, text: String) -> Result<(), String> {
-        use Shape::{Float, Integer, List};
-        let (keyword, value) = match (key, &self.shape) {
-            ("required", _) => return flag(&text).map(|on| self.required = on),
-            ("immutable", _) => return flag(&text).map(|on| self.immutable = on),
-            ("default", shape) => return default(shape, text).map(|value| self.default = Some(value)),
-            ("validation", _) => return super::rules::check(&text).map(|()| self.rules.push(text)),
-            ("description", _) | ("pattern", Shape::String) => (key, Value::String(text)),
-            ("minimum" | "maximum", Integer) => (key, whole(&text)?),
-            ("minimum" | "maximum", Float) => (key, number(&text)?),
-            ("minLength" | "maxLength", Shape::String) | ("minItems" | "maxItems", List(_)) => {
-                (key, text.parse::<u32>().map_err(|_| "must be a count")?.into())
-            }
-            ("enum", Shape::String) => (key, choices(&text, |choice| Ok(choice.into()))?),
-            ("enum", Integer) => (key, choices(&text, whole)?),
-            ("listType", List(_)) if matches!(&*text, "atomic" | "set" | "map") => (LIST_TYPE, text.into()),
-            ("listType", List(_)) => return Err("must be atomic, set or map".into()),
-            ("uniqueItems", List(_)) if flag(&text)? => (LIST_TYPE, "set".into()),
-            ("uniqueItems", List(_)) => return Ok(()),
-            ("listMapKey", List(_)) => {
-                let keys = self.list_keys().chain([text.as_str()]);
-                (LIST_KEYS, keys.map(Value::from).collect())
-            }
-            (
-                "minimum" | "maximum" | "pattern" | "minLength" | "maxLength" | "enum" | "minItems" | "maxItems"
-                | "listType" | "listMapKey" | "uniqueItems",
-                shape,
-            ) => return Err(format!("does not apply to type {}", shape.name())),
-            _ => return Err("unknown marker".into()),
+/// Sets one marker.
+pub(super) fn mark(marked: &mut Field, key: &str, text: String) -> Result<(), String> {
+    use Shape::{Float, Integer, List};
+    let (keyword, value) = match (key, &marked.shape) {
+        ("required", _) => return flag(&text).map(|on| marked.required = on),
+        ("immutable", _) => return flag(&text).map(|on| marked.immutable = on),
+        ("default", shape) => return default(shape, text).map(|value| marked.default = Some(value)),
+        ("validation", _) => return super::rules::check(&text).map(|()| marked.rules.push(text)),
+        ("description", _) | ("pattern", Shape::String) => (key, Value::String(text)),
+        ("minimum" | "maximum", Integer) => (key, whole(&text)?),
+        ("minimum" | "maximum", Float) => (key, number(&text)?),
+        ("minLength" | "maxLength", Shape::String) | ("minItems" | "maxItems", List(_)) => {
+            (key, text.parse::<u32>().map_err(|_| "must be a count")?.into())
+        }
+        ("enum", Shape::String) => (key, choices(&text, |choice| Ok(choice.into()))?),
+        ("enum", Integer) => (key, choices(&text, whole)?),
+        ("listType", List(_)) if matches!(&*text, "atomic" | "set" | "map") => (LIST_TYPE, text.into()),
+        ("listType", List(_)) => return Err("must be atomic, set or map".into()),
+        ("uniqueItems", List(_)) if flag(&text)? => (LIST_TYPE, "set".into()),
+        ("uniqueItems", List(_)) => return Ok(()),
+        ("listMapKey", List(_)) => {
+            let keys = marked.list_keys().chain([text.as_str()]);
+            (LIST_KEYS, keys.map(Value::from).collect())
+        }
+        (
+            "minimum" | "maximum" | "pattern" | "minLength" | "maxLength" | "enum" | "minItems" | "maxItems"
+            | "listType" | "listMapKey" | "uniqueItems",
+            shape,
+        ) => return Err(format!("does not apply to type {}", shape.name())),
+        _ => return Err("unknown marker".into()),
+    };
+    marked.keywords.insert(keyword.into(), value);
+    Ok(())
+}
+
+/// Refuses markers that contradict each other.
+pub(super) fn check_markers(marked: &Field) -> Result<(), String> {
+    for (low, high) in [("minimum", "maximum"), ("minLength", "maxLength"), ("minItems", "maxItems")] {
+        if marked.bound(low).zip(marked.bound(high)).is_some_and(|(low, high)| low > high) {
+            return Err(format!("{low} is above {high}"));
+        }
+    }
+    let Shape::List(item) = &marked.shape else {
+        return Ok(());
+    };
+    if (marked.keyword(LIST_TYPE) == Some("map")) != marked.list_keys().next().is_some() {
+        return Err("listType=map and listMapKey need each other".into());
+    }
+    for key in marked.list_keys() {
+        let field = match &item.shape {
+            Shape::Mapping(fields) => fields.get(key),
+            _ => None,
         };
-        self.keywords.insert(keyword.into(), value);
-        Ok(())
-    }
-
-    pub(super) fn list_keys(&self) -> impl Iterator<Item = &str> {
-        self.keywords.get(LIST_KEYS).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
-    }
-
-    pub(super) fn keyword(&self, name: &str) -> Option<&str> {
-        self.keywords.get(name).and_then(Value::as_str)
-    }
-
-    pub(super) fn bound(&self, name: &str) -> Option<f64> {
-        self.keywords.get(name).and_then(Value::as_f64)
-    }
-
-    /// Refuses markers that contradict each other.
-    pub(super) fn check_markers(&self) -> Result<(), String> {
-        for (low, high) in [("minimum", "maximum"), ("minLength", "maxLength"), ("minItems", "maxItems")] {
-            if self.bound(low).zip(self.bound(high)).is_some_and(|(low, high)| low > high) {
-                return Err(format!("{low} is above {high}"));
-            }
+        if !field.is_some_and(|field| field.is_scalar() && (field.required || field.default.is_some())) {
+            return Err(format!(
+                "listMapKey {} must be a scalar field of the items that is required or has a default",
+                excerpt(key)
+            ));
         }
-        let Shape::List(item) = &self.shape else {
-            return Ok(());
-        };
-        if (self.keyword(LIST_TYPE) == Some("map")) != self.list_keys().next().is_some() {
-            return Err("listType=map and listMapKey need each other".into());
-        }
-        for key in self.list_keys() {
-            let field = match &item.shape {
-                Shape::Mapping(fields) => fields.get(key),
-                _ => None,
-            };
-            if !field.is_some_and(|field| field.is_scalar() && (field.required || field.default.is_some())) {
-                return Err(format!(
-                    "listMapKey {} must be a scalar field of the items that is required or has a default",
-                    excerpt(key)
-                ));
-            }
-        }
-        Ok(())
     }
-
-    pub(super) fn is_scalar(&self) -> bool {
-        matches!(self.shape, Shape::String | Shape::Integer | Shape::Boolean | Shape::Float)
-    }
+    Ok(())
 }
 
 fn flag(text: &str) -> Result<bool, String> {

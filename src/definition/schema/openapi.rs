@@ -5,77 +5,75 @@ use serde_json::{Map, Value, json};
 use super::{Field, LIST_TYPE, Shape, rules};
 use crate::definition::excerpt;
 
-impl Field {
-    /// The schema of a whole instance whose `spec` this is.
-    pub fn instance_schema(&self) -> Value {
-        let mut schema = json!({"type": "object", "properties": {"spec": self.openapi(false)}});
-        if matches!(&self.shape, Shape::Mapping(fields) if fields.values().any(Field::is_demanded)) {
-            set(&mut schema, "required", json!(["spec"]));
-        }
-        let mut rules = Vec::new();
-        self.immutability(&mut vec!["spec"], &mut rules);
-        set(&mut schema, "x-kubernetes-validations", Value::Array(rules));
-        schema
+/// The schema of a whole instance whose `spec` this is.
+pub fn instance_schema(parent: &Field) -> Value {
+    let mut schema = json!({"type": "object", "properties": {"spec": openapi(parent, false)}});
+    if matches!(&parent.shape, Shape::Mapping(fields) if fields.values().any(Field::is_demanded)) {
+        set(&mut schema, "required", json!(["spec"]));
     }
+    let mut rules = Vec::new();
+    immutability(parent, &mut vec!["spec"], &mut rules);
+    set(&mut schema, "x-kubernetes-validations", Value::Array(rules));
+    schema
+}
 
-    /// `is_item`: whether it is an element of a list or map, which no rule above it can reach.
-    fn openapi(&self, is_item: bool) -> Value {
-        let mut schema = Value::Object(self.keywords.clone());
-        set(&mut schema, "type", self.shape.name().into());
-        match &self.shape {
-            Shape::Object => set(&mut schema, "x-kubernetes-preserve-unknown-fields", true.into()),
-            Shape::List(item) => set(&mut schema, "items", self.item_schema(item)),
-            Shape::Map(value) => set(&mut schema, "additionalProperties", value.openapi(true)),
-            Shape::Mapping(fields) => {
-                let demanded = fields.iter().filter(|(_, field)| field.is_demanded());
-                set(&mut schema, "required", demanded.map(|(name, _)| name.as_str()).collect());
-                let properties = fields.iter().map(|(name, field)| (name.clone(), field.openapi(false)));
-                set(&mut schema, "properties", Value::Object(properties.collect::<Map<_, _>>()));
-            }
-            _ => {}
+/// `is_item`: whether it is an element of a list or map, which no rule above it can reach.
+fn openapi(parent: &Field, is_item: bool) -> Value {
+    let mut schema = Value::Object(parent.keywords.clone());
+    set(&mut schema, "type", parent.shape.name().into());
+    match &parent.shape {
+        Shape::Object => set(&mut schema, "x-kubernetes-preserve-unknown-fields", true.into()),
+        Shape::List(item) => set(&mut schema, "items", item_schema(parent, item)),
+        Shape::Map(value) => set(&mut schema, "additionalProperties", openapi(value, true)),
+        Shape::Mapping(fields) => {
+            let demanded = fields.iter().filter(|(_, field)| field.is_demanded());
+            set(&mut schema, "required", demanded.map(|(name, _)| name.as_str()).collect());
+            let properties = fields.iter().map(|(name, field)| (name.clone(), openapi(field, false)));
+            set(&mut schema, "properties", Value::Object(properties.collect::<Map<_, _>>()));
         }
-        let mut validations: Vec<Value> = self.rules.iter().map(|rule| self.validation(rule)).collect();
-        if is_item {
-            self.immutability(&mut Vec::new(), &mut validations);
-        }
-        set(&mut schema, "x-kubernetes-validations", Value::Array(validations));
-        schema
+        _ => {}
     }
-
-    fn item_schema(&self, item: &Field) -> Value {
-        let mut schema = item.openapi(true);
-        if self.keyword(LIST_TYPE) == Some("set") && item.shape.name() == "object" {
-            set(&mut schema, "x-kubernetes-map-type", "atomic".into());
-        }
-        // The API server tells items apart by their keys, so these defaults it has to store.
-        for key in self.list_keys() {
-            let default = item.find(&[key]).ok().flatten().and_then(|field| field.default.clone());
-            let property = schema.get_mut("properties").and_then(|all| all.get_mut(key));
-            if let Some((property, default)) = property.zip(default) {
-                set(property, "default", default);
-            }
-        }
-        schema
+    let mut validations: Vec<Value> = parent.rules.iter().map(|rule| validation(parent, rule)).collect();
+    if is_item {
+        immutability(parent, &mut Vec::new(), &mut validations);
     }
+    set(&mut schema, "x-kubernetes-validations", Value::Array(validations));
+    schema
+}
 
-    fn validation(&self, rule: &str) -> Value {
-        let message = format!("failed rule: {}", excerpt(rule.trim()));
-        json!({"rule": rules::with_defaults(rule, self), "message": message})
+fn item_schema(parent: &Field, item: &Field) -> Value {
+    let mut schema = openapi(item, true);
+    if parent.keyword(LIST_TYPE) == Some("set") && item.shape.name() == "object" {
+        set(&mut schema, "x-kubernetes-map-type", "atomic".into());
     }
-
-    /// A rule on a field runs only while the field is there both before and after, so immutability
-    /// is checked from above, where leaving a field out cannot get round it.
-    fn immutability<'a>(&'a self, path: &mut Vec<&'a str>, found: &mut Vec<Value>) {
-        if self.immutable {
-            let name = if path.is_empty() { "the value".into() } else { excerpt(&path.join(".")) };
-            found.push(json!({"rule": rules::unchanged(path, self), "message": format!("{name} is immutable")}));
+    // The API server tells items apart by their keys, so these defaults it has to store.
+    for key in parent.list_keys() {
+        let default = item.find(&[key]).ok().flatten().and_then(|field| field.default.clone());
+        let property = schema.get_mut("properties").and_then(|all| all.get_mut(key));
+        if let Some((property, default)) = property.zip(default) {
+            set(property, "default", default);
         }
-        if let Shape::Mapping(fields) = &self.shape {
-            for (name, field) in fields {
-                path.push(name);
-                field.immutability(path, found);
-                path.pop();
-            }
+    }
+    schema
+}
+
+fn validation(parent: &Field, rule: &str) -> Value {
+    let message = format!("failed rule: {}", excerpt(rule.trim()));
+    json!({"rule": rules::with_defaults(rule, parent), "message": message})
+}
+
+/// A rule on a field runs only while the field is there both before and after, so immutability
+/// is checked from above, where leaving a field out cannot get round it.
+fn immutability<'a>(parent: &'a Field, path: &mut Vec<&'a str>, found: &mut Vec<Value>) {
+    if parent.immutable {
+        let name = if path.is_empty() { "the value".into() } else { excerpt(&path.join(".")) };
+        found.push(json!({"rule": rules::unchanged(path, parent), "message": format!("{name} is immutable")}));
+    }
+    if let Shape::Mapping(fields) = &parent.shape {
+        for (name, field) in fields {
+            path.push(name);
+            immutability(field, path, found);
+            path.pop();
         }
     }
 }

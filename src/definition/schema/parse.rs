@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
 
-use super::{Field, Shape, check::check, markers};
+use super::{Field, Shape, check::check, fill, markers};
 use crate::definition::{
     Error, excerpt,
     expr::{Meter, Pattern},
@@ -111,12 +111,12 @@ impl<'a> Parser<'a> {
                 "validation" => self.grow(value.len() / 4, path, depth)?,
                 _ => {}
             }
-            field.mark(key, value).map_err(blame)?;
+            markers::mark(&mut field, key, value).map_err(blame)?;
         }
-        field.check_markers().map_err(|problem| Error::at(path, problem))?;
+        markers::check_markers(&field).map_err(|problem| Error::at(path, problem))?;
         if let Some(mut value) = field.default.clone() {
             // The API server never sees a default, so it is checked here.
-            field.fill(&mut value, &mut self.meter).map_err(|fault| fault.at(path))?;
+            fill(&field, &mut value, &mut self.meter).map_err(|fault| fault.at(path))?;
             check(&field, &value, "default", &mut self.meter).map_err(|fault| fault.at(path))?;
         }
         Ok(field)

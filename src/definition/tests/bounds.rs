@@ -173,5 +173,5 @@ fn evaluations_can_share_one_budget() {
     assert_eq!((passed, budget.is_spent()), (5, true));
     assert!(Predicate::compile("${true}", &[], "f").unwrap().holds(&[], &mut budget).is_err());
     let definition = compile(&[&app(json!({}), json!([config_map("a", json!({}))]))]).unwrap();
-    assert!(!definition.evaluate(&json!({}), &json!({}), &mut Member::default(), &mut budget).is_complete());
+    assert!(!walk::evaluate(&definition, &json!({}), &json!({}), &mut Member::default(), &mut budget).is_complete());
 }

@@ -232,7 +232,7 @@ fn an_instance_shows_nothing_that_changes_without_an_edit() {
     let metadata = json!({"name": "web", "resourceVersion": "7", "generation": 2, "annotations": annotations});
     let mut member = Member::default();
     let instance = json!({"metadata": metadata, "spec": {"federation": {"suspend": true}}, "status": {}});
-    definition.evaluate(&instance, &json!({}), &mut member, &mut Budget::default());
+    walk::evaluate(&definition, &instance, &json!({}), &mut member, &mut Budget::default());
     let metadata = json!({"name": "web", "labels": {}, "annotations": {"note": "kept"}});
     assert_eq!(
         member.object("a")["data"],

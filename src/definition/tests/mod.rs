@@ -1,6 +1,7 @@
 //! Tests of the language through its public face, and the member that they walk graphs in.
 
 mod bounds;
+mod differential;
 mod expressions;
 mod graph;
 mod nesting;
@@ -86,7 +87,8 @@ impl Member {
     fn walk(&mut self, definition: &Definition, spec: Value) -> Evaluation {
         self.emitted.clear();
         let instance = json!({"metadata": {"name": "web", "namespace": "shop", "uid": "u1"}, "spec": spec});
-        definition.evaluate(
+        walk::evaluate(
+            definition,
             &instance,
             &json!({"name": "eu-1", "labels": {"region": "eu"}}),
             self,

@@ -126,7 +126,7 @@ fn the_fingerprint_follows_nested_definitions_but_not_federation() {
 fn a_preview_holds_what_the_instance_alone_decides() {
     let preview = |change: Value| {
         let definition = compile(&[&shop(change), &database()]).unwrap();
-        definition.preview(&json!({"metadata": {"name": "web", "namespace": "shop"}}))
+        preview(&definition, &json!({"metadata": {"name": "web", "namespace": "shop"}}))
     };
     let server = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db-server"}, "spec": {"replicas": 1}});
     assert_eq!((preview(json!({})).len(), &preview(json!({}))[0]), (3, &server));

@@ -5,8 +5,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::{pattern, unquoted};
-use crate::api::Reason;
+use crate::{
+    api::Reason,
+    recovery::messages::{pattern, unquoted},
+};
 
 /// The reason for a 422. `text` is the message after its head, for servers that list no causes.
 pub(super) fn judge(causes: &[Value], text: &str) -> Reason {

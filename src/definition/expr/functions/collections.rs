@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{Args, Entries, Fault, Function, Meter, Outcome, Val, function, method, out_of_range, strings};
+use super::{Args, Entries, Evaluated, Fault, Function, Meter, Val, function, method, out_of_range, strings};
 use crate::definition::expr::operators::{Operator, compare, position};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -62,7 +62,7 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 /// Takes `removed` items out of a list at an index, and puts the third argument there, if any.
-fn splice(args: Args<'_>, removed: usize) -> Outcome {
+fn splice(args: Args<'_>, removed: usize) -> Evaluated {
     let (before, rest) = args.list(0)?.split_at_checked(args.natural(1)?).ok_or_else(out_of_range)?;
     let after = rest.get(removed..).ok_or_else(out_of_range)?;
     Ok(Val::list(before.iter().chain(args.0.get(2)).chain(after).cloned().collect()))
@@ -77,7 +77,7 @@ fn flatten(items: &[Val], levels: usize, flat: &mut Vec<Val>) {
     }
 }
 
-fn distinct(args: Args<'_>, meter: &mut Meter) -> Outcome {
+fn distinct(args: Args<'_>, meter: &mut Meter) -> Evaluated {
     let mut kept: Vec<Val> = Vec::new();
     for item in args.list(0)? {
         if position(kept.iter(), item, meter)?.is_none() {
@@ -92,7 +92,7 @@ fn order(a: &Val, b: &Val) -> Result<Ordering, Fault> {
 }
 
 /// The second of each pair, in the order of the first.
-pub fn sort_by_key(mut pairs: Vec<(Val, Val)>, meter: &mut Meter) -> Outcome {
+pub fn sort_by_key(mut pairs: Vec<(Val, Val)>, meter: &mut Meter) -> Evaluated {
     let rounds = 1 + pairs.len().checked_ilog2().unwrap_or(0) as usize;
     // Sorting panics unless the order is total, which it is within one type and without NaN.
     for ((key, _), (next, _)) in pairs.iter().zip(pairs.iter().cycle().skip(1)) {
@@ -106,7 +106,7 @@ pub fn sort_by_key(mut pairs: Vec<(Val, Val)>, meter: &mut Meter) -> Outcome {
     Ok(Val::list(pairs.into_iter().map(|(_, item)| item).collect()))
 }
 
-fn extreme(args: Args<'_>, wanted: Ordering, meter: &mut Meter) -> Outcome {
+fn extreme(args: Args<'_>, wanted: Ordering, meter: &mut Meter) -> Evaluated {
     meter.pay(args.get(0).size())?;
     let (mut best, rest) = args.list(0)?.split_first().ok_or_else(|| Fault::invalid("the list is empty"))?;
     for item in rest {
@@ -117,7 +117,7 @@ fn extreme(args: Args<'_>, wanted: Ordering, meter: &mut Meter) -> Outcome {
     Ok(best.clone())
 }
 
-fn sum(args: Args<'_>, meter: &mut Meter) -> Outcome {
+fn sum(args: Args<'_>, meter: &mut Meter) -> Evaluated {
     meter.pay(args.get(0).own_size())?;
     match args.list(0)?.split_first() {
         None => Ok(Val::Int(0)),
@@ -128,12 +128,12 @@ fn sum(args: Args<'_>, meter: &mut Meter) -> Outcome {
     }
 }
 
-fn merge(args: Args<'_>, deep: bool, meter: &mut Meter) -> Outcome {
+fn merge(args: Args<'_>, deep: bool, meter: &mut Meter) -> Evaluated {
     meter.pay(args.get(0).size().saturating_add(args.get(1).size()))?;
     merged(args.map(0)?, args.map(1)?, deep, meter)
 }
 
-fn merged(base: &Entries, over: &Entries, deep: bool, meter: &mut Meter) -> Outcome {
+fn merged(base: &Entries, over: &Entries, deep: bool, meter: &mut Meter) -> Evaluated {
     let mut entries = base.clone();
     for (key, value) in over {
         let value = match (base.get(key), value) {

@@ -2,7 +2,7 @@
 
 use cel::common::ast::operators::{LOGICAL_NOT, NEGATE};
 
-use super::{Args, Fault, Function, Meter, Outcome, Val, function, method};
+use super::{Args, Evaluated, Fault, Function, Meter, Val, function, method};
 use crate::definition::expr::operators::as_double;
 
 pub const FUNCTIONS: &[Function] = &[
@@ -49,7 +49,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
 ];
 
-fn size(args: Args<'_>, _: &mut Meter) -> Outcome {
+fn size(args: Args<'_>, _: &mut Meter) -> Evaluated {
     match args.get(0) {
         Val::Text(text) => Ok(Val::count(text.chars().count())),
         Val::Bytes(bytes) => Ok(Val::count(bytes.len())),
@@ -83,7 +83,7 @@ fn held(value: &Val) -> Result<Option<&Val>, Fault> {
     }
 }
 
-fn unwrap_all(args: Args<'_>, meter: &mut Meter) -> Outcome {
+fn unwrap_all(args: Args<'_>, meter: &mut Meter) -> Evaluated {
     meter.pay(args.get(0).own_size())?;
     let mut values = Vec::new();
     for item in args.list(0)? {

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use md5::Md5;
 use sha2::{Digest, Sha256};
 
-use super::{Args, Fault, Function, Meter, Outcome, Val, function};
+use super::{Args, Evaluated, Fault, Function, Meter, Val, function};
 
 pub const FUNCTIONS: &[Function] = &[
     function("base64.encode", (1, 1), |args, _| Ok(Val::text(STANDARD.encode(args.bytes(0)?)))),
@@ -39,7 +39,7 @@ fn hash<D: Digest>(bytes: &[u8], meter: &mut Meter) -> Result<Vec<u8>, Fault> {
     Ok(D::digest(bytes).to_vec())
 }
 
-fn digest<D: Digest>(args: Args<'_>, meter: &mut Meter) -> Outcome {
+fn digest<D: Digest>(args: Args<'_>, meter: &mut Meter) -> Evaluated {
     Ok(Val::Bytes(hash::<D>(args.bytes(0)?, meter)?.into()))
 }
 
@@ -47,7 +47,7 @@ fn big_endian(bytes: &[u8]) -> u64 {
     bytes.iter().take(8).fold(0, |word, byte| word << 8 | u64::from(*byte))
 }
 
-fn seeded_int(args: Args<'_>, meter: &mut Meter) -> Outcome {
+fn seeded_int(args: Args<'_>, meter: &mut Meter) -> Evaluated {
     let (min, max) = (args.int(0)?, args.int(1)?);
     if min >= max {
         return Err(Fault::invalid("min must be less than max"));
@@ -56,7 +56,7 @@ fn seeded_int(args: Args<'_>, meter: &mut Meter) -> Outcome {
     Ok(Val::Int(min.saturating_add_unsigned(word % max.abs_diff(min))))
 }
 
-fn seeded_string(args: Args<'_>, meter: &mut Meter) -> Outcome {
+fn seeded_string(args: Args<'_>, meter: &mut Meter) -> Evaluated {
     let length = args.natural(0)?;
     meter.pay(length)?;
     let hash = hash::<Sha256>(args.bytes(1)?, meter)?;

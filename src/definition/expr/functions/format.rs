@@ -1,13 +1,13 @@
 //! `"%s has %d".format([a, b])`.
 
-use super::{Args, Fault, Function, Meter, Outcome, Val, method};
+use super::{Args, Evaluated, Fault, Function, Meter, Val, method};
 use crate::definition::expr::operators::as_double;
 
 const MAX_PRECISION: usize = 100;
 
 pub const FUNCTIONS: &[Function] = &[method("format", (1, 1), format)];
 
-fn format(args: Args<'_>, meter: &mut Meter) -> Outcome {
+fn format(args: Args<'_>, meter: &mut Meter) -> Evaluated {
     let mut rest = args.text(0)?;
     let mut values = args.list(1)?.iter();
     let mut output = String::new();

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use http::Uri;
 
-use super::{Args, Fault, Function, Meter, Outcome, Val, function, method};
+use super::{Args, Evaluated, Fault, Function, Meter, Val, function, method};
 use crate::definition::expr::value::Key;
 
 pub const FUNCTIONS: &[Function] = &[
@@ -73,7 +73,7 @@ fn url(args: Args<'_>) -> Result<Uri, Fault> {
     url.ok_or_else(|| Fault::expected("a url", args.get(0)))
 }
 
-fn escaped_path(args: Args<'_>, _: &mut Meter) -> Outcome {
+fn escaped_path(args: Args<'_>, _: &mut Meter) -> Evaluated {
     let url = url(args)?;
     // `Uri` gives "/" for a URL without a path.
     let text = args.get(0).to_text()?;
@@ -82,7 +82,7 @@ fn escaped_path(args: Args<'_>, _: &mut Meter) -> Outcome {
     Ok(Val::text(if has_path { url.path() } else { "" }))
 }
 
-fn query(args: Args<'_>, meter: &mut Meter) -> Outcome {
+fn query(args: Args<'_>, meter: &mut Meter) -> Evaluated {
     let url = url(args)?;
     let query = url.query().unwrap_or("");
     meter.pay(query.len())?;
@@ -106,7 +106,7 @@ fn to_ip(value: &Val) -> Result<IpAddr, Fault> {
     }
 }
 
-fn test_ip(args: Args<'_>, test: fn(IpAddr) -> bool) -> Outcome {
+fn test_ip(args: Args<'_>, test: fn(IpAddr) -> bool) -> Evaluated {
     Ok(Val::Bool(test(to_ip(args.get(0))?)))
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use semver::Version;
 
-use super::{Args, Fault, Function, Outcome, Val, function, method};
+use super::{Args, Evaluated, Fault, Function, Val, function, method};
 use crate::definition::expr::operators::compare;
 use crate::model::{UNIT, parse_quantity};
 
@@ -53,7 +53,7 @@ fn amount(value: &Val) -> Result<i128, Fault> {
     }
 }
 
-fn sign(args: Args<'_>) -> Outcome {
+fn sign(args: Args<'_>) -> Evaluated {
     Ok(Val::Int(amount(args.get(0))?.cmp(&0) as i64))
 }
 
@@ -61,7 +61,7 @@ fn integer(amount: i128) -> Option<i64> {
     i64::try_from(amount / UNIT).ok().filter(|_| amount % UNIT == 0)
 }
 
-fn combine(args: Args<'_>, operation: fn(i128, i128) -> Option<i128>) -> Outcome {
+fn combine(args: Args<'_>, operation: fn(i128, i128) -> Option<i128>) -> Evaluated {
     let right = match args.get(1) {
         Val::Int(whole) => i128::from(*whole) * UNIT,
         other => amount(other)?,
@@ -88,7 +88,7 @@ fn normalize(text: &str) -> Option<String> {
     Some(format!("{}.{}.{}{suffix}", next()?, next()?, next()?))
 }
 
-fn version_part(args: Args<'_>, pick: fn(&Version) -> u64) -> Outcome {
+fn version_part(args: Args<'_>, pick: fn(&Version) -> u64) -> Evaluated {
     match args.get(0) {
         Val::Semver(version) => i64::try_from(pick(version)).map(Val::Int).map_err(|_| Fault::overflow()),
         other => Err(Fault::expected("a semver", other)),

@@ -2,7 +2,7 @@
 
 use regex::{Regex, RegexBuilder};
 
-use super::{Args, Fault, Function, Meter, Outcome, Val, function, method};
+use super::{Args, Evaluated, Fault, Function, Meter, Val, function, method};
 use crate::definition::limits::PATTERN_BYTES;
 
 /// The compiled sizes that are tried in turn, each with the steps that a byte of text then costs.
@@ -76,7 +76,7 @@ impl Pattern {
     }
 
     /// `args` are the text, the pattern, and for `findAll` a bound.
-    pub fn search(&self, search: Search, args: &[Val], meter: &mut Meter) -> Outcome {
+    pub fn search(&self, search: Search, args: &[Val], meter: &mut Meter) -> Evaluated {
         let text = Args(args).text(0)?;
         let most = match search {
             Search::Matches => return self.is_match(text, meter).map(Val::Bool),
@@ -97,7 +97,7 @@ impl Pattern {
     }
 }
 
-fn computed(search: Search, args: Args<'_>, meter: &mut Meter) -> Outcome {
+fn computed(search: Search, args: Args<'_>, meter: &mut Meter) -> Evaluated {
     let source = args.text(1)?;
     meter.pay(COMPILE_STEPS + source.len().saturating_mul(100))?;
     // A refused pattern may have been tried at every size, and a loop could absorb the fault.

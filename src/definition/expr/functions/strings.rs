@@ -1,6 +1,6 @@
 //! String functions. Positions count characters, not bytes.
 
-use super::{Args, Fault, Function, Meter, Outcome, Val, function, method, out_of_range};
+use super::{Args, Evaluated, Fault, Function, Meter, Val, function, method, out_of_range};
 
 pub const FUNCTIONS: &[Function] = &[
     method("contains", (1, 1), |args, _| Ok(Val::Bool(args.text(0)?.contains(args.text(1)?)))),
@@ -25,7 +25,7 @@ fn split_at(text: &str, position: usize) -> Result<(&str, &str), Fault> {
     offsets.nth(position).and_then(|offset| text.split_at_checked(offset)).ok_or_else(out_of_range)
 }
 
-fn substring(args: Args<'_>, _: &mut Meter) -> Outcome {
+fn substring(args: Args<'_>, _: &mut Meter) -> Evaluated {
     let mut text = args.text(0)?;
     if args.has(2) {
         text = split_at(text, args.natural(2)?)?.0;
@@ -33,14 +33,14 @@ fn substring(args: Args<'_>, _: &mut Meter) -> Outcome {
     Ok(Val::text(split_at(text, args.natural(1)?)?.1))
 }
 
-pub fn index_of(args: Args<'_>) -> Outcome {
+pub fn index_of(args: Args<'_>) -> Evaluated {
     let start = if args.has(2) { args.natural(2)? } else { 0 };
     let (_, rest) = split_at(args.text(0)?, start)?;
     let found = rest.split_once(args.text(1)?);
     Ok(found.map_or(Val::Int(-1), |(before, _)| Val::count(start + before.chars().count())))
 }
 
-pub fn last_index_of(args: Args<'_>) -> Outcome {
+pub fn last_index_of(args: Args<'_>) -> Evaluated {
     let (mut text, wanted) = (args.text(0)?, args.text(1)?);
     if args.has(2) {
         let latest = args.natural(2)?;
@@ -55,14 +55,14 @@ fn count_matches(text: &str, wanted: &str, most: usize, meter: &mut Meter) -> Re
     text.matches(wanted).take(most).try_fold(0, |count, _| meter.pay(1).map(|()| count + 1))
 }
 
-fn replace(args: Args<'_>, meter: &mut Meter) -> Outcome {
+fn replace(args: Args<'_>, meter: &mut Meter) -> Evaluated {
     let (text, old, new) = (args.text(0)?, args.text(1)?, args.text(2)?);
     let count = count_matches(text, old, args.bound(3)?, meter)?;
     meter.pay_bytes(count.saturating_mul(new.len()))?;
     Ok(Val::text(text.replacen(old, new, count)))
 }
 
-fn split(args: Args<'_>, meter: &mut Meter) -> Outcome {
+fn split(args: Args<'_>, meter: &mut Meter) -> Evaluated {
     let (text, separator, most) = (args.text(0)?, args.text(1)?, args.bound(2)?);
     count_matches(text, separator, most, meter)?;
     if !separator.is_empty() {
@@ -78,7 +78,7 @@ fn split(args: Args<'_>, meter: &mut Meter) -> Outcome {
     Ok(Val::list(parts))
 }
 
-fn join(args: Args<'_>, meter: &mut Meter) -> Outcome {
+fn join(args: Args<'_>, meter: &mut Meter) -> Evaluated {
     let items = args.list(0)?;
     let separator = if args.has(1) { args.text(1)? } else { "" };
     meter.pay(args.get(0).size())?;

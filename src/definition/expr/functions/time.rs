@@ -4,7 +4,7 @@ use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Args, Fault, Function, Outcome, Val, function, method};
+use super::{Args, Evaluated, Fault, Function, Val, function, method};
 use crate::model::scale_decimal;
 
 const SECOND: i128 = 1_000_000_000;
@@ -39,7 +39,7 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 /// A duration in whole units, or a part of a timestamp.
-fn count(args: Args<'_>, unit: i128, pick: fn(DateTime) -> i16) -> Outcome {
+fn count(args: Args<'_>, unit: i128, pick: fn(DateTime) -> i16) -> Evaluated {
     match args.get(0) {
         Val::Duration(span) if !args.has(1) => {
             i64::try_from(span.as_nanos() / unit).map(Val::Int).map_err(|_| Fault::overflow())
@@ -48,7 +48,7 @@ fn count(args: Args<'_>, unit: i128, pick: fn(DateTime) -> i16) -> Outcome {
     }
 }
 
-fn part(args: Args<'_>, pick: fn(DateTime) -> i16) -> Outcome {
+fn part(args: Args<'_>, pick: fn(DateTime) -> i16) -> Evaluated {
     let Val::Timestamp(time) = args.get(0) else {
         return Err(Fault::expected("a timestamp", args.get(0)));
     };

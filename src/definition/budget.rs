@@ -1,0 +1,14 @@
+//! Lets a caller share one bound on work among many evaluations.
+
+use super::expr::Meter;
+
+/// The steps of one render, for a caller that evaluates more than once in it.
+#[derive(Debug, Default)]
+pub struct Budget(pub(super) Meter);
+
+impl Budget {
+    /// Whether every further evaluation would fail.
+    pub fn is_spent(&self) -> bool {
+        self.0.is_spent()
+    }
+}
