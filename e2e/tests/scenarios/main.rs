@@ -41,6 +41,7 @@ mod safety_host;
 mod safety_members;
 mod safety_records;
 mod safety_rendering;
+mod safety_rules;
 mod safety_tenancy;
 mod templates;
 mod templates_kinds;
