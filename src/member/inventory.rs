@@ -69,6 +69,14 @@ impl Inventory {
         places.into_iter().flat_map(|(kind, namespace)| [namespace, ""].map(|it| (kind.clone(), it.into()))).collect()
     }
 
+    /// Each kind with each namespace that holds a copy of it.
+    pub fn places_of_copies(&self) -> BTreeSet<(&GroupKind, &str)> {
+        let is_copy = |object: &ObjectState| object.live.as_ref().is_some_and(|live| live.owner().is_some());
+        let mut places = BTreeSet::new();
+        places.extend(self.objects.iter().filter(|(_, it)| is_copy(it)).map(|(key, _)| (key.kind(), key.namespace())));
+        places
+    }
+
     pub fn count_copies(&self) -> usize {
         self.objects.values().filter(|object| object.live.as_ref().is_some_and(|live| live.owner().is_some())).count()
     }

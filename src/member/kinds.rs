@@ -44,6 +44,14 @@ impl RecordedKinds {
         *added <= self.stored || !Safeguard::RecordFirst.is_on()
     }
 
+    /// Makes sure that a later process looks where a copy has been found. The entries that stand in for a lost
+    /// `MemberCluster`'s name the sources' namespaces, and a copy may be elsewhere or in none.
+    pub fn include(&mut self, kind: &GroupKind, namespace: &str) {
+        if !self.entries.contains_key(&(kind.clone(), "".into())) {
+            self.require(kind, namespace);
+        }
+    }
+
     /// Drops the kinds that have been listed and are not `used`.
     pub fn retain(&mut self, used: impl Fn(&(GroupKind, Box<str>)) -> bool) {
         let before = self.entries.len();

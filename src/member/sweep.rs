@@ -61,6 +61,7 @@ impl Sweep<'_> {
             }
             needs.signals.extend(signals_for(self.cx.now, self.reads, self.inventory, key.as_ref(), failure));
         }
+        self.inventory.places_of_copies().into_iter().for_each(|(kind, namespace)| self.kinds.include(kind, namespace));
         let mut places = self.inventory.places();
         // A kind leaves the record only when it is known to have no copy, and none can still land.
         if !self.scheduler.flights().awaits_late_create(self.cx.now) {
