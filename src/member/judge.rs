@@ -2,6 +2,8 @@
 //!
 //! It changes no task and no object. A fact that is not known yet is asked for, and the verdict is to wait.
 
+use std::time::Duration;
+
 use smallvec::SmallVec;
 
 use super::{
@@ -41,6 +43,9 @@ pub struct Judge<'a> {
 type Decision<T = Verdict> = Result<T, Verdict>;
 
 const WAIT_FOR_READS: Verdict = Verdict::Wait(WaitingFor::Event(Awaited::Reads));
+
+/// How soon to look again at an object that another source is about to try.
+const RIVAL_WAIT: Duration = Duration::from_secs(1);
 
 fn known<T>(answer: Known<T>) -> Decision<T> {
     match answer {
@@ -120,6 +125,10 @@ impl Judge<'_> {
             Claim::Refused(failure) => return Err(Verdict::BlockedUntilWatch(failure)),
         };
         if let Some(rival) = self.earlier_claimant(&want.key) {
+            // Its attempt shows whose the object is. To name the rival until then would cost two writes at each restart.
+            if self.desired.task(rival, &want.key).is_some_and(|task| task.progress.is_first_attempt()) {
+                return Err(Verdict::Wait(WaitingFor::Time(self.cx.now + RIVAL_WAIT)));
+            }
             let failure = Failure::new(Reason::NotOwned, format!("{rival} asked for it first"));
             return Err(Verdict::BlockedUntilWatch(failure));
         }

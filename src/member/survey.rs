@@ -44,8 +44,8 @@ struct Tally {
     objects: u32,
     sources: BTreeSet<SourceKey>,
     since: Instant,
-    /// The newest words, and when they were taken.
-    message: (Instant, Arc<str>),
+    /// The newest words, and when they were taken if the cause is one that objects share.
+    message: (Option<Instant>, Arc<str>),
 }
 
 impl Survey {
@@ -135,7 +135,8 @@ impl Survey {
     fn tally(&mut self, source: Option<&SourceKey>, namespace: &str, trouble: &Trouble, objects: u32) -> bool {
         let Failure { reason, scope, message, .. } = &trouble.failure;
         let namespace = if *scope == Scope::Object { namespace } else { "" };
-        let words = (trouble.updated, message.clone());
+        // Objects that fail on their own are tried in no fixed order, so the newest would change with each restart.
+        let words = ((*scope != Scope::Object).then_some(trouble.updated), message.clone());
         let fresh = || Tally { objects: 0, sources: BTreeSet::new(), since: trouble.since, message: words.clone() };
         let tally = self.tallies.entry((*reason, scope.clone(), namespace.into())).or_insert_with(fresh);
         let is_first = tally.objects == 0;
