@@ -18,7 +18,7 @@ compat: build
 
 # SEED, SEEDS, FIRST and VERBOSE reach the test through the environment.
 sim:
-	$(CARGO) test --locked --release --package fedsync --lib -- --ignored --nocapture sim::tests::the_long_batch
+	$(CARGO) test --locked --profile sim --package fedsync --lib -- --ignored --nocapture sim::tests::the_long_batch
 
 bench:
 	$(CARGO) build --locked --release --package fedsync

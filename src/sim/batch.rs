@@ -15,7 +15,7 @@ use rand::{Rng, SeedableRng, rngs::SmallRng};
 use super::{
     actions::Action,
     oracle::{Broken, Violation},
-    run::{Outcome, play},
+    run::{Mode, Outcome, play},
     specs::{Id, MEMBERS},
     stories::{Cast, STORIES},
     timeline::Time,
@@ -31,7 +31,7 @@ const SHRINK_RUNS: usize = 400;
 pub fn script(seed: u64) -> (&'static str, Vec<Action>) {
     let mut walk = Walk(SmallRng::seed_from_u64(seed));
     if seed >= PLAIN_STORIES && !seed.is_multiple_of(4) {
-        let bursts = walk.0.random_range(5..60);
+        let bursts = walk.0.random_range(5..50);
         return ("a random walk", walk.script(bursts));
     }
     let number = (if seed < PLAIN_STORIES { seed } else { seed / 4 }) as usize;
@@ -47,8 +47,8 @@ pub fn script(seed: u64) -> (&'static str, Vec<Action>) {
 }
 
 /// A panic of the model or the oracle is reported with its seed, like any other failure.
-pub fn run(seed: u64, script: &[Action], verbose: bool) -> Outcome {
-    catch_unwind(|| play(seed, script, verbose)).unwrap_or_else(|_| Outcome {
+pub fn run(seed: u64, script: &[Action], mode: Mode) -> Outcome {
+    catch_unwind(|| play(seed, script, mode)).unwrap_or_else(|_| Outcome {
         violations: vec![Violation { broken: Broken::Crash, detail: "the simulator panicked".into() }],
         ..Outcome::default()
     })
@@ -67,10 +67,11 @@ pub fn run_all(seeds: Range<u64>, threads: usize) -> Tally {
     let (next, tally) = (AtomicU64::new(seeds.start), Mutex::new(Tally::default()));
     let work = || {
         for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|it| *it < seeds.end) {
-            let outcome = run(seed, &script(seed).1, false);
+            let (_, script) = script(seed);
+            let outcome = run(seed, &script, Mode::Whole);
             let mut tally = tally.lock().unwrap();
             tally.seeds += 1;
-            tally.faults += outcome.faults;
+            tally.faults += script[..outcome.played].iter().filter(|action| action.is_fault()).count() as u64;
             tally.mishaps += outcome.mishaps;
             outcome.violations.iter().for_each(|it| tally.failures.entry(it.broken).or_default().push(seed));
         }
@@ -82,12 +83,14 @@ pub fn run_all(seeds: Range<u64>, threads: usize) -> Tally {
 }
 
 /// What happens under `seed`, with every action left out that `broken` does not need.
-pub fn tell(seed: u64, broken: Broken, verbose: bool) -> String {
+pub fn tell(seed: u64, broken: Broken, mode: Mode) -> String {
     let (title, script) = script(seed);
-    let fails = |script: &[Action]| run(seed, script, false).violations.iter().any(|it| it.broken == broken);
-    let short = shrink(script.clone(), fails);
+    let fails = |script: &[Action], mode| run(seed, script, mode).violations.iter().any(|it| it.broken == broken);
+    let played = &script[..run(seed, &script, Mode::Whole).played];
+    let needed = if fails(played, Mode::ScriptOnly) { Mode::ScriptOnly } else { Mode::Whole };
+    let short = shrink(played.to_vec(), |script| fails(script, needed));
     let heading = format!("seed {seed}, {title}: {broken:?}, after {} of {} actions\n", short.len(), script.len());
-    let mut story = run(seed, &short, verbose).story;
+    let mut story = run(seed, &short, mode).story;
     let end = story.iter().position(|(_, line)| line.starts_with(&format!("WRONG ({broken:?})")));
     story.truncate(end.map_or(usize::MAX, |end| end + 1));
     heading + &print(&story)

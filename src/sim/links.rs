@@ -4,6 +4,8 @@ use super::timeline::{SECOND, Time};
 
 /// How long after a trouble every backoff and every late write is over.
 pub const RECOVERY: Time = 40 * SECOND;
+/// Covers the late writes and the polls that follow even the shortest trouble.
+const LEAST_RECOVERY: Time = 12 * SECOND;
 /// How long a change may take to reach a worker's requests when nothing is in the way.
 const NEWS: Time = 3 * SECOND;
 
@@ -18,8 +20,8 @@ pub enum Trouble {
     Flaky,
     /// Watch events take this long.
     Lag(Time),
-    /// Everything under `/apis/apps` answers 503.
-    BrokenGroup,
+    /// Everything under `/apis/apps` gets this code from a proxy.
+    BrokenGroup(u16),
     /// RBAC refuses every write to a resource, or to all with `*`.
     ForbidWrites(&'static str),
     /// RBAC refuses every verb on a resource.
@@ -57,7 +59,9 @@ impl Link {
 
     pub fn set_trouble(&mut self, now: Time, trouble: Option<Trouble>) {
         if self.trouble != trouble {
-            self.disturb(now, RECOVERY);
+            self.disturb(now, 1);
+            // A backoff doubles, so what is left of it is hardly more than the time for which it has been growing.
+            self.disturb(now, RECOVERY.min(LEAST_RECOVERY + (now - self.calm_until) * 3 / 2));
             self.trouble = trouble;
         }
     }
@@ -67,6 +71,11 @@ impl Link {
             self.calm_until = now;
         }
         self.calm_from = self.calm_from.max(now + lasting);
+    }
+
+    /// When it will be calm, unless a trouble goes on.
+    pub fn calm_from(&self) -> Option<Time> {
+        self.trouble.is_none().then_some(self.calm_from)
     }
 
     pub fn is_calm(&self, now: Time) -> bool {

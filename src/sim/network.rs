@@ -102,8 +102,8 @@ fn fate(world: &mut World, server: usize, request: &Request) -> Fate {
         Some(Trouble::Cut) => Fate::Lost { lands_after: None },
         Some(Trouble::Hang) => Fate::Lost { lands_after: late(world).filter(|delay| delay % 2 == 0) },
         Some(Trouble::Gateway(body)) => Fate::Intercepted(Response::Whole(404, body.into())),
-        Some(Trouble::BrokenGroup) if request.uri.path().split('/').nth(2) == Some("apps") => {
-            Fate::Intercepted(Response::Whole(503, "service unavailable\n".into()))
+        Some(Trouble::BrokenGroup(code)) if request.uri.path().split('/').nth(2) == Some("apps") => {
+            Fate::Intercepted(Response::Whole(code, "no backend\n".into()))
         }
         // If most probes failed, the member would count as down and be sent no write to lose.
         Some(Trouble::Flaky) if world.rng.random_bool(if request.writes() { 0.4 } else { 0.05 }) => {

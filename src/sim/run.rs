@@ -5,12 +5,11 @@ use std::time::Duration;
 use super::{
     actions::{Action, Edit},
     audit::{REST, SETTLE, audit},
-    links::Trouble,
+    links::{Link, Trouble},
     network::pause,
-    oracle::{Approval, Broken, Check, Violation, check_converged},
+    oracle::{Approval, Broken, Check, Violation, check_converged, check_unchanged},
     people::{self, HostBackup},
     process::Process,
-    server::Backup,
     specs::{Config, HOST, Id, MEMBER_NAMES, MEMBERS},
     timeline::{SECOND, Time},
     world::{Shared, World},
@@ -25,23 +24,33 @@ pub struct Outcome {
     pub violations: Vec<Violation>,
     pub story: Vec<(Time, String)>,
     pub trace: u64,
-    /// Faults among the script's actions.
-    pub faults: u64,
+    /// How many of the script's actions came before the run ended.
+    pub played: usize,
     /// Requests that a flaky link spoilt.
     pub mishaps: u64,
 }
 
-pub fn play(seed: u64, script: &[Action], verbose: bool) -> Outcome {
+/// How much of a run is wanted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Whole,
+    /// The story has every request.
+    Verbose,
+    /// It ends with the script.
+    ScriptOnly,
+}
+
+pub fn play(seed: u64, script: &[Action], mode: Mode) -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
         let world = Shared::new(World::new(seed));
-        world.lock().verbose = verbose;
+        world.lock().verbose = mode == Mode::Verbose;
         let wall = WallClock::Virtual("2030-01-01T00:00:00Z".parse().unwrap(), clock::now());
-        let mut run = Run { world: world.clone(), wall, process: None, backup: None, last_action: 0, faults: 0 };
-        run.play(script).await;
+        let mut run = Run { world: world.clone(), wall, process: None, backup: None, last_action: 0, played: 0 };
+        run.play(script, mode).await;
         let mut world = world.lock();
         let (violations, story) = (std::mem::take(&mut world.violations), std::mem::take(&mut world.story));
-        Outcome { violations, story, trace: world.trace(), faults: run.faults, mishaps: world.mishaps }
+        Outcome { violations, story, trace: world.trace(), played: run.played, mishaps: world.mishaps }
     })
 }
 
@@ -51,17 +60,20 @@ struct Run {
     process: Option<Process>,
     backup: Option<HostBackup>,
     last_action: Time,
-    faults: u64,
+    played: usize,
 }
 
 impl Run {
     /// Stops at the first violation that would make later ones its mere consequences.
-    async fn play(&mut self, script: &[Action]) -> Option<()> {
+    async fn play(&mut self, script: &[Action], mode: Mode) -> Option<()> {
         self.start();
         for action in script {
             self.world.lock().tell(format!("{action:?}"));
-            self.faults += u64::from(action.is_fault());
+            self.played += 1;
             self.perform(action).await?;
+        }
+        if mode == Mode::ScriptOnly {
+            return Some(());
         }
         self.end_faults().await?;
         self.world.lock().tell("every typo is corrected, and every hold is approved".into());
@@ -133,11 +145,10 @@ impl Run {
         }
         self.check(verdict)?;
         self.world.lock().tell("fedsync is at rest, and restarts".into());
-        let stored = |run: &Self| run.world.lock().stores.iter().map(|store| store.backup()).collect::<Vec<_>>();
-        let before = stored(self);
+        let before: Vec<_> = self.world.lock().stores.iter().map(|store| store.backup()).collect();
         self.perform(&Action::Start).await?;
         self.perform(&Action::Settle).await?;
-        let verdict = check_unchanged(&before, &stored(self), &self.world.lock());
+        let verdict = check_unchanged(self.world.lock().facts(), &before);
         self.check(verdict)
     }
 
@@ -145,11 +156,8 @@ impl Run {
         match *action {
             Action::Wait(time) => self.wait(time).await,
             Action::Settle => {
-                let calm = {
-                    let world = self.world.lock();
-                    world.links.iter().all(|link| link.is_calm(world.now()))
-                };
-                self.wait(if calm { SETTLE } else { REST }).await;
+                let time = time_to_settle(&self.world.lock());
+                self.wait(time).await;
             }
             Action::Rest => self.wait(REST).await,
             _ => {
@@ -161,7 +169,7 @@ impl Run {
         }
         let alive = self.process.as_ref().map_or(Ok(()), Process::check_alive);
         self.check(alive)?;
-        self.world.lock().violations.iter().all(|violation| violation.broken == Broken::BlindButReady).then_some(())
+        self.world.lock().violations.iter().all(|violation| violation.broken == Broken::BlindButSynced).then_some(())
     }
 
     async fn wait(&mut self, time: Time) {
@@ -247,6 +255,11 @@ impl Run {
     }
 }
 
+fn time_to_settle(world: &World) -> Time {
+    let until_calm = |link: &Link| link.calm_from().map_or(REST, |calm| calm.saturating_sub(world.now()));
+    world.links.iter().map(until_calm).fold(SETTLE, Time::max)
+}
+
 fn set_trouble(world: &mut World, server: usize, trouble: Option<Trouble>) {
     let (now, store) = (world.now(), &mut world.stores[server]);
     let hung = world.links[server].trouble() == Some(Trouble::Hang);
@@ -259,28 +272,4 @@ fn set_trouble(world: &mut World, server: usize, trouble: Option<Trouble>) {
         _ => 0,
     });
     world.links[server].set_trouble(now, trouble);
-}
-
-/// A new process may drop kinds from a `MemberCluster` that the old one kept for fear of a late write.
-fn check_unchanged(before: &[Backup], after: &[Backup], world: &World) -> Check {
-    let meaning = |object: &super::server::Object| {
-        let mut json = object.json.clone();
-        if json["kind"] == "MemberCluster" {
-            (json["status"]["kinds"], json["metadata"]["resourceVersion"]) = Default::default();
-        }
-        json
-    };
-    for (before, after) in before.iter().zip(after) {
-        for key in before.keys().chain(after.keys()) {
-            let (old, new) = (before.get(key), after.get(key));
-            let same =
-                old.zip(new).is_some_and(|(old, new)| std::sync::Arc::ptr_eq(old, new) || meaning(old) == meaning(new));
-            if !same && !world.ledger.members.iter().any(|it| it.copies.values().any(|copy| copy.untracked)) {
-                let [old, new] = [old, new].map(|object| object.map(|object| object.json.to_string()));
-                let [old, new] = [old, new].map(Option::unwrap_or_default);
-                return Broken::WritesAtRest.because(format!("a restart changed {key} from {old} to {new}"));
-            }
-        }
-    }
-    Ok(())
 }

@@ -24,10 +24,21 @@ pub struct Cast {
 
 pub type Story = fn(Cast) -> Vec<Action>;
 
+/// The first ones follow `Safeguard::ALL`, so that a run without a guard finds its story at once.
 pub const STORIES: &[(&str, Story)] = &[
     ("a foreign object is in the way", |Cast { id, member, variant }| {
         let foreign = [Foreign::Unmarked, Foreign::CopiedMarks, Foreign::OtherFederation][variant % 3];
         vec![create(id, 1, []), Settle, Plant(member, "c1", foreign), create(id, 2, []), Settle]
+    }),
+    ("a copy is replaced while the watch lags", |Cast { id, member, .. }| {
+        let mut script = vec![create(id, 1, []), Settle, Trouble(member, T::Lag(3 * SECOND))];
+        script.extend([
+            Tamper(member, 0, Tampering::Delete),
+            Plant(member, "c0", Foreign::Unmarked),
+            Delete(id),
+            Wait(5 * SECOND),
+        ]);
+        script
     }),
     ("a copy is suspended", |Cast { id, member, .. }| {
         let suspend = Tamper(member, 0, Tampering::Suspend);
@@ -39,19 +50,13 @@ pub const STORIES: &[(&str, Story)] = &[
     ("an edit does not render", |Cast { id, .. }| {
         vec![create(id, 2, []), Settle, edit(id, [Toggle(Flag::Broken), Remove(0)]), Settle]
     }),
-    ("a member is relabelled", |Cast { id, member, .. }| {
-        vec![create(id, 3, [ByLabel]), Settle, Relabel(member), Settle, Start, Settle]
-    }),
     ("a member is relabelled during an outage", |Cast { id, member, .. }| {
         let mut script = vec![create(id, 3, [ByLabel]), Settle, Trouble(member, T::Cut), Relabel(member)];
         script.extend([Wait(SECOND), Start, Wait(SECOND), touch(id), Wait(4 * SECOND), Heal(member), Wait(9 * SECOND)]);
         script
     }),
-    ("a selector shrinks while a template is missing", |Cast { id, .. }| {
-        let source = edit(id, [Toggle(Flag::NamedTemplate), Toggle(Flag::SelectedTemplates)]);
-        let mut script = vec![NamedTemplate(Some(0)), SelectedTemplates(4), source, Settle, NamedTemplate(None)];
-        script.extend([Wait(SECOND), SelectedTemplates(0), Settle, touch(id), Settle, NamedTemplate(Some(0)), Settle]);
-        script
+    ("a member is relabelled", |Cast { id, member, .. }| {
+        vec![create(id, 3, [ByLabel]), Settle, Relabel(member), Settle, Start, Settle]
     }),
     ("the host is restored", |Cast { id, variant, .. }| {
         let restore = Restore { new_uids: variant % 2 == 1 };
@@ -110,9 +115,19 @@ pub const STORIES: &[(&str, Story)] = &[
         script.extend([Wait(SECOND), Start, Wait(SECOND), Delete(Id::Base), Settle]);
         script
     }),
+    ("one group answers 404", |Cast { id, member, .. }| {
+        let gateway = Trouble(member, T::BrokenGroup(404));
+        vec![edit(id, [Add(DEPLOYMENT, "c0")]), Settle, Kill, gateway, Delete(id), Start, Wait(5 * SECOND)]
+    }),
     ("a gateway answers 404", |Cast { id, member, variant }| {
         let gateway = Trouble(member, T::Gateway(GATEWAYS[(variant + 1) % 3]));
         vec![edit(id, [Add(DEPLOYMENT, "c0")]), Settle, gateway, Wait(SECOND), Delete(id), Rest]
+    }),
+    ("a selector shrinks while a template is missing", |Cast { id, .. }| {
+        let source = edit(id, [Toggle(Flag::NamedTemplate), Toggle(Flag::SelectedTemplates)]);
+        let mut script = vec![NamedTemplate(Some(0)), SelectedTemplates(4), source, Settle, NamedTemplate(None)];
+        script.extend([Wait(SECOND), SelectedTemplates(0), Settle, touch(id), Settle, NamedTemplate(Some(0)), Settle]);
+        script
     }),
     ("a kind is mistyped where no namespace is chosen", |_| {
         let source = edit(Id::Base, [Add(CLUSTER_ROLE, "c0"), Toggle(Flag::NamespaceSelector)]);
@@ -135,7 +150,7 @@ pub const STORIES: &[(&str, Story)] = &[
     }),
     ("another source's group is broken", |Cast { member, .. }| {
         let mut script = vec![create(Id::Web, 1, []), edit(Id::Api, [Add(DEPLOYMENT, "c0")]), Settle];
-        script.extend([Trouble(member, T::BrokenGroup), Start, Wait(SECOND), Delete(Id::Web), Rest]);
+        script.extend([Trouble(member, T::BrokenGroup(503)), Start, Wait(SECOND), Delete(Id::Web), Rest]);
         script
     }),
     ("a tenant forges its record", |_| {
@@ -158,6 +173,31 @@ pub const STORIES: &[(&str, Story)] = &[
     ("another source wants a copy that is newer than the host", |_| {
         let mut script = vec![create(Id::Web, 1, []), Settle, Backup, create(Id::Web, 2, []), Settle, Kill];
         script.extend([Restore { new_uids: false }, edit(Id::Api, [Add(CONFIG_MAP, "c1")]), Start, Wait(5 * SECOND)]);
+        script
+    }),
+    ("a copy is deleted while its kind cannot be watched", |Cast { id, member, .. }| {
+        let forbid = Trouble(member, T::Forbid("configmaps"));
+        vec![create(id, 1, []), Settle, forbid, Tamper(member, 0, Tampering::Delete), Rest]
+    }),
+    ("a restore undoes a deletion while fedsync runs", |Cast { id, .. }| {
+        vec![create(id, 1, []), Settle, Backup, Delete(id), Restore { new_uids: false }]
+    }),
+    ("a restored source is edited up to a generation that it had", |Cast { id, .. }| {
+        let mut script = vec![create(id, 1, []), Settle, Backup, create(id, 2, []), Settle];
+        script.extend([Restore { new_uids: false }, edit(id, [NewValue(0)])]);
+        script
+    }),
+    ("two sources are in each other's way", |_| {
+        let both = [create(Id::Web, 1, []), edit(Id::Api, [Add(CONFIG_MAP, "c1")]), Settle];
+        both.into_iter().chain([create(Id::Web, 2, []), create(Id::Api, 1, []), Settle]).collect()
+    }),
+    ("two sources want a foreign object", |Cast { member, .. }| {
+        vec![Plant(member, "c0", Foreign::Unmarked), create(Id::Base, 1, []), create(Id::Web, 1, [])]
+    }),
+    ("an instance leaves a member whose MemberCluster is lost", |Cast { member, .. }| {
+        let mut script = vec![define([Add(CLUSTER_ROLE, "d1")]), Wait(SECOND), create(Id::One, 3, []), Settle, Kill];
+        script.extend([edit(Id::Definition, [Remove(1)]), LoseMemberCluster(member), Drain(member), Start, Settle]);
+        script.extend([Drain(member), Start, Settle]);
         script
     }),
     ("writes land late", |Cast { id, member, .. }| {

@@ -3,11 +3,13 @@ use std::{collections::BTreeSet, time::Instant};
 use super::{
     batch::{PLAIN_STORIES, Tally, print, run, run_all, script, tell},
     oracle::Broken,
-    run::Outcome,
+    run::{Mode, Outcome},
 };
 
+use crate::rules::Safeguard;
+
 /// What fedsync is known to get wrong. The quick batch must show each, so that a mended one leaves the list.
-const EXPECTED: &[Broken] = &[Broken::BlindButReady];
+const EXPECTED: &[Broken] = &[Broken::BlindButSynced];
 const QUICK_SEEDS: u64 = PLAIN_STORIES + 12;
 
 #[test]
@@ -19,9 +21,28 @@ fn the_quick_batch_breaks_only_what_is_expected() {
 }
 
 #[test]
+fn the_quick_batch_fails_without_any_one_safeguard() {
+    let is_missed = |guard: &Safeguard| {
+        Safeguard::take_out(Some(*guard));
+        let fails = |seed: u64, mode| {
+            let violations = run(seed, &script(seed).1, mode).violations;
+            violations.iter().find(|it| !EXPECTED.contains(&it.broken)).map(|it| (seed, it.broken))
+        };
+        // The first stories stand in the order of the guards that they aim at.
+        let aimed = Safeguard::ALL.iter().position(|other| other == guard).unwrap_or(0) as u64;
+        let failure = (aimed..QUICK_SEEDS).chain(0..aimed).find_map(|seed| fails(seed, Mode::Whole));
+        Safeguard::take_out(None);
+        println!("without {guard:?}: {failure:?}");
+        failure.is_none()
+    };
+    let missed: Vec<_> = Safeguard::ALL.iter().copied().filter(is_missed).collect();
+    assert_eq!(missed, [], "no seed notices that these are out");
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     let play = |seed, script: &[_]| {
-        let outcome = run(seed, script, true);
+        let outcome = run(seed, script, Mode::Verbose);
         (outcome.trace, outcome.story)
     };
     for seed in [PLAIN_STORIES + 1, PLAIN_STORIES + 2] {
@@ -39,12 +60,15 @@ fn a_seed_replays_exactly() {
 fn the_long_batch_breaks_only_what_is_expected() {
     let variable = |name: &str| std::env::var(name).ok().map(|text| text.parse::<u64>().expect("it is a number"));
     if let Some(seed) = variable("SEED") {
-        let verbose = variable("VERBOSE").is_some();
-        let Outcome { violations, story, .. } = run(seed, &script(seed).1, verbose);
+        let mode = if variable("VERBOSE").is_some() { Mode::Verbose } else { Mode::Whole };
+        let Outcome { violations, story, .. } = run(seed, &script(seed).1, mode);
         if violations.is_empty() {
             println!("{}", print(&story));
         }
-        violations.iter().for_each(|it| println!("{}", tell(seed, it.broken, verbose)));
+        violations
+            .iter()
+            .filter(|it| violations.len() == 1 || !EXPECTED.contains(&it.broken))
+            .for_each(|it| println!("{}", tell(seed, it.broken, mode)));
         return assert!(violations.iter().all(|it| EXPECTED.contains(&it.broken)), "seed {seed} fails");
     }
     let (first, seeds, began) = (variable("FIRST").unwrap_or(0), variable("SEEDS"), Instant::now());
@@ -66,7 +90,7 @@ fn assert_only_expected(tally: &Tally) {
         let others: Vec<_> = unexpected.collect();
         panic!(
             "{}Replay it with `make sim SEED={}`. Other failures: {others:?}",
-            tell(seeds[0], *broken, false),
+            tell(seeds[0], *broken, Mode::Whole),
             seeds[0]
         );
     }

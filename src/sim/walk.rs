@@ -49,7 +49,7 @@ impl Walk {
     /// Most of what goes wrong is undone within the burst, or fedsync would soon have nothing to lose.
     fn burst(&mut self, cast: &[Id], script: &mut Vec<Action>) {
         let mut undo = Vec::new();
-        for _ in 0..self.0.random_range(1..8) {
+        for _ in 0..self.0.random_range(1..11) {
             let action = self.action(cast);
             undo.extend(cure(&action).filter(|_| self.0.random_bool(0.85)));
             script.push(action);
@@ -131,7 +131,7 @@ impl Walk {
             4..8 => Trouble::Flaky,
             8..10 => Trouble::Lag(self.0.random_range(100..5 * SECOND)),
             10 => Trouble::ForbidWrites("*"),
-            11 => Trouble::BrokenGroup,
+            11 => Trouble::BrokenGroup(self.pick(&[503, 404])),
             12 => Trouble::ForbidWrites(resource),
             _ => Trouble::Forbid(resource),
         }

@@ -147,7 +147,7 @@ impl World {
         let now = self.now();
         for member in 0..MEMBERS {
             for write in self.stores[member].take_writes() {
-                self.ledger.members[member].observe(now, &write, |_| false);
+                self.ledger.members[member].observe(now, &write, now, |_| false);
             }
         }
         self.stores[HOST].take_writes();
@@ -191,7 +191,7 @@ impl World {
         }
         let outlived = self.callers[member] != Some(caller.number);
         let untracked = |id| outlived || record_changed.get(&id).is_some_and(|time| *time >= window.host);
-        members[member].observe(now, write, untracked);
+        members[member].observe(now, write, window.until, untracked);
     }
 }
 

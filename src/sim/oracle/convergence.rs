@@ -1,12 +1,17 @@
 //! What must be so in the end, when every fault is over, every typo corrected and every hold approved.
 
+use serde_json::Value;
+
 use super::{
     facts::{Facts, holds},
     status::may_be_overlooked,
     violation::{Broken, Check},
     wishes::{Wish, view_now},
 };
-use crate::sim::specs::{Flag, Id, MEMBERS, value_text};
+use crate::sim::{
+    server::{Backup, Key},
+    specs::{Flag, Id, MEMBERS, value_text},
+};
 
 pub fn check_converged(facts: Facts<'_>) -> Check {
     for member in 0..MEMBERS {
@@ -26,6 +31,40 @@ pub fn check_converged(facts: Facts<'_>) -> Check {
     match Id::ALL.into_iter().filter(is_deleting).find(|id| !has_cause(id)) {
         Some(id) => Broken::StuckDeletion.because(format!("{id:?} stays, with the status {}", facts.status(id))),
         None => Ok(()),
+    }
+}
+
+/// A restart has changed nothing. It may drop kinds that the last process kept for fear of a late write.
+pub fn check_unchanged(facts: Facts<'_>, before: &[Backup]) -> Check {
+    // A new process may come upon a copy that the last one had no cause to look for.
+    if facts.ledger.members.iter().any(|member| member.copies.values().any(|copy| copy.untracked)) {
+        return Ok(());
+    }
+    for (before, store) in before.iter().zip(facts.stores) {
+        for key in before.keys().chain(store.objects().map(|(key, _)| key)) {
+            let [old, new] = [before.get(key), store.get(key)].map(|object| object.map_or(&Value::Null, |it| &it.json));
+            if let Some(change) = changes(old, new, "").into_iter().find(|change| !is_harmless(key, change)) {
+                return Broken::WritesAtRest.because(format!("a restart changed {key}: {change}"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn is_harmless(key: &Key, change: &str) -> bool {
+    key.kind == "MemberCluster"
+        && [".status.kinds", ".metadata.resourceVersion"].iter().any(|it| change.starts_with(it))
+}
+
+/// The status comes before the metadata, since it says more than the version does.
+fn changes(old: &Value, new: &Value, path: &str) -> Vec<String> {
+    match (old, new) {
+        _ if old == new => Vec::new(),
+        (Value::Object(a), Value::Object(b)) => {
+            let fields = a.keys().rev().chain(b.keys().filter(|field| !a.contains_key(*field)));
+            fields.flat_map(|field| changes(&old[field], &new[field], &format!("{path}.{field}"))).collect()
+        }
+        _ => vec![format!("{path} was {old}, and is {new}")],
     }
 }
 
@@ -64,6 +103,7 @@ fn check_source(facts: Facts<'_>, id: Id, member: usize) -> Check {
         return Broken::LeakedCopy.because(format!("{key} of {id:?} is left in {name}; it says {entry}"));
     }
     let is_true = match wish {
+        _ if !entry["sourceHold"].is_null() => false,
         Wish::Objects { .. } if has_all => entry["state"] == "Synced" && entry["ready"] == true,
         Wish::Objects { .. } => entry["reason"] == "NotOwned",
         Wish::Elsewhere => entry.is_null() || entry["reason"] == "NotAllowed",

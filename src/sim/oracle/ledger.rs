@@ -8,12 +8,17 @@ use crate::sim::{
     timeline::{History, Time},
 };
 
+/// A write that takes longer was given up by its caller.
+const USUAL_LATENCY: Time = 100;
+
 /// A copy, and what the oracle knows of its past.
 #[derive(Debug, Clone)]
 pub struct Copy {
     pub owner: Id,
     /// When it became this owner's.
     pub since: Time,
+    /// If the write that made it landed late, when that was sent. fedsync may then finish what it had begun.
+    pub sent_early: Option<Time>,
     /// No record on the host need lead to it: the host was restored, the member renamed, or the process
     /// that wrote it killed while the write was on its way.
     pub untracked: bool,
@@ -96,7 +101,7 @@ impl MemberLedger {
     }
 
     /// Takes in a write, whoever made it.
-    pub fn observe(&mut self, now: Time, write: &Write, untracked: impl Fn(Id) -> bool) {
+    pub fn observe(&mut self, now: Time, write: &Write, sent: Time, untracked: impl Fn(Id) -> bool) {
         if write.after.is_none() {
             self.vanished.insert(write.key.clone(), now);
         }
@@ -105,7 +110,8 @@ impl MemberLedger {
             Some(owner) if self.copies.get(&write.key).is_some_and(|copy| copy.owner == owner) => {}
             Some(owner) => {
                 self.vacated.remove(&owner);
-                let copy = Copy { owner, since: now, untracked: untracked(owner), held_at: None };
+                let sent_early = Some(sent).filter(|sent| sent + USUAL_LATENCY < now);
+                let copy = Copy { owner, since: now, sent_early, untracked: untracked(owner), held_at: None };
                 self.copies.insert(write.key.clone(), copy);
             }
         }

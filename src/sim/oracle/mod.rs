@@ -13,7 +13,7 @@ mod wishes;
 mod writes;
 
 pub use self::{
-    convergence::check_converged,
+    convergence::{check_converged, check_unchanged},
     facts::{Facts, listed_copies},
     ledger::{Approval, Ledger, Record},
     status::{check_absent, check_deletion, check_holds, check_not_ready, check_synced},

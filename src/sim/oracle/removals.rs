@@ -7,7 +7,7 @@ use super::{
     facts::Facts,
     ledger::{Approval, Copy, MemberLedger, stamp_of},
     violation::{Broken, Check},
-    wishes::{View, Window, Wish, matches, unknown_names, views},
+    wishes::{View, Window, Wish, copy_says_orphan, matches, unknown_names, views},
 };
 use crate::sim::{
     server::{Key, Object},
@@ -35,26 +35,37 @@ pub struct Removal<'a> {
 impl Removal<'_> {
     /// Whether it counts towards `maxDeletes`.
     pub fn judge(&self) -> Check<bool> {
-        let mut verdicts = self.views(self.window).map(|view| self.judge_in(&view));
+        let lately = self.copy.sent_early.filter(|_| self.checkpoint().is_none());
+        let window = Window { host: self.window.host.min(lately.unwrap_or(Time::MAX)), ..self.window };
+        let mut verdicts = self.views(window).map(|view| self.judge_in(&view));
         let mut best = verdicts.next().expect("there is a view");
         while !matches!(best, Ok(false))
             && let Some(verdict) = verdicts.next()
         {
-            best = verdict.or(best);
+            // A view in which the copy is not even given up says least about what went wrong.
+            let is_vague = matches!(&best, Err(violation) if violation.broken == Broken::UnwantedRemoval);
+            if verdict.is_ok() || is_vague {
+                best = verdict;
+            }
         }
         best
     }
 
     fn judge_in(&self, view: &View<'_>) -> Check<bool> {
         let wish = view.wish();
-        let orphans = view.orphans(self.key, self.object.annotation("fedsync.io/deletion-policy"));
+        let own_policy = self.object.annotation("fedsync.io/deletion-policy");
+        let (uid, generation) = stamp_of(self.object);
+        let is_stray = view.source.is_none_or(|source| source.uid != uid);
+        let pruned = is_stray && self.is_approved(Approval::Strays) && !matches!(self.how, How::HandOver { .. });
+        // The policy of a stray's source has gone with it.
+        let orphans = if pruned { copy_says_orphan(self.key, own_policy) } else { view.orphans(self.key, own_policy) };
         if self.how == How::Delete && orphans == Some(true) {
             return Broken::OrphanPolicy.because("it had to be orphaned");
         }
-        let Some(source) = view.source else {
-            let pruned = self.is_approved(Approval::Strays) && !matches!(self.how, How::HandOver { .. });
-            return if pruned { Ok(false) } else { Broken::Hold.because("it is a stray that nobody pruned") };
-        };
+        if pruned {
+            return Ok(false);
+        }
+        let Some(source) = view.source else { return Broken::Hold.because("it is a stray that nobody pruned") };
         match &wish {
             Wish::Deleting => {}
             Wish::Unknown | Wish::Objects { complete: false, .. } => {
@@ -88,8 +99,7 @@ impl Removal<'_> {
         if self.is_approved(Approval::Member) {
             return Ok(false);
         }
-        let (uid, generation) = stamp_of(self.object);
-        if uid != source.uid || generation > source.generation {
+        if is_stray || generation > source.generation {
             return Broken::Hold.because("it is newer than the host's version of its source");
         }
         if wish == Wish::Deleting || self.may_be_asked(source) {

@@ -56,9 +56,16 @@ pub fn may_be_overlooked(facts: Facts<'_>, member: usize, key: &Key) -> bool {
     copy.untracked || object.is_deleting() || (ledger.lost_kinds && unrecorded)
 }
 
+/// A member that fedsync cannot see is not Ready, and nothing is Synced there that is not so.
 pub fn check_not_ready(facts: Facts<'_>, member: usize) -> Check {
+    if matches!(facts.links[member].trouble(), Some(Trouble::Forbid(_) | Trouble::BrokenGroup(_)))
+        && let Some(violation) = Id::SOURCES.into_iter().find_map(|id| check_synced(facts, id, member).err())
+    {
+        return Broken::BlindButSynced.because(violation.detail);
+    }
+
     if facts.links[member].trouble().is_some_and(Trouble::is_outage) && holds(facts.member_status(member), "Ready") {
-        return Broken::BlindButReady.because(format!("{} is Ready, and no request reaches it", facts.name(member)));
+        return Broken::FalseStatus.because(format!("{} is Ready, and no request reaches it", facts.name(member)));
     }
     Ok(())
 }
@@ -98,7 +105,7 @@ fn holds_up(facts: Facts<'_>, id: Id, member: usize) -> bool {
         specs.into_iter().flatten().flatten().any(|it| it.spec.resources.iter().any(|it| it.kind == kind))
     };
     let impaired = match facts.links[member].trouble() {
-        Some(Trouble::BrokenGroup) => ever_had(DEPLOYMENT) || ledger.record_changed.contains_key(&id),
+        Some(Trouble::BrokenGroup(_)) => ever_had(DEPLOYMENT) || ledger.record_changed.contains_key(&id),
         trouble => trouble.is_some() || !facts.links[member].is_calm(facts.now),
     };
     let stays = |(key, _): (&Key, _)| {
@@ -155,13 +162,19 @@ pub fn check_holds(facts: Facts<'_>, member: usize) -> Check {
 /// Whether a slip or a missing replacement can explain that the source holds a copy.
 fn has_cause(facts: Facts<'_>, view: &View<'_>, held: &Key) -> bool {
     let (store, ledger) = (&facts.stores[view.member], &facts.ledger.members[view.member]);
+    let own_policy = store.get(held).and_then(|held| held.annotation("fedsync.io/deletion-policy"));
+    let has_heir = Id::SOURCES.into_iter().any(|id| {
+        views(facts.timeline, id, view.member, Window::since(0)).any(|it| id != view.id && it.wish().wants(held))
+    });
+    let frees_room = view.orphans(held, own_policy) == Some(false) && !has_heir;
     match view.wish() {
         Wish::Elsewhere => {
             view.chooses_none() || view.placements().any(|it| unknown_names(it, view.config).next().is_some())
         }
         Wish::Objects { objects, complete: true } => objects.iter().any(|(key, value)| {
             let is_counted = |key: &Key| key.kind == CONFIG_MAP && key.namespace == "shop";
-            let cured_by_deleting = *ledger.has_quota.now() && is_counted(key) && is_counted(held) && value.is_some();
+            let cured_by_deleting =
+                frees_room && *ledger.has_quota.now() && is_counted(key) && is_counted(held) && value.is_some();
             match store.get(key) {
                 None => !cured_by_deleting || view.has(Flag::Chained),
                 Some(object) => ledger.owner_of(object) != Some(view.id) || object.is_deleting(),

@@ -22,8 +22,8 @@ pub enum Broken {
     StuckDeletion,
     NeedlessHold,
     FalseStatus,
-    /// A member that cannot be seen is shown as Ready.
-    BlindButReady,
+    /// A source is Synced with a copy that is wrong, since the copy's kind cannot be watched.
+    BlindButSynced,
     Convergence,
     WritesAtRest,
     /// A task panicked, ended, or ran without ever waiting.

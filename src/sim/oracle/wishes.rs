@@ -211,13 +211,16 @@ impl<'a> View<'a> {
     /// Whether a copy with the annotation `own` is orphaned; `None` if the settings are gone, and it cannot be told.
     pub fn orphans(&self, key: &Key, own: Option<&str>) -> Option<bool> {
         let spares = |it: &Manifest| key.kind == it.kind && key.name == it.name && it.policy == Some("Orphan");
-        match own {
-            _ if self.source.is_some_and(|source| source.spec.resources.iter().any(spares)) => Some(true),
-            Some(own) => Some(own != "Delete"),
-            None if key.kind == CLAIM => Some(true),
-            None => Some(self.settings()?.has(Flag::Orphan)),
+        if self.source.is_some_and(|source| source.spec.resources.iter().any(spares)) {
+            return Some(true);
         }
+        copy_says_orphan(key, own).or_else(|| Some(self.settings()?.has(Flag::Orphan)))
     }
+}
+
+/// What a copy's annotation or its kind says, if either does.
+pub fn copy_says_orphan(key: &Key, own: Option<&str>) -> Option<bool> {
+    own.map(|own| own != "Delete").or((key.kind == CLAIM).then_some(true))
 }
 
 pub fn matches(placement: &Placement, config: &Config, member: usize) -> bool {
