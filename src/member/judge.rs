@@ -19,8 +19,8 @@ use super::{
     verdict::{Action, Awaited, Verdict, WaitingFor},
 };
 use crate::{
-    api::{LabelSelector, Reason},
-    model::{Failure, GroupKind, ObjectKey, Query, SourceKey, Stamp, scales},
+    api::Reason,
+    model::{Failure, ObjectKey, SourceKey, Stamp},
     protocol::Assignment,
     render::Body,
     rules::{self, Asked, Claim, ClaimFacts, Clearance, Heir, LiveCopy, Removal, RemovalFacts, Replacements},
@@ -124,12 +124,11 @@ impl Judge<'_> {
             }
             Claim::Refused(failure) => return Err(Verdict::BlockedUntilWatch(failure)),
         };
-        if let Some(rival) = self.earlier_claimant(&want.key) {
+        if let Some((rival, failure)) = self.earlier_claim(&want.key) {
             // Its attempt shows whose the object is. To name the rival until then would cost two writes at each restart.
             if self.desired.task(rival, &want.key).is_some_and(|task| task.progress.is_first_attempt()) {
                 return Err(Verdict::Wait(WaitingFor::Time(self.cx.now + RIVAL_WAIT)));
             }
-            let failure = Failure::new(Reason::NotOwned, format!("{rival} asked for it first"));
             return Err(Verdict::BlockedUntilWatch(failure));
         }
         let rescales = want.replicas.is_some() && live.is_some_and(|live| live.replicas != want.replicas);
@@ -218,41 +217,29 @@ impl Judge<'_> {
     }
 
     /// A source that wanted the object before this one did, and may have it.
-    fn earlier_claimant(&self, key: &ObjectKey) -> Option<&SourceKey> {
-        let mut earlier = self.inventory.users(key).iter().take_while(|user| **user != self.source.key);
-        earlier.find(|user| {
-            self.desired.get(user).is_some_and(|other| {
-                other.tasks.get(key).is_some_and(|task| task.want.is_some() && other.acts_on(key, task))
-                    && (self.inventory.live(key).is_none() || other.options.adopt)
-            })
-        })
+    fn earlier_claim(&self, key: &ObjectKey) -> Option<(&SourceKey, Failure)> {
+        let earlier = self.inventory.users(key).iter().take_while(|user| **user != self.source.key);
+        let rivals = earlier
+            .filter_map(|user| self.desired.get(user))
+            .filter(|other| other.tasks.get(key).is_some_and(|task| task.want.is_some() && other.acts_on(key, task)));
+        rules::earlier_claim(rivals.map(|rival| (&rival.key, rival.options.adopt)), self.inventory.live(key))
     }
 
     fn is_autoscaled(&mut self, want: &Body) -> Decision<bool> {
         self.reads_autoscalers = true;
-        let query = autoscalers(want.key.namespace());
-        let autoscaled = match self.reads.look_up(self.cx.now, &self.source.key, &query) {
+        let query = rules::autoscalers(want.key.namespace());
+        let found = match self.reads.look_up(self.cx.now, &self.source.key, &query) {
             Known::Pending => return Err(WAIT_FOR_READS),
-            Known::Yes(autoscalers) if autoscalers.iter().any(|autoscaler| scales(autoscaler, &want.key)) => true,
-            // One may just have been made, and a write would undo its scaling. A split asks at every
-            // decision, so in a namespace whose autoscalers keep changing it would never be written.
-            Known::Yes(_) if self.reads.is_stale(&query) && !want.split => return Err(WAIT_FOR_READS),
-            Known::Yes(_) => false,
-            // Autoscalers cannot be read, but the one built in leaves its name on what it scales.
-            Known::Failed(_) => {
-                let scaler = self.inventory.live(&want.key).and_then(|live| live.scaler.as_deref());
-                !want.split && scaler == Some("kube-controller-manager")
-            }
+            Known::Yes(found) => Some(found),
+            Known::Failed(_) => None,
         };
-        if autoscaled && want.split {
-            let message = "replicas: a HorizontalPodAutoscaler targets this workload, so its replicas cannot be split";
-            return Err(Verdict::BlockedUntilWatch(Failure::new(Reason::NotAllowed, message)));
+        let live = self.inventory.live(&want.key);
+        let autoscaled = rules::keeps_replicas(want, live, found.as_deref()).map_err(Verdict::BlockedUntilWatch)?;
+        // One may just have been made, and a write would undo its scaling. A split asks at every
+        // decision, so in a namespace whose autoscalers keep changing it would never be written.
+        if found.is_some() && !autoscaled && !want.split && self.reads.is_stale(&query) {
+            return Err(WAIT_FOR_READS);
         }
         Ok(autoscaled)
     }
-}
-
-pub fn autoscalers(namespace: &str) -> Query {
-    let kind = GroupKind::new("autoscaling", "HorizontalPodAutoscaler");
-    Query { kind, version: "v1".into(), namespace: namespace.into(), name: None, selector: LabelSelector::default() }
 }

@@ -86,15 +86,16 @@ pub fn hash_copies<'a>(keys: impl Iterator<Item = &'a ObjectKey>, inventory: &In
 
 /// The objects that the source wants and does not have.
 fn missing<'a>(source: &'a SourceState, inventory: &Inventory) -> impl Iterator<Item = (&'a ObjectKey, &'a Task)> {
-    let has = |key| inventory.live(key).is_some_and(|live| live.owner() == Some(&source.key) && !live.terminating);
     let wanted = source.active_tasks().filter(|(_, task)| task.want.is_some());
-    wanted.filter(move |(key, task)| task.progress.phase() != Phase::Done && !has(key))
+    wanted.filter(move |(key, task)| {
+        task.progress.phase() != Phase::Done && rules::is_missing(&source.key, inventory.live(key))
+    })
 }
 
 /// Of those, the ones that were first wanted since the last finished prune.
 fn awaited<'a>(source: &'a SourceState, inventory: &Inventory) -> impl Iterator<Item = (&'a ObjectKey, &'a Task)> {
-    let was_missing = |key| source.last_prune.as_ref().is_some_and(|last| last.missing.contains(key));
-    missing(source, inventory).filter(move |(key, task)| !task.established && !was_missing(key))
+    let last = source.last_prune.as_deref();
+    missing(source, inventory).filter(move |(key, task)| !task.established && rules::is_first_wanted(key, last))
 }
 
 /// The object that the task would adopt has `fedsync.io/suspend`, which is as good as a refusal.

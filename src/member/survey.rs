@@ -10,7 +10,6 @@ use super::{
     context::Context,
     desired::Desired,
     inventory::Inventory,
-    judge::autoscalers,
     reads::Needs,
     reporter::{Reporter, unhealthy},
     scheduler::{Phase, Trouble},
@@ -20,6 +19,7 @@ use crate::{
     api::{BlockerStatus, Reason},
     model::{Failure, ObjectKey, Query, Scope, SourceKey, printable},
     protocol::Assignment,
+    rules::autoscalers,
 };
 
 const BLOCKERS_LISTED: usize = 50;

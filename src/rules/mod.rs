@@ -4,6 +4,7 @@
 //! or remembers a wait. [`Safeguard`] lists the guards, and docs/ownership.md explains each.
 
 mod approval;
+mod autoscaler;
 mod drift;
 mod live;
 mod order;
@@ -17,6 +18,7 @@ mod slip;
 mod tests;
 
 pub use approval::*;
+pub use autoscaler::*;
 pub use drift::*;
 pub use live::*;
 pub use order::*;

@@ -89,6 +89,16 @@ pub fn judge_claim(live: Option<&LiveCopy>, facts: &ClaimFacts<'_>) -> Claim {
     if live.suspended && Safeguard::SuspendedCopy.is_on() { Claim::Suspended } else { claim }
 }
 
+/// Who keeps a source from an object that it could otherwise create or adopt. `rivals` wanted it
+/// earlier, and come each with whether it adopts.
+pub fn earlier_claim<'a>(
+    mut rivals: impl Iterator<Item = (&'a SourceKey, bool)>,
+    live: Option<&LiveCopy>,
+) -> Option<(&'a SourceKey, Failure)> {
+    let (rival, _) = rivals.find(|(_, adopts)| live.is_none() || *adopts)?;
+    Some((rival, Failure::new(Reason::NotOwned, format!("{rival} asked for it first"))))
+}
+
 /// The value of `fedsync.io/orphaned-from`.
 pub fn orphan_note(federation: &str, source: &SourceKey) -> String {
     format!("{federation}/{source}")

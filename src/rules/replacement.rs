@@ -4,10 +4,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{LiveCopy, Safeguard};
+use super::{LastPrune, LiveCopy, Safeguard};
 use crate::{
     api::Reason,
-    model::{Failure, Hint, ObjectKey, Scope},
+    model::{Failure, Hint, ObjectKey, Scope, SourceKey},
 };
 
 /// An object that was first wanted since the last finished prune, and is not in the member.
@@ -43,6 +43,16 @@ pub enum Replacements {
         /// The copies that may go all the same, since they are what is in the way.
         in_the_way: BTreeSet<ObjectKey>,
     },
+}
+
+/// Whether a source lacks an object that it wants. `live` is what has that name.
+pub fn is_missing(source: &SourceKey, live: Option<&LiveCopy>) -> bool {
+    !live.is_some_and(|live| live.owner() == Some(source) && !live.terminating)
+}
+
+/// Whether a missing object holds the prune: one that was missing at the last prune too does not.
+pub fn is_first_wanted(key: &ObjectKey, last: Option<&LastPrune>) -> bool {
+    !last.is_some_and(|last| last.missing.contains(key))
 }
 
 /// Whether the prune may go on.

@@ -1,0 +1,29 @@
+//! Whether a workload's `spec.replicas` is an autoscaler's to set.
+
+use serde_json::Value;
+
+use super::LiveCopy;
+use crate::{
+    api::{LabelSelector, Reason},
+    model::{Failure, GroupKind, Query, scales},
+    render::Body,
+};
+
+pub fn autoscalers(namespace: &str) -> Query {
+    let kind = GroupKind::new("autoscaling", "HorizontalPodAutoscaler");
+    Query { kind, version: "v1".into(), namespace: namespace.into(), name: None, selector: LabelSelector::default() }
+}
+
+/// Whether the live value stands. `found` answers [`autoscalers`], and is `None` if they cannot be read.
+pub fn keeps_replicas(want: &Body, live: Option<&LiveCopy>, found: Option<&[Value]>) -> Result<bool, Failure> {
+    let autoscaled = match found {
+        Some(found) => found.iter().any(|autoscaler| scales(autoscaler, &want.key)),
+        // The one that is built in leaves its name on what it scales.
+        None => !want.split && live.and_then(|live| live.scaler.as_deref()) == Some("kube-controller-manager"),
+    };
+    if autoscaled && want.split {
+        let message = "replicas: a HorizontalPodAutoscaler targets this workload, so its replicas cannot be split";
+        return Err(Failure::new(Reason::NotAllowed, message));
+    }
+    Ok(autoscaled)
+}
