@@ -10,7 +10,7 @@ fn secret(password: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"password": password}})
 }
 
-fn source(name: &str, spec: Value) -> Value {
+pub fn source(name: &str, spec: Value) -> Value {
     let spec = merged(json!({"placement": {"clusterSelector": {}}}), spec);
     json!({"apiVersion": "fedsync.io/v1alpha1", "kind": "FederatedResource", "metadata": {"name": name}, "spec": spec})
 }
@@ -37,11 +37,11 @@ fn diff(s: &Scenario, manifest: &Value, flags: &[&str]) -> (Vec<String>, i32) {
 }
 
 #[track_caller]
-fn assert_diff(s: &Scenario, manifest: &Value, flags: &[&str], expected: &[&str], code: i32) {
+pub fn assert_diff(s: &Scenario, manifest: &Value, flags: &[&str], expected: &[&str], code: i32) {
     assert_eq!(diff(s, manifest, flags), (expected.iter().map(ToString::to_string).collect(), code), "{flags:?}");
 }
 
-const LIVE: &[&str] = &["--config", "config.yaml"];
+pub const LIVE: &[&str] = &["--config", "config.yaml"];
 
 #[test]
 fn the_samples_are_valid_and_a_misspelt_field_is_named() {
@@ -152,8 +152,12 @@ fn diff_foretells_changes_and_refusals_and_writes_nothing() {
     a.apply(config_map("x", "someone else's"));
     let (lines, code) = diff(&s, &new, LIVE);
     let refused: Vec<&str> = lines.iter().map(String::as_str).filter(|line| line.split(' ').count() == 4).collect();
-    let expected =
-        ["a change Deployment/web Forbidden", "a create ConfigMap/x NotOwned", "b create ConfigMap/y QuotaExceeded"];
+    let expected = [
+        "a change Deployment/web Forbidden",
+        "a create ConfigMap/x NotOwned",
+        "a delete ConfigMap/old DeletesHeld",
+        "b create ConfigMap/y QuotaExceeded",
+    ];
     assert_eq!((refused, code), (expected.into(), 3));
     s.apply_source(new);
     b.wait_gone("ConfigMap", "old");

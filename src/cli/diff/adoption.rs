@@ -14,11 +14,11 @@ const MAPS: [(&str, &str); 4] = [
 /// The exception: the server puts it back on a Namespace.
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 /// An object with no other fields than these loses nothing that is not listed.
-const FORETOLD: [&str; 5] = ["f:metadata", "f:data", "f:binaryData", "f:stringData", "f:type"];
+const LISTED: [&str; 5] = ["f:metadata", "f:data", "f:binaryData", "f:stringData", "f:type"];
 const WARNING: &str = "other fields that the former tool set and the source does not are removed too, and not listed";
 
 /// Takes out of `result`, the dry run of `body` on `live`, what adoption would remove. Warns if there may be more.
-pub fn foretell(live: &Value, body: &Value, result: &mut Value) -> Option<&'static str> {
+pub fn predict_removals(live: &Value, body: &Value, result: &mut Value) -> Option<&'static str> {
     let entries = render::take_over(live, body)?;
     let is_ours = |entry: &&Value| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply";
     let (ours, others): (Vec<&Value>, Vec<&Value>) = entries.as_array()?.iter().partition(is_ours);
@@ -34,7 +34,7 @@ pub fn foretell(live: &Value, body: &Value, result: &mut Value) -> Option<&'stat
         });
     }
     let mut taken = ours.iter().filter_map(|entry| entry["fieldsV1"].as_object()).flat_map(|fields| fields.keys());
-    taken.any(|field| !FORETOLD.contains(&field.as_str())).then_some(WARNING)
+    taken.any(|field| !LISTED.contains(&field.as_str())).then_some(WARNING)
 }
 
 #[cfg(test)]
@@ -59,13 +59,13 @@ mod tests {
         });
         let body = json!({"data": {"kept": "1"}, "stringData": {"plain": "2"}});
         let mut result = live.clone();
-        assert_eq!(foretell(&live, &body, &mut result), None);
+        assert_eq!(predict_removals(&live, &body, &mut result), None);
         assert_eq!(
             json!(fields::between(Some(&live), &result)),
             json!([{"path": "data.gone", "old": "3"}, {"path": "metadata.labels.a/b", "old": "c"}])
         );
 
         live["metadata"]["managedFields"][0]["fieldsV1"]["f:spec"] = json!({"f:paused": {}});
-        assert_eq!(foretell(&live, &body, &mut result), Some(WARNING));
+        assert_eq!(predict_removals(&live, &body, &mut result), Some(WARNING));
     }
 }

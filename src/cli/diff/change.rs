@@ -1,13 +1,12 @@
 //! What would happen to each copy of one source in one member.
 
 use serde::Serialize;
-use serde_json::Value;
 
-use super::{edits::Edit, fields::Field};
+use super::{dry_run::MemberFacts, edits::Edit, fields::Field};
 use crate::{
-    api::{DeletionPolicy, Reason},
+    api::Reason,
     cli::preview::describe,
-    model::{Failure, ObjectKey, deletion_policy, own_policy},
+    model::{Failure, ObjectKey},
     render::Rendered,
     view::names::full_name,
 };
@@ -22,6 +21,8 @@ pub enum Action {
     Recreate,
     Delete,
     Orphan,
+    /// Only with a refusal: one that goes through is the other source's `Adopt`.
+    Handover,
     /// Nothing can be done: see the refusal.
     Fail,
 }
@@ -35,8 +36,9 @@ pub struct Change {
     /// What the fields leave out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<&'static str>,
-    #[serde(skip)]
-    pub key: Option<ObjectKey>,
+    /// The source that hands the object over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -52,43 +54,31 @@ pub struct Section {
     /// The member's share, and what it would wait for.
     pub terms: Vec<String>,
     pub changes: Vec<Change>,
-    /// What could not be foretold.
+    /// What could not be predicted.
     pub notes: Vec<String>,
 }
 
 impl Change {
-    pub fn new(action: Action, edit: &Edit, key: &ObjectKey, fields: Vec<Field>) -> Self {
-        Self { action, object: key.label_for(&edit.key), fields, refusal: None, warning: None, key: Some(key.clone()) }
+    pub fn new(action: Action, edit: &Edit, key: &ObjectKey, refusal: Option<Failure>) -> Self {
+        let refusal = refusal.map(|failure| Refused { reason: failure.reason, message: failure.message.to_string() });
+        Self { action, object: key.label_for(&edit.key), fields: Vec::new(), refusal, warning: None, from: None }
     }
 
     pub fn failed(reason: Reason, message: impl Into<String>) -> Self {
         let refusal = Some(Refused { reason, message: message.into() });
-        Self { action: Action::Fail, object: String::new(), fields: Vec::new(), refusal, warning: None, key: None }
-    }
-
-    pub fn refused(self, failure: Option<Failure>) -> Self {
-        Self {
-            refusal: failure.map(|failure| Refused { reason: failure.reason, message: failure.message.to_string() }),
-            ..self
-        }
-    }
-
-    /// What happens to a copy that is no longer wanted.
-    pub fn removal(edit: &Edit, key: &ObjectKey, copy: &Value, policy: DeletionPolicy) -> Self {
-        let deletes = deletion_policy(key.kind(), own_policy(copy), policy) == DeletionPolicy::Delete;
-        Self::new(if deletes { Action::Delete } else { Action::Orphan }, edit, key, Vec::new())
-    }
-
-    pub fn is_removal(&self) -> bool {
-        matches!(self.action, Action::Delete | Action::Orphan)
+        Self { action: Action::Fail, object: String::new(), fields: Vec::new(), refusal, warning: None, from: None }
     }
 }
 
 impl Section {
-    pub fn new(edit: &Edit, member: &str, suspended: bool) -> Self {
-        let placement = edit.new.as_ref().ok().and_then(|new| new.placement(member));
-        let mut terms = placement.map(|placement| placement.terms.clone()).unwrap_or_default();
-        terms.extend(suspended.then(|| "once the member is resumed".into()));
+    pub fn new(edit: &Edit, facts: &MemberFacts) -> Self {
+        let member = &facts.cluster.name;
+        let mut terms = match edit.placed().map(|new| (new, new.placement(member))) {
+            Some((_, Some(placement))) => placement.terms.clone(),
+            Some((new, None)) if new.draft.suspended => vec!["once the source is resumed".into()],
+            _ => Vec::new(),
+        };
+        terms.extend(facts.suspended.then(|| "once the member is resumed".into()));
         if edit.old.as_ref().is_some_and(|old| old.draft.suspended)
             && !edit.new.as_ref().is_ok_and(|new| new.draft.suspended)
         {
@@ -109,22 +99,5 @@ impl Section {
             .extend(rendered.problems.iter().map(|problem| Change::failed(problem.failure.reason, describe(problem))));
         self.notes.extend(rendered.waiting.iter().map(|line| format!("not compared, waiting: {line}")));
         self.notes.extend(rendered.warnings.iter().cloned());
-    }
-}
-
-/// An object that one source lets go of and another wants passes over, and is not deleted.
-pub fn pass_over(sections: &mut [Section]) {
-    let keys = |wanted: fn(&Change) -> bool| -> std::collections::HashSet<ObjectKey> {
-        let changes = sections.iter().flat_map(|section| &section.changes);
-        changes.filter(|change| wanted(change)).filter_map(|change| change.key.clone()).collect()
-    };
-    let passing = &keys(Change::is_removal) & &keys(|change| !change.is_removal());
-    for section in sections {
-        let passes = |change: &Change| change.key.as_ref().is_some_and(|key| passing.contains(key));
-        section.changes.retain(|change| !(change.is_removal() && passes(change)));
-        for change in section.changes.iter_mut().filter(|change| passes(change)) {
-            change.action = Action::Adopt;
-            change.refusal.take_if(|refusal| refusal.reason == Reason::NotOwned);
-        }
     }
 }

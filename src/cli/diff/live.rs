@@ -1,294 +1,196 @@
-//! Compares with one member as it is. Every write here is a dry run, made as the daemon would make it.
+//! Asks a member itself, by reads and dry runs. Each call blocks until it is answered.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
 use serde_json::{Value, json};
+use tokio::runtime::Handle;
 
 use super::{
-    adoption,
-    change::{Action, Change, Section, pass_over},
-    edits::{Edit, Edits, Placed},
-    fields, quota,
-    remote::Remote,
+    dry_run::{Apply, DryRun, MemberFacts},
+    edits::Edit,
+    quota::Limit,
 };
 use crate::{
-    api::{MemberStatus, Reason, marks},
-    cli::shared::host::everything,
-    config::{ClusterConfig, Config},
-    model::{Failure, GroupKind, Meta, ObjectKey, Query, REPLICAS, Refusal, Resource, Scope, Stamp},
+    api::{Reason, marks},
+    cli::{preview::Offline, shared::host::everything},
+    model::{Failure, GroupKind, Meta, ObjectKey, Query, Refusal, Resource, Scope, SourceKey},
     recovery::{Attempt, Verb, classify, read_failure},
-    render::{self, Body},
+    render::{Body, Rendered},
     runtime::{Client, Request},
 };
 
-/// It blocks, so it runs off the async threads.
-pub fn compare(
-    edits: &Edits,
-    config: &Config,
-    entry: &ClusterConfig,
-    status: &MemberStatus,
-    client: Result<Client, String>,
-) -> Vec<Section> {
-    let name = &entry.cluster.name;
-    let mut remote = Remote::connect(client);
-    let mut sections = Vec::new();
-    for edit in edits.list.iter().filter(|edit| edit.concerns(name)) {
-        let mut section = Section::new(edit, name, entry.suspend || status.suspended);
-        match (&edit.new, &mut remote) {
-            (Err(_), _) => {}
-            (_, Err(failure)) => section.changes.push(Change::failed(failure.reason, &*failure.message)),
-            (Ok(placed), Ok(remote)) => {
-                let (draft, tenancy) = (&placed.draft, config.tenancy.as_ref());
-                let namespace = draft.key.namespace();
-                let may_adopt =
-                    namespace.is_empty() || tenancy.is_none_or(|rules| rules.may_adopt(namespace, &entry.cluster));
-                let mut trial = Trial {
-                    identity: draft.identity(tenancy).unwrap_or_default(),
-                    adopt: draft.settings.adopt && may_adopt,
-                    federation: &config.federation,
-                    tried: HashMap::new(),
-                    remote,
-                    edits,
-                    edit,
-                    placed,
-                };
-                trial.fill(&mut section, name, status);
-            }
-        }
-        sections.push(section);
-    }
-    pass_over(&mut sections);
-    if let Ok(remote) = &mut remote {
-        remote.excuse(&mut sections);
-        quota::judge(&mut sections, remote);
-    }
-    sections
+pub struct LiveMember<'a> {
+    facts: &'a MemberFacts,
+    /// Knows the scope of the kinds that the files bring.
+    offline: &'a Offline,
+    client: Client,
+    runtime: Handle,
+    groups: HashMap<Box<str>, Result<Vec<Resource>, Failure>>,
+    lists: HashMap<Query, Result<Vec<Value>, Failure>>,
 }
 
-/// One source in one member.
-struct Trial<'a> {
-    remote: &'a mut Remote,
-    edits: &'a Edits,
-    edit: &'a Edit,
-    placed: &'a Placed,
-    federation: &'a str,
-    identity: Option<Arc<str>>,
-    adopt: bool,
-    /// For each body: its change, if any, and the copy as it would then be.
-    tried: HashMap<ObjectKey, (Option<Change>, Option<Value>)>,
-}
-
-impl render::Member for Trial<'_> {
-    fn namespaced(&mut self, kind: &GroupKind) -> Option<bool> {
-        self.remote
-            .resource(kind, None)
-            .ok()
-            .map(|resource| resource.namespaced)
-            .or_else(|| self.edits.offline.scope(kind))
+impl<'a> LiveMember<'a> {
+    /// Fails once for a member that is down, in place of once for each object.
+    pub fn connect(
+        client: Result<Client, String>,
+        facts: &'a MemberFacts,
+        offline: &'a Offline,
+    ) -> Result<Self, Failure> {
+        let client = client.map_err(|why| Failure::new(Reason::CredentialsUnavailable, why))?;
+        let (runtime, groups, lists) = (Handle::current(), HashMap::new(), HashMap::new());
+        let mut member = Self { facts, offline, client, runtime, groups, lists };
+        member.resource(&Resource::namespaces().kind, None)?;
+        Ok(member)
     }
 
-    fn copy(&mut self, body: &Body) -> Option<Value> {
-        self.try_once(body).1.clone()
+    /// Without a version, the preferred one.
+    fn resource(&mut self, kind: &GroupKind, version: Option<&str>) -> Result<Resource, Failure> {
+        let discover = || {
+            let found = self.runtime.block_on(self.client.discover(&kind.group));
+            found.map_err(|refusal| read_failure(&refusal, &Resource::new(&kind.group, "", "", "", false), ""))
+        };
+        let resources =
+            self.groups.entry(kind.group.as_str().into()).or_insert_with(discover).as_ref().map_err(Failure::clone)?;
+        let found = resources
+            .iter()
+            .find(|resource| resource.kind == *kind && version.is_none_or(|wanted| wanted == &*resource.version));
+        found.cloned().ok_or_else(|| {
+            let message = format!("the member does not serve {kind} {}", version.unwrap_or_default());
+            Failure::scoped(Reason::KindNotServed, Scope::Kind(kind.clone()), message)
+        })
+    }
+
+    fn list(&mut self, resource: &Resource, query: Query) -> Result<&[Value], Failure> {
+        let list = |query: &Query| {
+            let listed = self.runtime.block_on(self.client.list(resource, query));
+            listed.map_err(|refusal| read_failure(&refusal, resource, &query.namespace))
+        };
+        self.lists.entry(query).or_insert_with_key(list).as_deref().map_err(Failure::clone)
+    }
+
+    fn send(&self, request: Request) -> Result<Value, Refusal> {
+        self.runtime.block_on(self.client.json(request))
+    }
+
+    /// Every write goes through here, and so is a dry run.
+    fn try_write(&self, request: Request, attempt: &Attempt<'_>) -> Result<Value, Failure> {
+        self.send(request.dry_run().impersonate(attempt.identity.cloned())).map_err(|refusal| {
+            classify(&refusal, attempt).unwrap_or_else(|| Failure::new(Reason::Conflict, "the object has just gone"))
+        })
+    }
+
+    fn try_namespace(&self, name: &str, identity: Option<&Arc<str>>) -> Result<Value, Failure> {
+        let resource = &Resource::namespaces();
+        let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        let attempt = Attempt { verb: Verb::Create, resource, namespace: "", name, identity, sensitive: None };
+        self.try_write(Request::post(resource.collection(""), &body), &attempt)
+    }
+}
+
+fn attempt<'a>(verb: Verb, resource: &'a Resource, apply: &'a Apply<'_>) -> Attempt<'a> {
+    let (key, identity, sensitive) =
+        (&apply.body.key, apply.identity.as_ref(), apply.sensitive.then_some(apply.object));
+    Attempt { verb, resource, namespace: key.namespace(), name: key.name(), identity, sensitive }
+}
+
+impl DryRun for LiveMember<'_> {
+    fn scope(&mut self, kind: &GroupKind) -> Option<bool> {
+        self.resource(kind, None).ok().map(|resource| resource.namespaced).or_else(|| self.offline.scope(kind))
     }
 
     fn lookup(&mut self, query: &Query) -> Result<Option<Vec<Value>>, Failure> {
-        let resource = self.remote.resource(&query.kind, Some(&query.version))?;
-        self.remote.list(&resource, query.clone()).map(|found| Some(found.to_vec()))
-    }
-}
-
-impl Trial<'_> {
-    fn fill(&mut self, section: &mut Section, member: &str, status: &MemberStatus) {
-        let placed = self.placed;
-        let placement = placed.placement(member);
-        let rendered = placement
-            .map(|placement| placed.draft.revision.render(&placement.cluster, placement.share, self))
-            .unwrap_or_default();
-        section.take_findings(&rendered);
-        for body in &rendered.bodies {
-            let mut change = self.try_once(body).0.take();
-            // Only at the end of a render is it known that an expression has read a Secret.
-            if let Some(change) = change.as_mut().filter(|_| body.sensitive || self.edit.may_expose_old_secrets()) {
-                fields::mask(&mut change.fields);
-            }
-            section.changes.extend(change);
-        }
-        if rendered.is_complete() && self.edit.held_in(member) {
-            let wanted: HashSet<&ObjectKey> = rendered.bodies.iter().map(|body| &body.key).collect();
-            self.remove_others(section, &wanted, status);
-        }
+        let resource = self.resource(&query.kind, Some(&query.version))?;
+        self.list(&resource, query.clone()).map(|found| Some(found.to_vec()))
     }
 
-    fn try_once(&mut self, body: &Body) -> &mut (Option<Change>, Option<Value>) {
-        let outcome = self.tried.remove(&body.key).unwrap_or_else(|| {
-            let object: Value = serde_json::from_slice(&body.json).unwrap_or_default();
-            self.note_coming(&body.key, &object);
-            self.try_body(body, object.clone()).unwrap_or_else(|(action, failure)| {
-                let fields = if action == Action::Create { fields::between(None, &object) } else { Vec::new() };
-                (Some(Change::new(action, self.edit, &body.key, fields).refused(Some(failure))), None)
-            })
-        });
-        self.tried.entry(body.key.clone()).or_insert(outcome)
-    }
+    fn amend(&self, _: &mut Rendered, _: &SourceKey) {}
 
-    fn note_coming(&mut self, key: &ObjectKey, object: &Value) {
-        let (coming, text) =
-            (&mut self.remote.coming, |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default());
-        if key.kind().is("", "Namespace") {
-            coming.insert(Scope::Namespace(key.name().into()));
-        } else if key.kind().is_crd() {
-            coming.insert(Scope::Kind(GroupKind::new(text("/spec/group"), text("/spec/names/kind"))));
-        } else if self.placed.draft.settings.create_namespace {
-            coming.insert(Scope::Namespace(key.namespace().into()));
-        }
-    }
-
-    fn try_body(
-        &mut self,
-        body: &Body,
-        mut object: Value,
-    ) -> Result<(Option<Change>, Option<Value>), (Action, Failure)> {
+    fn get(&mut self, body: &Body) -> Result<Option<Value>, Failure> {
         let key = &body.key;
-        let resource =
-            self.remote.resource(key.kind(), Some(&body.version)).map_err(|failure| (Action::Create, failure))?;
-        let path = resource.object(key.namespace(), key.name());
-        let live = match self.remote.send(Request::get(&path)) {
-            Ok(live) => Some(live),
-            Err(refusal) if refusal.code() == Some(404) => None,
-            Err(refusal) => return Err((Action::Fail, read_failure(&refusal, &resource, key.namespace()))),
-        };
-        let mut action = match &live {
-            Some(live) => self.claim(key, live).map_err(|failure| (Action::Create, failure))?,
-            None => Action::Create,
-        };
-        if let Some(live) = &live {
-            let is_scaled = body.replicas.is_some() && !body.split && self.remote.is_autoscaled(key);
-            let keep: Vec<String> = body.keep.iter().cloned().chain(is_scaled.then(|| REPLICAS.into())).collect();
-            render::keep_live(&mut object, live, &keep);
-        }
-        let request = Request::apply(path, &object).dry_run().impersonate(self.identity.clone());
-        let (mut result, mut refusal) = match self.remote.send(request) {
-            Ok(result) => (Some(result), None),
-            Err(refusal) => {
-                let is_sensitive = body.sensitive || self.placed.draft.handles_secrets;
-                (None, Some(self.failure(&refusal, Verb::Apply, &resource, key, is_sensitive.then_some(&object))))
-            }
-        };
-        if refusal.take_if(|failure| failure.reason == Reason::Immutable && body.recreate).is_some() {
-            action = Action::Recreate;
-        }
-        let warning = match (&live, &mut result) {
-            (Some(live), Some(result)) if action == Action::Adopt => adoption::foretell(live, &object, result),
-            _ => None,
-        };
-        let fields = match (&live, &result) {
-            (Some(live), Some(result)) => fields::between(Some(&content(live)), &content(result)),
-            // With no result to compare with, the fields that the body sets are all that is known.
-            (Some(live), None) => {
-                fields::between(Some(&content(live)), &object).into_iter().filter(|field| field.new.is_some()).collect()
-            }
-            (None, _) => fields::between(None, &object),
-        };
-        let is_idle = action == Action::Change && fields.is_empty() && refusal.is_none();
-        let change = Change { warning, ..Change::new(action, self.edit, key, fields).refused(refusal) };
-        Ok(((!is_idle).then_some(change), result))
-    }
-
-    /// Whether the source may write an object that exists.
-    fn claim(&self, key: &ObjectKey, live: &Value) -> Result<Action, Failure> {
-        let not_owned = |why: String| Err(Failure::new(Reason::NotOwned, why));
-        match (Stamp::read(self.federation, key, live), live.label(marks::FEDERATION)) {
-            (Some((owner, _)), _) if owner == self.edit.key => Ok(Action::Change),
-            (Some((owner, _)), _) => not_owned(format!("it belongs to {owner}")),
-            (None, Some(other)) if other != self.federation => {
-                not_owned(format!("it belongs to the federation {other}"))
-            }
-            _ if self.adopt
-                || live.annotation(marks::ORPHANED_FROM) == Some(&format!("{}/{}", self.federation, self.edit.key)) =>
-            {
-                Ok(Action::Adopt)
-            }
-            _ => not_owned("it exists and is not fedsync's; `adopt: true` takes it over".into()),
+        let resource = self.resource(key.kind(), Some(&body.version))?;
+        match self.send(Request::get(resource.object(key.namespace(), key.name()))) {
+            Ok(live) => Ok(Some(live)),
+            Err(refusal) if refusal.is_not_found(&resource, key.name()) => Ok(None),
+            Err(refusal) => Err(read_failure(&refusal, &resource, key.namespace())),
         }
     }
 
-    fn remove_others(&mut self, section: &mut Section, wanted: &HashSet<&ObjectKey>, status: &MemberStatus) {
-        let own = if self.edit.key.is_plain() { self.edit.key.namespace() } else { "" };
-        let recorded =
-            status.kinds.iter().filter(|kind| own.is_empty() || kind.namespace.is_empty() || kind.namespace == own);
+    fn copies(&mut self, edit: &Edit, notes: &mut Vec<String>) -> Vec<(ObjectKey, Value)> {
+        let facts = self.facts;
+        let own = if edit.key.is_plain() { edit.key.namespace() } else { "" };
+        let recorded = facts.status.kinds.iter();
         let mut places: BTreeSet<(GroupKind, &str)> = recorded
+            .filter(|kind| own.is_empty() || kind.namespace.is_empty() || kind.namespace == own)
             .map(|kind| {
                 (GroupKind::new(&kind.group, &kind.kind), if kind.namespace.is_empty() { own } else { &kind.namespace })
             })
             .collect();
         if places.is_empty() {
-            places.extend(self.edit.old.iter().flat_map(|old| old.draft.revision.kinds()).map(|kind| (kind, own)));
+            places.extend(edit.old.iter().flat_map(|old| old.draft.revision.kinds()).map(|kind| (kind, own)));
         }
-        let mut seen = HashSet::new();
+        let (mut copies, owner) = (BTreeMap::new(), edit.key.to_string());
         for (kind, namespace) in places {
-            let Ok(resource) = self.remote.resource(&kind, None) else { continue };
-            let mut query = everything(&resource, if resource.namespaced { namespace } else { "" });
-            query.selector.match_labels.insert(marks::FEDERATION.into(), self.federation.into());
-            let copies = self.remote.list(&resource, query).unwrap_or_else(|failure| {
-                section.notes.push(format!("deletions of {kind} are unknown: {}", failure.message));
-                &[]
+            let listed = self.resource(&kind, None).and_then(|resource| {
+                let mut query = everything(&resource, if resource.namespaced { namespace } else { "" });
+                query.selector.match_labels.insert(marks::FEDERATION.into(), facts.federation.clone());
+                self.list(&resource, query)
             });
-            let unwanted = copies.iter().filter_map(|copy| {
-                let key = ObjectKey::new(kind.clone(), copy.namespace(), copy.name());
-                let (owner, _) = Stamp::read(self.federation, &key, copy)?;
-                let policy = self.placed.draft.settings.deletion_policy;
-                (owner == self.edit.key && !wanted.contains(&key) && seen.insert(key.clone()))
-                    .then(|| (Change::removal(self.edit, &key, copy, policy), key))
-            });
-            for (change, key) in unwanted.collect::<Vec<_>>() {
-                let path = resource.object(key.namespace(), key.name());
-                let (verb, request) = match change.action {
-                    // A delete with a body takes its options from there, and ignores those in the URL.
-                    Action::Delete => (Verb::Delete, Request::delete(path, &json!({"dryRun": ["All"]}))),
-                    _ => (Verb::Patch, Request::merge_patch(path, &json!({}))),
-                };
-                let refusal = self.remote.send(request.dry_run().impersonate(self.identity.clone())).err();
-                section
-                    .changes
-                    .push(change.refused(refusal.map(|refusal| self.failure(&refusal, verb, &resource, &key, None))));
+            match listed {
+                Ok(objects) => {
+                    let marked = objects.iter().filter(|object| object.annotation(marks::OWNER) == Some(&owner));
+                    copies
+                        .extend(marked.map(|it| (ObjectKey::new(kind.clone(), it.namespace(), it.name()), it.clone())));
+                }
+                Err(failure) if failure.reason == Reason::KindNotServed => {}
+                Err(failure) => notes.push(format!("deletions of {kind} are unknown: {}", failure.message)),
             }
         }
+        copies.into_iter().collect()
     }
 
-    fn failure(
-        &self,
-        refusal: &Refusal,
-        verb: Verb,
-        resource: &Resource,
-        key: &ObjectKey,
-        sensitive: Option<&Value>,
-    ) -> Failure {
-        let identity = self.identity.as_ref();
-        let attempt = Attempt { verb, resource, namespace: key.namespace(), name: key.name(), identity, sensitive };
-        classify(refusal, &attempt).unwrap_or_else(|| Failure::new(Reason::Conflict, "the object has just gone"))
+    fn apply(&mut self, apply: &Apply<'_>) -> Result<Value, Failure> {
+        let key = &apply.body.key;
+        let resource = self.resource(key.kind(), Some(&apply.body.version))?;
+        let request = Request::apply(resource.object(key.namespace(), key.name()), apply.object);
+        let result = self.try_write(request, &attempt(Verb::Apply, &resource, apply));
+        if apply.create_namespace && result.as_ref().is_err_and(|failure| failure.reason == Reason::NamespaceMissing) {
+            self.try_namespace(key.namespace(), apply.identity.as_ref())?;
+        }
+        result
     }
-}
 
-/// A live object without what changes at every write, or is not the source's to say.
-fn content(object: &Value) -> Value {
-    let mut content = object.clone();
-    let own_marks = [marks::FEDERATION, marks::OWNER, marks::STAMP, marks::ORPHANED_FROM];
-    let removals: [(&str, &[&str]); 4] = [
-        ("", &["status"]),
-        ("/metadata", &["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"]),
-        ("/metadata/labels", &own_marks),
-        ("/metadata/annotations", &own_marks),
-    ];
-    for (pointer, keys) in removals {
-        if let Some(map) = content.pointer_mut(pointer).and_then(Value::as_object_mut) {
-            map.retain(|key, _| !keys.contains(&key.as_str()));
+    fn check_recreatable(&mut self, apply: &Apply<'_>) -> Result<(), Failure> {
+        let key = &apply.body.key;
+        let resource = self.resource(key.kind(), Some(&apply.body.version))?;
+        let object: Value = serde_json::from_slice(&apply.body.json).unwrap_or_default();
+        let request = Request::post(resource.collection(key.namespace()), &object);
+        match self.try_write(request, &attempt(Verb::Create, &resource, apply)) {
+            Err(failure) if failure.reason != Reason::Conflict => Err(failure),
+            _ => Ok(()),
         }
     }
-    if let Some(metadata) = content.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.retain(|_, value| *value != json!({}));
+
+    fn remove(&mut self, key: &ObjectKey, deletes: bool, identity: Option<Arc<str>>) -> Result<(), Failure> {
+        let (resource, namespace, name) = (&self.resource(key.kind(), None)?, key.namespace(), key.name());
+        let path = resource.object(namespace, name);
+        let (verb, request) = match deletes {
+            // A delete with a body takes its options from there, and ignores those in the URL.
+            true => (Verb::Delete, Request::delete(path, &json!({"dryRun": ["All"]}))),
+            false => (Verb::Patch, Request::merge_patch(path, &json!({}))),
+        };
+        let attempt = Attempt { verb, resource, namespace, name, identity: identity.as_ref(), sensitive: None };
+        self.try_write(request, &attempt).map(drop)
     }
-    content
+
+    fn limits(&mut self, key: &ObjectKey) -> Vec<(Limit, i128)> {
+        let Some(counted) = self.resource(key.kind(), None).ok().filter(|resource| resource.namespaced) else {
+            return Vec::new();
+        };
+        let resource = Resource::new("", "v1", "ResourceQuota", "resourcequotas", true);
+        let quotas = self.list(&resource, everything(&resource, key.namespace())).unwrap_or_default();
+        quotas.iter().flat_map(|quota| Limit::on(&counted, quota)).collect()
+    }
 }

@@ -1,34 +1,54 @@
 //! `fedsync diff`: what applying some manifests would create, change and delete in each member.
 //!
-//! It writes nothing. Without a config file it compares two renderings: of the host's objects, and
-//! of the files. With one it compares with the members themselves, by dry runs.
+//! It writes nothing, and decides nothing by itself: it gathers facts and asks the daemon's [`crate::rules`].
+//! With a config file the facts come from the members, by dry runs. Without one, each member is taken
+//! to hold what the host's objects render to.
 
 mod adoption;
+mod assumed;
 mod change;
+mod draw;
+mod dry_run;
 mod edits;
 mod fields;
+mod gather;
 mod live;
+mod member;
+mod prediction;
+mod prune;
 mod quota;
-mod remote;
-mod rendered;
-mod view;
+mod removals;
+mod writes;
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
 
-use self::{change::Section, edits::Edits};
+use self::{
+    assumed::AssumedMember,
+    change::{Change, Section},
+    dry_run::MemberFacts,
+    edits::Edits,
+    live::LiveMember,
+};
 use super::{
     preview::Clusters,
     shared::{
         credentials::OWN_NAMESPACE,
         files,
-        host::{self, Host},
+        host::{self, Host, find},
         terminal::{Format, Page, note},
     },
 };
-use crate::{config::Config, daemon::credentials::HostAccess, view::MemberView};
+use crate::{
+    api::MemberStatus,
+    config::{Config, Credentials},
+    daemon::credentials::HostAccess,
+    model::{Cluster, Meta, Resource},
+    runtime::Client,
+    view::MemberView,
+};
 
 const DIFFERENT: u8 = 1;
 /// As with `diff` and `kubectl diff`, an error is not 1.
@@ -40,7 +60,7 @@ const CONCURRENCY: usize = 8;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 A changed definition or template is followed into the sources that use it. Secret values are masked.
-The exit code is 0 for no change, 1 for changes, 2 for an error, and 3 if something would be refused.
+The exit code is 0 for no change, 1 for changes, 2 for an error, and 3 if something would be refused or held.
 
 Examples:
   fedsync diff -f web.yaml                        # needs only the host
@@ -66,20 +86,21 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
     let members =
         if config.is_some() { host.members().await?.unwrap_or_default() } else { host.required_members().await? };
     let fleet = config.as_ref().map_or_else(|| Clusters::of_members(&members), Clusters::of_config);
-    let edits = Edits::gather(&host, &manifests, fleet).await?;
+    let edits = gather::gather(&host, &manifests, fleet, &members).await?;
     edits.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
+    let host_uid = cluster_uid(&host.client).await;
     let mut sections = match config {
         Some(config) => {
             let access = HostAccess { client: host.client, namespace: args.fedsync_namespace };
-            ask_members(edits, config, members, &access).await?
+            ask_members(edits, &config, &members, &access, host_uid.as_deref()).await?
         }
-        None => rendered::compare(&edits, &members),
+        None => assume_members(&edits, &members, host_uid.as_deref()),
     };
     sections.retain(|section| !section.changes.is_empty() || !section.notes.is_empty());
     sections.sort_by(|one, other| (&one.source, &one.member).cmp(&(&other.source, &other.member)));
     match args.output {
         Some(format) => format.print(&sections)?,
-        None => view::draw(Page::new(), &sections).print()?,
+        None => draw::draw(Page::new(), &sections).print()?,
     }
     let changes = || sections.iter().flat_map(|section| &section.changes);
     Ok(match changes().next() {
@@ -89,23 +110,72 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
     })
 }
 
+/// What a member that is this cluster shows as `status.uid`; `None` if the user may not read it.
+async fn cluster_uid(client: &Client) -> Option<String> {
+    Some(find(client, Resource::namespaces().object("", "kube-system")).await.ok()??.uid().into())
+}
+
+fn assume_members(edits: &Edits, members: &[MemberView], host_uid: Option<&str>) -> Vec<Section> {
+    let predict = |(index, cluster): (usize, &Arc<Cluster>)| {
+        let status = status_of(members, &cluster.name);
+        let facts = MemberFacts {
+            cluster: cluster.clone(),
+            index,
+            federation: String::new(),
+            suspended: status.suspended,
+            drained: status.drained,
+            is_host: host_uid == Some(&status.uid),
+            max_deletes: None,
+            status,
+        };
+        member::predict(edits, &facts, &mut AssumedMember::new(edits, &facts))
+    };
+    edits.fleet.clusters().enumerate().filter(|(_, cluster)| edits.concern(&cluster.name)).flat_map(predict).collect()
+}
+
 async fn ask_members(
     edits: Edits,
-    config: Config,
-    members: Vec<MemberView>,
+    config: &Config,
+    members: &[MemberView],
     access: &HostAccess,
+    host_uid: Option<&str>,
 ) -> Result<Vec<Section>> {
-    let (edits, config) = (Arc::new(edits), Arc::new(config));
-    let concerned =
-        config.clusters.iter().filter(|entry| edits.list.iter().any(|edit| edit.concerns(&entry.cluster.name)));
-    let answers = concerned.map(async |entry| {
+    let edits = Arc::new(edits);
+    let concerned = edits.fleet.clusters().enumerate().filter(|(_, cluster)| edits.concern(&cluster.name));
+    let entries = concerned.filter_map(|(index, cluster)| Some((index, config.cluster(&cluster.name)?)));
+    let answers = entries.map(async |(index, entry)| {
         let client = access.member(&entry.credentials).await;
-        let status =
-            members.iter().find(|member| member.name == entry.cluster.name).map(|member| member.status.clone());
-        let (edits, config, entry) = (edits.clone(), config.clone(), entry.clone());
+        let status = status_of(members, &entry.cluster.name);
+        let facts = MemberFacts {
+            cluster: entry.cluster.clone(),
+            index,
+            federation: config.federation.clone(),
+            suspended: entry.suspend || status.suspended,
+            drained: entry.drain,
+            is_host: entry.credentials == Credentials::InCluster || host_uid == Some(&status.uid),
+            max_deletes: Some(entry.tuning.max_deletes),
+            status,
+        };
+        let edits = edits.clone();
         // Rendering is synchronous, and asks its questions as it goes.
-        tokio::task::spawn_blocking(move || live::compare(&edits, &config, &entry, &status.unwrap_or_default(), client))
-            .await
+        tokio::task::spawn_blocking(move || ask_member(&edits, &facts, client)).await
     });
     Ok(futures::stream::iter(answers).buffer_unordered(CONCURRENCY).try_concat().await?)
+}
+
+fn ask_member(edits: &Edits, facts: &MemberFacts, client: Result<Client, String>) -> Vec<Section> {
+    let failure = match LiveMember::connect(client, facts, &edits.offline) {
+        Ok(mut live) => return member::predict(edits, facts, &mut live),
+        Err(failure) => failure,
+    };
+    let unasked = |edit| {
+        let mut section = Section::new(edit, facts);
+        section.changes.extend(edit.placed().map(|_| Change::failed(failure.reason, &*failure.message)));
+        section
+    };
+    edits.list.iter().filter(|edit| edit.concerns(&facts.cluster.name)).map(unasked).collect()
+}
+
+fn status_of(members: &[MemberView], name: &str) -> MemberStatus {
+    members.iter().find(|member| member.name == name).map(|member| member.status.clone()).unwrap_or_default()
 }

@@ -5,75 +5,86 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{
-    change::{Action, Change, Refused, Section},
-    remote::Remote,
-};
 use crate::{
     api::Reason,
-    cli::shared::host::everything,
-    model::{Meta, Resource, UNIT, parse_quantity},
+    model::{Failure, Hint, Meta, Resource, Scope, Shortage, UNIT, parse_quantity},
 };
 
 /// One limit of one quota.
-#[derive(PartialEq, Eq, Hash)]
-struct Limit {
-    namespace: String,
-    quota: String,
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Limit {
+    namespace: Box<str>,
+    quota: Box<str>,
     resource: String,
+    hard: i128,
 }
 
-/// Refuses the creations that would not fit, and excuses those for which a deletion makes room.
-pub fn judge(sections: &mut [Section], remote: &mut Remote) {
-    let mut room: HashMap<Limit, i128> = HashMap::new();
-    let mut changes: Vec<&mut Change> = sections.iter_mut().flat_map(|section| &mut section.changes).collect();
-    changes.sort_by_key(|change| change.action != Action::Delete);
-    for change in changes {
-        let refused_by = |refusal: &Refused, limit: &Limit| {
-            refusal.reason == Reason::QuotaExceeded
-                && refusal.message.contains(&format!("quota: {}, requested: {}=1, used", limit.quota, limit.resource))
+/// How the room of each limit has changed by the creations and deletions so far.
+#[derive(Default)]
+pub struct Usage(HashMap<Limit, i128>);
+
+impl Limit {
+    /// Those of `quota` that count objects of `counted`, each with the room that it has now.
+    pub fn on(counted: &Resource, quota: &Value) -> Vec<(Self, i128)> {
+        // Which objects a scoped quota counts, only the server can tell.
+        if !quota["spec"]["scopes"].is_null() || !quota["spec"]["scopeSelector"].is_null() {
+            return Vec::new();
+        }
+        let plural = &counted.plural;
+        let names = match &*counted.kind.group {
+            "" => vec![format!("count/{plural}"), plural.to_string()],
+            group => vec![format!("count/{plural}.{group}")],
         };
-        for (limit, free) in limits(change, remote) {
-            let (is_its_refusal, words) =
-                (change.refusal.as_ref().is_some_and(|refusal| refused_by(refusal, &limit)), describe(&limit));
-            let left = room.entry(limit).or_insert(free);
-            match change.action {
-                _ if change.refusal.is_some() && !is_its_refusal => {}
-                Action::Delete => *left += UNIT,
-                _ if *left >= UNIT => {
-                    *left -= UNIT;
-                    change.refusal = None;
-                }
-                _ => drop(change.refusal.get_or_insert(Refused { reason: Reason::QuotaExceeded, message: words })),
-            }
+        let limit = |resource: String| {
+            let amount = |field: &str| parse_quantity(quota["status"][field][&resource].as_str()?);
+            let (hard, used) = (amount("hard")?, amount("used")?);
+            let limit = Self { namespace: quota.namespace().into(), quota: quota.name().into(), resource, hard };
+            Some((limit, hard.checked_sub(used)?))
+        };
+        names.into_iter().filter_map(limit).collect()
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Quota { namespace: self.namespace.clone(), name: self.quota.clone() }
+    }
+
+    /// As the member would word it, were it asked at that point.
+    fn refusal(&self) -> Failure {
+        let Self { namespace, quota, resource, hard } = self;
+        let message = format!("the objects before it use up the {resource} of quota {namespace}/{quota}");
+        let shortage = Shortage { resource: resource.clone(), requested: UNIT, limit: *hard };
+        Failure {
+            hint: Hint::Quota([shortage].into()),
+            ..Failure::scoped(Reason::QuotaExceeded, self.scope(), message)
         }
     }
 }
 
-fn describe(Limit { namespace, quota, resource }: &Limit) -> String {
-    format!("the objects before it use up the {resource} of quota {namespace}/{quota}")
+/// Whether `limits` are all that refused an object, so that counting can tell when it fits.
+pub fn is_by_number(refusal: &Failure, limits: &[(Limit, i128)]) -> bool {
+    let Hint::Quota(shortages) = &refusal.hint else { return false };
+    let is_counted = |shortage: &Shortage| {
+        limits.iter().any(|(limit, _)| limit.scope() == refusal.scope && limit.resource == shortage.resource)
+    };
+    !shortages.is_empty() && shortages.iter().all(is_counted)
 }
 
-/// The limits that count the object of a creation or deletion, each with the room that it has now.
-fn limits(change: &Change, remote: &mut Remote) -> Vec<(Limit, i128)> {
-    let is_counted = matches!(change.action, Action::Create | Action::Delete);
-    let Some(key) = change.key.as_ref().filter(|key| is_counted && !key.namespace().is_empty()) else {
-        return Vec::new();
-    };
-    let Ok(Resource { kind, plural, .. }) = remote.resource(key.kind(), None) else { return Vec::new() };
-    let names = match &*kind.group {
-        "" => vec![format!("count/{plural}"), plural.into()],
-        group => vec![format!("count/{plural}.{group}")],
-    };
-    let resource = Resource::new("", "v1", "ResourceQuota", "resourcequotas", true);
-    let quotas = remote.list(&resource, everything(&resource, key.namespace())).unwrap_or_default();
-    // Which objects a scoped quota counts, only the server can tell.
-    let unscoped =
-        quotas.iter().filter(|quota| quota["spec"]["scopes"].is_null() && quota["spec"]["scopeSelector"].is_null());
-    let limit = |quota: &Value, name: &String| {
-        let amount = |field: &str| parse_quantity(quota["status"][field][name].as_str()?);
-        let limit = Limit { namespace: key.namespace().into(), quota: quota.name().into(), resource: name.clone() };
-        Some((limit, amount("hard")?.checked_sub(amount("used")?)?))
-    };
-    unscoped.flat_map(|quota| names.iter().filter_map(|name| limit(quota, name))).collect()
+impl Usage {
+    /// Takes the room for one object, if every limit has it.
+    pub fn take(&mut self, limits: &[(Limit, i128)]) -> Result<(), Failure> {
+        let is_full = |(limit, room): &&(Limit, i128)| room + self.0.get(limit).unwrap_or(&0) < UNIT;
+        if let Some((limit, _)) = limits.iter().find(is_full) {
+            return Err(limit.refusal());
+        }
+        self.add(limits, -UNIT);
+        Ok(())
+    }
+
+    pub fn free(&mut self, limits: &[(Limit, i128)]) {
+        self.add(limits, UNIT);
+    }
+
+    fn add(&mut self, limits: &[(Limit, i128)], amount: i128) {
+        limits.iter().for_each(|(limit, _)| *self.0.entry(limit.clone()).or_default() += amount);
+    }
 }

@@ -14,8 +14,8 @@ use crate::{
     api::{ClusterChoice, Reason, Settings, ShareStatus},
     cli::shared::kinds,
     config::{Config, Tenancy},
-    model::{Cluster, Failure, Meta, Resource, SourceKey, kind_of},
-    plan::{self, Chooser, Verdict},
+    model::{Cluster, Failure, Inputs, Meta, Resource, SourceKey, kind_of},
+    plan::{self, Chooser, Survey, Verdict},
     render::{Problem, Rendered, Revision, TemplateObject},
     source::{self, Cleanup, Instance, Plain, PlainContent, Reference},
     view::{MemberView, explain::empty_stage, text::count},
@@ -34,8 +34,10 @@ pub struct Draft {
     pub handles_secrets: bool,
     /// The entries of `from` that found nothing, each as the daemon would report it.
     pub missing: Vec<Failure>,
+    /// What it takes from its definition or its templates that decides the set of copies.
+    pub inputs: Inputs,
+    pub cleanup: Cleanup,
     narrowed: Option<ClusterChoice>,
-    cleanup: Cleanup,
 }
 
 /// The registered members, from the config file or from the host.
@@ -95,6 +97,7 @@ impl Draft {
                     suspended: settings.suspend || own.suspend,
                     handles_secrets: served.handles_secrets,
                     missing: Vec::new(),
+                    inputs: plan::definition_inputs(served.compiled.fingerprint),
                     narrowed: own.placement,
                     cleanup: Cleanup::read(&serde_json::json!(settings)),
                     settings,
@@ -105,11 +108,13 @@ impl Draft {
                 let (spec, generation) = (without_nulls(&object["spec"]), object.generation().max(1));
                 let plain = Plain::read(&spec);
                 let settings = plain.settings()?;
-                let (revision, missing) = match plain.content(&key, generation)? {
-                    PlainContent::Inline(revision) => (revision, Vec::new()),
+                let (revision, missing, inputs) = match plain.content(&key, generation)? {
+                    PlainContent::Inline(revision) => (revision, Vec::new(), Inputs::default()),
                     PlainContent::Templated(templated) => {
-                        let (templates, missing) = templates(templated.references(), &key, objects)?;
-                        (templated.revision(&key, generation, &templates)?, missing)
+                        let (found, missing) = templates(templated.references(), &key, objects)?;
+                        let keys = found.iter().map(|templates| templates.iter().map(|template| template.key()));
+                        let inputs = plan::template_inputs(templated.references().iter().zip(keys));
+                        (templated.revision(&key, generation, &found.concat())?, missing, inputs)
                     }
                 };
                 Self {
@@ -117,6 +122,7 @@ impl Draft {
                     suspended: settings.suspend,
                     handles_secrets: false,
                     missing,
+                    inputs,
                     narrowed: None,
                     cleanup: Cleanup::read(&object["spec"]),
                     settings,
@@ -192,6 +198,12 @@ impl Draft {
         warnings
     }
 
+    /// What its placement makes of each cluster, in the order of [`Clusters::clusters`].
+    pub fn survey(&self, fleet: &Clusters) -> Survey {
+        let clusters = fleet.clusters.iter().map(|(cluster, drained)| (&**cluster, *drained));
+        self.chooser(fleet.tenancy.as_ref()).survey(clusters)
+    }
+
     fn chooser<'a>(&'a self, tenancy: Option<&'a Tenancy>) -> Chooser<'a> {
         let (placement, narrowed) = (&self.settings.placement.choice, self.narrowed.as_ref());
         Chooser { placement, narrowed, namespace: self.key.namespace(), tenancy }
@@ -235,11 +247,14 @@ fn as_stored(instance: &Value, key: &SourceKey) -> Value {
     stored
 }
 
+/// What one entry of `from` found.
+type Found = Vec<Arc<TemplateObject>>;
+
 fn templates(
     references: &[Reference],
     key: &SourceKey,
     objects: &[Value],
-) -> Result<(Vec<Arc<TemplateObject>>, Vec<Failure>), Failure> {
+) -> Result<(Vec<Found>, Vec<Failure>), Failure> {
     let (mut templates, mut missing) = (Vec::new(), Vec::new());
     for (index, Reference { query, optional }) in references.iter().enumerate() {
         let in_entry = |failure: Failure| source::in_entry(index, &failure);
@@ -250,11 +265,11 @@ fn templates(
         let is_template = |object: &&Value| {
             kind_of(object) == query.kind && query.matches(object.namespace(), object.name(), &object.labels())
         };
-        let before = templates.len();
-        templates.extend(objects.iter().filter(is_template).map(|object| Arc::new(TemplateObject::new(object))));
-        if templates.len() == before && !optional {
+        let found: Found = objects.iter().filter(is_template).map(|it| Arc::new(TemplateObject::new(it))).collect();
+        if found.is_empty() && !optional {
             missing.push(in_entry(source::missing(query)));
         }
+        templates.push(found);
     }
     Ok((templates, missing))
 }

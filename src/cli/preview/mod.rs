@@ -13,3 +13,4 @@ pub use draft::{Clusters, Draft, Placement, describe};
 pub use library::{Library, Role};
 pub use mask::{MASK, masked};
 pub use offline::Offline;
+pub use scalars::check_scalars;

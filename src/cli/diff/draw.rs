@@ -56,11 +56,12 @@ fn word(action: Action) -> String {
 fn draw_change(page: &mut Page, change: &Change) {
     let (tone, sign) = match change.action {
         Action::Create => (Tone::Good, '+'),
-        Action::Change | Action::Adopt | Action::Orphan => (Tone::Wait, '~'),
+        Action::Change | Action::Adopt | Action::Orphan | Action::Handover => (Tone::Wait, '~'),
         Action::Delete | Action::Recreate => (Tone::Bad, '-'),
         Action::Fail => (Tone::Bad, '!'),
     };
-    page.toned(tone, format!("  {sign} {} {}", word(change.action), change.object).trim_end());
+    let from = change.from.as_ref().map(|source| format!(" from {source}")).unwrap_or_default();
+    page.toned(tone, format!("  {sign} {} {}{from}", word(change.action), change.object).trim_end());
     if let Some(refusal) = &change.refusal {
         page.toned(Tone::Bad, format!("      ! {}: {}", refusal.reason, refusal.message));
     }

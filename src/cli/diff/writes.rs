@@ -1,0 +1,206 @@
+//! Predicts what becomes of one object that a source wants.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{
+    adoption,
+    change::Action,
+    dry_run::{Apply, DryRun, MemberFacts},
+    edits::{Edit, Edits, Placed},
+    fields::{self, Field},
+};
+use crate::{
+    api::{Reason, marks},
+    config::Tenancy,
+    model::{Failure, Hash, ObjectKey, REPLICAS, SourceKey, Stamp},
+    render::{self, Body},
+    rules::{self, Claim, ClaimFacts, LiveCopy, Policy},
+};
+
+/// One source in one member.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub edits: &'a Edits,
+    pub facts: &'a MemberFacts,
+    pub edit: &'a Edit,
+    /// The source as it will be.
+    pub placed: &'a Placed,
+}
+
+pub struct Write {
+    pub action: Action,
+    pub fields: Vec<Field>,
+    pub refusal: Option<Failure>,
+    pub warning: Option<&'static str>,
+    /// The source that hands it over.
+    pub from: Option<SourceKey>,
+    /// What has its name before the write.
+    pub live: Option<LiveCopy>,
+    /// The copy as it would be, if the dry run passed.
+    pub result: Option<Value>,
+}
+
+impl Write {
+    fn new(action: Action, live: Option<LiveCopy>, outcome: Result<Value, Failure>) -> Self {
+        let (result, refusal) = (outcome.as_ref().ok().cloned(), outcome.err());
+        Self { action, fields: Vec::new(), refusal, warning: None, from: None, live, result }
+    }
+
+    /// The source does not get the object, and no request is made.
+    fn denied(object: &Value, live: Option<LiveCopy>, failure: Failure) -> Self {
+        Self { fields: fields::between(None, object), ..Self::new(Action::Create, live, Err(failure)) }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.action == Action::Change && self.fields.is_empty() && self.refusal.is_none()
+    }
+}
+
+impl Context<'_> {
+    /// `None` also for a cluster-scoped source, which it does not bind.
+    pub fn tenancy(&self) -> Option<&Tenancy> {
+        self.edits.fleet.tenancy.as_ref().filter(|_| !self.edit.key.namespace().is_empty())
+    }
+
+    pub fn may_adopt(&self) -> bool {
+        self.tenancy().is_none_or(|tenancy| tenancy.may_adopt(self.edit.key.namespace(), &self.facts.cluster))
+    }
+
+    pub fn adopts(&self) -> bool {
+        self.placed.draft.settings.adopt && self.may_adopt()
+    }
+
+    pub fn identity(&self) -> Option<Arc<str>> {
+        self.placed.draft.identity(self.edits.fleet.tenancy.as_ref()).unwrap_or_default()
+    }
+
+    pub fn policy(&self, key: &ObjectKey) -> Policy {
+        Policy { default: self.placed.draft.cleanup.policy, spared: self.placed.draft.cleanup.spared.contains(key) }
+    }
+
+    pub fn predict_write(&self, member: &mut dyn DryRun, body: &Body) -> Write {
+        let object = || serde_json::from_slice(&body.json).unwrap_or_default();
+        if rules::is_own_template(body, self.facts.is_host) {
+            return Write::new(Action::Change, None, Ok(object()));
+        }
+        match member.get(body) {
+            Ok(live) => self.predict_write_over(member, body, live.as_ref()),
+            Err(failure) if failure.reason == Reason::KindNotServed => Write::denied(&object(), None, failure),
+            Err(failure) => Write::new(Action::Fail, None, Err(failure)),
+        }
+    }
+
+    /// The marks pass first, so the heir writes the object as its own.
+    pub fn predict_handover(&self, member: &mut dyn DryRun, body: &Body, copy: &Value, from: &SourceKey) -> Write {
+        let passed = with_marks(copy.clone(), &body.key, self.facts, self.edit, self.edit.generation);
+        let write = self.predict_write_over(member, body, Some(&passed));
+        let action = if write.action == Action::Change { Action::Adopt } else { write.action };
+        Write { action, from: Some(from.clone()), ..write }
+    }
+
+    /// `stored` is the object that has the body's name.
+    pub fn predict_write_over(&self, member: &mut dyn DryRun, body: &Body, stored: Option<&Value>) -> Write {
+        let (key, source) = (&body.key, &self.edit.key);
+        let mut object: Value = serde_json::from_slice(&body.json).unwrap_or_default();
+        let live = stored.map(|stored| LiveCopy::new(&self.facts.federation, key, stored));
+        let owner = live.as_ref().and_then(LiveCopy::owner);
+        let facts = ClaimFacts {
+            federation: &self.facts.federation,
+            source,
+            adopt: self.adopts(),
+            is_template: self.facts.is_host && stored.is_some_and(|it| self.edits.sources.use_as_template(key, it)),
+            // An owner that cannot be looked for is taken to exist.
+            owner_exists: owner.map(|owner| self.edits.sources.may_contain(owner)),
+        };
+        let claim = rules::judge_claim(live.as_ref(), &facts);
+        let mut action = match &claim {
+            Claim::Refused(failure) => return Write::denied(&object, live, failure.clone()),
+            Claim::Create => Action::Create,
+            _ if owner == Some(source) => Action::Change,
+            _ => Action::Adopt,
+        };
+        let mut is_scaled = false;
+        if body.split || (body.replicas.is_some() && stored.is_some()) {
+            let autoscalers = member.lookup(&rules::autoscalers(key.namespace())).map(Option::unwrap_or_default);
+            match rules::keeps_replicas(body, live.as_ref(), autoscalers.as_deref().ok()) {
+                Ok(keeps) => is_scaled = keeps,
+                Err(failure) => return Write::new(action, live, Err(failure)),
+            }
+        }
+        if let Some(stored) = stored {
+            let keep: Vec<String> = body.keep.iter().cloned().chain(is_scaled.then(|| REPLICAS.into())).collect();
+            render::keep_live(&mut object, stored, &keep);
+        }
+        let apply = Apply {
+            body,
+            object: &object,
+            identity: self.identity(),
+            create_namespace: self.placed.draft.settings.create_namespace,
+            sensitive: body.sensitive || self.placed.draft.handles_secrets,
+        };
+        let mut write = Write::new(action, live, member.apply(&apply));
+        let is_immutable = write.refusal.as_ref().is_some_and(|failure| failure.reason == Reason::Immutable);
+        if is_immutable && write.live.as_ref().is_some_and(|it| rules::may_recreate(source, it, body, self.policy(key)))
+        {
+            action = Action::Recreate;
+            write.refusal =
+                member.check_recreatable(&apply).and_then(|()| member.remove(key, true, self.identity())).err();
+        }
+        if let (Action::Adopt, Some(stored), Some(result)) = (action, stored, &mut write.result) {
+            write.warning = adoption::predict_removals(stored, &object, result);
+        }
+        write.action = action;
+        write.fields = match (stored, &write.result) {
+            (Some(stored), Some(result)) => fields::between(Some(&content(stored)), &content(result)),
+            // With no result to compare with, the fields that the body sets are all that is known.
+            (Some(stored), None) => {
+                let fields = fields::between(Some(&content(stored)), &object).into_iter();
+                fields.filter(|field| field.new.is_some()).collect()
+            }
+            (None, _) => fields::between(None, &object),
+        };
+        if claim == Claim::Suspended && !write.is_idle() {
+            (write.refusal, write.result) = (Some(suspended()), None);
+        }
+        write
+    }
+}
+
+pub fn suspended() -> Failure {
+    Failure::new(Reason::Suspended, "the copy has the annotation fedsync.io/suspend")
+}
+
+/// `object` as a copy that this generation of the source has written.
+pub fn with_marks(mut object: Value, key: &ObjectKey, facts: &MemberFacts, edit: &Edit, generation: i64) -> Value {
+    let identity = Stamp::identity(&facts.federation, key);
+    let stamp = Stamp { identity, content: Hash::default(), owner_uid: edit.uid.as_str().into(), generation, depth: 0 };
+    let marks = json!({"metadata": {
+        "labels": {marks::FEDERATION: facts.federation},
+        "annotations": {marks::OWNER: edit.key.to_string(), marks::STAMP: stamp.to_string()},
+    }});
+    json_patch::merge(&mut object, &marks);
+    object
+}
+
+/// A live object without what changes at every write, or is not the source's to say.
+fn content(object: &Value) -> Value {
+    let mut content = object.clone();
+    let own_marks = [marks::FEDERATION, marks::OWNER, marks::STAMP, marks::ORPHANED_FROM];
+    let removals: [(&str, &[&str]); 4] = [
+        ("", &["status"]),
+        ("/metadata", &["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"]),
+        ("/metadata/labels", &own_marks),
+        ("/metadata/annotations", &own_marks),
+    ];
+    for (pointer, keys) in removals {
+        if let Some(map) = content.pointer_mut(pointer).and_then(Value::as_object_mut) {
+            map.retain(|key, _| !keys.contains(&key.as_str()));
+        }
+    }
+    if let Some(metadata) = content.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|_, value| *value != json!({}));
+    }
+    content
+}
