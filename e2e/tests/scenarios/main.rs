@@ -4,6 +4,7 @@
 
 mod chaos;
 mod cli;
+mod cli_holds;
 mod cli_kubefed;
 mod cli_kubefed_ignored;
 mod cli_preview;
@@ -22,6 +23,7 @@ mod deploy_install;
 mod deploy_member;
 mod deploy_monitoring;
 mod deploy_support;
+mod diff_generated;
 mod fleet_namespaces;
 mod fleet_order;
 mod fleet_replicas;
