@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::shared::{
     copies::{Consent, Offer, Release},
@@ -68,7 +68,7 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
             let source = SourceView::read(&object);
             ensure!(source.is_current(), "fedsync has not yet seen the latest change to {}; try again", target.name());
             hints.extend(held_by_members(&source, &host));
-            offers.extend(of_source(target, &source));
+            offers.extend(of_source(target, &source, &host)?);
         }
     }
     let released =
@@ -77,22 +77,37 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
     Ok(if released { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn of_source(holder: Located, source: &SourceView) -> Option<Offer> {
-    let why = source.condition("DeletesHeld").map(|held| held.message.clone()).unwrap_or_default();
-    Some(Offer { holder, set: source.status.held_deletes.as_deref()?.clone(), why })
+fn of_source(holder: Located, source: &SourceView, host: &Host) -> Result<Option<Offer>> {
+    let why = source.hold().map(|held| held.message.clone());
+    match (source.status.held_deletes.as_deref(), why) {
+        (Some(set), why) => Ok(Some(Offer { holder, set: set.clone(), why: why.unwrap_or_default() })),
+        (None, None) => Ok(None),
+        // The first release's CRDs keep the condition and drop the list.
+        (None, Some(why)) => {
+            let namespace = holder.key.namespace();
+            let scope = if namespace.is_empty() { String::new() } else { format!(" -n {}", quoted(namespace)) };
+            let object =
+                quoted(&format!("{}.{}/{}", holder.resource.plural, holder.key.kind().group, holder.key.name()));
+            bail!(
+                "{} holds deletions, but its status does not list them, as happens under older CRDs: {why}. \
+                 Approve them by the id in that message: kubectl annotate --overwrite {object}{scope} {}=ID{}",
+                holder.name(),
+                marks::APPROVE_DELETES,
+                host.flags
+            )
+        }
+    }
 }
 
 /// Approving every member must not look as if nothing were held any more.
 async fn held_by_sources(host: &Host) -> Result<Option<String>> {
     let kinds = host.instance_kinds(None).await?;
     let listed = SourceList::read(host, &kinds, &[host.namespace.as_str()].into(), false).await?;
-    let sources = listed.objects.iter().map(SourceView::read);
-    let holding: Vec<_> = sources.filter_map(|source| Some((source.key, source.status.held_deletes?.count))).collect();
-    Ok(holding.first().map(|(first, _)| {
-        let total = count(holding.iter().map(|(_, copies)| *copies as usize).sum(), NOUN);
-        let names = some_of(holding.iter().map(|(key, _)| full_name(key)), NAMES);
-        let next = format!("fedsync approve-deletes {} --dry-run{}", arguments(first), host.flags);
-        format!("{total} of {names} can be approved only on the source: {next}")
+    let holding: Vec<_> = listed.objects.iter().map(SourceView::read).filter(|it| it.hold().is_some()).collect();
+    Ok(holding.first().map(|first| {
+        let names = some_of(holding.iter().map(|source| full_name(&source.key)), NAMES);
+        let next = format!("fedsync approve-deletes {} --dry-run{}", arguments(&first.key), host.flags);
+        format!("the held deletions of {names} can be approved only on the source: {next}")
     }))
 }
 

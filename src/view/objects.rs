@@ -75,6 +75,11 @@ impl SourceView {
         !self.deleting && self.is_current() && self.condition(kind).is_some_and(|found| found.status == "True")
     }
 
+    /// The `DeletesHeld` condition, while the source itself holds copies.
+    pub fn hold(&self) -> Option<&Condition> {
+        self.condition(crate::plan::DELETES_HELD).filter(|held| held.status == "True")
+    }
+
     pub fn entry(&self, member: &str) -> Option<&ClusterStatus> {
         self.status.clusters.iter().find(|entry| entry.name == member)
     }

@@ -102,17 +102,17 @@ pub fn gather(overview: &Overview) -> Vec<Trouble<'_>> {
             let since = Some(ready.last_transition_time);
             troubles.add((reason, String::new()), &ready.message, since, example).sources.insert(&source.key);
         }
-        if let Some(held) = &source.status.held_deletes {
+        if let Some(held) = source.hold() {
             // Its entries show the refusal or the unknown cluster, and not the hold that follows from it.
-            let condition = source.condition("DeletesHeld");
-            let (message, since) = condition.map_or(("", None), |it| (&it.message, Some(it.last_transition_time)));
-            let trouble = troubles.add((Reason::DeletesHeld, SOURCE_HOLD.into()), message, since, example);
-            trouble.members.extend(held.objects.iter().map(|copy| copy.member.as_str()));
+            let since = Some(held.last_transition_time);
+            let trouble = troubles.add((Reason::DeletesHeld, SOURCE_HOLD.into()), &held.message, since, example);
+            let copies = source.status.held_deletes.iter().flat_map(|set| &set.objects);
+            trouble.members.extend(copies.map(|copy| copy.member.as_str()));
             trouble.sources.insert(&source.key);
         }
         for entry in &source.status.clusters {
             let Some(reason) = entry.reason else { continue };
-            if reason == Reason::DeletesHeld && entry.held_deletes == 0 && source.status.held_deletes.is_some() {
+            if reason == Reason::DeletesHeld && entry.held_deletes == 0 && source.hold().is_some() {
                 continue;
             }
             let scope = scope(reason, &entry.message, namespace_of(&entry.object, source.key.namespace()));

@@ -41,7 +41,7 @@ fn whoever_may_edit_a_source_may_approve_what_it_holds() {
         assert_contains(&status, expected);
     }
     let all_members = s.cli(&["approve-deletes", "--yes"]);
-    assert_contains(&all_members.stderr, &format!("2 held deletions of fr/{}/web can be approved only", s.id));
+    assert_contains(&all_members.stderr, &format!("held deletions of fr/{}/web can be approved only", s.id));
     assert_eq!(all_members.ok(), "No held deletions.\n");
 
     let approve =
@@ -61,6 +61,20 @@ fn whoever_may_edit_a_source_may_approve_what_it_holds() {
     a.wait_gone("ConfigMap", "old");
     b.wait_gone("ConfigMap", "old");
     web.wait(|source| source["status"]["heldDeletes"].is_null());
+}
+
+#[test]
+fn a_hold_whose_list_older_crds_dropped_is_not_taken_for_none() {
+    let s = Scenario::new(&[]);
+    let web = s.federate("web", json!({"resources": []}));
+    let held = json!({"type": "DeletesHeld", "status": "True", "reason": "DeletesHeld", "message": "its id is 5f1c9a02", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    s.host.patch_status(&web.kind, "web", json!({"observedGeneration": 1, "conditions": [held]}));
+    let error = s.cli(&["approve-deletes", "fr/web", "--yes"]).err();
+    assert_contains(&error, "its id is 5f1c9a02");
+    let command = error.trim().split_once("kubectl ").expect("a command").1.replace("=ID", "=5f1c9a02");
+    s.kubectl(&command.split(' ').collect::<Vec<_>>()).ok();
+    assert_eq!(web.get()["metadata"]["annotations"]["fedsync.io/approve-deletes"], "5f1c9a02");
+    assert_contains(&s.cli(&["approve-deletes"]).stderr, "can be approved only on the source");
 }
 
 #[test]

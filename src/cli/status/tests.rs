@@ -130,10 +130,11 @@ fn a_hold_of_a_source_is_shown_beside_the_refusal_that_causes_it() {
     let mut web = source("web", vec![ready("eu"), over_quota("us", "small")]);
     let copy = json!({"object": "Secret/shop/old", "owner": "FederatedResource/shop/web", "member": "us"});
     web["status"]["heldDeletes"] = json!({"id": "5f1c9a02", "count": 1, "objects": [copy]});
+    web["status"]["conditions"].as_array_mut().unwrap().push(condition("DeletesHeld", true, "DeletesHeld"));
     let page = draw(&overview([member("eu"), member("us"), web]));
     for expected in [
         "QuotaExceeded (quota shop/small) in us",
-        "DeletesHeld (on the source) in us\n  holds 1 source: fr/web\n",
+        "DeletesHeld (on the source) in us, for 5m\n  holds 1 source: fr/web\n",
         "1 held deletion of fr/web\n  next: fedsync approve-deletes fr/web -n shop --dry-run\n",
     ] {
         assert!(page.contains(expected), "{page}");
