@@ -74,6 +74,11 @@ impl Inputs {
         self.values().any(|(name, value)| earlier.get(*name).is_some_and(|before| before != *value))
     }
 
+    /// Whether there is an input that `earlier` lacks.
+    pub fn adds_to(&self, earlier: &Self) -> bool {
+        self.values().any(|(name, _)| earlier.get(*name).is_none())
+    }
+
     fn values(&self) -> impl Iterator<Item = &(u32, u32)> {
         self.0.iter().filter(|(_, value)| *value != NO_VALUE)
     }

@@ -29,11 +29,13 @@ pub fn labels_input(cluster: &Cluster) -> (Hash, Hash) {
 
 /// Whether an edit of the source, and nothing else, made the copy with `stamp` unwanted.
 pub fn edit_explains(last: Option<&LastPrune>, generation: i64, inputs: &Inputs, stamp: &Stamp) -> bool {
+    let Some(last) = last else { return false };
+    // A copy that was written since that prune may be due to an input that was named since, and
+    // nothing recorded what that input was then.
+    let unrecorded = stamp.generation > last.generation && inputs.adds_to(&last.inputs);
+    let more_than_edits = (inputs.changed_since(&last.inputs) || unrecorded) && Safeguard::EditAlone.is_on();
     // A copy that this very generation wrote was wanted by it, whatever the stored prune says.
-    last.is_some_and(|last| {
-        generation > last.generation.max(stamp.generation)
-            && !(inputs.changed_since(&last.inputs) && Safeguard::EditAlone.is_on())
-    })
+    generation > last.generation.max(stamp.generation) && !more_than_edits
 }
 
 /// Hashes of object keys, sorted. They are stored in the status, so the method never changes.
@@ -92,7 +94,9 @@ mod tests {
     fn only_an_edit_with_nothing_beside_it_asks() {
         let labelled = |value: &str| {
             let mut inputs = Inputs::default();
-            inputs.add(Hash::of_bytes(b"labels"), Hash::of_bytes(value.as_bytes()));
+            for (index, value) in value.split(' ').enumerate() {
+                inputs.add(Hash::of_bytes(&[index as u8]), Hash::of_bytes(value.as_bytes()));
+            }
             inputs
         };
         let last = LastPrune { generation: 2, inputs: labelled("eu"), ..LastPrune::default() };
@@ -101,6 +105,9 @@ mod tests {
             (Some(&last), 2, "eu", 1, false),
             (Some(&last), 3, "us", 1, false),
             (Some(&last), 3, "eu", 3, false),
+            (Some(&last), 4, "eu", 3, true),
+            (Some(&last), 4, "eu selector", 2, true),
+            (Some(&last), 4, "eu selector", 3, false),
             (None, 3, "eu", 1, false),
         ] {
             let stamp = format!("v1:0:0:uid:{written_by}:0").parse().unwrap();
