@@ -17,6 +17,7 @@ mod core_status;
 mod definitions;
 mod definitions_changes;
 mod definitions_graph;
+mod definitions_nested;
 mod deploy_chart;
 mod deploy_gitops;
 mod deploy_install;
