@@ -14,7 +14,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Map, Value, json};
 
 use super::shared::{
-    credentials::{Entry, OWN_NAMESPACE, secret_text},
+    credentials::{ConfigEntry, OWN_NAMESPACE, secret_text},
     host::{self, Host, HostFlags, find},
     terminal::{Format, note},
 };
@@ -91,7 +91,7 @@ fn server(text: &str) -> Result<String, &'static str> {
 
 pub async fn run(args: Args, flags: HostFlags) -> Result<ExitCode> {
     let namespace = flags.namespace.as_deref().unwrap_or(OWN_NAMESPACE);
-    let entry = Entry::new(&args.name, namespace, args.labels.iter().cloned().collect())?;
+    let entry = ConfigEntry::new(&args.name, namespace, args.labels.iter().cloned().collect())?;
     let host = flags.connect().await?;
     let path = args.member_kubeconfig.as_deref().or(flags.kubeconfig.as_deref());
     let admin = HostAccess::connect(path, args.member_context.as_deref()).await;
@@ -133,7 +133,7 @@ pub async fn run(args: Args, flags: HostFlags) -> Result<ExitCode> {
 }
 
 /// Everything that can be refused on the host is refused before the member is touched.
-async fn check_host(host: &Host, entry: &Entry, uid: &str, overwrite: bool) -> Result<()> {
+async fn check_host(host: &Host, entry: &ConfigEntry, uid: &str, overwrite: bool) -> Result<()> {
     let (namespace, name) = (&entry.secret_ref.namespace, &entry.secret_ref.name);
     // Who may write Secrets in a namespace need not be allowed to read the namespace itself.
     let is_missing = matches!(find(&host.client, Resource::namespaces().object("", namespace)).await, Ok(None));
@@ -261,7 +261,7 @@ fn writable(review: &Value) -> Vec<String> {
     writing.flat_map(|rule| words(&rule["resources"])).collect()
 }
 
-async fn store(host: &Host, entry: &Entry, kubeconfig: &Value, uid: &str) -> Result<()> {
+async fn store(host: &Host, entry: &ConfigEntry, kubeconfig: &Value, uid: &str) -> Result<()> {
     let mut secret = entry.secret(kubeconfig);
     secret["metadata"]["annotations"] = json!({JOINED_CLUSTER: uid});
     let (secrets, namespace, name) = (Resource::secrets(), secret.namespace(), secret.name());

@@ -78,11 +78,6 @@ impl Chooser<'_> {
         self.named().into_iter().filter(|name| !is_registered(name)).collect()
     }
 
-    /// Whether it says `clusters: []`, and so means to choose none.
-    pub fn wants_none(&self) -> bool {
-        self.lists().any(Vec::is_empty)
-    }
-
     fn lists(&self) -> impl Iterator<Item = &Vec<String>> {
         std::iter::once(self.placement).chain(self.narrowed).filter_map(|choice| choice.clusters.as_ref())
     }

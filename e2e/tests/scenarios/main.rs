@@ -4,6 +4,7 @@
 
 mod chaos;
 mod cli;
+mod cli_explain;
 mod cli_holds;
 mod cli_kubefed;
 mod cli_kubefed_ignored;

@@ -146,7 +146,7 @@ fn a_hold_of_the_source_says_what_stays_why_and_both_ways_on() {
     let conditions = |reason| {
         json!([condition("Ready", "False", reason, ""), condition("DeletesHeld", "True", "DeletesHeld", "why")])
     };
-    let refused = json!([{"name": "a", "state": "Failed", "reason": "Invalid", "object": "Deployment/web-v2"}]);
+    let refused = json!([{"name": "a", "state": "Failed", "reason": "Invalid", "object": "Deployment/web-v2", "sourceHold": {"id": "7", "count": 1}}]);
     let (page, output) = held(web(json!({"placement": {"clusters": ["a"]}}), refused, conditions("Invalid")));
     let expected = "
 1 held deletion (id 1f2e)
@@ -167,7 +167,7 @@ fn a_hold_of_the_source_says_what_stays_why_and_both_ways_on() {
 
     // Approving the member would release nothing, unless `maxDeletes` holds copies there too.
     for (in_member, command) in [(0, "fedsync approve-deletes fr/web -n shop"), (3, "fedsync approve-deletes mc/a")] {
-        let left = json!([{"name": "a", "state": "Removing", "reason": "DeletesHeld", "heldDeletes": in_member}]);
+        let left = json!([{"name": "a", "state": "Removing", "reason": "DeletesHeld", "heldDeletes": in_member, "sourceHold": {"id": "7", "count": 1, "slip": true}}]);
         let (_, output) = held(web(json!({"placement": {"clusters": ["c"]}}), left, conditions("UnknownCluster")));
         assert!(output["heldDeletes"]["finding"]["fix"][0].as_str().unwrap().starts_with("correct the placement"));
         assert_eq!(output["members"][0]["finding"]["hostCommands"], json!([command]));

@@ -5,16 +5,16 @@ use serde_json::{Value, json};
 use super::{export::Export, report::Report};
 use crate::{
     cli::shared::{
-        credentials::{Entry, secret_text},
+        credentials::{ConfigEntry, secret_text},
         files::Manifest,
     },
     model::Meta,
 };
 
-pub fn entries<'a>(export: &'a Export, namespace: &str, report: &mut Report) -> Vec<(Entry, &'a Manifest)> {
-    let mut entries: Vec<(Entry, &Manifest)> = Vec::new();
+pub fn entries<'a>(export: &'a Export, namespace: &str, report: &mut Report) -> Vec<(ConfigEntry, &'a Manifest)> {
+    let mut entries: Vec<(ConfigEntry, &Manifest)> = Vec::new();
     for cluster in &export.clusters {
-        match Entry::new(cluster.value.name(), namespace, cluster.value.labels()) {
+        match ConfigEntry::new(cluster.value.name(), namespace, cluster.value.labels()) {
             Ok(entry) if entries.iter().any(|(other, _)| other.name == entry.name) => {
                 report.fail(cluster, "it is given twice")
             }
@@ -25,7 +25,7 @@ pub fn entries<'a>(export: &'a Export, namespace: &str, report: &mut Report) -> 
     entries
 }
 
-pub fn secret(export: &Export, entry: &Entry, cluster: &Manifest, report: &mut Report) -> Option<Value> {
+pub fn secret(export: &Export, entry: &ConfigEntry, cluster: &Manifest, report: &mut Report) -> Option<Value> {
     let spec = &cluster.value["spec"];
     let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(String::from);
     let name = text(&spec["secretRef"]["name"]).unwrap_or_default();

@@ -8,7 +8,7 @@ use super::{
     export::Export,
     fields::field,
     overrides::Overrides,
-    placement::{Placement, all_but, everywhere, intersect, nowhere},
+    placement::{KubeFedPlacement, all_but, everywhere, intersect, nowhere},
     replicas::Preference,
     report::Report,
     types::Type,
@@ -130,7 +130,7 @@ impl<'a> Converter<'a> {
         warnings.extend(unknown_fields(object));
         let key = self.key(&target, namespace, name);
         let mut manifest = manifest(object, &target, namespace, warnings)?;
-        let (own, mut overrides) = (Placement::of(object)?, Overrides::of(object)?);
+        let (own, mut overrides) = (KubeFedPlacement::of(object)?, Overrides::of(object)?);
         let suspend = !target.propagated || !installation.propagates();
         let mut settings = Settings { adopt: true, suspend, ..Settings::default() };
 
@@ -203,8 +203,8 @@ impl<'a> Converter<'a> {
         None
     }
 
-    fn namespace_placement(&self, namespace: &str) -> Result<Option<Placement>, String> {
-        let placement = self.namespaces.get(namespace).map(|object| Placement::of(object)).transpose();
+    fn namespace_placement(&self, namespace: &str) -> Result<Option<KubeFedPlacement>, String> {
+        let placement = self.namespaces.get(namespace).map(|object| KubeFedPlacement::of(object)).transpose();
         placement.map_err(|why| format!("its FederatedNamespace: {why}"))
     }
 

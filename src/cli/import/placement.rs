@@ -9,7 +9,7 @@ use crate::api::{ClusterChoice, LabelSelector, Operator, Requirement, marks};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Placement {
+pub struct KubeFedPlacement {
     clusters: Option<Vec<Reference>>,
     cluster_selector: Option<LabelSelector>,
 }
@@ -35,7 +35,7 @@ fn selected(selector: LabelSelector) -> ClusterChoice {
     ClusterChoice { clusters: None, cluster_selector: Some(selector) }
 }
 
-impl Placement {
+impl KubeFedPlacement {
     pub fn of(object: &Value) -> Result<Self, String> {
         let placement: Option<Self> = field(&object["spec"]["placement"], "spec.placement")?;
         let placement = placement.unwrap_or_default();

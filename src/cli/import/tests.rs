@@ -6,7 +6,7 @@ use super::{
     clusters,
     convert::{Options, sources},
     export::Export,
-    placement::{Placement, intersect},
+    placement::{KubeFedPlacement, intersect},
     report::Report,
 };
 use crate::{
@@ -62,7 +62,7 @@ fn every_pair_of_placements_chooses_the_clusters_that_kubefed_chose() {
         .iter()
         .flat_map(|list| selectors.iter().map(move |selector| json!({"clusters": list, "clusterSelector": selector})))
         .collect();
-    let read = |placement: &Value| Placement::of(&json!({"spec": {"placement": placement}})).unwrap().choice();
+    let read = |placement: &Value| KubeFedPlacement::of(&json!({"spec": {"placement": placement}})).unwrap().choice();
     for (own, outer) in placements.iter().flat_map(|own| placements.iter().map(move |outer| (own, outer))) {
         let choice = intersect(read(own), read(outer));
         assert!(choice.clusters.is_some() || choice.cluster_selector.is_some());

@@ -187,7 +187,8 @@ impl Draft {
         let why = "no tenancy rule lets the source's namespace reach it";
         warnings.extend(denied.map(|(cluster, _)| format!("{}: {why}", cluster.name)));
         let chosen: Vec<_> = verdicts().filter(|(_, verdict)| *verdict == Verdict::Chosen).collect();
-        if chosen.is_empty() && !chooser.wants_none() {
+        let facts = chooser.survey(fleet.clusters.iter().map(|(cluster, drained)| (&**cluster, *drained))).facts;
+        if facts.chooses_none && !facts.wants_none {
             warnings.push("NoClusters: the placement chooses no cluster".into());
         }
         if let Some(rollout) = self.settings.rollout.as_ref().filter(|_| !chosen.is_empty()) {

@@ -16,7 +16,7 @@ const KEY: &str = "value";
 /// An item of the config file's `clusters`.
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
+pub struct ConfigEntry {
     pub name: String,
     pub secret_ref: SecretRef,
     #[serde(skip_serializing_if = "Labels::is_empty")]
@@ -30,7 +30,7 @@ pub struct SecretRef {
     key: &'static str,
 }
 
-impl Entry {
+impl ConfigEntry {
     /// Refuses what the config file would refuse.
     pub fn new(name: &str, namespace: &str, labels: Labels) -> Result<Self> {
         let secret_ref = SecretRef { name: format!("{name}-kubeconfig"), namespace: namespace.into(), key: KEY };

@@ -133,6 +133,20 @@ fn every_keyword_of_a_schema_is_checked_as_the_host_would() {
 }
 
 #[test]
+fn the_annotations_of_the_record_and_of_an_approval_are_known() {
+    for (name, is_known) in
+        [("kinds", true), ("depends-on", true), ("approve-deletes", true), ("approve-delete", false)]
+    {
+        let copy = format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c, annotations: {{fedsync.io/{name}: x}}}}}}"
+        );
+        let validation = validate(&[&placed(&format!("resources: [{copy}]")), CONFIG]);
+        let is_doubted = validation.warnings.iter().any(|warning| warning.contains("means nothing to fedsync"));
+        assert_eq!((validation.errors, !is_doubted), (vec![], is_known), "{name}");
+    }
+}
+
+#[test]
 fn a_near_miss_of_a_built_in_kind_gets_a_warning() {
     for (api_version, kind, meant) in [
         ("v1", "Configmap", Some("v1 ConfigMap")),

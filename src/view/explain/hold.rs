@@ -4,10 +4,9 @@ use serde::Serialize;
 
 use super::advice::{Case, Finding};
 use crate::{
-    api::{ClusterStatus, CopySet, Reason},
-    plan::is_fault,
+    api::{CopySet, Reason},
     view::{
-        objects::{SourceView, known_reason},
+        objects::SourceView,
         text::{count, some_of},
     },
 };
@@ -30,24 +29,20 @@ pub fn held_deletes(source: &SourceView, target: &str, host_flags: &str) -> Opti
         held_by_source: true,
         ..Case::new(Reason::DeletesHeld, condition.map_or("", |condition| &condition.message))
     };
-    let mut fix = cures(source, &set);
+    let mut fix = cures(source);
     fix.push(format!("or approve, to remove {} all the same", count(set.count as usize, "copy")));
     Some(HeldDeletes { finding: Finding { fix, ..case.finding() }, set })
 }
 
-/// A slip shows in the reason of the source, and a refused replacement in that of the member.
-fn cures(source: &SourceView, set: &CopySet) -> Vec<String> {
-    let is_slip = |reason| matches!(reason, Some(Reason::NoClusters | Reason::UnknownCluster));
-    let (conditions, entries) = (&source.status.conditions, &source.status.clusters);
-    let slipped = conditions.iter().map(known_reason).chain(entries.iter().map(|entry| entry.reason)).any(is_slip);
-    let is_refused = |entry: &&ClusterStatus| {
-        let has_refusal = entry.reason.is_some_and(|reason| is_fault(reason) && reason != Reason::DeletesHeld);
-        has_refusal && !entry.object.is_empty() && set.objects.iter().any(|copy| copy.member == entry.name)
+fn cures(source: &SourceView) -> Vec<String> {
+    let holding = |slip: bool| {
+        let entries = source.status.clusters.iter();
+        entries.filter(move |entry| entry.source_hold.as_ref().is_some_and(|hold| hold.slip == slip))
     };
-    let refused: Vec<String> =
-        entries.iter().filter(is_refused).map(|it| format!("{} in {}", it.object, it.name)).collect();
+    let refused = holding(false).filter(|entry| !entry.object.is_empty());
+    let refused: Vec<String> = refused.map(|entry| format!("{} in {}", entry.object, entry.name)).collect();
     let mut cures = Vec::new();
-    if slipped {
+    if holding(true).next().is_some() {
         cures.push("correct the placement, which chooses no cluster or names an unknown one".into());
     }
     if !refused.is_empty() {
