@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Labels, Reason, is_default};
+use super::{Condition, CopySet, Labels, Reason, is_default};
 
 /// Empty: clusters are registered in fedsync's config file.
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -71,26 +71,6 @@ pub struct BlockerStatus {
     pub sources: Vec<String>,
     #[schemars(with = "String")]
     pub since: Timestamp,
-}
-
-/// Copies that a person may release for deletion, all at once, by naming the id.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct CopySet {
-    /// Changes whenever the set does.
-    pub id: String,
-    pub count: u32,
-    /// The first 100.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub objects: Vec<CopyRef>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct CopyRef {
-    pub object: String,
-    pub owner: String,
-    /// Where the copy is. Only a source's status has it.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub member: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

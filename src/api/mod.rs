@@ -1,5 +1,6 @@
 //! The public surface in the host: custom resources, annotations and reasons.
 
+mod copies;
 mod crds;
 mod definition;
 pub mod marks;
@@ -10,6 +11,7 @@ mod selector;
 mod source;
 mod status;
 
+pub use copies::*;
 pub use crds::*;
 pub use definition::*;
 pub use member::*;

@@ -8,7 +8,7 @@ use std::{
 
 use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
 
-use super::metrics::Families;
+use super::families::Families;
 use crate::api::{Class, Reason};
 
 /// Dropping it removes the member's series, unless another handle has the same name.

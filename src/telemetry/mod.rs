@@ -1,5 +1,6 @@
 //! Metrics, logs, and the HTTP endpoints that serve metrics and probes.
 
+mod families;
 mod http;
 mod logs;
 mod member;

@@ -1,0 +1,121 @@
+//! The name, help and labels of every metric.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Mutex,
+};
+
+use prometheus::{
+    GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, core::Collector,
+};
+
+const PROPAGATION_BUCKETS: &[f64] = &[0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0];
+const RECOVERY_BUCKETS: &[f64] = &[0.25, 1.0, 2.5, 5.0, 15.0, 30.0, 60.0, 300.0, 900.0, 3600.0, 21600.0, 86400.0];
+
+pub(super) struct Families {
+    pub registry: Registry,
+    /// How many handles each member has. One that leaves and joins again briefly has two.
+    pub handles: Mutex<HashMap<String, usize>>,
+    pub writes: IntCounterVec,
+    pub errors: IntCounterVec,
+    pub retries: IntCounterVec,
+    pub discoveries: IntCounterVec,
+    pub drift: IntCounterVec,
+    pub recovery: HistogramVec,
+    pub propagation: HistogramVec,
+    pub blocked: GaugeVec,
+    pub blocked_since: GaugeVec,
+    pub backoff: GaugeVec,
+    pub unready: GaugeVec,
+    pub queue_depth: GaugeVec,
+    pub held_deletes: GaugeVec,
+    pub strays: GaugeVec,
+    pub ready: GaugeVec,
+    pub repropagations: IntCounterVec,
+    pub rollouts: GaugeVec,
+    pub waiting: GaugeVec,
+    pub shares: GaugeVec,
+    pub sources: IntGaugeVec,
+    pub source_kinds: Mutex<BTreeSet<String>>,
+    pub reload_successful: IntGauge,
+    pub leader: IntGauge,
+    pub tasks: IntGauge,
+}
+
+impl Families {
+    pub fn new() -> Self {
+        let registry = Registry::new();
+        let options = |name: &str, help: &str| Opts::new(name, help).namespace("fedsync");
+        let counter = |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(options(name, help), labels));
+        let gauge = |name, help, labels: &[&str]| add(&registry, GaugeVec::new(options(name, help), labels));
+        let flag = |name, help| add(&registry, IntGauge::with_opts(options(name, help)));
+        let histogram = |name, help, labels: &[&str], buckets: &[f64]| {
+            add(&registry, HistogramVec::new(HistogramOpts::from(options(name, help)).buckets(buckets.into()), labels))
+        };
+        let (member, cause) = (&["member"], &["member", "class", "reason"]);
+
+        gauge("build_info", "Always 1; the label is the version of fedsync.", &["version"])
+            .with_label_values(&[env!("CARGO_PKG_VERSION")])
+            .set(1.0);
+        #[cfg(target_os = "linux")]
+        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self())).ok();
+
+        let sources = options("sources", "Sources, by the worst state among their members.");
+        Self {
+            writes: counter("writes_total", "Writes sent to a member.", &["member", "operation", "result"]),
+            errors: counter("propagation_errors_total", "Failed attempts to bring a copy in sync.", cause),
+            retries: counter("retries_total", "Attempts made after a failure.", &["member", "reason", "trigger"]),
+            discoveries: counter(
+                "discovery_refreshes_total",
+                "Times that a member's kinds were listed again.",
+                &["member", "trigger"],
+            ),
+            drift: counter("drift_corrections_total", "Copies put back after someone changed them.", member),
+            recovery: histogram(
+                "recovery_duration_seconds",
+                "Time from a copy's first failure until it was written.",
+                &["member", "reason"],
+                RECOVERY_BUCKETS,
+            ),
+            propagation: histogram(
+                "propagation_duration_seconds",
+                "Time from seeing a change until it was written.",
+                member,
+                PROPAGATION_BUCKETS,
+            ),
+            blocked: gauge("blocked_copies", "Copies that a failure holds back.", cause),
+            blocked_since: gauge("blocked_since_timestamp_seconds", "Unix time of the oldest standing failure.", cause),
+            backoff: gauge("backoff_seconds", "The longest current delay before a retry.", member),
+            unready: gauge("unready_copies", "Copies that are written but not healthy.", member),
+            queue_depth: gauge("queue_depth", "Work that waits for its turn.", member),
+            held_deletes: gauge("held_deletes", "Deletions that wait for approval.", member),
+            strays: gauge("strays", "Copies whose owner does not exist.", member),
+            ready: gauge("member_ready", "1 if the member answers and accepts the credentials.", member),
+            repropagations: counter(
+                "repropagations_total",
+                "Sources rendered again because something that they depend on changed.",
+                &["trigger"],
+            ),
+            rollouts: gauge("rollouts", "Rollouts in progress, by the stage that they are in.", &["stage", "phase"]),
+            waiting: gauge("waiting_sources", "Sources that are Waiting in a member.", &["member", "reason"]),
+            shares: gauge(
+                "split_replicas",
+                "Replicas of split workloads that a member is asked for.",
+                &["member", "share"],
+            ),
+            sources: add(&registry, IntGaugeVec::new(sources, &["kind", "state"])),
+            reload_successful: flag("config_last_reload_successful", "1 if the config file as it stands is in use."),
+            leader: flag("leader", "1 if this process is the one that writes."),
+            tasks: flag("tasks", "Tasks that are alive in the async runtime."),
+            handles: Mutex::default(),
+            source_kinds: Mutex::default(),
+            registry: registry.clone(),
+        }
+    }
+}
+
+fn add<C: Collector + Clone + 'static>(registry: &Registry, family: prometheus::Result<C>) -> C {
+    family
+        .and_then(|family| registry.register(Box::new(family.clone())).map(|()| family))
+        .expect("the names of metrics are valid and distinct constants")
+}
