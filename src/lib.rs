@@ -6,22 +6,24 @@
 //! ```
 #![doc(hidden)]
 
-pub mod api;
+mod api;
 pub mod cli;
-pub mod config;
-pub mod daemon;
-pub mod definition;
-pub mod host;
-pub mod member;
-pub mod model;
-pub mod plan;
-pub mod protocol;
-pub mod recovery;
-pub mod render;
-pub mod rules;
-pub mod runtime;
+mod config;
+mod daemon;
+mod definition;
+mod host;
+mod member;
+mod model;
+mod plan;
+mod protocol;
+mod recovery;
+mod render;
+mod rules;
+mod runtime;
+#[cfg(test)]
+mod shape;
 #[cfg(test)]
 mod sim;
-pub mod source;
-pub mod telemetry;
-pub mod view;
+mod source;
+mod telemetry;
+mod view;

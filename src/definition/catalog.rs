@@ -12,15 +12,10 @@ use crate::model::split_api_version;
 
 type Compilation = Result<Arc<Definition>, Error>;
 
-/// As [`compile_nested`], for definitions that have not been served yet.
-pub fn compile_all(specs: &[(&str, &Value)]) -> BTreeMap<String, Compilation> {
-    compile_nested(specs, &[])
-}
-
 /// Compiles each spec, by its definition's name. A fault in one touches only those that nest it.
 /// Of two definitions of one kind, the earlier in `specs` wins. `served` has, by a definition's name,
 /// the CRD that has served it so far.
-pub fn compile_nested(specs: &[(&str, &Value)], served: &[(&str, &str)]) -> BTreeMap<String, Compilation> {
+pub fn compile_all(specs: &[(&str, &Value)], served: &[(&str, &str)]) -> BTreeMap<String, Compilation> {
     let mut known = Owners { served, ..Owners::default() };
     let mut pending = BTreeMap::new();
     for (name, spec) in specs {

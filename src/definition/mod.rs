@@ -36,7 +36,7 @@ mod world;
 
 pub use breaking::breaking_changes;
 pub use budget::Budget;
-pub use catalog::{compile_all, compile_nested};
+pub use catalog::compile_all;
 pub use error::Error;
 use error::excerpt;
 pub use graph::Definition;

@@ -38,7 +38,6 @@ pub use clock::*;
 pub use conditions::{Conditions, DELETES_HELD, Why};
 pub use decide::*;
 pub use member_status::*;
-pub use note::Note;
 pub use orders::*;
 pub use placement::*;
 pub use prune::*;

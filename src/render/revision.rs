@@ -246,11 +246,6 @@ impl Blueprint {
         &self.id
     }
 
-    /// Blueprints with equal fingerprints render alike.
-    pub fn fingerprint(&self) -> Hash {
-        self.hashes.exact
-    }
-
     pub fn definition(&self) -> &Arc<Definition> {
         &self.definition
     }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{self, DefinitionFederation, Reason, Settings, marks},
-    definition::{Definition, compile_nested},
+    definition::{Definition, compile_all},
     model::{Failure, GroupKind, Hash, split_api_version},
     render::Blueprint,
 };
@@ -75,7 +75,7 @@ fn compile_without<'a>(inputs: &[DefinitionInput<'a>], refused: &[&str]) -> (Com
     let specs: Vec<Value> = inputs.iter().map(read).collect();
     let named: Vec<(&str, &Value)> = inputs.iter().map(|input| input.name).zip(&specs).collect();
     let served: Vec<(&str, &str)> = inputs.iter().map(|input| (input.name, input.served_crd)).collect();
-    let mut graphs = compile_nested(&named, &served);
+    let mut graphs = compile_all(&named, &served);
     let (mut compiled, mut unfit) = (CompiledDefinitions::new(), Vec::new());
     for (input, spec) in inputs.iter().zip(&specs) {
         let result = match graphs.remove(input.name) {

@@ -36,7 +36,7 @@ fn app(schema: Value, resources: Value) -> Value {
 fn compile(specs: &[&Value]) -> Result<Arc<Definition>, Error> {
     let names: Vec<String> = (0..specs.len()).map(|index| format!("d{index}")).collect();
     let named: Vec<_> = names.iter().map(String::as_str).zip(specs.iter().copied()).collect();
-    compile_all(&named).remove("d0").unwrap()
+    compile_all(&named, &[]).remove("d0").unwrap()
 }
 
 #[track_caller]

@@ -96,7 +96,7 @@ fn a_fault_touches_only_the_definitions_concerned() {
         ("nameless", json!({})),
         ("shop", shop(json!({}))),
     ];
-    let compiled = compile_all(&specs.iter().map(|(name, spec)| (*name, spec)).collect::<Vec<_>>());
+    let compiled = compile_all(&specs.iter().map(|(name, spec)| (*name, spec)).collect::<Vec<_>>(), &[]);
     assert_eq!(compiled.len(), specs.len());
     assert!(compiled["shop"].is_ok() && compiled["z-first"].is_ok());
     for (name, problem) in [

@@ -145,7 +145,7 @@ fn a_read_is_followed_through_references_copies_and_nesting() {
         let inner = json!({"schema": with(json!({"apiVersion": "v1", "kind": "Inner"}), schema), "resources": inner});
         let entry = json!({"id": "inner", "template": object("Inner.apps.fedsync.io", "i", json!({"spec": spec}))});
         let outer = json!({"schema": {"apiVersion": "v1", "kind": "App"}, "resources": reading_flags(&[&[entry], rest].concat())});
-        let definition = compile_all(&[("app", &outer), ("inner", &inner)]).remove("app").unwrap().unwrap();
+        let definition = compile_all(&[("app", &outer), ("inner", &inner)], &[]).remove("app").unwrap().unwrap();
         instance(&Arc::new(Blueprint::new(definition, &settings(json!({}))).unwrap()), inside("shop"))
     };
     let inwards = nested(

@@ -5,7 +5,8 @@ use crate::definition::compile_all;
 
 pub(super) fn blueprint(scope: &str, resources: Value, federation: Value) -> Arc<Blueprint> {
     let schema = json!({"apiVersion": "v1", "kind": "App", "scope": scope, "spec": {"size": "integer | default=3"}});
-    let definition = compile_all(&[("app", &json!({"schema": schema, "resources": resources}))]).remove("app").unwrap();
+    let definition =
+        compile_all(&[("app", &json!({"schema": schema, "resources": resources}))], &[]).remove("app").unwrap();
     Arc::new(Blueprint::new(definition.unwrap(), &settings(federation)).unwrap())
 }
 
@@ -150,7 +151,7 @@ fn without_a_namespace_nothing_waits_for_what_would_be_in_one() {
         let mut resources = json!([read, reader(expression), {"id": "role", "template": bare("ClusterRole", "r")}]);
         resources[0]["id"] = "read".into();
         let outer = json!({"schema": {"apiVersion": "v1", "kind": "App"}, "resources": resources});
-        let definition = compile_all(&[("app", &outer), ("inner", &inner)]).remove("app").unwrap().unwrap();
+        let definition = compile_all(&[("app", &outer), ("inner", &inner)], &[]).remove("app").unwrap().unwrap();
         let federation = settings(json!({"unconfined": true, "placement": {"namespaceSelector": {}}}));
         let revision = instance(&Arc::new(Blueprint::new(definition, &federation).unwrap()), inside("shop"));
         let render = |member: &mut Fake| revision.render(&cluster("eu"), None, member);
