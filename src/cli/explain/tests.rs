@@ -172,5 +172,7 @@ fn a_hold_of_the_source_says_what_stays_why_and_both_ways_on() {
         assert!(output["heldDeletes"]["finding"]["fix"][0].as_str().unwrap().starts_with("correct the placement"));
         assert_eq!(output["members"][0]["finding"]["hostCommands"], json!([command]));
     }
-    assert_eq!(explain_among_two(&web(json!({}), json!([]), json!([])), None).1.get("heldDeletes"), None);
+    let (page, output) = explain_among_two(&web(json!({}), json!([]), conditions("Invalid")), None);
+    assert!(page.contains("Deletions are held, and the status does not list them: why."), "{page}");
+    assert_eq!(output.get("heldDeletes"), None);
 }

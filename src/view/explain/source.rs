@@ -120,6 +120,15 @@ impl Facts<'_> {
                 source.generation
             ));
         }
+        // The first release's CRDs drop `heldDeletes`, which leaves only the condition to tell of a hold.
+        let unlisted = source.condition("DeletesHeld").filter(|_| source.status.held_deletes.is_none());
+        notes.extend(unlisted.filter(|held| held.status == "True").map(|held| {
+            let approve = format!("annotate the source {}=<the hold's id>", marks::APPROVE_DELETES);
+            format!(
+                "Deletions are held, and the status does not list them: {}. To release them, {approve}.",
+                held.message
+            )
+        }));
         match (source.status.totals.clusters as usize).saturating_sub(source.status.clusters.len()) {
             0 => {}
             cut => notes.push(format!(
