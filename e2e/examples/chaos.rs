@@ -19,10 +19,9 @@ fn main() {
     let arena = Arena::start();
     let mut total = Tally::default();
     for seed in (first_seed..).take(seeds as usize) {
-        let Tally { faults, edits, followed } = arena.run(seed, faults);
-        println!("seed {seed}: clean after {faults} faults and {edits} edits; {followed} UIDs followed");
-        total =
-            Tally { faults: total.faults + faults, edits: total.edits + edits, followed: total.followed + followed };
+        let tally = arena.run(seed, faults);
+        println!("seed {seed} is clean: {tally}");
+        total += tally;
     }
-    println!("{seeds} seeds clean: {} faults, {} edits, {} UIDs followed", total.faults, total.edits, total.followed);
+    println!("{seeds} seeds are clean: {total}");
 }

@@ -12,6 +12,8 @@ use crate::{
 
 const FR: &str = "FederatedResource";
 const SUSPEND: &str = "fedsync.io/suspend";
+/// The sources that [`finish`] leaves with a hold of their own.
+const SLIPS: [&str; 2] = ["invalid", "mistyped"];
 const IMAGE: &str = "/spec/template/spec/containers/0/image";
 
 /// Has the released daemon store all the states.
@@ -37,7 +39,7 @@ pub fn store(fleet: &Fleet, released: &Version, daemon: &mut Daemon) {
     s.federate("shrunk", json!({"from": from, "placement": {"clusters": [EU, AP]}})).wait_synced();
     let in_zone = json!({"clusterSelector": {"matchLabels": {"zone": "old"}}});
     s.federate("relabelled", json!({"resources": copies("relabelled", 3), "placement": in_zone})).wait_synced();
-    for (name, member) in [("restored", EU), ("lost", US), ("suspended", EU), ("late", US)] {
+    for (name, member) in [("restored", EU), ("lost", US), ("suspended", EU), ("late", US), ("mistyped", EU)] {
         federate(s, name, &[member], copies(name, 4), json!({})).wait_synced();
     }
     store_suspended(s);
@@ -339,13 +341,35 @@ pub fn finish(fleet: &Fleet, released: &Version, new: &Version, daemon: &mut Dae
         gone(&eu, "operator", 0..3);
         gone(&us, "going", 0..3);
     });
+    // These holds stay, since the old CRDs cannot store all that the new version says of them.
+    step("a refused rename and a mistyped selector cost no copy", &mut || {
+        federate(s, "invalid", &[EU], vec![deployment("renamed", "web:1", -1)], json!({}));
+        let nowhere = json!({"clusters": null, "clusterSelector": {"matchLabels": {"teir": "canary"}}});
+        source(s, "mistyped").edit(json!({"placement": nowhere}));
+        SLIPS.iter().for_each(|name| drop(source(s, name).wait_condition("DeletesHeld", "DeletesHeld")));
+        assert!(eu.exists("Deployment", "invalid") && eu.exists("ConfigMap", "mistyped-0"));
+    });
+    step("a hold grows until its source wants nothing", &mut || {
+        s.host.delete("ConfigMap", "shared-4");
+        gone(&eu, "shared", 4..5);
+    });
     step("nothing else is held", &mut || {
         for member in [EU, US] {
             s.host.wait_field(MC, member, "/status/heldDeletes", Value::Null);
         }
-        listed(s, AP, "heldDeletes", 4);
+        listed(s, AP, "heldDeletes", 5);
     });
     report.check(count, "kinds of open work are finished", problems);
+}
+
+/// Needs the new CRDs, though the holds may have begun under the old ones.
+pub fn approve_slips(fleet: &Fleet, new: &Version) {
+    for name in SLIPS {
+        source(&fleet.s, name).wait(|source| source["status"]["heldDeletes"].is_object());
+        run(fleet.cli(new).args(["approve-deletes", &format!("fr/{name}"), "--yes"])).ok();
+    }
+    fleet.s.member(EU).wait_gone("Deployment", "invalid");
+    fleet.s.member(EU).wait_gone("ConfigMap", "mistyped-3");
 }
 
 /// A copy that the new version does not find, or does not take for its own, would be left behind.

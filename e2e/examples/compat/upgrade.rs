@@ -57,5 +57,6 @@ pub fn run(old: &Version, new: &Version, crds: Crds, report: &mut Report) {
     if crds == Crds::Old {
         rest::check(fleet, daemon, ("applying the new CRDs", Allowed::Nothing), apply_crds, report);
     }
+    states::approve_slips(fleet, new);
     states::delete_all(fleet, report);
 }

@@ -4,13 +4,15 @@
 
 mod checker;
 mod faults;
+mod holds;
 mod sources;
+mod story;
 
-use std::time::Duration;
+use std::{fmt, ops::AddAssign, time::Duration};
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
-use self::{checker::Checker, faults::Faults, sources::Sources};
+use self::{checker::Checker, faults::Faults, sources::Sources, story::Story};
 use crate::{Cluster, Scenario, install_crds, json};
 
 const MEMBERS: [&str; 2] = ["a", "b"];
@@ -24,12 +26,16 @@ pub struct Arena {
 /// What a run did and checked.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Tally {
-    /// Kills, restarts, hangs, cuts, flips and reloads.
+    /// Kills, restarts, hangs, cuts, gateways, flips, reloads, slips and losses.
     pub faults: usize,
     /// Sources created, changed or deleted.
     pub edits: usize,
     /// Copies whose UID was followed for as long as they stayed wanted.
     pub followed: usize,
+    /// Those of them that outlasted a slip or a relabelling.
+    pub spared: usize,
+    /// Holds that were approved.
+    pub approvals: usize,
 }
 
 impl Arena {
@@ -41,30 +47,62 @@ impl Arena {
     }
 
     /// One run of `faults` faults. Panics with the first thing that the checker finds.
+    ///
+    /// Under an even seed every deletion that no edit asked for must be held, and under an odd one none.
     pub fn run(&self, seed: u64, faults: usize) -> Tally {
         let mut rng = SmallRng::seed_from_u64(seed);
-        let s = Scenario::on_host(&self.host, &[]);
-        s.configure(json!({"safety": {"maxDeletes": 1000}}));
+        let (s, story) = (Scenario::on_host(&self.host, &[]), Story::default());
+        let holds_unasked = seed.is_multiple_of(2);
+        s.configure(json!({"safety": {"maxDeletes": if holds_unasked { 0 } else { 1000 }}}));
         for (name, cluster) in MEMBERS.iter().zip(&self.members) {
             s.add_member(name, cluster);
         }
-        let (mut checker, mut sources, mut striker) = (Checker::new(&s), Sources::default(), Faults::new(&s));
+        let (mut checker, mut sources) = (Checker::new(&s, &story, holds_unasked), Sources::new(&s, &story));
+        let mut striker = Faults::new(&s, &story);
         let mut edits = 0;
         for _ in 0..faults {
             for _ in 0..rng.random_range(1..=3) {
-                sources.edit(&s, &mut rng);
+                sources.edit(&mut rng);
                 edits += 1;
                 std::thread::sleep(Duration::from_millis(rng.random_range(0..40)));
             }
-            striker.strike(&mut rng);
+            // The checker must see a member that is out of the zone before a relabelling brings it back.
+            checker.follow_uids(&sources, &[]);
+            striker.strike(&mut sources, &mut rng);
             std::thread::sleep(Duration::from_millis(rng.random_range(0..500)));
             checker.follow_uids(&sources, &striker.answering());
+            if rng.random_bool(0.15) {
+                checker.approve_blindly(&sources, rng.random_range(0..100));
+            }
         }
         striker.heal();
+        checker.await_holds(&sources);
+        sources.correct_some(&mut rng);
         checker.await_convergence(&sources);
-        checker.follow_uids(&sources, &MEMBERS);
-        sources.delete_all(&s);
+        sources.delete_all();
         checker.await_convergence(&sources);
-        Tally { faults, edits, followed: checker.followed() }
+        let (followed, spared, approvals) = checker.counts();
+        drop(striker);
+        // Their statuses would tell the next run of copies in a namespace that is not its own.
+        MEMBERS.iter().for_each(|name| s.host.delete("MemberCluster", name));
+        Tally { faults, edits, followed, spared, approvals }
+    }
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.faults += other.faults;
+        self.edits += other.edits;
+        self.followed += other.followed;
+        self.spared += other.spared;
+        self.approvals += other.approvals;
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { faults, edits, followed, spared, approvals } = self;
+        write!(formatter, "{faults} faults, {edits} edits, {followed} UIDs followed, ")?;
+        write!(formatter, "{spared} of them through a slip or a relabelling, {approvals} holds approved")
     }
 }
