@@ -33,6 +33,13 @@ pub const KINDS: [(&str, &str, &str); 8] = [
     ("networking.k8s.io", "networkpolicies", "NetworkPolicy"),
 ];
 
+/// The CRDs under which the new version finishes what the release left open.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Crds {
+    Old,
+    New,
+}
+
 pub struct Fleet {
     pub s: Scenario,
     /// The released Deployment's container.

@@ -19,7 +19,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Parser, ValueEnum};
 
-use self::{report::Report, upgrade::Crds, version::Version};
+use self::{fleet::Crds, report::Report, version::Version};
 
 #[derive(Parser)]
 struct Args {

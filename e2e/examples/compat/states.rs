@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use fedsync_e2e::*;
 
 use crate::{
-    fleet::{AP, EU, Fleet, KINDS, MC, US},
+    fleet::{AP, Crds, EU, Fleet, KINDS, MC, US},
     report::Report,
     version::Version,
 };
@@ -362,11 +362,17 @@ pub fn finish(fleet: &Fleet, released: &Version, new: &Version, daemon: &mut Dae
     report.check(count, "kinds of open work are finished", problems);
 }
 
-/// Needs the new CRDs, though the holds may have begun under the old ones.
-pub fn approve_slips(fleet: &Fleet, new: &Version) {
+/// Under the old CRDs, only the message of a source's condition has the id of its hold.
+pub fn approve_slips(fleet: &Fleet, new: &Version, crds: Crds) {
     for name in SLIPS {
-        source(&fleet.s, name).wait(|source| source["status"]["heldDeletes"].is_object());
-        run(fleet.cli(new).args(["approve-deletes", &format!("fr/{name}"), "--yes"])).ok();
+        let source = source(&fleet.s, name);
+        if crds == Crds::New {
+            run(fleet.cli(new).args(["approve-deletes", &format!("fr/{name}"), "--yes"])).ok();
+        } else {
+            let held = source.wait_condition("DeletesHeld", "DeletesHeld");
+            let (_, id) = text(&held["message"]).rsplit_once("the id ").expect("the message has the id");
+            source.annotate("fedsync.io/approve-deletes", id);
+        }
     }
     fleet.s.member(EU).wait_gone("Deployment", "invalid");
     fleet.s.member(EU).wait_gone("ConfigMap", "mistyped-3");

@@ -4,20 +4,13 @@ use fedsync_e2e::*;
 
 use crate::{
     cli,
-    fleet::{CRD, Fleet},
+    fleet::{CRD, Crds, Fleet},
     metrics::{self, Served},
     report::Report,
     rest::{self, Allowed},
     schema, states,
     version::Version,
 };
-
-/// The CRDs under which the new version finishes what the release left open.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Crds {
-    Old,
-    New,
-}
 
 pub fn run(old: &Version, new: &Version, crds: Crds, report: &mut Report) {
     println!("An upgrade that applies the new CRDs {}", if crds == Crds::Old { "last" } else { "soon" });
@@ -57,6 +50,6 @@ pub fn run(old: &Version, new: &Version, crds: Crds, report: &mut Report) {
     if crds == Crds::Old {
         rest::check(fleet, daemon, ("applying the new CRDs", Allowed::Nothing), apply_crds, report);
     }
-    states::approve_slips(fleet, new);
+    states::approve_slips(fleet, new, crds);
     states::delete_all(fleet, report);
 }
