@@ -11,10 +11,7 @@ use super::{
     source::Source,
     status::{Progress, progress},
 };
-use crate::{
-    api::{Reason, RecordedKind},
-    model::GroupKind,
-};
+use crate::{api::RecordedKind, model::GroupKind};
 
 /// The most namespaces that a lost `MemberCluster` is given for one kind. With more, the kind stands for all.
 const SEEDED_NAMESPACES: usize = 64;
@@ -51,12 +48,8 @@ pub fn kinds_on_record<'a>(member: &str, sources: impl Iterator<Item = &'a Sourc
     let mut found: BTreeSet<(&GroupKind, &str)> = BTreeSet::new();
     for source in sources {
         let on_record = source.member(member).is_some_and(|it| it.origin == Origin::Record && !it.is_suspect());
-        // A kind that cannot be listed would stay for ever, since nothing can show that it has no copies.
-        let refused = source
-            .status
-            .entry(member)
-            .is_some_and(|it| it.reason == Some(Reason::Forbidden) && it.revision.is_empty());
-        if on_record && !refused {
+        // Also where the member refuses the source now: it may have taken copies before it lost that right.
+        if on_record {
             let kinds = source.record.stored().kinds.as_ref().unwrap_or(&source.spec.kinds);
             // The credentials may hold only in the source's namespace.
             found.extend(kinds.iter().map(|kind| (kind, source.key.namespace())));

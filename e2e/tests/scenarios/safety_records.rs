@@ -231,3 +231,31 @@ fn a_gateways_404_for_a_crd_on_the_host_is_no_uninstall() {
     web.wait_gone();
     assert!(!s.member("a").exists("ConfigMap", "web-0"), "the copy was orphaned");
 }
+
+#[test]
+fn a_lost_member_cluster_and_lost_rights_together_finish_no_deletion() {
+    let s = Scenario::new(&["a"]);
+    let a = s.member("a");
+    let mut daemon = s.start();
+    // It is never written in full, so its status cannot tell that it has a copy.
+    a.create(config_map("theirs", "v1"));
+    let web = s.federate("web", json!({"resources": [config_map("ours", "v1"), config_map("theirs", "v1")]}));
+    web.wait_reason("a", "NotOwned");
+    a.wait_exists("ConfigMap", "ours");
+    a.identity.set_rules(&[]);
+    daemon.restart();
+    web.wait_reason("a", "Forbidden");
+
+    daemon.kill();
+    s.host.delete("MemberCluster", "a");
+    web.delete();
+    daemon.restart();
+    web.wait(|source| {
+        let entry = member_status(source, "a");
+        entry["state"] == "Removing" && entry["reason"] == "Forbidden"
+    });
+
+    a.identity.allow_everything();
+    web.wait_gone();
+    assert!(!a.exists("ConfigMap", "ours"));
+}
