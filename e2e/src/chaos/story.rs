@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-const SHOWN: usize = 400;
+const SHOWN: usize = 2000;
 
 #[derive(Default)]
 pub struct Story(RefCell<Vec<String>>);
