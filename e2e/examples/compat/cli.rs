@@ -53,8 +53,8 @@ impl Help {
             let note = |start| Some(line.split_once(start)?.1.split_once(']')?.0);
             let choices = note("[possible values: ").into_iter().flat_map(|choices| choices.split(", "));
             self.offers.extend(choices.map(|choice| format!("{subject}, which may be {choice}")));
-            // A default of several words is a description, which may be reworded.
-            let default = note("[default: ").filter(|default| !default.contains(' '));
+            // An argument's default, or one of several words, is a description, which may be reworded.
+            let default = note("[default: ").filter(|default| !default.contains(' ') && section != "Arguments:");
             self.offers.extend(default.map(|default| format!("{subject}, which is {default} by default")));
         }
     }
