@@ -20,7 +20,7 @@ const SEEDED_NAMESPACES: usize = 64;
 pub fn record_change(source: &Source, roster: &Roster) -> Option<Record> {
     let (stored, finalizer) = (source.record.stored(), source.record.has_finalizer());
     if source.is_deleting() {
-        return (finalizer && !source.members.iter().any(MemberPlacement::may_have_copies)).then(Record::default);
+        return if finalizer { record_while_deleting(source) } else { None };
     }
     // Repeating a write of unknown outcome moves the version on. Only then is it sure not to land later.
     if let Some(pending) = source.record.pending() {
@@ -66,6 +66,19 @@ pub fn kinds_on_record<'a>(member: &str, sources: impl Iterator<Item = &'a Sourc
         same.iter().take(if everywhere { 1 } else { same.len() }).map(entry).collect()
     };
     found.chunk_by(|a, b| a.0 == b.0).flat_map(narrowest).collect()
+}
+
+/// Empty once no copy is left. While some member holds the deletion up, those that are done leave the record,
+/// or each restart would ask them again and show them as `Removing`.
+fn record_while_deleting(source: &Source) -> Option<Record> {
+    if !source.members.iter().any(MemberPlacement::may_have_copies) {
+        return Some(Record::default());
+    }
+    let stored = source.record.stored();
+    let remains = |name: &&Arc<str>| !source.member(name).is_some_and(MemberPlacement::is_gone);
+    let members: Vec<_> = stored.members.iter().filter(remains).cloned().collect();
+    let shrinks = !members.is_empty() && members != stored.members && progress(source) == Progress::Settled;
+    shrinks.then(|| Record { members, ..stored.clone() })
 }
 
 /// Whether the member may have copies that this source wrote. Those that were only found there may be a namesake's.
