@@ -200,6 +200,17 @@ pub const STORIES: &[(&str, Story)] = &[
         script.extend([Drain(member), Start, Settle]);
         script
     }),
+    ("a deletion waits for a dependent in one member", |Cast { member, .. }| {
+        let mut script =
+            vec![create(Id::Base, 1, []), edit(Id::Web, [Add(CONFIG_MAP, "c7"), DependOn(Some(Id::Base))])];
+        script.extend([Settle, Drain(member), Settle, Delete(Id::Base), Settle, Drain(member)]);
+        script
+    }),
+    ("a MemberCluster is lost while a removal is forbidden", |Cast { id, member, .. }| {
+        let mut script = vec![create(id, 1, []), Settle, Trouble(member, T::Forbid("configmaps")), Delete(id)];
+        script.extend([Wait(3 * SECOND), Kill, LoseMemberCluster(member), Start, Wait(5 * SECOND)]);
+        script
+    }),
     ("writes land late", |Cast { id, member, .. }| {
         vec![Trouble(member, T::Flaky), create(id, 4, []), Wait(500), Delete(id), Wait(12 * SECOND)]
     }),

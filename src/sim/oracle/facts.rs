@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::ledger::Ledger;
+use super::ledger::{Copy, Ledger};
 use crate::sim::{
-    links::Link,
+    links::{Link, RECOVERY},
     server::{Key, Store},
     specs::{HOST, Id, MEMBER_NAMES, MEMBERS},
     timeline::{Time, Timeline},
@@ -41,6 +41,17 @@ impl<'a> Facts<'a> {
 
     pub fn is_recorded(&self, id: Id, member: usize) -> bool {
         self.ledger.records[id as usize].now().members.iter().any(|name| name == self.name(member))
+    }
+
+    /// Whether nothing on the host that fedsync may trust leads to the copy. Without the `MemberCluster` that is
+    /// the record, unless it was tampered with, or names a member that tenancy denies and no status confirms.
+    pub fn is_lost(&self, member: usize, copy: &Copy) -> bool {
+        let ledger = &self.ledger.members[member];
+        let is_confirmed = ledger.checkpoints.get(&copy.owner).is_some_and(|time| copy.since < *time);
+        let mut tenancies =
+            self.timeline.config.since(copy.since.saturating_sub(RECOVERY)).filter_map(|config| config.tenancy);
+        let is_suspect = copy.owner != Id::Base && !is_confirmed && tenancies.any(|tenancy| !tenancy.reaches[member]);
+        copy.untracked || (ledger.lost_kinds && (is_suspect || self.ledger.record_changed.contains_key(&copy.owner)))
     }
 
     pub fn is_terminating(&self, member: usize, key: &Key) -> bool {

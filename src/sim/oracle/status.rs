@@ -52,8 +52,7 @@ pub fn may_be_overlooked(facts: Facts<'_>, member: usize, key: &Key) -> bool {
     let ledger = &facts.ledger.members[member];
     let (copy, object) = (&ledger.copies[key], facts.stores[member].get(key).expect("the ledger follows the store"));
     let is_stray = facts.timeline.of(copy.owner).now().as_ref().is_none_or(|it| it.uid != stamp_of(object).0);
-    let unrecorded = is_stray || facts.ledger.record_changed.contains_key(&copy.owner);
-    copy.untracked || object.is_deleting() || (ledger.lost_kinds && unrecorded)
+    facts.is_lost(member, copy) || object.is_deleting() || (ledger.lost_kinds && is_stray)
 }
 
 /// A member that fedsync cannot see is not Ready, and nothing is Synced there that is not so.
@@ -141,8 +140,9 @@ pub fn check_holds(facts: Facts<'_>, member: usize) -> Check {
         let Some(source) = timeline.of(id).now() else { continue };
         let only_edited = views(timeline, id, member, Window::since(since))
             .all(|view| view.inputs_made < since && view.source.is_some_and(|it| it.uid == source.uid));
-        let is_plain = |copy: &super::ledger::Copy| copy.since < since;
-        if only_edited && ledger.members[member].copies.get(&key).is_some_and(is_plain) {
+        let was_known = ledger.members[member].copies.get(&key).is_some_and(|it| it.since < since && !it.untracked);
+        let is_own = facts.stores[member].get(&key).is_some_and(|object| stamp_of(object).0 == source.uid);
+        if only_edited && was_known && is_own {
             return Broken::NeedlessHold.because(format!("{key} is held, though only {id:?} itself was edited"));
         }
     }

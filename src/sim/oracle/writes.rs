@@ -90,12 +90,16 @@ impl MemberWrite<'_> {
             && self.claims(id).any(|view| was_its_own || (view.has(Flag::Adopt) && view.may_adopt()))
     }
 
-    /// While a source does not render, what it last wanted stands.
+    /// While a source is kept from acting, what it last wanted stands.
     fn may_inherit(&self, id: Id) -> bool {
-        let fails = |view: View<'_>| matches!(view.wish(), Wish::Unknown | Wish::Objects { complete: false, .. });
+        let is_held = |view: View<'_>| match view.wish() {
+            Wish::Absent => false,
+            Wish::Objects { complete, .. } => !complete || view.is_suspended(),
+            Wish::Unknown | Wish::Deleting | Wish::Elsewhere => true,
+        };
         let mut earlier = views(self.facts.timeline, id, self.member, Window::since(0));
         self.claims(id).next().is_some()
-            || (self.views(id).any(fails) && earlier.any(|view| view.wish().wants(&self.write.key)))
+            || (self.views(id).any(is_held) && earlier.any(|view| view.wish().wants(&self.write.key)))
     }
 
     fn check_record(&self, id: Id) -> Check {
@@ -134,10 +138,7 @@ pub fn judge_host_write(facts: Facts<'_>, write: &Write) -> Check {
     }
     for member in 0..MEMBERS {
         let ledger = &facts.ledger.members[member];
-        if ledger.lost_kinds && facts.ledger.record_changed.contains_key(&id) {
-            continue;
-        }
-        for (key, _) in ledger.copies_of(id).filter(|(_, copy)| !copy.untracked) {
+        for (key, _) in ledger.copies_of(id).filter(|(_, copy)| !facts.is_lost(member, copy)) {
             let object = facts.stores[member].get(key).expect("the ledger follows the store");
             if stamp_of(object).0 == before.uid() && !object.is_deleting() {
                 return Broken::LeakedCopy
