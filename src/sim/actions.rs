@@ -153,11 +153,7 @@ impl Edit {
                 Placement::Names(names) => names.last_mut().into_iter().for_each(|name| *name = "nowhere"),
                 _ => *placement = Placement::Label("teir"),
             },
-            Self::Toggle(flag) if may_set(id, flag) => {
-                if !flags.remove(&flag) {
-                    flags.insert(flag);
-                }
-            }
+            Self::Toggle(flag) if may_set(id, flag) => *flags = &*flags ^ &[flag].into(),
             Self::DependOn(other) if id != Id::One && other.is_none_or(|other| other < id.min(Id::One)) => {
                 *depends_on = other;
             }

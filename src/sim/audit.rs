@@ -22,12 +22,12 @@ pub fn audit(world: &mut World, quiet: Time) {
     if !rested && (quiet < SETTLE || calm.contains(&false)) {
         return;
     }
-    for member in 0..MEMBERS {
+    for (member, is_calm) in calm.into_iter().enumerate().take(MEMBERS) {
         world.check(check_not_ready(world.facts(), member));
         for id in Id::SOURCES {
             world.check(check_absent(world.facts(), id, member));
         }
-        if calm[member] {
+        if is_calm {
             audit_member(world, member, rested);
         }
     }

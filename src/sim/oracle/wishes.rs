@@ -210,7 +210,11 @@ impl<'a> View<'a> {
 
     /// Whether a copy with the annotation `own` is orphaned; `None` if the settings are gone, and it cannot be told.
     pub fn orphans(&self, key: &Key, own: Option<&str>) -> Option<bool> {
-        let spares = |it: &Manifest| key.kind == it.kind && key.name == it.name && it.policy == Some("Orphan");
+        // Only the manifests of a cluster-scoped source without a namespaceSelector name their namespace.
+        let elsewhere =
+            self.id == Id::Base && !self.has(Flag::NamespaceSelector) && !["shop", ""].contains(&&*key.namespace);
+        let spares =
+            |it: &Manifest| !elsewhere && key.kind == it.kind && key.name == it.name && it.policy == Some("Orphan");
         if self.source.is_some_and(|source| source.spec.resources.iter().any(spares)) {
             return Some(true);
         }

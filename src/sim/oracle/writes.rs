@@ -94,7 +94,8 @@ impl MemberWrite<'_> {
     fn may_inherit(&self, id: Id) -> bool {
         let is_held = |view: View<'_>| match view.wish() {
             Wish::Absent => false,
-            Wish::Objects { complete, .. } => !complete || view.is_suspended(),
+            // A resource that reads another leaves the render open for as long as that one is not written.
+            Wish::Objects { complete, .. } => !complete || view.is_suspended() || view.has(Flag::Chained),
             Wish::Unknown | Wish::Deleting | Wish::Elsewhere => true,
         };
         let mut earlier = views(self.facts.timeline, id, self.member, Window::since(0));
