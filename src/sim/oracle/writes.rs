@@ -139,7 +139,10 @@ pub fn judge_host_write(facts: Facts<'_>, write: &Write) -> Check {
     }
     for member in 0..MEMBERS {
         let ledger = &facts.ledger.members[member];
-        for (key, _) in ledger.copies_of(id).filter(|(_, copy)| !facts.is_lost(member, copy)) {
+        // A create that lands late may come after the member was seen empty. It must be gone in the end.
+        for (key, _) in
+            ledger.copies_of(id).filter(|(_, copy)| !facts.is_lost(member, copy) && copy.sent_early.is_none())
+        {
             let object = facts.stores[member].get(key).expect("the ledger follows the store");
             if stamp_of(object).0 == before.uid() && !object.is_deleting() {
                 return Broken::LeakedCopy
