@@ -117,6 +117,11 @@ impl Reporter {
         pruned: Option<Arc<LastPrune>>,
     ) {
         let source_hold = own_hold(source, inventory);
+        let was_held =
+            matches!(self.sent.get(&source.key), Some(Report::Result { result, .. }) if result.source_hold.is_some());
+        if let Some(hold) = source_hold.as_ref().filter(|_| !was_held) {
+            tracing::warn!(source = %source.key, copies = hold.count, detail = %hold.message, "deletions are held");
+        }
         let (state, cause) = match worst_failure(source, listed) {
             Some(failure) if failure.reason.class() == Class::Terminal => (State::Failed, Some(failure)),
             Some(failure) => (State::Retrying, Some(failure)),
@@ -279,7 +284,9 @@ fn own_hold(source: &SourceState, inventory: &Inventory) -> Option<HeldCopies> {
         if count == 1 { "1 copy is".into() } else { format!("{} copies are", Some(count).filter(|n| *n > 0)?) };
     let why = match source.replacements.as_deref() {
         Some(Replacements::Refused { key, reason, .. }) => {
-            format!("until {} exists, which was refused ({reason}); correct that", key.label_for(&source.key))
+            // After a slip in apiVersion, only the group tells the new object from the copy that is held.
+            let wanted = if *reason == Reason::KindNotServed { key.to_string() } else { key.label_for(&source.key) };
+            format!("until {wanted} exists, which was refused ({reason}); correct that")
         }
         _ if source.is_removing() => "because the placement looks mistyped; correct it".into(),
         _ => "until the source's new objects exist; wait for them".into(),

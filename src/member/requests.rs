@@ -1,6 +1,8 @@
 //! Carries out a worker's jobs. Every write to a member goes through [`Call::send`], and every
 //! delete through [`Call::delete`].
 
+use std::ops::ControlFlow;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -11,7 +13,7 @@ use super::{
 use crate::{
     api::{Reason, marks},
     model::{Failure, Meta, Refusal, Resource, Scope, printable},
-    recovery::{Attempt, Verb, classify, read_failure},
+    recovery::{AddressCheck, Attempt, Verb, classify, read_failure},
     render,
     rules::{Preconditions, Safeguard},
     runtime::{Client, Request},
@@ -117,6 +119,9 @@ impl Call<'_> {
                 self.check_recreatable(apply).await?;
                 return self.delete(guard).await;
             }
+            (Err(ObjectOutcome::Failed(failure)), _) if failure.reason == Reason::AddressInUse => {
+                return Err(ObjectOutcome::Failed(self.check_addresses(&guarded, sensitive, failure).await));
+            }
             (result, _) => result?,
         };
         // The note is what lets this source take the object back. Were it cleared first and the write
@@ -137,6 +142,21 @@ impl Call<'_> {
             guard.resource_version = patched.resource_version().into();
         }
         Ok(())
+    }
+
+    /// What `body` is refused for, once the addresses that are taken no longer hide it.
+    async fn check_addresses(&self, body: &Value, sensitive: Option<&Value>, failure: Failure) -> Failure {
+        let (mut check, mut refusal) = (AddressCheck::new(body.clone()), Some(failure));
+        loop {
+            let request = match check.next(refusal) {
+                ControlFlow::Continue(body) => Request::apply(self.path(), body).dry_run(),
+                ControlFlow::Break(failure) => return failure,
+            };
+            refusal = self.send(Verb::Apply, request, sensitive).await.err().map(|outcome| match outcome {
+                ObjectOutcome::Failed(failure) | ObjectOutcome::Unknown(failure) => failure,
+                _ => Failure::new(Reason::Conflict, "the object changed while it was being written"),
+            });
+        }
     }
 
     /// Passes only if nothing but the existing object keeps the new one from being created.

@@ -96,6 +96,8 @@ pub enum Hint {
     RetryAfter(Duration),
     /// For each quota resource that ran out.
     Quota(Arc<[Shortage]>),
+    /// These are taken, and a dry run has shown that nothing else is wrong.
+    Addresses(Arc<[String]>),
 }
 
 /// Amounts in billionths of the resource's unit.
@@ -103,6 +105,7 @@ pub enum Hint {
 pub struct Shortage {
     pub resource: String,
     pub requested: i128,
+    pub used: i128,
     pub limit: i128,
 }
 

@@ -289,7 +289,9 @@ impl<T: Ord + Clone> Blockers<T> {
         let after = self.blockers.range(id..).take_while(alike);
         let before = self.blockers.range(..id).rev().take_while(alike);
         let idle = after.chain(before).filter(|(_, blocker)| {
-            blocker.credits == 0 && !blocker.parked.is_empty() && blocker.failure.hint == Hint::None
+            blocker.credits == 0
+                && !blocker.parked.is_empty()
+                && matches!(blocker.failure.hint, Hint::None | Hint::Addresses(_))
         });
         for neighbour in idle.take(2).map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.open(neighbour, trigger);

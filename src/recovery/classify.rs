@@ -268,7 +268,7 @@ fn judge_webhook(text: &str) -> Option<Diagnosis> {
 fn shortages(text: &str) -> Option<Arc<[Shortage]>> {
     let shortage = |amounts: &Amounts<'_>| {
         let (requested, limit) = (parse_quantity(amounts.requested)?, parse_quantity(amounts.limit)?);
-        Some(Shortage { resource: amounts.resource.into(), requested, limit })
+        Some(Shortage { resource: amounts.resource.into(), requested, used: parse_quantity(amounts.used)?, limit })
     };
     Quota::at_start(text).filter(|quota| !quota.amounts.is_empty())?.amounts.iter().map(shortage).collect()
 }

@@ -1,5 +1,6 @@
 //! Says what a refused request means, and when trying again can help.
 
+mod addresses;
 mod backoff;
 mod blocker;
 mod blockers;
@@ -10,6 +11,7 @@ mod restart;
 mod room;
 mod rotation;
 
+pub use addresses::AddressCheck;
 pub use backoff::{Backoff, asked_wait};
 pub use blocker::Trigger;
 pub use blockers::{Blockers, Wake};

@@ -2,7 +2,7 @@
 //!
 //! Nothing tells a rename from an unrelated addition and removal, so each new object holds every prune.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{LastPrune, LiveCopy, Safeguard};
 use crate::{
@@ -60,46 +60,63 @@ pub fn judge_replacements(awaited: &[Awaited<'_>], unwanted: &[Unwanted<'_>]) ->
     if awaited.is_empty() || !Safeguard::Replacement.is_on() {
         return Replacements::Arrived;
     }
-    let refusals = awaited.iter().map(|object| Some((object, object.refusal?)));
-    let Some(mut refusals) = refusals.collect::<Option<Vec<_>>>() else { return Replacements::UnderWay };
-    // A quota refuses many objects alike, and asking about each would take the square of their number.
-    refusals.dedup_by(|(object, failure), (earlier, other)| {
-        let same_cause = (&failure.scope, &failure.hint) == (&other.scope, &other.hint);
-        failure.reason == Reason::QuotaExceeded && object.key.kind() == earlier.key.kind() && same_cause
-    });
-    let mut in_the_way = BTreeSet::new();
-    for (wanted, failure) in &refusals {
-        let mut cures = unwanted.iter().filter(|copy| is_in_the_way(copy, wanted, failure)).peekable();
-        // Making room for the others would cost copies and still not let the edit land.
-        if cures.peek().is_none() {
-            return Replacements::Refused { key: wanted.key.clone(), reason: failure.reason, in_the_way: [].into() };
-        }
-        in_the_way.extend(cures.map(|copy| copy.key.clone()));
+    if awaited.iter().any(|object| object.refusal.is_none()) {
+        return Replacements::UnderWay;
     }
-    refusals.first().map_or(Replacements::Arrived, |(wanted, failure)| Replacements::Refused {
+    let refused = |wanted: &Awaited<'_>, in_the_way| Replacements::Refused {
         key: wanted.key.clone(),
-        reason: failure.reason,
+        reason: wanted.refusal.map_or(Reason::Unknown, |refusal| refusal.reason),
         in_the_way,
-    })
+    };
+    // One quota may refuse many objects, and it takes room for all of them.
+    let mut by_cause: BTreeMap<_, Vec<&Awaited<'_>>> = BTreeMap::new();
+    for (index, wanted) in awaited.iter().enumerate() {
+        let quota = wanted.refusal.map(|refusal| &refusal.scope).filter(|scope| matches!(scope, Scope::Quota { .. }));
+        by_cause.entry(quota.map(|quota| (quota, wanted.key.kind())).ok_or(index)).or_default().push(wanted);
+    }
+    let mut in_the_way = BTreeSet::new();
+    for alike in by_cause.values() {
+        let Some(wanted) = alike.first() else { continue };
+        let cures: Vec<_> = unwanted.iter().filter(|copy| is_in_the_way(copy, wanted)).collect();
+        // Making room for the others would cost copies and still not let the edit land.
+        if !is_enough(&cures, wanted, alike.len()) {
+            return refused(wanted, BTreeSet::new());
+        }
+        in_the_way.extend(cures.iter().map(|copy| copy.key.clone()));
+    }
+    awaited.first().map_or(Replacements::Arrived, |wanted| refused(wanted, in_the_way))
 }
 
-/// Whether letting the copy go frees what `wanted` was refused for.
-fn is_in_the_way(copy: &Unwanted<'_>, wanted: &Awaited<'_>, refusal: &Failure) -> bool {
+/// Whether letting the copy go frees some of what `wanted` was refused for.
+pub fn is_in_the_way(copy: &Unwanted<'_>, wanted: &Awaited<'_>) -> bool {
     let Unwanted { key, live, deletes, has_heir } = *copy;
-    match (&refusal.scope, &refusal.hint) {
+    match wanted.refusal.map(|refusal| (&refusal.scope, &refusal.hint)) {
         // Two sources that swap objects would each wait for the other. Handing one over loses nothing.
         _ if wanted.let_go => has_heir,
         _ if key.kind() != wanted.key.kind() || !deletes || has_heir => false,
-        (Scope::Quota { namespace, .. }, Hint::Quota(shortages)) => {
+        Some((Scope::Quota { namespace, .. }, Hint::Quota(shortages))) => {
             key.namespace() == &**namespace && shortages.iter().any(|short| is_counted(live, &short.resource))
         }
-        _ if refusal.reason == Reason::AddressInUse => live.allocated.as_ref().is_some_and(|allocated| {
-            let words = refusal.message.split([' ', '"', ',']).map(|word| word.strip_suffix(':').unwrap_or(word));
-            let mut held = allocated.ips.iter().chain(&allocated.node_ports);
-            held.any(|address| words.clone().any(|word| word == address))
-        }),
+        Some((_, Hint::Addresses(taken))) => taken.iter().any(|address| holds(live, address)),
         _ => false,
     }
+}
+
+/// Whether `count` objects like `wanted` can land once the `cures` have gone.
+fn is_enough(cures: &[&Unwanted<'_>], wanted: &Awaited<'_>, count: usize) -> bool {
+    match wanted.refusal.map(|refusal| &refusal.hint) {
+        // A copy is taken to use as much as its replacement asks for, which is exact for a limit on their number.
+        Some(Hint::Quota(shortages)) if !cures.is_empty() => shortages.iter().all(|short| {
+            let freed = cures.iter().filter(|copy| is_counted(copy.live, &short.resource)).count();
+            short.used.saturating_add(short.requested.saturating_mul(count as i128 - freed as i128)) <= short.limit
+        }),
+        Some(Hint::Addresses(taken)) => taken.iter().all(|address| cures.iter().any(|copy| holds(copy.live, address))),
+        _ => !cures.is_empty(),
+    }
+}
+
+fn holds(live: &LiveCopy, address: &String) -> bool {
+    live.allocated.as_ref().is_some_and(|it| it.ips.contains(address) || it.node_ports.contains(address))
 }
 
 /// Whether a quota on `resource` counts this object, given that it counts some of its kind.

@@ -174,13 +174,14 @@ fn each_rule_of_removal_in_turn() {
 
 #[test]
 fn only_a_copy_that_is_in_the_way_goes_before_its_replacement() {
-    let quota = |resource: &str, namespace: &str| Failure {
-        hint: Hint::Quota([Shortage { resource: resource.into(), requested: 1000, limit: 1000 }].into()),
+    let used = |resource: &str, namespace: &str, used| Failure {
+        hint: Hint::Quota([Shortage { resource: resource.into(), requested: 1, used, limit: 5 }].into()),
         ..Failure::scoped(Reason::QuotaExceeded, Scope::Quota { namespace: namespace.into(), name: "q".into() }, "")
     };
-    let taken = |address: &str| {
-        let message = format!("Service \"a-30080\" is invalid: port: Invalid value: {address}: is already allocated");
-        Failure::new(Reason::AddressInUse, message)
+    let quota = |resource, namespace| used(resource, namespace, 5);
+    let taken = |addresses: &str| Failure {
+        hint: Hint::Addresses(addresses.split(' ').map(Into::into).collect()),
+        ..Failure::new(Reason::AddressInUse, "")
     };
     let copies = [
         (key("ConfigMap", "map"), json!({})),
@@ -201,8 +202,14 @@ fn only_a_copy_that_is_in_the_way_goes_before_its_replacement() {
         (vec![("Service", quota("services.loadbalancers", "shop"))], ""),
         (vec![("Service", taken("30080"))], "outer"),
         (vec![("Service", taken("30081"))], ""),
-        (vec![("Service", taken("[\"fd00::5\"]"))], "inner"),
-        (vec![("Service", taken("[\"10.0.0.50\"]"))], ""),
+        (vec![("Service", taken("fd00::5"))], "inner"),
+        (vec![("Service", taken("10.0.0.50"))], ""),
+        (vec![("Service", taken("30080 30081"))], ""),
+        (vec![("Service", taken("30080 10.0.0.5"))], "inner outer"),
+        (vec![("Service", Failure::new(Reason::AddressInUse, "30080, and perhaps more"))], ""),
+        (vec![("ConfigMap", used("configmaps", "shop", 6))], ""),
+        (vec![("Service", used("services", "shop", 6))], "inner outer"),
+        (vec![("ConfigMap", quota("configmaps", "shop")); 2], ""),
         (vec![("ConfigMap", quota("configmaps", "shop")), ("Service", taken("30080"))], "map outer"),
         (vec![("ConfigMap", quota("configmaps", "shop")), ("Secret", invalid)], ""),
     ] {

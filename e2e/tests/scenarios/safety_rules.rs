@@ -106,6 +106,29 @@ fn a_copy_that_is_in_the_way_of_its_replacement_goes_first() {
 }
 
 #[test]
+fn no_copy_goes_to_make_way_for_what_would_still_be_refused() {
+    let s = strict();
+    let a = s.member("a");
+    let _daemon = s.start();
+    let service = |name: &str, port: Value| json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": {"type": "NodePort", "ports": [port]}});
+    let web = s.federate("web", json!({"resources": [service("old", json!({"port": 80}))]}));
+    let full = s.federate("full", json!({"resources": maps("old", 1)}));
+    web.wait_synced();
+    full.wait_synced();
+    let port = a.get("Service", "old")["spec"]["ports"][0]["nodePort"].clone();
+    a.quota("lowered", json!({"configmaps": "0"}));
+
+    // The server finds the port taken before it looks at the protocol.
+    web.edit(json!({"resources": [service("new", json!({"port": 80, "nodePort": port, "protocol": "tcp"}))]}));
+    full.edit(json!({"resources": maps("new", 1)}));
+
+    held(&web, 1);
+    held(&full, 1);
+    assert_eq!(web.member("a")["reason"], "Invalid");
+    assert_eq!(deletes(&a), []);
+}
+
+#[test]
 fn an_approval_on_the_source_releases_one_hold() {
     let s = strict();
     let a = s.member("a");

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
+    ops::ControlFlow,
     sync::Arc,
 };
 
@@ -17,7 +18,7 @@ use crate::{
     api::{Reason, marks},
     cli::{preview::Offline, shared::host::everything},
     model::{Failure, GroupKind, Meta, ObjectKey, Query, Refusal, Resource, Scope, SourceKey},
-    recovery::{Attempt, Verb, classify, read_failure},
+    recovery::{AddressCheck, Attempt, Verb, classify, read_failure},
     render::{Body, Rendered},
     runtime::{Client, Request},
 };
@@ -159,7 +160,19 @@ impl DryRun for LiveMember<'_> {
         if apply.create_namespace && result.as_ref().is_err_and(|failure| failure.reason == Reason::NamespaceMissing) {
             self.try_namespace(key.namespace(), apply.identity.as_ref())?;
         }
-        result
+        let mut refusal = match result {
+            Err(failure) if failure.reason == Reason::AddressInUse => Some(failure),
+            result => return result,
+        };
+        let mut check = AddressCheck::new(apply.object.clone());
+        loop {
+            let body = match check.next(refusal) {
+                ControlFlow::Continue(body) => body,
+                ControlFlow::Break(failure) => return Err(failure),
+            };
+            let request = Request::apply(resource.object(key.namespace(), key.name()), body);
+            refusal = self.try_write(request, &attempt(Verb::Apply, &resource, apply)).err();
+        }
     }
 
     fn check_recreatable(&mut self, apply: &Apply<'_>) -> Result<(), Failure> {

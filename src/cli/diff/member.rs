@@ -23,7 +23,7 @@ use crate::{
     view::names::full_name,
 };
 
-const UNTRIED: &str = "it is refused until a copy that is in its way is deleted, so it could not be tried in full";
+const UNTRIED: &str = "it is refused until a copy that is in its way is deleted";
 const APPLY_FIRST: &str =
     "apply this source first: until fedsync has seen it, the former owner's edit deletes the copy";
 
@@ -203,10 +203,7 @@ impl Run<'_> {
         for (index, source) in self.sources.iter_mut().enumerate() {
             for (wanted, write) in source.writes.iter_mut().filter(|(_, write)| write.refusal.is_some()) {
                 let awaited = Awaited { key: wanted, refusal: write.refusal.as_ref(), let_go: false };
-                let is_cured = matches!(
-                    rules::judge_replacements(&[awaited], &[deleted]),
-                    Replacements::Refused { in_the_way, .. } if !in_the_way.is_empty()
-                );
+                let is_cured = rules::is_in_the_way(&deleted, &awaited);
                 let ticket = (index, wanted.clone());
                 if is_cured && !self.crowded.contains(&ticket) {
                     (write.refusal, write.warning) = (None, Some(UNTRIED));

@@ -49,10 +49,10 @@ impl Limit {
     }
 
     /// As the member would word it, were it asked at that point.
-    fn refusal(&self) -> Failure {
+    fn refusal(&self, room: i128) -> Failure {
         let Self { namespace, quota, resource, hard } = self;
         let message = format!("the objects before it use up the {resource} of quota {namespace}/{quota}");
-        let shortage = Shortage { resource: resource.clone(), requested: UNIT, limit: *hard };
+        let shortage = Shortage { resource: resource.clone(), requested: UNIT, used: hard - room, limit: *hard };
         Failure {
             hint: Hint::Quota([shortage].into()),
             ..Failure::scoped(Reason::QuotaExceeded, self.scope(), message)
@@ -72,9 +72,9 @@ pub fn is_by_number(refusal: &Failure, limits: &[(Limit, i128)]) -> bool {
 impl Usage {
     /// Takes the room for one object, if every limit has it.
     pub fn take(&mut self, limits: &[(Limit, i128)]) -> Result<(), Failure> {
-        let is_full = |(limit, room): &&(Limit, i128)| room + self.0.get(limit).unwrap_or(&0) < UNIT;
-        if let Some((limit, _)) = limits.iter().find(is_full) {
-            return Err(limit.refusal());
+        let mut rooms = limits.iter().map(|(limit, room)| (limit, room + self.0.get(limit).unwrap_or(&0)));
+        if let Some((limit, room)) = rooms.find(|(_, room)| *room < UNIT) {
+            return Err(limit.refusal(room));
         }
         self.add(limits, -UNIT);
         Ok(())

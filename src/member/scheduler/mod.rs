@@ -115,7 +115,7 @@ impl Scheduler {
         self.restart(ticket, progress);
         (progress.landed, progress.corrections) = (false, None);
         if !wanted {
-            progress.warnings = Box::default();
+            (progress.warnings, progress.trouble) = Default::default();
         }
     }
 

@@ -97,7 +97,10 @@ impl Trouble {
         let same_cause =
             |earlier: &Self| (earlier.failure.reason, &earlier.failure.scope) == (failure.reason, &failure.scope);
         match earlier.filter(same_cause) {
-            Some(earlier) if earlier.current && same_meaning(&earlier.failure, failure) => (earlier, false),
+            Some(earlier) if earlier.current && same_meaning(&earlier.failure, failure) => {
+                // The hint is not shown, and decides which copies may go to make room.
+                (Self { failure: Failure { hint: failure.hint.clone(), ..earlier.failure }, ..earlier }, false)
+            }
             Some(earlier) => {
                 let is_new = earlier.failure.message != failure.message && !earlier.current;
                 (Self { since: earlier.since, ..Self::new(failure, now) }, is_new)
@@ -118,8 +121,5 @@ fn same_meaning(a: &Failure, b: &Failure) -> bool {
     fn words(message: &str) -> impl Iterator<Item = &str> {
         message.split_whitespace().filter(|word| !word.contains(|c: char| c.is_ascii_digit()))
     }
-    // The address in such a message decides which copy is in the way.
-    let same_words =
-        if a.reason == Reason::AddressInUse { a.message == b.message } else { words(&a.message).eq(words(&b.message)) };
-    a.reason == Reason::Unreachable || same_words
+    a.reason == Reason::Unreachable || words(&a.message).eq(words(&b.message))
 }

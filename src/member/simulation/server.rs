@@ -162,7 +162,8 @@ impl Server {
             Some(limit) => {
                 let limit = *limit as i128 * crate::model::UNIT;
                 let hint = Hint::Quota(
-                    [Shortage { resource: "configmaps".into(), requested: crate::model::UNIT, limit }].into(),
+                    [Shortage { resource: "configmaps".into(), requested: crate::model::UNIT, used: limit, limit }]
+                        .into(),
                 );
                 let scope = Scope::Quota { namespace: namespace.into(), name: "q".into() };
                 Err(Failure { hint, ..Failure::scoped(Reason::QuotaExceeded, scope, "exceeded quota") })

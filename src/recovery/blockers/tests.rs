@@ -11,7 +11,7 @@ fn quota() -> Scope {
 }
 
 fn short_of(resource: &str, amount: i128) -> Failure {
-    let shortage = Shortage { resource: resource.into(), requested: amount * crate::model::UNIT, limit: 0 };
+    let shortage = Shortage { resource: resource.into(), requested: amount * crate::model::UNIT, used: 0, limit: 0 };
     Failure { hint: Hint::Quota([shortage].into()), ..Failure::scoped(Reason::QuotaExceeded, quota(), "full") }
 }
 

@@ -119,10 +119,11 @@ fn hints_say_when_a_retry_can_pass() {
     assert_eq!(named("quota-status-unknown").hint, Hint::None);
     let words = "pods \"a\" is forbidden: exceeded quota: q, requested: cpu=500m,cpu.x=1Ki, \
                  used: cpu.x=0,cpu=1, limited: cpu=1200m,cpu.x=1";
-    let shortage = |resource: &str, requested, limit| Shortage { resource: resource.into(), requested, limit };
+    let shortage =
+        |resource: &str, requested, used, limit| Shortage { resource: resource.into(), requested, used, limit };
     assert_eq!(
         answer(Verb::Apply, 403, &status(words), None).unwrap().hint,
-        Hint::Quota([shortage("cpu", UNIT / 2, 1_200_000_000), shortage("cpu.x", 1024 * UNIT, UNIT)].into())
+        Hint::Quota([shortage("cpu", UNIT / 2, UNIT, 1_200_000_000), shortage("cpu.x", 1024 * UNIT, 0, UNIT)].into())
     );
 }
 

@@ -213,7 +213,7 @@ impl Facts<'_> {
                 .filter(|at| !at.is_empty() && *at != self.source.status.revision),
             share: self.share(entry),
             outputs: entry.outputs.as_deref().cloned(),
-            warnings: entry.warnings.clone(),
+            warnings: entry.warnings.iter().cloned().chain(unmentioned_hold(entry)).collect(),
             finding: entry.reason.map(|reason| self.finding(entry, reason)),
         }
     }
@@ -292,4 +292,12 @@ impl Facts<'_> {
         });
         views.filter(|view| view.name != REST || !view.members.is_empty()).collect()
     }
+}
+
+/// An entry has one reason, so a refusal hides the deletions that the member holds beside it.
+fn unmentioned_hold(entry: &ClusterStatus) -> Option<String> {
+    (entry.held_deletes > 0 && entry.reason != Some(Reason::DeletesHeld)).then(|| {
+        let held = count(entry.held_deletes as usize, "deletion");
+        format!("{held} that no edit asked for must be approved on the member; see `fedsync explain mc/{}`", entry.name)
+    })
 }
