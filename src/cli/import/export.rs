@@ -25,13 +25,7 @@ pub struct Export {
 }
 
 impl Export {
-    /// `is_whole` says that the manifests are all that the host has.
-    pub fn sort(
-        mut manifests: Vec<Manifest>,
-        kubefed_namespace: &str,
-        is_whole: bool,
-        report: &mut Report,
-    ) -> Result<Self> {
+    pub fn sort(mut manifests: Vec<Manifest>, kubefed_namespace: &str, report: &mut Report) -> Result<Self> {
         let installation = Installation::find(manifests.iter().map(|manifest| &manifest.value), kubefed_namespace)?;
         manifests.retain(|manifest| {
             let checked = if is_setting(&kind_of(&manifest.value)) {
@@ -43,7 +37,7 @@ impl Export {
         });
         let is_type = |manifest: &Manifest| kind_of(&manifest.value).is(CORE_GROUP, "FederatedTypeConfig");
         let (configs, others): (Vec<_>, Vec<_>) = manifests.into_iter().partition(is_type);
-        let types = Types::read(&configs, is_whole, report);
+        let types = Types::read(&configs, report);
         let mut export =
             Self { installation, types, objects: vec![], clusters: vec![], secrets: vec![], preferences: vec![] };
         for manifest in others {

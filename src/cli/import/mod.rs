@@ -87,7 +87,7 @@ pub async fn run(Tool::Kubefed(args): Tool, earlier: HostFlags) -> Result<ExitCo
         paths => files::read(paths)?,
     };
     let mut report = Report::default();
-    let export = Export::sort(manifests, &args.kubefed_namespace, args.filenames.is_empty(), &mut report)?;
+    let export = Export::sort(manifests, &args.kubefed_namespace, &mut report)?;
     let options = convert::Options {
         namespace: flags.namespace.as_deref(),
         own_placement: args.own_placement,

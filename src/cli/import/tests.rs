@@ -26,7 +26,7 @@ fn cluster(name: &str) -> Value {
 
 fn export(objects: &[Value], report: &mut Report) -> Export {
     let list = json!({"kind": "List", "items": objects}).to_string();
-    Export::sort(files::parse(list.as_bytes(), Path::new("f")).unwrap(), "kubefed", false, report).unwrap()
+    Export::sort(files::parse(list.as_bytes(), Path::new("f")).unwrap(), "kubefed", report).unwrap()
 }
 
 fn convert_with(options: &Options, objects: &[Value]) -> (Vec<Value>, String) {

@@ -44,7 +44,7 @@ pub fn federated_kind(config: &Value) -> Option<GroupKind> {
 }
 
 impl Types {
-    pub fn read(configs: &[Manifest], is_whole: bool, report: &mut Report) -> Self {
+    pub fn read(configs: &[Manifest], report: &mut Report) -> Self {
         let mut types = HashMap::new();
         for config in configs {
             let (spec, target) = (&config.value["spec"], &config.value["spec"]["targetType"]);
@@ -65,8 +65,8 @@ impl Types {
             let (namespaced, propagated) = (target["scope"] != "Cluster", spec["propagation"] != "Disabled");
             types.insert(federated, Type { api_version, kind: kind.into(), namespaced, propagated });
         }
-        // KubeFed cannot run without the one for namespaces. Files that lack it are only a part of what it had.
-        Self { is_whole: is_whole || types.values().any(Type::is_namespace), configured: types }
+        // KubeFed cannot run without the one for namespaces. Without it, these are only a part of what it had.
+        Self { is_whole: types.values().any(Type::is_namespace), configured: types }
     }
 
     pub fn knows(&self, kind: &GroupKind) -> bool {
