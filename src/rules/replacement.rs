@@ -2,7 +2,7 @@
 //!
 //! Nothing tells a rename from an unrelated addition and removal, so each new object holds every prune.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::{LastPrune, LiveCopy, Safeguard};
 use crate::{
@@ -68,18 +68,16 @@ pub fn judge_replacements(awaited: &[Awaited<'_>], unwanted: &[Unwanted<'_>]) ->
         reason: wanted.refusal.map_or(Reason::Unknown, |refusal| refusal.reason),
         in_the_way,
     };
-    // One quota may refuse many objects, and it takes room for all of them.
-    let mut by_cause: BTreeMap<_, Vec<&Awaited<'_>>> = BTreeMap::new();
-    for (index, wanted) in awaited.iter().enumerate() {
+    let (mut in_the_way, mut quotas) = (BTreeSet::new(), BTreeSet::new());
+    for wanted in awaited {
+        // A quota refuses many objects alike, and asking about each would take the square of their number.
         let quota = wanted.refusal.map(|refusal| &refusal.scope).filter(|scope| matches!(scope, Scope::Quota { .. }));
-        by_cause.entry(quota.map(|quota| (quota, wanted.key.kind())).ok_or(index)).or_default().push(wanted);
-    }
-    let mut in_the_way = BTreeSet::new();
-    for alike in by_cause.values() {
-        let Some(wanted) = alike.first() else { continue };
+        if quota.is_some_and(|quota| !quotas.insert((quota, wanted.key.kind()))) {
+            continue;
+        }
         let cures: Vec<_> = unwanted.iter().filter(|copy| is_in_the_way(copy, wanted)).collect();
         // Making room for the others would cost copies and still not let the edit land.
-        if !is_enough(&cures, wanted, alike.len()) {
+        if !is_enough(&cures, wanted) {
             return refused(wanted, BTreeSet::new());
         }
         in_the_way.extend(cures.iter().map(|copy| copy.key.clone()));
@@ -102,13 +100,13 @@ pub fn is_in_the_way(copy: &Unwanted<'_>, wanted: &Awaited<'_>) -> bool {
     }
 }
 
-/// Whether `count` objects like `wanted` can land once the `cures` have gone.
-fn is_enough(cures: &[&Unwanted<'_>], wanted: &Awaited<'_>, count: usize) -> bool {
+/// Whether `wanted` can land once the `cures` have gone.
+fn is_enough(cures: &[&Unwanted<'_>], wanted: &Awaited<'_>) -> bool {
     match wanted.refusal.map(|refusal| &refusal.hint) {
         // A copy is taken to use as much as its replacement asks for, which is exact for a limit on their number.
         Some(Hint::Quota(shortages)) if !cures.is_empty() => shortages.iter().all(|short| {
             let freed = cures.iter().filter(|copy| is_counted(copy.live, &short.resource)).count();
-            short.used.saturating_add(short.requested.saturating_mul(count as i128 - freed as i128)) <= short.limit
+            short.used.saturating_add(short.requested.saturating_mul(1 - freed as i128)) <= short.limit
         }),
         Some(Hint::Addresses(taken)) => taken.iter().all(|address| cures.iter().any(|copy| holds(copy.live, address))),
         _ => !cures.is_empty(),

@@ -209,7 +209,7 @@ fn only_a_copy_that_is_in_the_way_goes_before_its_replacement() {
         (vec![("Service", Failure::new(Reason::AddressInUse, "30080, and perhaps more"))], ""),
         (vec![("ConfigMap", used("configmaps", "shop", 6))], ""),
         (vec![("Service", used("services", "shop", 6))], "inner outer"),
-        (vec![("ConfigMap", quota("configmaps", "shop")); 2], ""),
+        (vec![("ConfigMap", quota("configmaps", "shop")); 2], "map"),
         (vec![("ConfigMap", quota("configmaps", "shop")), ("Service", taken("30080"))], "map outer"),
         (vec![("ConfigMap", quota("configmaps", "shop")), ("Secret", invalid)], ""),
     ] {
