@@ -84,7 +84,7 @@ impl Desired {
             // A single edit of a source that waits in the bulk queue is queued again, ahead of it.
             source.needs_render &= source.bulk;
             self.render_again(key);
-        } else if !matches!(source.role, Role::Assigned(Assignment::Hold { .. })) {
+        } else if !matches!(source.role, Role::Assigned(Assignment::Hold { placed: true, .. })) {
             set_wanted(source, Vec::new(), true, inventory, scheduler);
             source.render = Render::default().shared();
         }

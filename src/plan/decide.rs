@@ -74,7 +74,10 @@ pub fn decide(source: &Source, context: &Context<'_>) -> Decision {
         && let Err(failure) = coordinate(source, settings, revision, context, &mut decision)
     {
         let held = |member| {
-            (Assignment::Hold { revision: None, recorded: source.is_recorded(member) }, Some((&failure).into()))
+            (
+                Assignment::Hold { revision: None, recorded: source.is_recorded(member), placed: member.placed },
+                Some((&failure).into()),
+            )
         };
         decision.assignments = source.members.iter().map(held).collect();
         decision.failure = Some(failure);
@@ -122,7 +125,7 @@ fn assign(source: &Source, member: &MemberPlacement, context: &Context<'_>) -> N
 
 fn hold(source: &Source, member: &MemberPlacement, note: Option<Note>) -> Noted {
     let revision = source.spec.revision().filter(|_| member.placed && source.failure().is_none()).cloned();
-    (Assignment::Hold { revision, recorded: source.is_recorded(member) }, note)
+    (Assignment::Hold { revision, recorded: source.is_recorded(member), placed: member.placed }, note)
 }
 
 fn remove(source: &Source, member: &MemberPlacement) -> Noted {

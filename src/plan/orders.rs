@@ -166,8 +166,8 @@ fn is_same(old: &Assignment, new: &Assignment) -> bool {
     use Assignment::*;
     match (old, new) {
         (Apply { revision: a, share: x }, Apply { revision: b, share: y }) => Arc::ptr_eq(a, b) && x == y,
-        (Hold { revision: a, recorded: x }, Hold { revision: b, recorded: y }) => {
-            a.as_ref().map(Arc::as_ptr) == b.as_ref().map(Arc::as_ptr) && x == y
+        (Hold { revision: a, recorded: x, placed: p }, Hold { revision: b, recorded: y, placed: q }) => {
+            a.as_ref().map(Arc::as_ptr) == b.as_ref().map(Arc::as_ptr) && (x, p) == (y, q)
         }
         (Remove { kinds: a, recorded: x, slip: s }, Remove { kinds: b, recorded: y, slip: t }) => {
             (a, x, s) == (b, y, t)

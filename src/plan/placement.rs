@@ -13,7 +13,7 @@ use super::{
     spec::Content,
 };
 use crate::{
-    api::{Reason, State},
+    api::{ClusterStatus, Reason, State},
     model::{Failure, printable},
     rules::PlacementFacts,
     source::settings::check_placement,
@@ -56,6 +56,20 @@ fn open_recorded(source: &mut Source, roster: &Roster) {
         source.hold = SourceHold::resume(&source.status).map(Box::new);
         if names.is_empty() {
             names = without_record(source, roster);
+        }
+        // Copies that were only found are not on record. Until their worker tells of them again, the
+        // source would be Synced on the word of the other members.
+        let waits = |entry: &&ClusterStatus| {
+            matches!(
+                (entry.state, entry.reason),
+                (State::Removing, Some(Reason::DependentsRemain | Reason::DeletesHeld))
+                    | (State::Waiting, Some(Reason::UnknownCluster))
+            )
+        };
+        let waiting = source.status.clusters.iter().filter(waits);
+        let found: Vec<_> = waiting.filter_map(|entry| Some(roster.members.get_key_value(&*entry.name)?.0)).collect();
+        for name in found.into_iter().filter(|name| !names.contains(name)) {
+            source.open_member(name, Origin::Found).into_iter().for_each(|member| member.may_hold = true);
         }
     }
     for name in names.iter().filter_map(|name| Some(roster.members.get_key_value(name)?.0)) {

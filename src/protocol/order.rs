@@ -53,6 +53,8 @@ pub enum Assignment {
         revision: Option<Arc<Revision>>,
         /// The member and the revision's kinds are on the source's record. Until they are, a handover waits.
         recorded: bool,
+        /// The source is placed on the member. Without a revision, what it claimed before then still stands.
+        placed: bool,
     },
     /// Delete or orphan every copy.
     Remove {

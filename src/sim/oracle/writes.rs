@@ -93,10 +93,10 @@ impl MemberWrite<'_> {
     /// While a source is kept from acting, what it last wanted stands.
     fn may_inherit(&self, id: Id) -> bool {
         let is_held = |view: View<'_>| match view.wish() {
-            Wish::Absent => false,
+            Wish::Absent | Wish::Deleting | Wish::Elsewhere => false,
             // A resource that reads another leaves the render open for as long as that one is not written.
             Wish::Objects { complete, .. } => !complete || view.is_suspended() || view.has(Flag::Chained),
-            Wish::Unknown | Wish::Deleting | Wish::Elsewhere => true,
+            Wish::Unknown => true,
         };
         let mut earlier = views(self.facts.timeline, id, self.member, Window::since(0));
         self.claims(id).next().is_some()
