@@ -39,7 +39,9 @@ pub fn record_change(source: &Source, roster: &Roster) -> Option<Record> {
     let wanted = Record { members, kinds, depends_on: Record::recordable(source.depends_on()) };
     let is_needed = !finalizer || wanted.members != stored.members;
     // An older record gets its kinds once all members have answered. Waiting for that saves it a second write.
-    let awaits_kinds = wanted.kinds.is_none() && progress(source) != Progress::Settled;
+    // A wait that the status does not show, as for a dependency just after a start, is about to end.
+    let is_stuck = progress(source) == Progress::Settled && source.status.clusters.iter().any(|it| it.reason.is_some());
+    let awaits_kinds = wanted.kinds.is_none() && !is_stuck;
     (is_needed || (wanted != *stored && !awaits_kinds)).then_some(wanted)
 }
 
