@@ -220,5 +220,6 @@ impl MemberHold {
 /// Whether the entry could be stored only of a member that the source has been in. A tenant cannot write the status.
 fn shows_copies(entry: &ClusterStatus) -> bool {
     let is_being_emptied = entry.state == State::Removing && entry.reason != Some(Reason::NotAllowed);
-    !entry.revision.is_empty() || !entry.object.is_empty() || entry.held_deletes > 0 || is_being_emptied
+    let names_copies = !entry.revision.is_empty() || !entry.object.is_empty() || entry.held_deletes > 0;
+    names_copies || is_being_emptied || !entry.pruned_inputs.is_empty()
 }

@@ -109,7 +109,8 @@ fn entry(source: &Source, member: &MemberPlacement) -> ClusterStatus {
         .source_hold
         .as_ref()
         .map(|hold| Box::new(HoldPart { id: hold.copies.id.to_string(), count: hold.copies.count, slip: hold.slip }));
-    if let Some(last) = &member.last_prune {
+    // After a restart these fields count as proof that the source has been in the member.
+    if let Some(last) = member.last_prune.as_ref().filter(|_| !member.is_suspect()) {
         // Where the CRD drops the inputs, a restart would take the edit for the only change, so the edit is
         // written off. Not so during a slip: the older generation is then all that shows it.
         let written_off = member.inputs_changed && member.slip.is_none();
