@@ -124,7 +124,10 @@ pub fn compare_on_fleet(old: &Version, new: &Version, fleet: &Fleet, report: &mu
         let command = args.join(" ");
         let parsed = |output: &Output| serde_json::from_str::<Value>(&output.stdout);
         let printed = parsed(&before).unwrap_or_else(|_| panic!("the released `{command}` fails: {before:?}"));
-        if before.code != after.code {
+        // From the host alone, the release missed a refusal that it saw with the members. Seeing it is a correction.
+        let with_members = || run(fleet.cli(old).args(args).args(["--config", "config.yaml"])).code;
+        let is_corrected = || *args == ["diff", "-f", &edit] && after.code == with_members();
+        if before.code != after.code && !is_corrected() {
             problems.push(format!(
                 "`{command}` ended with {}, and ends with {}: {}",
                 before.code, after.code, after.stderr
