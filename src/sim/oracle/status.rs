@@ -103,8 +103,10 @@ fn holds_up(facts: Facts<'_>, id: Id, member: usize) -> bool {
         let specs = [id, if id == Id::One { Id::Definition } else { id }].map(|id| timeline.of(id).since(0));
         specs.into_iter().flatten().flatten().any(|it| it.spec.resources.iter().any(|it| it.kind == kind))
     };
+    // A record says nothing of the kinds in a member that it knows only by a former name.
+    let is_renamed = timeline.config.now().members[member].renamings > 0 && !facts.is_recorded(id, member);
     let impaired = match facts.links[member].trouble() {
-        Some(Trouble::BrokenGroup(_)) => ever_had(DEPLOYMENT) || ledger.record_changed.contains_key(&id),
+        Some(Trouble::BrokenGroup(_)) => ever_had(DEPLOYMENT) || is_renamed || ledger.record_changed.contains_key(&id),
         trouble => trouble.is_some() || !facts.links[member].is_calm(facts.now),
     };
     let stays = |(key, _): (&Key, _)| {
