@@ -168,10 +168,7 @@ fn has_cause(facts: Facts<'_>, view: &View<'_>, held: &Key) -> bool {
     let has_heir = Id::SOURCES.into_iter().any(|id| {
         views(facts.timeline, id, view.member, Window::since(0)).any(|it| id != view.id && it.wish().wants(held))
     });
-    let is_overdrawn = store.get(&Key::new("ResourceQuota", "shop", "quota")).is_some_and(|quota| {
-        let count = |field: &str| quota.json["status"][field]["configmaps"].as_str().unwrap().parse::<u32>().unwrap();
-        count("used") > count("hard")
-    });
+    let is_overdrawn = store.quota_usage("shop").is_some_and(|(used, hard)| used > hard);
     let frees_room = view.orphans(held, own_policy) == Some(false) && !has_heir && !is_overdrawn;
     match view.wish() {
         Wish::Elsewhere => {

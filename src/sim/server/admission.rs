@@ -37,9 +37,7 @@ pub fn admit(store: &Store, kind: &Kind, key: &Key, next: &Value) -> Result<(), 
 }
 
 fn check_quota(store: &Store, kind: &Kind, key: &Key) -> Result<(), Response> {
-    let Some(quota) = store.get(&Key::new("ResourceQuota", key.namespace.clone(), "quota")) else { return Ok(()) };
-    let count = |field: &str| quota.json["status"][field]["configmaps"].as_str().unwrap().parse::<u32>().unwrap();
-    let (used, hard) = (count("used"), count("hard"));
+    let Some((used, hard)) = store.quota_usage(&key.namespace) else { return Ok(()) };
     if used < hard {
         return Ok(());
     }

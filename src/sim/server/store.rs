@@ -239,6 +239,13 @@ impl Store {
         self.recount_quota(&key);
     }
 
+    /// How many ConfigMaps `namespace` holds, and how many its quota allows.
+    pub fn quota_usage(&self, namespace: &str) -> Option<(u32, u32)> {
+        let quota = self.get(&Key::new("ResourceQuota", namespace.to_owned(), "quota"))?;
+        let count = |field: &str| quota.json["status"][field]["configmaps"].as_str().unwrap().parse::<u32>().unwrap();
+        Some((count("used"), count("hard")))
+    }
+
     fn recount_quota(&mut self, near: &Key) {
         let key = Key::new("ResourceQuota", near.namespace.clone(), "quota");
         let Some(mut quota) = self.get(&key).map(|quota| quota.json.clone()) else { return };
