@@ -21,6 +21,7 @@ use crate::{
     },
     definition::{self, breaking_changes},
     model::{Failure, GroupKind, Meta, Query, Resource, SourceKey, kind_of},
+    plan::Record,
     render::Blueprint,
     source::{key_of, references},
     view::{DefinitionView, MemberView, SourceView, names::full_name},
@@ -238,7 +239,8 @@ impl HostObjects<'_> {
         };
         let old = stored.and_then(|stored| place(stored, &self.before, &on_host).ok());
         let new = place(object, &self.after, &with_files);
-        let recorded = stored.and_then(|stored| stored.annotation(marks::MEMBERS)).unwrap_or_default().split(',');
+        let record = stored.map(Record::read).unwrap_or_default();
+        let recorded = record.members.iter().map(|name| &**name);
         let listed = status
             .clusters
             .iter()

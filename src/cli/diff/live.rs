@@ -202,7 +202,7 @@ impl DryRun for LiveMember<'_> {
         let Some(counted) = self.resource(key.kind(), None).ok().filter(|resource| resource.namespaced) else {
             return Vec::new();
         };
-        let resource = Resource::new("", "v1", "ResourceQuota", "resourcequotas", true);
+        let resource = Resource::quotas();
         let quotas = self.list(&resource, everything(&resource, key.namespace())).unwrap_or_default();
         quotas.iter().flat_map(|quota| Limit::on(&counted, quota)).collect()
     }
