@@ -280,8 +280,11 @@ fn unready(source: &SourceState, inventory: &Inventory) -> Option<Cause> {
 
 fn own_hold(source: &SourceState, inventory: &Inventory) -> Option<HeldCopies> {
     let count = source.own_hold().count();
-    let copies =
-        if count == 1 { "1 copy is".into() } else { format!("{} copies are", Some(count).filter(|n| *n > 0)?) };
+    let copies = match count {
+        0 => return None,
+        1 => "1 copy is".into(),
+        _ => format!("{count} copies are"),
+    };
     let why = match source.replacements.as_deref() {
         Some(Replacements::Refused { key, reason, .. }) => {
             // After a slip in apiVersion, only the group tells the new object from the copy that is held.

@@ -66,7 +66,7 @@ impl Signals {
 
     /// Forgets what no running watch keeps up to date.
     pub fn retain(&mut self, watched: &BTreeSet<GroupKind>) {
-        if !watched.contains(&quotas().kind) {
+        if !watched.contains(&Resource::quotas().kind) {
             self.rooms.clear();
         }
         if !watched.contains(&Resource::crds().kind) {
@@ -98,7 +98,7 @@ impl Signals {
             Event::Listing => return self.rooms.retain(|scope, _| !shows_quota(feed, scope)),
             Event::Failed(_) => return,
         };
-        if feed.kind == quotas().kind {
+        if feed.kind == Resource::quotas().kind {
             self.quota_changed(blocked, &object, deleted);
         } else if feed.kind.is_crd() {
             let before = self.crd_generations.insert(object.name().into(), object.generation());
@@ -154,7 +154,7 @@ impl Signals {
     /// Tells a quota blocker what the running watch already knows.
     fn offer_room(&self, blocked: &mut Blocked<'_>, scope: &Scope) {
         let Scope::Quota { namespace, .. } = scope else { return };
-        if let Known::Yes(_) = blocked.reads.watch_signal(blocked.now, &quotas(), namespace) {
+        if let Known::Yes(_) = blocked.reads.watch_signal(blocked.now, &Resource::quotas(), namespace) {
             // A quota that the watch does not know has been deleted.
             let room = self.rooms.get(scope).cloned().unwrap_or_default();
             blocked.blockers.set_room(blocked.now, scope.clone(), &room);
@@ -214,7 +214,7 @@ pub fn signals_for(
     let terminal = failure.reason.class() == Class::Terminal;
     let may_have_crd = key.is_some_and(|key| Tier::of(key.kind()) == Tier::Custom);
     let mut signals = match &failure.scope {
-        Scope::Quota { namespace, .. } => vec![(quotas(), namespace.clone())],
+        Scope::Quota { namespace, .. } => vec![(Resource::quotas(), namespace.clone())],
         Scope::Namespace(_) => vec![(Resource::namespaces(), "".into())],
         Scope::Kind(_) => vec![(Resource::crds(), "".into())],
         _ if terminal && may_have_crd => vec![(Resource::crds(), "".into())],
@@ -252,9 +252,5 @@ fn is_referred_to(kind: &GroupKind) -> bool {
 
 fn shows_quota(feed: &FeedKey, scope: &Scope) -> bool {
     let Scope::Quota { namespace, .. } = scope else { return false };
-    feed.kind == quotas().kind && (feed.namespace.is_empty() || feed.namespace == *namespace)
-}
-
-fn quotas() -> Resource {
-    Resource::new("", "v1", "ResourceQuota", "resourcequotas", true)
+    feed.kind == Resource::quotas().kind && (feed.namespace.is_empty() || feed.namespace == *namespace)
 }

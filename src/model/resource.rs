@@ -33,6 +33,10 @@ impl Resource {
         Self::new("", "v1", "Secret", "secrets", true)
     }
 
+    pub fn quotas() -> Self {
+        Self::new("", "v1", "ResourceQuota", "resourcequotas", true)
+    }
+
     pub fn crds() -> Self {
         Self::new("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions", false)
     }
