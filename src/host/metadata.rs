@@ -1,20 +1,23 @@
 //! The version and finalizers of a host object, as known from its watch or from our own writes.
 
+use std::sync::Arc;
+
+use compact_str::CompactString;
 use serde_json::Value;
 
 use crate::{api::marks::FINALIZER, model::Meta};
 
 #[derive(Debug, Default)]
 pub struct Metadata {
-    pub uid: Box<str>,
-    pub version: Box<str>,
+    pub uid: Arc<str>,
+    pub version: CompactString,
     pub deleting: bool,
     pub finalizer: bool,
     /// Those of other controllers.
-    other_finalizers: Vec<String>,
+    other_finalizers: Box<[String]>,
     /// Versions that our writes have replaced, and that the watch may still deliver. Each write
     /// is guarded by the version before it, so no other version can be older than `version`.
-    superseded: Vec<Box<str>>,
+    superseded: Vec<CompactString>,
 }
 
 impl Metadata {

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     api::Reason,
     model::{GroupKind, Hash, SourceKey},
-    plan::{self, Context, Dispatch, Life, Now, Others, Roster, Source, Unread, fleet::Dependencies},
+    plan::{self, Context, Dispatch, Life, Now, Others, RecentPrunes, Roster, Source, Unread, fleet::Dependencies},
     protocol::{Instruction, Report},
 };
 
@@ -27,6 +27,7 @@ pub struct Planner {
     seq: u64,
     dependencies: Dependencies,
     missing: MissingSources,
+    recent_prunes: RecentPrunes,
     /// The sources whose last orders came from a single edit. What follows from those is urgent too.
     urgent: HashSet<SourceKey>,
     /// The sources whose plan reads the members' health.
@@ -123,6 +124,7 @@ impl Planner {
 
     pub fn forget_member(&mut self, member: &str) {
         self.missing.forget_member(member);
+        self.recent_prunes.remove(member);
         self.outbox.retain(|(name, ..)| **name != *member);
     }
 
@@ -167,7 +169,7 @@ impl Planner {
         // Their copies may have been pruned since. A worker that still has any says so when it is no longer told otherwise.
         let holders = self.missing.remove(key).into_iter();
         self.outbox.extend(holders.map(|member| (member, key.clone(), Instruction::Withdraw)));
-        plan::place(source, roster);
+        plan::place(source, roster, &mut self.recent_prunes);
 
         let others = &Neighbours { sources, definitions, queue: &self.queue };
         let decision =

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{agenda::Agenda, kinds::InstanceConfig, metadata::Metadata, templates::Templates};
 use crate::{
     api::{Settings, marks},
-    model::{GroupKind, Hash, Inputs, Meta, SourceKey, fingerprint, kind_of},
+    model::{GroupKind, Hash, Inputs, Meta, SourceKey, fingerprint, kind_of, share},
     plan::{self, Content, Life, Record, Source, Spec},
     render::flatten,
     source::{Instance, Plain, PlainContent, Reference, Templated},
@@ -47,6 +47,7 @@ pub struct Update {
 pub struct Shared {
     settings: Arc<Settings>,
     kinds: Arc<[GroupKind]>,
+    members: Arc<[Arc<str>]>,
 }
 
 impl Shared {
@@ -99,6 +100,7 @@ impl SourceEntry {
             return None;
         }
         let source = &mut self.source;
+        share(&mut self.metadata.uid, &mut source.uid.clone());
         let mut edited = std::mem::replace(&mut source.spec.generation, object.generation()) != object.generation();
         let deleted = object.is_deleting() && !source.is_deleting();
         if self.metadata.orphans_dependents() {
@@ -182,6 +184,7 @@ impl SourceEntry {
         source.spec.approve_deletes = object.annotation(marks::APPROVE_DELETES).map(Into::into);
         let mut record = Record::read(object);
         record.kinds = record.kinds.map(|kinds| shared.kinds(&kinds));
+        share(&mut record.members, &mut shared.members);
         source.record.set(record, self.metadata.finalizer);
     }
 

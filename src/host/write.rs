@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use serde_json::{Value, json};
 
 use super::{events::Notice, metadata::Metadata};
@@ -22,9 +23,9 @@ pub enum Target {
 #[derive(Debug)]
 pub struct Write {
     pub target: Target,
-    pub uid: Box<str>,
+    pub uid: Arc<str>,
     /// The resourceVersion that it was decided on.
-    pub guard: Box<str>,
+    pub guard: CompactString,
     pub change: Change,
     /// To be recorded once it has landed.
     pub events: Vec<Value>,

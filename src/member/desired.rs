@@ -10,14 +10,14 @@ use serde_json::Value;
 use super::{
     context::Context,
     inventory::Inventory,
-    memory::{Map, share},
+    memory::Map,
     reads::Reads,
     rendering::Renderer,
     scheduler::{Phase, Scheduler},
     state::{Approval, Render, Role, SourceState, Task},
 };
 use crate::{
-    model::{GroupKind, ObjectKey, SourceKey, canonical, fingerprint, split_api_version},
+    model::{GroupKind, ObjectKey, SourceKey, canonical, fingerprint, share, split_api_version},
     protocol::{ApplyOptions, Assignment, Instruction, Order},
     recovery::Trigger,
     render::Body,

@@ -8,9 +8,9 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde_json::Value;
 use smallvec::SmallVec;
 
-use super::memory::{Map, share};
+use super::memory::Map;
 use crate::{
-    model::{GroupKind, Meta, ObjectKey, SourceKey},
+    model::{GroupKind, Meta, ObjectKey, SourceKey, share},
     render::Body,
     rules::{self, DriftCheck, LiveCopy, Owner},
 };

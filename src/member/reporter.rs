@@ -10,14 +10,14 @@ use super::{
     context::Context,
     delete_guard::{LISTED, count_held},
     inventory::Inventory,
-    memory::{Map, share},
+    memory::Map,
     pruning::hash_copies,
     scheduler::Phase,
     state::{Role, SourceState, Task},
 };
 use crate::{
     api::{Class, Reason, State},
-    model::{Failure, ObjectKey, SourceKey, printable},
+    model::{Failure, ObjectKey, SourceKey, printable, share},
     protocol::{Cause, HeldCopies, MemberResult, Report},
     rules::{Hold, LastPrune, Replacements},
     view::names::arguments,
@@ -32,6 +32,8 @@ pub struct Reporter {
     sent: Map<SourceKey, Report>,
     /// The sources whose current order has not been carried out in full.
     unfinished: Map<SourceKey, Unfinished>,
+    /// When a failure that is not reported yet was first seen.
+    failing_since: Map<SourceKey, Instant>,
     /// Neighbours tend to have equal results, which they then share.
     last_result: Arc<MemberResult>,
     reports: Vec<(SourceKey, Report)>,
@@ -42,8 +44,6 @@ struct Unfinished {
     /// When the coordinator saw the change, if this is about one.
     seen: Option<Instant>,
     wrote: bool,
-    /// When a failure that is not reported yet was first seen.
-    failing_since: Option<Instant>,
 }
 
 /// Whether a source's result is worth sending.
@@ -55,7 +55,8 @@ pub enum Timing {
 
 impl Reporter {
     pub fn ordered(&mut self, source: &SourceKey, seen: Instant) {
-        self.unfinished.insert(source.clone(), Unfinished { seen: Some(seen), ..Unfinished::default() });
+        self.unfinished.insert(source.clone(), Unfinished { seen: Some(seen), wrote: false });
+        self.failing_since.remove(source);
     }
 
     pub fn wrote(&mut self, source: &SourceKey) {
@@ -103,7 +104,8 @@ impl Reporter {
         {
             return Timing::NotYet;
         }
-        let due = *self.unfinished.entry(source.key.clone()).or_default().failing_since.get_or_insert(now) + GATHER;
+        self.unfinished.entry(source.key.clone()).or_default();
+        let due = *self.failing_since.entry(source.key.clone()).or_insert(now) + GATHER;
         if now < due { Timing::At(due) } else { Timing::Now }
     }
 
@@ -131,7 +133,8 @@ impl Reporter {
         };
         let state = if source.is_removing() { State::Removing } else { state };
         if state != State::Synced {
-            self.unfinished.entry(source.key.clone()).or_default().failing_since = None;
+            self.unfinished.entry(source.key.clone()).or_default();
+            self.failing_since.remove(&source.key);
         } else if let Some(Unfinished { seen: Some(seen), wrote: true, .. }) = self.finish(&source.key) {
             cx.metrics.propagated(cx.now.saturating_duration_since(seen));
         }
@@ -188,8 +191,10 @@ impl Reporter {
 
     fn finish(&mut self, source: &SourceKey) -> Option<Unfinished> {
         let order = self.unfinished.remove(source);
+        self.failing_since.remove(source);
         if self.unfinished.len() < self.unfinished.capacity() / 8 {
             self.unfinished.shrink_to(64);
+            self.failing_since.shrink_to(64);
         }
         order
     }

@@ -8,6 +8,7 @@ mod name;
 mod object;
 mod quantity;
 mod resource;
+mod share;
 mod stamp;
 
 pub use failure::*;
@@ -18,6 +19,7 @@ pub use name::*;
 pub use object::*;
 pub use quantity::*;
 pub use resource::*;
+pub use share::share;
 pub use stamp::*;
 
 use std::time::Duration;

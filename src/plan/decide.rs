@@ -131,7 +131,7 @@ fn hold(source: &Source, member: &MemberPlacement, note: Option<Note>) -> Noted 
 fn remove(source: &Source, member: &MemberPlacement) -> Noted {
     // The worker would list any kind that it is given. Those that it lists anyway cover every copy that it wrote.
     let trusted = !member.is_suspect();
-    let kinds = if trusted { source.possible_kinds() } else { Vec::new() };
+    let kinds = if trusted { source.possible_kinds().into() } else { Box::default() };
     let recorded = trusted && source.record.stored().kinds.is_some() && member.origin != Origin::Found;
     (Assignment::Remove { kinds, recorded, slip: member.slip.is_some() }, None)
 }

@@ -57,10 +57,10 @@ pub enum Origin {
 #[derive(Debug)]
 pub struct SentOrder {
     /// Orders since the first of these differ only in holds and approvals, so an answer to any stands for all.
-    pub seqs: std::ops::RangeInclusive<u64>,
+    pub seqs: std::ops::Range<u64>,
     pub assignment: Assignment,
     pub options: Arc<ApplyOptions>,
-    pub approved: Option<Hash>,
+    pub approved: Option<Box<Hash>>,
     /// The member's inputs have changed since it was sent.
     pub outdated: bool,
 }

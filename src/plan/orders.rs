@@ -114,12 +114,12 @@ fn send(
         let apart_from_holds = ApplyOptions { held: sent.options.held, ..options.clone() };
         !sent.outdated && is_same(&sent.assignment, &assignment) && *sent.options == apart_from_holds
     });
-    if same_work.is_some_and(|sent| *sent.options == options && sent.approved == approved) {
+    if same_work.is_some_and(|sent| *sent.options == options && sent.approved.as_deref() == approved.as_ref()) {
         return;
     }
     *dispatch.seq += 1;
     let seq = *dispatch.seq;
-    let first = same_work.map_or(seq, |sent| *sent.seqs.start());
+    let first = same_work.map_or(seq, |sent| sent.seqs.start);
     if first == seq {
         member.answer = Answer::Silent;
         committed.renewed = true;
@@ -141,7 +141,8 @@ fn send(
         seen: dispatch.seen,
     };
     committed.instructions.push((member.name.clone(), Instruction::Order(order)));
-    member.order = Some(SentOrder { seqs: first..=seq, assignment, options, approved, outdated: false });
+    let approved = approved.map(Box::new);
+    member.order = Some(SentOrder { seqs: first..seq + 1, assignment, options, approved, outdated: false });
 }
 
 fn options(source: &Source, member: &MemberPlacement, may_adopt: bool) -> ApplyOptions {

@@ -1,6 +1,6 @@
 //! Finds the members that a source must be planned for: those that it chooses, and those that may hold its copies.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use super::{
     chooser::{Chooser, Verdict, fallback_identity, identity},
@@ -14,13 +14,16 @@ use super::{
 };
 use crate::{
     api::{ClusterStatus, Reason, State},
-    model::{Failure, printable},
-    rules::PlacementFacts,
+    model::{Failure, printable, share},
+    rules::{LastPrune, PlacementFacts},
     source::settings::check_placement,
 };
 
+/// By member, the last prune that was read from a status. Most sources have an equal one, which they then share.
+pub type RecentPrunes = HashMap<Arc<str>, Arc<LastPrune>>;
+
 /// Brings the source's members, and what holds for it as a whole, in line with its spec, its record and the roster.
-pub fn place(source: &mut Source, roster: &Roster) {
+pub fn place(source: &mut Source, roster: &Roster, recent: &mut RecentPrunes) {
     source.members.retain(|member| roster.members.contains_key(&member.name));
     open_recorded(source, roster);
     let (key, tenancy) = (source.key.clone(), roster.tenancy.as_ref());
@@ -38,7 +41,7 @@ pub fn place(source: &mut Source, roster: &Roster) {
         member.slip = None;
     }
     if let Ok(Some(placement)) = &chosen {
-        compare_with_last_prunes(source, placement, roster);
+        compare_with_last_prunes(source, placement, roster, recent);
     }
     if !deleting {
         let content = match &source.spec.content {
@@ -51,7 +54,7 @@ pub fn place(source: &mut Source, roster: &Roster) {
 
 /// Opens the members that may hold copies by what the host stores.
 fn open_recorded(source: &mut Source, roster: &Roster) {
-    let mut names = source.record.stored().members.clone();
+    let mut names = source.record.stored().members.to_vec();
     if !std::mem::replace(&mut source.resumed, true) {
         source.hold = SourceHold::resume(&source.status).map(Box::new);
         if names.is_empty() {
@@ -123,7 +126,12 @@ fn choose(source: &mut Source, roster: &Roster) -> Result<Option<PlacementFacts>
 }
 
 /// Gives each member the inputs for its order, and finds those that a slip has left.
-fn compare_with_last_prunes(source: &mut Source, placement: &PlacementFacts, roster: &Roster) {
+fn compare_with_last_prunes(
+    source: &mut Source,
+    placement: &PlacementFacts,
+    roster: &Roster,
+    recent: &mut RecentPrunes,
+) {
     let spec = &source.spec;
     // Without a revision the inputs are not all known, and nothing is removed.
     let Some(revision) = spec.revision() else { return };
@@ -145,7 +153,9 @@ fn compare_with_last_prunes(source: &mut Source, placement: &PlacementFacts, ros
                 entry => (facts.last_prune(&source.status, &here), entry.is_some_and(|it| it.pruned_inputs.is_empty())),
             };
             member.inputs_changed |= is_assumed && last.generation > 0 && member.inputs.changed_since(&last.inputs);
-            Arc::new(last)
+            let mut last = Arc::new(last);
+            share(&mut last, recent.entry(name.clone()).or_default());
+            last
         });
         member.slip = facts.slip(last, &here);
     }

@@ -17,7 +17,7 @@ use crate::{
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Record {
     /// The source has our finalizer exactly while there are any.
-    pub members: Vec<Arc<str>>,
+    pub members: Arc<[Arc<str>]>,
     /// `None` if it was written by a release that recorded none.
     pub kinds: Option<Arc<[GroupKind]>>,
     pub depends_on: Box<[SourceKey]>,

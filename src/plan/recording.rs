@@ -31,7 +31,7 @@ pub fn record_change(source: &Source, roster: &Roster) -> Option<Record> {
         let admitted = roster.members.get(&member.name).is_some_and(|enrolled| enrolled.duplicate.is_none());
         is_answerable(member) || (member.placed && can_write && admitted)
     };
-    let members: Vec<_> = source.members.iter().filter(belongs).map(|member| member.name.clone()).collect();
+    let members: Arc<[_]> = source.members.iter().filter(belongs).map(|member| member.name.clone()).collect();
     if members.is_empty() {
         return (finalizer || *stored != Record::default()).then(Record::default);
     }
@@ -78,7 +78,7 @@ fn record_while_deleting(source: &Source) -> Option<Record> {
     }
     let stored = source.record.stored();
     let remains = |name: &&Arc<str>| !source.member(name).is_some_and(MemberPlacement::is_gone);
-    let members: Vec<_> = stored.members.iter().filter(remains).cloned().collect();
+    let members: Arc<[_]> = stored.members.iter().filter(remains).cloned().collect();
     let shrinks = !members.is_empty() && members != stored.members && progress(source) == Progress::Settled;
     shrinks.then(|| Record { members, ..stored.clone() })
 }

@@ -58,7 +58,7 @@ pub enum Assignment {
     },
     /// Delete or orphan every copy.
     Remove {
-        kinds: Vec<GroupKind>,
+        kinds: Box<[GroupKind]>,
         /// `kinds` are all that the source can have copies of. Otherwise the member's recorded kinds count too.
         recorded: bool,
         /// The placement looks mistyped, so every copy is held.

@@ -19,7 +19,7 @@ pub fn keeps_replicas(want: &Body, live: Option<&LiveCopy>, found: Option<&[Valu
     let autoscaled = match found {
         Some(found) => found.iter().any(|autoscaler| scales(autoscaler, &want.key)),
         // The one that is built in leaves its name on what it scales.
-        None => !want.split && live.and_then(|live| live.scaler.as_deref()) == Some("kube-controller-manager"),
+        None => !want.split && live.is_some_and(|live| live.scaled_by_autoscaler),
     };
     if autoscaled && want.split {
         let message = "replicas: a HorizontalPodAutoscaler targets this workload, so its replicas cannot be split";

@@ -22,8 +22,8 @@ pub struct LiveCopy {
     pub suspended: bool,
     pub deletion_policy: Option<DeletionPolicy>,
     pub replicas: Option<i64>,
-    /// The field manager that last scaled it.
-    pub scaler: Option<Box<str>>,
+    /// Kubernetes' own autoscaler was the last to scale it.
+    pub scaled_by_autoscaler: bool,
     pub unhealthy: Option<Box<Failure>>,
     /// The other field manager that wrote it last.
     pub last_writer: Option<Box<str>>,
@@ -90,7 +90,7 @@ impl LiveCopy {
             suspended: object.annotation(marks::SUSPEND) == Some("true"),
             deletion_policy: own_policy(object),
             replicas: object["spec"]["replicas"].as_i64(),
-            scaler: scaler.and_then(|entry| entry["manager"].as_str()).map(Box::from),
+            scaled_by_autoscaler: scaler.is_some_and(|entry| entry["manager"] == "kube-controller-manager"),
             unhealthy: render::unhealthy(key.kind(), object).map(Box::new),
             last_writer: last_writer.and_then(|entry| entry["manager"].as_str()).map(Box::from),
             content_hash: content(object),

@@ -268,7 +268,8 @@ impl Scheduler {
         if flight.correction {
             cx.metrics.drift_corrected();
             tracing::info!(source = %flight.source, object = ?task.ticket.1.to_string(), "drift was put back");
-            progress.corrections = Some((progress.corrections.map_or(1, |(count, _)| count.saturating_add(1)), cx.now));
+            let count = progress.corrections.as_deref().map_or(1, |(count, _)| count.saturating_add(1));
+            progress.corrections = Some(Box::new((count, cx.now)));
         }
         (progress.warnings, progress.conflicts, progress.landed) = (warnings.into(), 0, true);
         // The cause is gone even if another writer has already changed the copy again.
@@ -347,7 +348,7 @@ impl Scheduler {
     /// The failure to show in place of correcting drift that keeps coming back.
     fn drift_backoff(&self, cx: &Context, task: &mut Scheduled<'_>, action: &Action) -> Option<Failure> {
         let corrects = is_correction(task.progress, action) && !self.blockers.is_released(&task.ticket);
-        let (count, last) = task.progress.corrections.filter(|_| corrects)?;
+        let (count, last) = *task.progress.corrections.as_deref().filter(|_| corrects)?;
         if cx.now - last > DRIFT_WINDOW {
             task.progress.corrections = None;
             return None;

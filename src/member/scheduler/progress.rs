@@ -22,7 +22,7 @@ pub struct Progress {
     /// Attempts in a row that lost a race.
     pub(super) conflicts: u8,
     /// Corrections in a row, and the time of the last.
-    pub(super) corrections: Option<(u8, Instant)>,
+    pub(super) corrections: Option<Box<(u8, Instant)>>,
     pub(super) warnings: Box<[String]>,
 }
 

@@ -109,7 +109,7 @@ impl Rig {
     /// Edits a source, or deletes it.
     pub fn publish(&mut self, source: &SourceKey, content: Option<Content>, bulk: bool) {
         self.serial += 1;
-        let intent = content.as_ref().map_or(Assignment::Remove { kinds: Vec::new(), recorded: false, slip: false }, |content| {
+        let intent = content.as_ref().map_or(Assignment::Remove { kinds: Box::default(), recorded: false, slip: false }, |content| {
             let manifest = |(name, value)| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"value": value}});
             let spec = SourceSpec { resources: content.iter().map(manifest).collect(), ..SourceSpec::default() };
             Assignment::Apply { revision: Arc::new(Revision::plain(source, 1, &spec, &[]).unwrap()), share: None }
