@@ -6,8 +6,9 @@ use serde_json::{Value, value::RawValue};
 use super::{depth::truncate_depth, request::Reply};
 use crate::model::{Meta, Query, Refusal, Resource, encode};
 
-/// Objects per page of a list. Smaller pages cost the server more, and larger ones our memory.
-pub const PAGE: u32 = 500;
+/// Objects per page of a list. Smaller pages cost the server more, and larger ones our memory: a page is held
+/// several times over while it is read, by all members at once after a start, and the allocator keeps that peak.
+pub const PAGE: u32 = 200;
 
 /// A gateway's reply that lacks any of these would read as "there are none", and copies would be deleted for it.
 #[derive(Deserialize)]
