@@ -1,5 +1,5 @@
 # docs/development.md describes these targets. ARGS goes to the program that a target runs.
-.PHONY: build demo playground test lint generate sim bench chaos compat image
+.PHONY: build demo playground test lint generate sim synced bench chaos compat image
 
 CARGO ?= cargo
 # A scenario mostly waits, and the harness has three hosts.
@@ -19,6 +19,10 @@ compat: build
 # SEED, SEEDS, FIRST and VERBOSE reach the test through the environment.
 sim:
 	$(CARGO) test --locked --profile sim --package fedsync --lib -- --ignored --nocapture sim::tests::the_long_batch
+
+# 5,100 cases of drift and edits. `make test` has the first 306.
+synced: build
+	FEDSYNC_SYNCED_BATCHES=$(or $(ARGS),0-49) $(CARGO) test --locked --test scenarios -- --nocapture synced_generated
 
 bench:
 	$(CARGO) build --locked --release --package fedsync

@@ -11,6 +11,7 @@ pub mod cli;
 mod config;
 mod daemon;
 mod definition;
+mod fields;
 mod host;
 mod member;
 mod model;

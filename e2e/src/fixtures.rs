@@ -70,6 +70,11 @@ pub fn crd(group: &str, version: &str, kind: &str) -> Value {
     })
 }
 
+/// An object of any kind, with `rest` merged in.
+pub fn manifest(api_version: &str, kind: &str, name: &str, rest: Value) -> Value {
+    merged(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}), rest)
+}
+
 /// An RBAC rule.
 pub fn rule(groups: &[&str], resources: &[&str], verbs: &[&str]) -> Value {
     json!({"apiGroups": groups, "resources": resources, "verbs": verbs})

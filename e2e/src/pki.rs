@@ -22,24 +22,28 @@ pub(crate) struct Pki {
 
 impl Pki {
     pub fn generate() -> Self {
-        Self::try_generate().expect("certificates can be made")
+        Self::try_generate(false).expect("certificates can be made")
     }
 
-    fn try_generate() -> anyhow::Result<Self> {
-        let mut params = CertificateParams::default();
+    pub fn try_generate(is_own_authority: bool) -> anyhow::Result<Self> {
+        let names = ["127.0.0.1".to_owned(), "localhost".to_owned()];
+        let mut params = CertificateParams::new(names.clone())?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, format!("fedsync-e2e-{:x}", rand::random::<u32>()));
         let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
         let key = KeyPair::generate()?;
-        let certificate =
-            CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?.signed_by(&key, &authority)?;
+        let certificate = CertificateParams::new(names)?.signed_by(&key, &authority)?;
+        let (presented, its_key) = match is_own_authority {
+            true => (authority.der(), authority.key()),
+            false => (certificate.der(), &key),
+        };
 
         #[allow(deprecated, reason = "loopback needs no post-quantum key exchange")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let server = ServerConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
-            .with_single_cert(vec![certificate.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
+            .with_single_cert(vec![presented.clone()], PrivateKeyDer::Pkcs8(its_key.serialize_der().into()))?;
         let mut roots = RootCertStore::empty();
         roots.add(authority.der().clone())?;
         let client = ClientConfig::builder_with_provider(provider)

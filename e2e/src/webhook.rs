@@ -41,7 +41,7 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    /// Starts a server that answers each `AdmissionReview.request` with what `decide` returns.
+    /// Starts a server that answers each `AdmissionReview.request` or `ConversionReview.request` with what `decide` returns.
     pub fn start(decide: impl Fn(&Value) -> Value + Send + Sync + 'static) -> Self {
         let (port, calls) = (Port::reserve(), Arc::new(AtomicUsize::new(0)));
         let counter = calls.clone();
@@ -154,6 +154,6 @@ async fn review(request: http::Request<Incoming>, decide: Arc<Decide>) -> Result
     let review: Value = serde_json::from_slice(&request.into_body().collect().await?.to_bytes())?;
     let mut response = if is_probe { Webhook::deny(403, "in force") } else { decide(&review["request"]) };
     response["uid"] = review["request"]["uid"].clone();
-    let body = json!({"apiVersion": review["apiVersion"], "kind": "AdmissionReview", "response": response});
+    let body = json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response});
     Ok(http::Response::builder().header("content-type", "application/json").body(body.to_string().into())?)
 }

@@ -54,6 +54,10 @@ pub struct Settings {
     /// What happens to a copy that is no longer wanted: Delete (the default) or Orphan.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deletion_policy: DeletionPolicy,
+    /// What happens to a field that someone adds to a copy with kubectl. With Repair (the default) it stays and
+    /// is shown as a warning. Strict removes it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub drift: Drift,
     /// No writes and no pruning. Deleting the source still cleans up.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
@@ -160,6 +164,13 @@ pub enum DeletionPolicy {
     #[default]
     Delete,
     Orphan,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Drift {
+    #[default]
+    Repair,
+    Strict,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,14 +3,13 @@
 //! In the member it only creates what is missing, so rights that someone has narrowed stay narrow.
 
 use std::{
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::ExitCode,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Map, Value, json};
 
 use super::shared::{
@@ -20,7 +19,7 @@ use super::shared::{
 };
 use crate::{
     config::input::documents,
-    daemon::credentials::HostAccess,
+    daemon::credentials::{HostAccess, Terminal, self_contained},
     model::{Meta, Resource, is_path_segment, kind_of},
     runtime::{Client, Request},
     view::text::some_of,
@@ -94,9 +93,9 @@ pub async fn run(args: Args, flags: HostFlags) -> Result<ExitCode> {
     let entry = ConfigEntry::new(&args.name, namespace, args.labels.iter().cloned().collect())?;
     let host = flags.connect().await?;
     let path = args.member_kubeconfig.as_deref().or(flags.kubeconfig.as_deref());
-    let admin = HostAccess::connect(path, args.member_context.as_deref()).await;
+    let admin = HostAccess::connect(path, args.member_context.as_deref(), Terminal::attached()).await;
     let admin = admin.map_err(|error| anyhow!("cannot load the member's credentials: {error}"))?.client;
-    let mut cluster = cluster_fields(&member_config(path, args.member_context.clone()).await?)?;
+    let mut cluster = cluster_fields(&*admin.config().context("the member has no address")?)?;
 
     let kube_system = admin.json(Request::get(Resource::namespaces().object("", "kube-system"))).await;
     let uid = kube_system.context("cannot read the member")?.uid().to_owned();
@@ -224,8 +223,7 @@ async fn token(admin: &Client, namespace: &str) -> Result<String> {
 
 /// Signs in as fedsync will, and says what the account may write.
 async fn check_access(kubeconfig: &Value, namespace: &str) -> Result<()> {
-    let kubeconfig = serde_json::from_value(kubeconfig.clone()).map_err(|_| anyhow!("the kubeconfig is malformed"))?;
-    let client = Client::new(kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?)?;
+    let client = self_contained(kubeconfig.to_string().as_bytes()).await.map_err(|error| anyhow!(error))?;
     let review = json!({"spec": {"namespace": namespace}});
     let started = Instant::now();
     loop {
@@ -269,15 +267,6 @@ async fn store(host: &Host, entry: &ConfigEntry, kubeconfig: &Value, uid: &str) 
     stored.map_err(|refusal| host.refused(&secrets, refusal))?;
     note(format!("host: Secret {namespace}/{name} holds the kubeconfig"));
     Ok(())
-}
-
-/// kube's errors may quote the file, which holds credentials.
-async fn member_config(path: Option<&Path>, context: Option<String>) -> Result<kube::Config> {
-    let unreadable =
-        |_| anyhow!("cannot read the member's address from its kubeconfig; give that file with --member-kubeconfig");
-    let kubeconfig = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(unreadable)?;
-    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-    kube::Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(unreadable)
 }
 
 /// How to reach and trust the member, with no reference to a local file.

@@ -37,13 +37,15 @@ pub fn documents(bytes: &[u8], file: &str) -> Result<Vec<Document>, Error> {
 pub fn kubeconfig(bytes: &[u8], file: &str) -> Result<Value, Error> {
     yaml::read(bytes, super::FILE_LIMIT)
         .and_then(|nodes| match &nodes[..] {
-            [] => Err(Error::whole("the kubeconfig is empty")),
+            [] => Err(Error::whole(EMPTY_KUBECONFIG)),
             [node] if matches!(*node.content, YamlValue::Map(_)) => value(node, Place::Kubeconfig, &mut Vec::new()),
             [node] => Err(Error::at(node.line, "not a kubeconfig: expected keys such as clusters and users")),
             [_, second, ..] => Err(Error::at(second.line, "a kubeconfig holds only one document")),
         })
         .map_err(|error| error.in_file(file))
 }
+
+pub const EMPTY_KUBECONFIG: &str = "the kubeconfig is empty";
 
 /// A text file that a kubeconfig names, such as a token or a certificate.
 pub fn text(bytes: &[u8], file: &str) -> Result<String, Error> {

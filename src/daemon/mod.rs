@@ -18,7 +18,12 @@ use anyhow::{Context, anyhow};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{net::TcpListener, sync::watch};
 
-use self::{credentials::HostAccess, fleet::Fleet, reload::ConfigFile, signals::ProcessSignals};
+use self::{
+    credentials::{HostAccess, Terminal},
+    fleet::Fleet,
+    reload::ConfigFile,
+    signals::ProcessSignals,
+};
 use crate::{
     host::lease::Lease,
     telemetry::{self, Metrics},
@@ -52,7 +57,7 @@ async fn start(options: Options) -> anyhow::Result<()> {
     let metrics = Metrics::new();
     let file = ConfigFile::open(options.config)?;
     let host = tokio::select! {
-        host = HostAccess::connect(options.kubeconfig.as_deref(), None) => host,
+        host = HostAccess::connect(options.kubeconfig.as_deref(), None, Terminal::NONE) => host,
         () = signals.stop() => return Ok(()),
     };
     let host = host.map_err(|error| anyhow!("cannot load the host's credentials: {error}"))?;
@@ -91,7 +96,10 @@ async fn lead(
     };
     let elected = tokio::select! {
         // A rolling update waits for the new pod to be ready before it stops the leader.
-        () = lease.acquire(|| { ready.send_replace(true); }) => true,
+        () = lease.acquire(|seen| {
+            metrics.set_host_ready(seen);
+            ready.send_if_modified(|ready| seen && !std::mem::replace(ready, true));
+        }) => true,
         () = signals.stop() => false,
     };
     let mut outcome = Ok(());

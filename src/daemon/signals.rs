@@ -45,6 +45,11 @@ impl ProcessSignals {
 }
 
 impl Hangups {
+    /// For one who hears of none.
+    pub fn none() -> Self {
+        Self(watch::channel(()).1)
+    }
+
     /// For a new listener, which does not hear of earlier signals.
     pub fn subscribe(&self) -> Self {
         let mut receiver = self.0.clone();

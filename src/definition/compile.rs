@@ -39,9 +39,10 @@ pub(super) fn compile(source: &Value, find_nested: &FindNested<'_>) -> Result<De
     let ids = ids(entries)?;
     let variables = [&["schema", "cluster"], ids.as_slice()].concat();
     let mut context = Context { variables: &variables, find_nested, allowance: Allowance::default() };
-    let mut resources = Vec::new();
+    let (mut resources, mut warnings) = (Vec::new(), Vec::new());
     for (id, entry) in ids.iter().zip(entries) {
         resources.push(resource::compile(id, entry, &mut context).map_err(|error| error.in_resource(id))?);
+        warnings.extend(context.allowance.warnings.drain(..).map(|warning| format!("resource {id}: {warning}")));
     }
     let status = schema.get("status").map(|status| compile_status(status, &mut context)).transpose()?;
     let nodes = link(sort(resources)?, status.as_ref());
@@ -57,7 +58,10 @@ pub(super) fn compile(source: &Value, find_nested: &FindNested<'_>) -> Result<De
     }
     let fingerprint = fingerprint(top.required("schema")?, entries, nested());
     let readings = Readings::new();
-    let definition = Definition { kind, fingerprint, surface, spec, nodes, status, readings, nesting, size };
+    warnings.append(&mut context.allowance.warnings);
+    warnings.extend(nested().flat_map(|inner| &inner.warnings).cloned());
+    warnings.truncate(limits::WARNINGS);
+    let definition = Definition { kind, fingerprint, surface, spec, nodes, status, readings, nesting, size, warnings };
     inputs::check(&definition)?;
     secrecy::check(&definition)?;
     Ok(Definition { readings: deciding::readings(&definition), ..definition })

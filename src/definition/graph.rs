@@ -27,6 +27,7 @@ pub struct Definition {
     pub(super) nesting: usize,
     /// Resources, those of nested definitions included.
     pub(super) size: usize,
+    pub(super) warnings: Vec<String>,
 }
 
 /// A resource and its place in the graph.
@@ -45,6 +46,10 @@ pub(super) struct Node {
 impl Definition {
     pub fn kind(&self) -> &Kind {
         &self.kind
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// A stable hash of the schema and the resources, and of nested definitions.

@@ -40,3 +40,6 @@ pub const OBJECTS: usize = 5000;
 pub const SCHEMA_DEPTH: usize = 16;
 /// Size, in steps, of a schema with its named types written out.
 pub const SCHEMA_SIZE: usize = 20_000;
+
+/// The warnings that a definition keeps.
+pub const WARNINGS: usize = 5;

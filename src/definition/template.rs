@@ -10,6 +10,7 @@ use super::{Budget, Error};
 #[derive(Debug)]
 pub struct Template {
     tree: Tree,
+    warnings: Box<[String]>,
 }
 
 impl Template {
@@ -26,7 +27,13 @@ impl Template {
 
     fn compile_in(value: &Value, scope: Scope<'_>, field: &str) -> Result<Self, Error> {
         let scope = Scope { omit: value.is_object() || value.is_array(), ..scope };
-        Ok(Self { tree: Tree::compile(value, field, scope, &mut Allowance::default())? })
+        let mut allowance = Allowance::default();
+        let tree = Tree::compile(value, field, scope, &mut allowance)?;
+        Ok(Self { tree, warnings: allowance.warnings.into() })
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// Missing data is an error here: there is nothing to wait for.

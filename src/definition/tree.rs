@@ -94,6 +94,10 @@ impl Tree {
 
     fn string(text: &str, field: &str, scope: Scope<'_>, allowance: &mut Allowance) -> Result<Option<Self>, Error> {
         let pieces = scan(text).map_err(|problem| Error::at(field, problem))?;
+        if matches!(pieces.last(), Some(Piece::Text(rest)) if rest.contains("${")) {
+            let hint = r#"a double quote in an expression must be in a "..." literal"#;
+            allowance.warnings.push(format!("{field}: a `${{` is never closed, so it is copied as text; {hint}"));
+        }
         match pieces.as_slice() {
             [] | [Piece::Text(_)] => return Ok(None),
             [Piece::Code(code)] => return Ok(Some(Self::Whole(Expression::compile(code, field, scope, allowance)?))),

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Names one watch.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Feed {
     Sources(GroupKind),
     Definitions,

@@ -16,6 +16,7 @@ use super::{
     plan_queue::{Pace, PlanRequest, Trigger},
     planner::Planner,
     publisher::Publisher,
+    sight::HostSight,
     sources::{SourceChange, SourceStore},
     templates::Templates,
     write::{Target, Write},
@@ -42,6 +43,7 @@ pub struct Coordinator {
     templates: Templates,
     definitions: DefinitionRegistry,
     members: MemberRegistry,
+    sight: HostSight,
     planner: Planner,
     publisher: Publisher,
     writer: Writer,
@@ -74,6 +76,7 @@ impl Coordinator {
             templates: Templates::default(),
             definitions: DefinitionRegistry::default(),
             members: MemberRegistry::default(),
+            sight: HostSight::default(),
             planner: Planner::default(),
             publisher: Publisher::default(),
             writer: Writer::default(),
@@ -96,6 +99,7 @@ impl Coordinator {
 
     pub fn handle_event(&mut self, now: Now, feed: &Feed, event: Event) {
         let (now, agenda) = (now.instant, &mut self.agenda);
+        self.sight.handle_event(feed, &event, now);
         match feed {
             Feed::Sources(kind) => {
                 let changes = self.sources.handle_event(kind, event, &mut self.templates, agenda);
@@ -146,11 +150,16 @@ impl Coordinator {
         while let Some(timer) = self.agenda.pop_due(now.instant) {
             self.handle_timer(timer, now.instant);
         }
+        if self.sight.tick(now.instant) {
+            self.sources.keys().for_each(|key| self.planner.request(key, Pace::Bulk, Trigger::Recheck, now.instant));
+        }
+        self.metrics.set_host_ready(self.is_started() && self.sight.is_clear());
         if self.stage == Stage::Listing {
             if !(self.sources.is_listed() && self.definitions.is_listed() && self.members.is_listed()) {
                 return;
             }
             self.stage = Stage::Loading;
+            self.metrics.set_host_ready(self.sight.is_clear());
             self.agenda.set(now.instant + START_WAIT, Timer::Start);
         }
         self.advance_definitions(now.instant);
@@ -163,7 +172,11 @@ impl Coordinator {
     }
 
     pub fn poll_action(&mut self) -> Option<Action> {
-        self.agenda.pop()
+        self.agenda.pop().inspect(|action| {
+            if let Action::Unfollow(feed) = action {
+                self.sight.forget(feed);
+            }
+        })
     }
 
     pub fn next_wakeup(&self) -> Option<Instant> {
@@ -171,7 +184,10 @@ impl Coordinator {
             return self.agenda.next_timer();
         }
         let busy = self.planner.is_busy().then_some(self.advanced);
-        [busy, self.agenda.next_timer(), self.writer.next_wakeup(self.advanced)].into_iter().flatten().min()
+        [busy, self.agenda.next_timer(), self.sight.next_wakeup(), self.writer.next_wakeup(self.advanced)]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Whether the host's lists are complete.
@@ -246,6 +262,9 @@ impl Coordinator {
 
     fn advance_templates(&mut self, now: Instant) {
         self.templates.take_changed().iter().for_each(|key| self.rebuild(key, now));
+        for key in self.templates.take_doubted() {
+            self.planner.request(&key, Pace::Bulk, Trigger::Recheck, now);
+        }
         // Workers hear of a template before any order that uses it.
         if self.templates.uids_changed() && self.members.may_include_host() {
             self.members.set_templates(self.templates.take_uids());
@@ -307,7 +326,10 @@ impl Coordinator {
             let write = match &target {
                 // One that waits for a plan is out of date. The plan asks again.
                 Target::Source(key) if self.planner.is_queued(key) => None,
-                Target::Source(key) => self.publisher.next_write(key, sources, self.members.roster(), writer, now),
+                Target::Source(key) => {
+                    let blind = self.sight.blind_for(key).or_else(|| self.templates.blind_for(sources.references(key)));
+                    self.publisher.next_write(key, sources, self.members.roster(), blind, writer, now)
+                }
                 Target::Definition(name) => self.definitions.next_write(name, sources, writer, now),
                 Target::Member(name) => self.members.next_write(name, writer, now),
             };

@@ -60,14 +60,14 @@ impl Lease {
         }
     }
 
-    /// Waits until this process leads. `standing_by` is called whenever another is seen to.
-    pub async fn acquire(&mut self, standing_by: impl Fn()) {
+    /// Waits until this process leads. `standing_by` is told after each try whether another was seen to.
+    pub async fn acquire(&mut self, standing_by: impl Fn(bool)) {
         let mut logged = String::new();
         loop {
             match self.contend().await {
                 Ok(Outcome::Ours) => return tracing::info!(identity = self.identity, "became the leader"),
                 Ok(Outcome::HeldBy(leader)) => {
-                    standing_by();
+                    standing_by(true);
                     if leader != logged {
                         tracing::info!(leader, "standing by");
                         logged = leader;
@@ -76,6 +76,7 @@ impl Lease {
                 // Another standby was quicker.
                 Err(refusal) if refusal.code() == Some(409) => {}
                 Err(refusal) => {
+                    standing_by(false);
                     let error = refusal.to_string();
                     if error != logged {
                         tracing::warn!(namespace = self.namespace, lease = self.name, error, "cannot take the lease");

@@ -26,6 +26,7 @@ mod plan_queue;
 mod planner;
 mod publisher;
 mod refusals;
+mod sight;
 mod source_entry;
 mod sources;
 mod templates;

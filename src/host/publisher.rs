@@ -20,7 +20,7 @@ use super::{
     writer::{Lane, Writer},
 };
 use crate::{
-    model::{Refusal, SourceKey},
+    model::{Failure, Refusal, SourceKey},
     plan::{self, Now, Progress, Roster, Source},
 };
 
@@ -99,6 +99,7 @@ impl Publisher {
         key: &SourceKey,
         sources: &mut SourceStore,
         roster: &Roster,
+        blind: Option<&Failure>,
         writer: &Writer,
         now: Now,
     ) -> Option<Write> {
@@ -118,7 +119,7 @@ impl Publisher {
             self.due.shrink_to(BULK_LOAD);
             self.waiting.shrink_to(BULK_LOAD);
         }
-        let status = Some(plan::status(source, now)).filter(|status| *status != source.status)?;
+        let status = Some(plan::status(source, blind, now)).filter(|status| *status != source.status)?;
         let notices = events::of_source(&source.status, &status);
         let write = Write::new(target, resource.clone(), &entry.metadata, Change::SourceStatus(status));
         Some(write.with_events(notices, now))

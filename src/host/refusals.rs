@@ -2,7 +2,7 @@
 
 use crate::{
     api::Reason,
-    model::{Failure, Refusal},
+    model::{Failure, Hint, Refusal},
 };
 
 /// `doing` reads like "read the CRD".
@@ -19,5 +19,6 @@ pub fn host_failure(doing: &str, refusal: &Refusal) -> Failure {
         Some(500..) => Reason::ServerError,
         Some(_) => Reason::Unknown,
     };
-    Failure::new(reason, format!("cannot {doing} on the host: {text}"))
+    let hint = if matches!(refusal, Refusal::Timeout(_)) { Hint::Late } else { Hint::None };
+    Failure { hint, ..Failure::new(reason, format!("cannot {doing} on the host: {text}")) }
 }

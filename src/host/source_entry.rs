@@ -42,28 +42,12 @@ pub struct Update {
     pub deleted: bool,
 }
 
-/// Sources tend to come in runs with equal settings and kinds, which then share them.
+/// Sources tend to come in runs with equal settings, kinds and members, which then share them.
 #[derive(Default)]
 pub struct Shared {
     settings: Arc<Settings>,
     kinds: Arc<[GroupKind]>,
     members: Arc<[Arc<str>]>,
-}
-
-impl Shared {
-    fn settings(&mut self, settings: Settings) -> Arc<Settings> {
-        if *self.settings != settings {
-            self.settings = Arc::new(settings);
-        }
-        self.settings.clone()
-    }
-
-    fn kinds(&mut self, kinds: &[GroupKind]) -> Arc<[GroupKind]> {
-        if *self.kinds != *kinds {
-            self.kinds = kinds.into();
-        }
-        self.kinds.clone()
-    }
 }
 
 impl SourceEntry {
@@ -183,7 +167,9 @@ impl SourceEntry {
         source.spec.approve = object.annotation(marks::APPROVE).map(Into::into);
         source.spec.approve_deletes = object.annotation(marks::APPROVE_DELETES).map(Into::into);
         let mut record = Record::read(object);
-        record.kinds = record.kinds.map(|kinds| shared.kinds(&kinds));
+        if let Some(kinds) = &mut record.kinds {
+            share(kinds, &mut shared.kinds);
+        }
         share(&mut record.members, &mut shared.members);
         source.record.set(record, self.metadata.finalizer);
     }
@@ -203,7 +189,10 @@ impl SourceEntry {
     fn read_plain(&mut self, raw: &Value, shared: &mut Shared, templates: &mut Templates, agenda: &mut Agenda) {
         let (plain, source) = (Plain::read(raw), &mut self.source);
         source.spec.cleanup = plain.cleanup();
-        source.spec.settings = plain.settings().ok().map(|settings| shared.settings(settings));
+        source.spec.settings = plain.settings().ok().map(Arc::new);
+        if let Some(settings) = &mut source.spec.settings {
+            share(settings, &mut shared.settings);
+        }
         let mut recipe = Recipe::Inline;
         if !source.is_deleting() {
             let content = match plain.content(&source.key, source.spec.generation) {
@@ -241,7 +230,8 @@ fn set_content(spec: &mut Spec, content: Content, inputs: Inputs, shared: &mut S
         if spec.revision().is_some_and(|old| old.fingerprint() == new.fingerprint() && old.id() == new.id()) {
             return;
         }
-        spec.kinds = shared.kinds(&Vec::from_iter(new.kinds().into_iter().filter(Record::is_recordable)));
+        spec.kinds = new.kinds().into_iter().filter(Record::is_recordable).collect();
+        share(&mut spec.kinds, &mut shared.kinds);
     }
     spec.content = content;
 }

@@ -20,7 +20,7 @@ use crate::{
     model::{GroupKind, Meta, Refusal, Resource, SourceKey},
     plan::{Life, Source},
     runtime::Event,
-    source::status_of,
+    source::{Reference, status_of},
     telemetry::Metrics,
 };
 
@@ -67,6 +67,10 @@ impl SourceStore {
 
     pub fn entry_mut(&mut self, key: &SourceKey) -> Option<(&mut SourceEntry, &Resource)> {
         Some((self.entries.get_mut(key)?, self.kinds.get(key.kind())?.resource()))
+    }
+
+    pub fn references(&self, key: &SourceKey) -> &[Reference] {
+        self.entries.get(key).map_or(&[], |entry| entry.references())
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &SourceKey> {

@@ -16,6 +16,7 @@ use super::{
 use crate::{
     api::{LabelSelector, Reason},
     model::{Failure, ObjectKey, Query, Refusal, Resource, SourceKey},
+    recovery::Sight,
     render::TemplateObject,
     runtime::{Due, Event, QueryCache, Watch, check_result_size},
     source::{Reference, check_scope, eligible, in_entry, missing},
@@ -33,6 +34,8 @@ pub struct Templates {
     kinds: BTreeMap<TemplateKind, Kind>,
     /// The sources whose templates have changed.
     changed: Vec<SourceKey>,
+    /// The sources whose templates can no longer be vouched for, or can be again.
+    doubted: Vec<SourceKey>,
     uids_changed: bool,
 }
 
@@ -51,6 +54,8 @@ struct Shared {
     /// `None` until it is read.
     found: Option<Result<Vec<Found>, Failure>>,
     failed: bool,
+    /// Of the reads that fail while what was last read stands.
+    sight: Sight,
 }
 
 impl Templates {
@@ -190,9 +195,13 @@ impl Templates {
         }
         if let Some(shared) = kind.queries.get_mut(&query) {
             let before: Vec<Box<str>> = shared.uids().map(Into::into).collect();
-            if shared.take(&query, read) {
+            let doubted = shared.note_outcome(&query, read.as_ref().err(), now);
+            let changed = shared.take(&query, read);
+            if changed {
                 self.uids_changed |= shared.uids().ne(before.iter().map(|uid| &**uid));
                 self.changed.extend(kind.queries.readers(&query).cloned());
+            } else if doubted {
+                self.doubted.extend(kind.queries.readers(&query).cloned());
             }
         }
         kind.read(agenda);
@@ -214,6 +223,16 @@ impl Templates {
 
     pub fn take_changed(&mut self) -> Vec<SourceKey> {
         std::mem::take(&mut self.changed)
+    }
+
+    pub fn take_doubted(&mut self) -> Vec<SourceKey> {
+        std::mem::take(&mut self.doubted)
+    }
+
+    /// Why one of these has not been read for too long.
+    pub fn blind_for(&self, references: &[Reference]) -> Option<&Failure> {
+        let mut queries = references.iter().map(|reference| &reference.query);
+        queries.find_map(|query| self.kinds.get(&TemplateKind::of(query))?.queries.get(query)?.sight.blind())
     }
 
     pub fn is_loading(&self) -> bool {
@@ -279,6 +298,13 @@ impl Kind {
 impl Shared {
     fn uids(&self) -> impl Iterator<Item = &str> {
         self.found.iter().flatten().flatten().map(|found| found.object.uid())
+    }
+
+    /// True if the users' status must now say that it cannot be read, or no longer.
+    fn note_outcome(&mut self, query: &Query, refusal: Option<&Refusal>, now: Instant) -> bool {
+        let Some(refusal) = refusal else { return std::mem::take(&mut self.sight).blind().is_some() };
+        self.sight.failed(now, &unreadable(query, refusal));
+        self.sight.tick(now)
     }
 
     /// True if the users must be built again.

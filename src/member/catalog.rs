@@ -11,7 +11,7 @@ use super::Known;
 use crate::{
     api::Reason,
     model::{Failure, GroupKind, Resource, Scope, Tuning},
-    recovery::Backoff,
+    recovery::{Backoff, unsupported},
 };
 
 /// The least time between two listings of one group.
@@ -58,7 +58,7 @@ impl Catalog {
     pub fn preferred(&mut self, now: Instant, kind: &GroupKind) -> Known<Option<&Resource>> {
         let group = self.group(now, &kind.group);
         match (&group.resources, &group.failure) {
-            (Some(resources), _) => Known::Yes(resources.iter().find(|resource| resource.kind == *kind)),
+            (Some(resources), _) => Known::Yes(resources.iter().find(|it| it.kind == *kind && it.listable)),
             (None, Some(failure)) => Known::Failed(failure.clone()),
             (None, None) => Known::Pending,
         }
@@ -67,8 +67,10 @@ impl Catalog {
     /// Exactly this version. If it is not listed, the group is listed again at once.
     pub fn resolve(&mut self, now: Instant, kind: &GroupKind, version: &str) -> Known<Resource> {
         let group = self.group(now, &kind.group);
-        if let Some(resource) = group.find(kind, version) {
-            return Known::Yes(resource.clone());
+        match group.find(kind, version) {
+            Some(resource) if resource.listable => return Known::Yes(resource.clone()),
+            Some(_) => return Known::Failed(unsupported(kind, "the cluster cannot list it")),
+            None => {}
         }
         let wanted = (kind.clone(), Box::from(version));
         match group.missing.get(&wanted) {

@@ -16,7 +16,6 @@ use super::{
 use crate::{
     api::Reason,
     model::{Failure, ObjectKey},
-    rules::LiveCopy,
 };
 
 /// The parts of a worker that a reply concerns.
@@ -37,26 +36,28 @@ impl Completion<'_> {
     pub fn finish(&mut self, key: &ObjectKey, outcome: ObjectOutcome) -> Option<()> {
         let ending = match &outcome {
             ObjectOutcome::Deleted { .. } if self.scheduler.flights().get(key)?.action.applies() => Ending::Recreating,
-            ObjectOutcome::Present { .. } | ObjectOutcome::Deleted { .. } => Ending::Done,
             ObjectOutcome::Absent => Ending::Absent,
             ObjectOutcome::Failed(_) => Ending::Failed,
             ObjectOutcome::Unknown(_) => Ending::Unknown,
+            _ => Ending::Done,
         };
         let flight = self.scheduler.end_flight(self.cx, key, ending)?;
         let task = self.desired.task_mut(&flight.source, key);
         let current = task.is_some_and(|task| self.scheduler.land(&mut task.progress));
         match outcome {
-            ObjectOutcome::Present { object, warnings } => {
-                let written = flight.action.applies().then(|| LiveCopy::owned_fields_hash(&object));
+            ObjectOutcome::Present(object) => {
+                self.desired.observe(self.cx, key, object, flight.sequence, self.inventory)
+            }
+            ObjectOutcome::Applied { object, warnings, content, baseline } => {
                 self.desired.observe(self.cx, key, object, flight.sequence, self.inventory);
-                if let Some(fields) = written {
-                    self.inventory.accept_write(
-                        key,
-                        fields,
-                        matches!(flight.action, Action::Update { autoscaled: true, .. }),
-                    );
-                    current.then(|| self.accepted(key, &flight, warnings));
-                }
+                self.inventory.set_baseline(key, content, baseline);
+                current.then(|| self.accepted(key, &flight, warnings));
+            }
+            ObjectOutcome::Verified { content, baseline } => self.inventory.set_baseline(key, content, baseline),
+            ObjectOutcome::Failed(failure)
+                if failure.reason == Reason::Immutable && matches!(flight.action, Action::Verify { .. }) =>
+            {
+                self.inventory.accept_values(key);
             }
             ObjectOutcome::Absent => self.inventory.observe_absence(key, flight.sequence),
             ObjectOutcome::Deleted { lingers } => self.inventory.observe_deletion(key, flight.uid.as_deref(), lingers),
@@ -71,7 +72,7 @@ impl Completion<'_> {
                 }
             }
         }
-        if !matches!(ending, Ending::Failed | Ending::Unknown) && flight.action != Action::Inspect {
+        if !matches!(ending, Ending::Failed | Ending::Unknown) && !flight.action.only_looks() {
             self.reporter.wrote(&flight.source);
             let (now, blockers) = (self.cx.now, self.scheduler.blockers());
             self.signals.wrote(

@@ -109,6 +109,7 @@ impl Desired {
             return;
         }
         let mut live = LiveCopy::new(&cx.federation, key, &object);
+        let mut another_version = false;
         if let Holder::Source(owner, stamp) = &mut live.holder {
             let source = self.entry(owner);
             *owner = source.key.clone();
@@ -116,14 +117,15 @@ impl Desired {
             let key = inventory.enter(owner, key);
             let task = source.tasks.entry(key.clone()).or_insert_with(|| Box::new(Task::new(&key)));
             let (_, served_in) = split_api_version(object["apiVersion"].as_str().unwrap_or_default());
-            if task.want.as_ref().is_some_and(|want| want.read && *want.version == *served_in) {
+            another_version = task.want.as_ref().is_some_and(|want| *want.version != *served_in);
+            if !another_version && task.want.as_ref().is_some_and(|want| want.read) {
                 if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
                     metadata.remove("managedFields");
                 }
                 live.body = Some(canonical(&object).into());
             }
         }
-        inventory.observe(key, live, since);
+        inventory.observe(key, live, since, another_version);
     }
 
     pub fn render_again(&mut self, key: &SourceKey) {
@@ -238,7 +240,8 @@ impl Desired {
 fn take_order(source: &mut SourceState, order: Order, inventory: &mut Inventory, scheduler: &mut Scheduler) -> bool {
     let Order { seq, assignment, options, inputs, kinds, last_prune, approved, bulk, .. } = order;
     let is_first = source.seq == 0 || source.options.uid != options.uid;
-    let rights = |it: &ApplyOptions| (it.identity.clone(), it.adopt, it.create_namespace, it.deletion_policy);
+    let rights =
+        |it: &ApplyOptions| (it.identity.clone(), it.adopt, it.create_namespace, it.deletion_policy, it.strict);
     let restarts = is_first || rights(&source.options) != rights(&options);
     // What was approved for one removal from the member must not be waiting for the next.
     let removal_ends = source.is_removing() && !matches!(assignment, Assignment::Remove { .. });

@@ -211,7 +211,7 @@ impl Driver {
                 Output::Unwatch(id) => self.watches.remove(&id).iter().for_each(AbortHandle::abort),
                 Output::Disconnect => {
                     self.jobs.clear();
-                    self.current.client.iter_mut().for_each(Client::reconnect);
+                    self.current.client.iter().for_each(Client::reconnect);
                 }
                 Output::ReloadCredentials => self.reload.notify_one(),
             }

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     api::{Reason, marks},
     model::{Failure, GroupKind, Hint, Resource, Retry},
-    recovery::Restarts,
+    recovery::{Restarts, Sight},
     runtime::Watch,
 };
 
@@ -38,6 +38,8 @@ pub struct FeedKey {
     pub kind: GroupKind,
     /// Empty for the whole cluster.
     pub namespace: Box<str>,
+    /// Values can be compared only in the version of their manifest. Empty for a signal, which any version gives.
+    pub version: Box<str>,
 }
 
 pub struct Feed {
@@ -52,6 +54,7 @@ pub struct Feed {
     /// Stands until the next complete list.
     failure: Option<Failure>,
     restarts: Restarts,
+    sight: Sight,
 }
 
 enum Run {
@@ -65,6 +68,8 @@ pub struct Coverage {
     /// By the watch across the cluster.
     pub wide: bool,
     /// Why changes are not being seen at present.
+    pub failure: Option<Failure>,
+    /// The same, once that has lasted.
     pub blind: Option<Failure>,
 }
 
@@ -86,7 +91,8 @@ impl Feeds {
     pub fn cover(&mut self, now: Instant, purpose: Purpose, resource: &Resource, namespace: &str) -> Known<Coverage> {
         let wide = self.ensure(now, purpose, resource, "");
         let refused = match &wide {
-            Known::Failed(failure) | Known::Yes(Coverage { blind: Some(failure), .. }) => {
+            Known::Failed(failure)
+            | Known::Yes(Coverage { failure: Some(failure), .. } | Coverage { blind: Some(failure), .. }) => {
                 failure.reason == Reason::Forbidden
             }
             _ => false,
@@ -107,19 +113,17 @@ impl Feeds {
 
     /// Whether a signal for `kind` came at or after `time`.
     pub fn changed_since(&self, kind: &GroupKind, time: Instant) -> bool {
-        let key = FeedKey { purpose: Purpose::Changes, kind: kind.clone(), namespace: "".into() };
+        let key = FeedKey { purpose: Purpose::Changes, kind: kind.clone(), namespace: "".into(), version: "".into() };
         let mut feeds = self.feeds.range(key..).take_while(|(key, _)| key.kind == *kind);
         feeds.any(|(_, feed)| feed.last_change.is_some_and(|change| change >= time))
     }
 
-    pub fn listed(&mut self, key: &FeedKey) {
+    pub fn listed(&mut self, now: Instant, key: &FeedKey) {
         if let Some(feed) = self.feeds.get_mut(key) {
             feed.listed = true;
             feed.failure = None;
             feed.restarts.listed();
-        }
-        if key.namespace.is_empty() {
-            self.retain(|other, _| other.purpose != key.purpose || other.kind != key.kind || other == key);
+            feed.sight.listed(now);
         }
     }
 
@@ -131,6 +135,7 @@ impl Feeds {
         self.commands.push(Output::Unwatch(id));
         let asked = if let Hint::RetryAfter(wait) = failure.hint { Some(wait) } else { None };
         feed.run = Run::Stopped { until: feed.restarts.failed(since, now, asked, RESTART, rng) };
+        feed.sight.failed(now, &failure);
         feed.failure.replace(failure).map(|earlier| earlier.reason)
     }
 
@@ -145,12 +150,27 @@ impl Feeds {
         }
     }
 
-    /// Restarts the watches that are due.
-    pub fn tick(&mut self, now: Instant) {
+    /// Restarts the watches that are due. Returns the kinds whose copies can no longer be seen, or can be again.
+    pub fn tick(&mut self, now: Instant) -> Vec<GroupKind> {
         let due = self.feeds.iter().filter(|(_, feed)| matches!(feed.run, Run::Stopped { until } if until <= now));
         for key in due.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             self.start(now, &key);
         }
+        let (mut changed, mut recovered) = (Vec::new(), Vec::new());
+        for (key, feed) in &mut self.feeds {
+            let had_outage = feed.sight.has_outage();
+            if feed.sight.tick(now) && key.purpose == Purpose::Copies {
+                changed.push(key.kind.clone());
+            }
+            if had_outage && !feed.sight.has_outage() && key.namespace.is_empty() {
+                recovered.push(key.clone());
+            }
+        }
+        // A list alone does not show that the watch across the cluster can replace those by namespace.
+        for key in recovered {
+            self.retain(|other, _| *other == key || key != FeedKey { namespace: "".into(), ..other.clone() });
+        }
+        changed
     }
 
     pub fn retain(&mut self, keep: impl Fn(&FeedKey, &Feed) -> bool) {
@@ -173,15 +193,18 @@ impl Feeds {
             Run::Stopped { until } => Some(until),
             Run::Running { .. } => None,
         });
-        stopped.min()
+        stopped.chain(self.feeds.values().filter_map(|feed| feed.sight.next_wakeup())).min()
     }
 
     fn ensure(&mut self, now: Instant, purpose: Purpose, resource: &Resource, namespace: &str) -> Known<Coverage> {
-        let key = FeedKey { purpose, kind: resource.kind.clone(), namespace: namespace.into() };
+        let version = if purpose == Purpose::Copies { resource.version.clone() } else { "".into() };
+        let key = FeedKey { purpose, kind: resource.kind.clone(), namespace: namespace.into(), version };
         match self.feeds.get(&key) {
-            Some(Feed { listed: true, failure, .. }) => {
-                Known::Yes(Coverage { wide: namespace.is_empty(), blind: failure.clone() })
-            }
+            Some(Feed { listed: true, failure, sight, .. }) => Known::Yes(Coverage {
+                wide: namespace.is_empty(),
+                failure: failure.clone(),
+                blind: sight.blind().cloned(),
+            }),
             Some(Feed { failure: Some(failure), .. }) => Known::Failed(failure.clone()),
             Some(_) => Known::Pending,
             None => {
@@ -193,6 +216,7 @@ impl Feeds {
                     listed: false,
                     failure: None,
                     restarts: Restarts::default(),
+                    sight: Sight::default(),
                 };
                 self.feeds.insert(key.clone(), feed);
                 self.start(now, &key);

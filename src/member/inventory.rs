@@ -3,24 +3,22 @@
 //! Watches, replies and reads tell of them in any order. This is the one place that sorts that out,
 //! by a sequence number that counts observations and requests.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 use smallvec::SmallVec;
 
 use super::memory::Map;
 use crate::{
-    model::{GroupKind, Meta, ObjectKey, SourceKey, share},
+    model::{GroupKind, Hash, Meta, ObjectKey, SourceKey},
     render::Body,
-    rules::{self, DriftCheck, LiveCopy, Owner},
+    rules::{Baseline, Holder, LiveCopy, Owner},
 };
 
 #[derive(Default)]
 pub struct Inventory {
     objects: Map<ObjectKey, Box<ObjectState>>,
     sequence: u64,
-    /// Neighbours tend to have equal field sets, which they then share.
-    last_fields: Arc<[u8]>,
     changed: Vec<ObjectKey>,
     /// Sources with an expression that reads a copy which has changed.
     outdated_readers: Vec<SourceKey>,
@@ -128,14 +126,18 @@ impl Inventory {
     }
 
     /// Takes in an object as it was at some time after `since`, or as an event told of it if that is 0.
-    pub fn observe(&mut self, key: &ObjectKey, mut live: LiveCopy, since: u64) {
+    /// Its values tell nothing if it was read in `another_version` than its manifest has.
+    pub fn observe(&mut self, key: &ObjectKey, mut live: LiveCopy, since: u64, another_version: bool) {
         let sequence = self.next_sequence();
         let Some(object) = self.objects.get_mut(key) else { return };
-        if let DriftCheck::Unchecked(fields) = &mut live.drift {
-            share(fields, &mut self.last_fields);
-        }
-        if let Some(known) = object.live.as_mut().filter(|known| known.owned_fields_hash == live.owned_fields_hash) {
-            std::mem::swap(&mut live.drift, &mut known.drift);
+        let is_same = |known: &&LiveCopy| known.version.uid == live.version.uid && known.holder == live.holder;
+        if let Some(known) = object.live.as_ref().filter(is_same) {
+            // The watch of the manifest's own version tells of the same change.
+            if another_version {
+                live.values = known.values.clone()
+            } else {
+                live.values.follow(&known.values)
+            }
             if known.version == live.version && live.body.is_none() {
                 live.body = known.body.clone();
             }
@@ -200,20 +202,23 @@ impl Inventory {
     }
 
     /// Compares a copy that `source` wrote as `want` with that body, unless the answer is known.
-    pub fn check_drift(&mut self, source: &SourceKey, owner: Owner<'_>, want: &Body) {
+    pub fn compare(&mut self, source: &SourceKey, owner: Owner<'_>, want: &Body) {
         if let Some(live) = self.live_mut(&want.key)
-            && let DriftCheck::Unchecked(fields) = &live.drift
-            && live.stamp_of(source).is_some_and(|stamp| owner.wrote(stamp, want))
+            && let Some(stamp) = live.stamp_of(source)
         {
-            live.drift = rules::check_drift(fields, want, live.replicas);
+            let is_current = owner.wrote(stamp, want);
+            live.values.compare(is_current.then_some(want));
         }
     }
 
-    /// Whatever the server made of our write is what the copy should stay, unless it has changed since.
-    pub fn accept_write(&mut self, key: &ObjectKey, owned_fields_hash: u64, autoscaled: bool) {
-        if let Some(live) = self.live_mut(key).filter(|live| live.owned_fields_hash == owned_fields_hash) {
-            live.drift = if autoscaled { DriftCheck::OtherReplicas } else { DriftCheck::Intact };
-        }
+    /// Whatever the member made of the `content` with this hash is what the copy should stay.
+    pub fn set_baseline(&mut self, key: &ObjectKey, content: Hash, baseline: Baseline) {
+        let has_content = |live: &&mut LiveCopy| matches!(&live.holder, Holder::Source(_, it) if it.content == content);
+        self.live_mut(key).filter(has_content).into_iter().for_each(|live| live.values.set_baseline(baseline));
+    }
+
+    pub fn accept_values(&mut self, key: &ObjectKey) {
+        self.live_mut(key).into_iter().for_each(|live| live.values.accept(live.replicas));
     }
 
     /// The member was replaced by another cluster.

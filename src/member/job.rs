@@ -6,9 +6,9 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use crate::{
-    model::{Access, Failure, ObjectKey, Query, Resource, SourceKey, Stamp},
+    model::{Access, Failure, Hash, ObjectKey, Query, Resource, SourceKey, Stamp},
     protocol::{Report, Summary},
-    rules::Preconditions,
+    rules::{Baseline, Preconditions, Purpose},
     runtime::Watch,
 };
 
@@ -60,8 +60,11 @@ pub struct Apply {
     pub stamp: Stamp,
     /// The object to change. Without one, the write can only create.
     pub preconditions: Option<Preconditions>,
-    /// Take over the fields of whatever wrote the object.
-    pub adopt: bool,
+    pub purpose: Purpose,
+    /// It is a dry run, to find out what the member makes of the body.
+    pub verifies: bool,
+    /// The object holds more than fedsync's own fields.
+    pub reads_first: bool,
     pub keep: Vec<String>,
     pub create_namespace: bool,
     /// Delete the object if an immutable field stands in the way.
@@ -97,9 +100,18 @@ pub enum Rights {
 #[derive(Debug)]
 pub enum ObjectOutcome {
     /// The object as it now is.
-    Present {
+    Present(Value),
+    /// The member accepted the `content` that has this hash.
+    Applied {
         object: Value,
         warnings: Vec<String>,
+        content: Hash,
+        baseline: Baseline,
+    },
+    /// The same, in a dry run.
+    Verified {
+        content: Hash,
+        baseline: Baseline,
     },
     Absent,
     /// A delete was accepted. The object `lingers` if finalizers or a grace period keep it.

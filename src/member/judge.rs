@@ -23,7 +23,7 @@ use crate::{
     model::{Failure, ObjectKey, SourceKey, Stamp},
     protocol::Assignment,
     render::Body,
-    rules::{self, Asked, Claim, ClaimFacts, Clearance, Heir, LiveCopy, Removal, RemovalFacts, Replacements},
+    rules::{self, Asked, Claim, ClaimFacts, Clearance, Heir, LiveCopy, Need, Removal, RemovalFacts, Replacements},
 };
 
 pub struct Judge<'a> {
@@ -90,7 +90,12 @@ impl Judge<'_> {
         }
         let coverage = known(self.reads.watch_copies(now, &resource, key.namespace()))?;
         let recorded = self.kinds.require(key.kind(), if coverage.wide { "" } else { key.namespace() });
-        let action = if self.inventory.is_unsure(key) { Action::Inspect } else { self.needed_write(want)? };
+        let needed = if self.inventory.is_unsure(key) { Ok(Action::Inspect) } else { self.needed_write(want) };
+        let action = match (needed, coverage.blind) {
+            // It was right when it was last seen.
+            (Err(Verdict::Done), Some(failure)) => return Ok(Verdict::BlockedUntilWatch(failure)),
+            (needed, _) => needed?,
+        };
         Ok(match action {
             Action::Create | Action::Update { .. } if !recorded => {
                 Verdict::Wait(WaitingFor::Event(Awaited::KindsStored))
@@ -139,16 +144,30 @@ impl Judge<'_> {
     /// What the source's own copy needs.
     fn needed_update(&mut self, want: &Body, live: &LiveCopy) -> Decision<Action> {
         let stamp = live.stamp_of(&self.source.key).ok_or(Verdict::Wait(WaitingFor::Object))?;
-        let difference = rules::difference(live, stamp, want, self.source.owner());
-        let difference = difference.ok_or(Verdict::Wait(WaitingFor::Body))?;
-        self.reads_autoscalers = false;
-        let autoscaled = (difference.replicas || want.split) && self.is_autoscaled(want)?;
-        if difference.fields || (difference.replicas && !autoscaled) {
-            Ok(Action::Update { adoption: None, autoscaled, drift: difference.is_drift })
-        } else if want.read && live.body.is_none() {
-            Ok(Action::Inspect)
-        } else {
-            Err(Verdict::Done)
+        let (is_drift, strict) = (self.source.owner().wrote(stamp, want), self.source.options.strict);
+        let mut need = if is_drift && live.watched { live.values.need(strict) } else { Need::Write };
+        match need {
+            Need::Comparison => return Err(Verdict::Wait(WaitingFor::Body)),
+            Need::Read => return Ok(Action::Inspect),
+            _ => self.reads_autoscalers = false,
+        }
+        let for_replicas = match want.replicas {
+            Some(_) if want.replicas == live.replicas => Need::Nothing,
+            Some(_) if is_drift => live.values.need_for_replicas(live.replicas),
+            Some(_) => Need::Write,
+            None => Need::Nothing,
+        };
+        let at_stake =
+            for_replicas != Need::Nothing || (need == Need::Write && rules::may_reset_replicas(want, live, strict));
+        let autoscaled = (at_stake || want.split) && self.is_autoscaled(want)?;
+        if !autoscaled {
+            need = need.max(for_replicas);
+        }
+        match need {
+            Need::Write => Ok(Action::Update { adoption: None, autoscaled, drift: is_drift }),
+            Need::DryRun => Ok(Action::Verify { autoscaled }),
+            _ if want.read && live.body.is_none() => Ok(Action::Inspect),
+            _ => Err(Verdict::Done),
         }
     }
 

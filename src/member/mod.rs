@@ -10,6 +10,7 @@
 //!            └────▶ signals ──────────────────────────────────────┘
 //! ```
 
+mod call;
 mod catalog;
 mod completion;
 mod connection;
@@ -46,6 +47,9 @@ mod sweep;
 mod verdict;
 mod wakeups;
 mod worker;
+mod writing;
 
+pub use call::Call;
 pub use driver::{Access, Member, run};
 use known::Known;
+pub use writing::{Mode, Writing};

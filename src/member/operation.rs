@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::marks,
     model::{Hash, ObjectKey, REPLICAS, Stamp},
-    rules::{self, LiveCopy},
+    rules::{self, LiveCopy, Purpose},
 };
 
 /// `None` if the action does not fit the task or the live object.
@@ -53,19 +53,29 @@ pub fn operation(
                 marks::STAMP: stamp(desired.get(heir)?, Hash::default(), 0).to_string(),
             }),
         },
-        Action::Create | Action::Update { .. } => {
+        Action::Create | Action::Update { .. } | Action::Verify { .. } => {
             let want = source.tasks.get(key)?.body()?;
-            let autoscaled = matches!(action, Action::Update { autoscaled: true, .. });
+            let autoscaled =
+                matches!(action, Action::Update { autoscaled: true, .. } | Action::Verify { autoscaled: true });
+            let verifies = matches!(action, Action::Verify { .. });
+            let purpose = Purpose {
+                edits: live.and_then(|live| live.stamp_of(&source.key)).is_none_or(|stamp| stamp.content != want.hash),
+                adopts: matches!(action, Action::Update { adoption: Some(_), .. }),
+                strict: source.options.strict && !verifies,
+            };
+            let may_recreate = |live| rules::may_recreate(&source.key, live, want, source.policy(key));
             Operation::Apply(Apply {
                 json: want.json.clone(),
                 federation: cx.federation.clone(),
                 owner: source.key.clone(),
                 stamp: stamp(source, want.hash, want.depth),
                 preconditions,
-                adopt: matches!(action, Action::Update { adoption: Some(_), .. }),
+                purpose,
+                verifies,
+                reads_first: purpose.adopts || (!verifies && live.is_some_and(|live| live.values.has_leftovers)),
                 keep: want.keep.iter().cloned().chain(autoscaled.then(|| REPLICAS.to_owned())).collect(),
                 create_namespace: source.options.create_namespace,
-                recreate: live.is_some_and(|live| rules::may_recreate(&source.key, live, want, source.policy(key))),
+                recreate: !verifies && live.is_some_and(may_recreate),
                 sensitive: want.sensitive,
             })
         }

@@ -2,16 +2,20 @@
 
 use serde_json::{Value, json};
 
-use super::job::{Identity, Rights};
+use super::{
+    connection::PROBE_DEADLINE,
+    job::{Identity, Rights},
+};
 use crate::{
     model::{Access, Meta, Refusal, Resource, fingerprint, printable},
     runtime::{Client, Request},
 };
 
+/// Each request has a deadline of its own, so a member that is slow at every one is still up.
 pub async fn probe(client: &Client) -> Result<Identity, Refusal> {
     // Credentials that may read none of these can still write.
     let optional = async |path: String| -> Result<Value, Refusal> {
-        match client.send(Request::get(path)).await {
+        match client.send(Request::get(path).deadline(PROBE_DEADLINE)).await {
             Ok(reply) => Ok(reply.json().unwrap_or_default()),
             Err(Refusal::Http { code: 403 | 404, body, .. }) => Ok(serde_json::from_slice(&body).unwrap_or_default()),
             Err(refusal) => Err(refusal),
@@ -22,8 +26,9 @@ pub async fn probe(client: &Client) -> Result<Identity, Refusal> {
     let namespace = optional(Resource::namespaces().object("", "kube-system")).await?;
     // A gateway's refusal would read as a cluster whose UID is unreadable, which is used without admission.
     // One cluster under two names would then have two workers, and each would remove the other's copies.
-    let from_server = |reply: &Value| reply["details"]["name"] == "kube-system" || reply["reason"] == "Forbidden";
-    if namespace.uid().is_empty() && !version["gitVersion"].is_string() && !from_server(&namespace) {
+    let is_the_servers = !namespace.uid().is_empty() || namespace["details"]["name"] == "kube-system";
+    // A proxy with an authorizer of its own may refuse that one request in its own words.
+    if !is_the_servers && optional("/api".into()).await?["kind"] != "APIVersions" {
         return Err(Refusal::Transport("the replies are not an API server's; is a gateway in the way?".into()));
     }
     Ok(Identity {

@@ -154,7 +154,7 @@ impl Reads {
         self.in_flight = self.in_flight.saturating_sub(1);
         let resource = self.lookups.resource(query);
         let coverage = resource.map(|resource| self.watch_signal(cx.now, &resource, &query.namespace));
-        let watched = matches!(coverage, Some(Known::Pending | Known::Yes(Coverage { blind: None, .. })));
+        let watched = matches!(coverage, Some(Known::Pending | Known::Yes(Coverage { failure: None, .. })));
         self.lookups.handle_result(cx.now, query, result, watched, cx.tuning.retry, &mut cx.rng)
     }
 
@@ -176,7 +176,7 @@ impl Reads {
             (Purpose::Copies, Event::Changed(object)) => Seen::Copy { key: key(&object), object, since: 0 },
             (Purpose::Copies, Event::Deleted(object)) => Seen::Departure { key: key(&object), object },
             (Purpose::Copies, Event::Synced) => {
-                self.feeds.listed(&feed);
+                self.feeds.listed(cx.now, &feed);
                 Seen::Listed { feed, since }
             }
             (Purpose::Changes, event) => {
@@ -184,7 +184,7 @@ impl Reads {
                     state.last_change = Some(cx.now);
                     self.lookups.changed(cx.now, &feed.kind, object);
                 } else if matches!(event, Event::Synced) {
-                    self.feeds.listed(&feed);
+                    self.feeds.listed(cx.now, &feed);
                     self.lookups.missed(cx.now, &feed.kind, &feed.namespace);
                     if feed.kind.is_crd() {
                         self.catalog.relist_lacking(cx.now);
@@ -260,9 +260,9 @@ impl Reads {
         signals.into_iter().map(|(kind, _)| kind).collect()
     }
 
-    /// Restarts the watches that are due.
-    pub fn tick(&mut self, now: Instant) {
-        self.feeds.tick(now);
+    /// Restarts the watches that are due. Returns the kinds whose copies can no longer be seen, or can be again.
+    pub fn tick(&mut self, now: Instant) -> Vec<GroupKind> {
+        self.feeds.tick(now)
     }
 
     /// The watches to start and to stop.

@@ -143,7 +143,7 @@ impl Reconciler<'_> {
     fn decide(&mut self, key: &ObjectKey) -> Option<Verdict> {
         let source = self.desired.get(self.source)?;
         let task = source.tasks.get(key)?;
-        task.body().inspect(|want| self.inventory.check_drift(self.source, source.owner(), want));
+        task.body().inspect(|want| self.inventory.compare(self.source, source.owner(), want));
         let mut judge = Judge {
             cx: self.cx,
             desired: self.desired,

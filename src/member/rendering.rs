@@ -28,6 +28,8 @@ impl<'a> Renderer<'a> {
     pub fn render(mut self, revision: &Revision, share: Option<u32>) -> (Rendered, Render) {
         let cluster = &self.cx.control.cluster;
         let mut rendered = revision.render(cluster, share, &mut self);
+        let own_templates = rendered.bodies.iter().filter(|body| rules::is_own_template(body, self.cx.control.is_host));
+        rendered.unready.extend(own_templates.filter_map(|body| self.unready_template(body)));
         let notes = Render {
             complete: rendered.is_complete() || !Safeguard::CompleteRender.is_on(),
             waiting: rendered.waiting.first().cloned(),
@@ -38,6 +40,19 @@ impl<'a> Renderer<'a> {
             ..self.notes
         };
         (rendered, notes)
+    }
+
+    /// A template stands in for its copy, so its health is the copy's.
+    fn unready_template(&mut self, body: &Body) -> Option<String> {
+        let kind = body.key.kind();
+        if body.has_health_rule || kind.is("", "ConfigMap") || kind.is("", "Secret") {
+            return None;
+        }
+        let cause = match render::Member::copy(self, body) {
+            Some(live) => render::unhealthy(kind, &live)?.message,
+            None => "the template cannot be read".into(),
+        };
+        Some(format!("{}: {cause}", body.key.label_for(self.source)))
     }
 }
 

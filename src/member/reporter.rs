@@ -143,9 +143,10 @@ impl Reporter {
             source_hold.as_ref().filter(|_| cause.as_ref().is_none_or(|it| it.reason != Reason::DeletesHeld));
         let mut warnings = Vec::from_iter(unmentioned.map(|hold| format!("{}: {}", Reason::DeletesHeld, hold.message)));
         let from_writes = source.active_tasks().flat_map(|(_, task)| task.progress.warnings());
-        for warning in source.render.warnings.iter().chain(from_writes) {
-            if warnings.len() < WARNINGS && !warnings.contains(warning) {
-                warnings.push(warning.clone());
+        let added = source.active_tasks().filter_map(|(key, task)| additions(source, key, task, inventory));
+        for warning in source.render.warnings.iter().chain(from_writes).cloned().chain(added) {
+            if warnings.len() < WARNINGS && !warnings.contains(&warning) {
+                warnings.push(warning);
             }
         }
         // A copy that has not been listed or judged may be one that is held, which must not read as released.
@@ -217,6 +218,15 @@ impl Reporter {
 pub fn unhealthy<'a>(key: &ObjectKey, task: &Task, inventory: &'a Inventory) -> Option<&'a Failure> {
     task.want.as_ref().filter(|want| task.progress.phase() == Phase::Done && !want.has_health_rule)?;
     inventory.live(key)?.unhealthy.as_deref()
+}
+
+/// The warning about what people have added to a copy that is otherwise right.
+fn additions(source: &SourceState, key: &ObjectKey, task: &Task, inventory: &Inventory) -> Option<String> {
+    task.want.as_ref().filter(|_| task.progress.phase() == Phase::Done)?;
+    let added = inventory.live(key)?.values.additions()?;
+    let cure =
+        if source.options.strict { "the member refuses its removal" } else { "`drift: Strict` would remove that" };
+    Some(format!("{}: {added}; {cure}", label(source, key)))
 }
 
 /// Terminal failures first, since only the user can end them; then the earliest in the order of writing.

@@ -53,6 +53,10 @@ pub enum Awaited {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Action {
     Inspect,
+    /// A dry run, which shows whether a difference is the member's own doing.
+    Verify {
+        autoscaled: bool,
+    },
     Create,
     Update {
         adoption: Option<Adoption>,
@@ -68,6 +72,10 @@ pub enum Action {
 impl Action {
     pub fn applies(&self) -> bool {
         matches!(self, Self::Create | Self::Update { .. })
+    }
+
+    pub fn only_looks(&self) -> bool {
+        matches!(self, Self::Inspect | Self::Verify { .. })
     }
 
     pub fn removes(&self) -> bool {

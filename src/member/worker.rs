@@ -27,7 +27,7 @@ use super::{
     state::{Role, Task},
     summarizer::Summarizer,
     sweep::Sweep,
-    verdict::{Action, Awaited, WaitingFor},
+    verdict::{Awaited, WaitingFor},
     wakeups::Wakeups,
 };
 use crate::{
@@ -320,7 +320,7 @@ impl Worker {
                     self.reads.disconnect(now);
                     self.commands.extend(self.reads.take_commands().into_iter().chain([Output::Disconnect]));
                     for (key, flight) in self.scheduler.abandon_flights(&self.cx) {
-                        if flight.action != Action::Inspect {
+                        if !flight.action.only_looks() {
                             self.inventory.doubt(&key);
                         }
                         self.desired.task_mut(&flight.source, &key).map(|task| self.scheduler.land(&mut task.progress));
@@ -350,7 +350,9 @@ impl Worker {
     fn tick(&mut self) {
         let now = self.cx.now;
         self.scheduler.blockers().tick(now);
-        self.reads.tick(now);
+        for kind in self.reads.tick(now) {
+            self.inventory.touch_kinds(|other| *other == kind);
+        }
         while let Some(name) = self.signals.pop_changed_crd(now) {
             let served = self.reads.kind_of_crd(&name);
             self.revive(Trigger::Signal, |kind| Some(kind) == served.as_ref());

@@ -1,8 +1,13 @@
 //! A request that did not succeed: as it came back, and as classified.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use bytes::Bytes;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::{GroupKind, Resource};
@@ -15,6 +20,8 @@ pub enum Refusal {
     Http { code: u16, body: Bytes, retry_after: Option<Duration> },
     /// No answer. A write may or may not have landed.
     Transport(String),
+    /// The same, after this long a wait.
+    Timeout(Duration),
     /// No request was made, because the credentials could not be had.
     Credentials(String),
 }
@@ -57,9 +64,10 @@ impl fmt::Display for Refusal {
                 let status: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
                 match status["message"].as_str() {
                     Some(message) => f.write_str(&printable(message)),
-                    None => write!(f, "HTTP {code}: {}", printable(&String::from_utf8_lossy(body))),
+                    None => write!(f, "HTTP {code}: {}", printable(&without_markup(&String::from_utf8_lossy(body)))),
                 }
             }
+            Self::Timeout(deadline) => write!(f, "no answer within {}s", deadline.as_secs()),
             Self::Transport(message) | Self::Credentials(message) => f.write_str(&printable(message)),
         }
     }
@@ -98,6 +106,13 @@ pub enum Hint {
     Quota(Arc<[Shortage]>),
     /// These are taken, and a dry run has shown that nothing else is wrong.
     Addresses(Arc<[String]>),
+    /// The request passed its deadline.
+    Late,
+    /// The body could not be read, so it never met the live object.
+    Malformed,
+    /// The member would create the object, but does not say that a field is immutable. It may be refusing a
+    /// downgrade or a smaller disk, so `on-immutable: Recreate` does not apply.
+    Transition,
 }
 
 /// Amounts in billionths of the resource's unit.
@@ -167,6 +182,14 @@ const MESSAGE_LIMIT: usize = 1024;
 /// Whether the character can move a terminal's cursor, break a line or reorder text.
 pub fn steers(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The words of a gateway's error page. Other text stays as it is.
+pub fn without_markup(text: &str) -> String {
+    static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?is)(?:<style.*?</style>|<script.*?</script>|<[^>]*>|\s)+").expect("the pattern is valid")
+    });
+    if text.trim_start().starts_with('<') { MARKUP.replace_all(text, " ").trim().into() } else { text.into() }
 }
 
 /// Makes text from users or servers one bounded line that cannot steer a terminal.

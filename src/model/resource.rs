@@ -12,11 +12,19 @@ pub struct Resource {
     pub version: Box<str>,
     pub plural: Box<str>,
     pub namespaced: bool,
+    /// Some kinds can only be created, such as reviews. No copy of one can exist.
+    pub listable: bool,
 }
 
 impl Resource {
     pub fn new(group: &str, version: &str, kind: &str, plural: &str, namespaced: bool) -> Self {
-        Self { kind: GroupKind::new(group, kind), version: version.into(), plural: plural.into(), namespaced }
+        Self {
+            kind: GroupKind::new(group, kind),
+            version: version.into(),
+            plural: plural.into(),
+            namespaced,
+            listable: true,
+        }
     }
 
     /// One of fedsync's own kinds.

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     api::{ClusterStatus, Condition, CopySet, Reason, State},
-    model::printable,
+    model::{Failure, printable},
     rules::Slip,
 };
 
@@ -65,9 +65,11 @@ pub(super) fn of_source(
     source: &Source,
     clusters: &[ClusterStatus],
     held: Option<&CopySet>,
+    blind: Option<&Failure>,
     now: Now,
 ) -> Vec<Condition> {
-    let whole = objection(source, clusters);
+    let unsure = || blind.map(|failure| (State::Retrying, Why::new(failure.reason, &failure.message)));
+    let whole = objection(source, clusters).or_else(unsure);
     let slip = slip(source);
     let why = |test: fn(&ClusterStatus) -> bool| {
         let of_whole = whole.as_ref().map(|(_, why)| why).or(slip.as_ref()).cloned();

@@ -12,7 +12,7 @@ use super::{
     spec::Life,
 };
 use crate::{
-    api::{Reason, State},
+    api::{Drift, Reason, State},
     protocol::{ApplyOptions, Assignment, Instruction, Order},
 };
 
@@ -154,6 +154,7 @@ fn options(source: &Source, member: &MemberPlacement, may_adopt: bool) -> ApplyO
         adopt: may_adopt && settings.is_some_and(|settings| settings.adopt),
         may_adopt,
         create_namespace: settings.is_some_and(|settings| settings.create_namespace),
+        strict: settings.is_some_and(|settings| settings.drift == Drift::Strict),
         deletion_policy: spec.cleanup.policy,
         spared: spec.cleanup.spared.clone(),
         orphan_all: source.life == Life::Uninstalling,

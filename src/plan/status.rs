@@ -11,7 +11,10 @@ use super::{
     source::Source,
     spec::Content,
 };
-use crate::api::{ClusterStatus, HoldPart, SourceStatus, State, Totals};
+use crate::{
+    api::{ClusterStatus, HoldPart, SourceStatus, State, Totals},
+    model::Failure,
+};
 
 /// The most bytes that a status takes as JSON.
 pub const STATUS_LIMIT: usize = 256 << 10;
@@ -42,7 +45,8 @@ pub fn progress(source: &Source) -> Progress {
     }
 }
 
-pub fn status(source: &Source, now: Now) -> SourceStatus {
+/// `blind` says why the host cannot be followed, if that concerns the source.
+pub fn status(source: &Source, blind: Option<&Failure>, now: Now) -> SourceStatus {
     let stored = &source.status;
     if is_unknown(source) && stored.observed_generation == source.spec.generation {
         return stored.clone();
@@ -50,10 +54,10 @@ pub fn status(source: &Source, now: Now) -> SourceStatus {
     // The first release's CRDs drop the fields that came later. Writing only to add those would be a
     // write at every start, and after an upgrade one for every source.
     let lacks_fields = |entry: &ClusterStatus| entry.pruned_inputs.is_empty();
-    if stored.clusters.iter().any(lacks_fields) && build(source, Fields::AsStored, now) == *stored {
+    if stored.clusters.iter().any(lacks_fields) && build(source, Fields::AsStored, blind, now) == *stored {
         return stored.clone();
     }
-    build(source, Fields::All, now)
+    build(source, Fields::All, blind, now)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,7 +67,7 @@ enum Fields {
     AsStored,
 }
 
-fn build(source: &Source, fields: Fields, now: Now) -> SourceStatus {
+fn build(source: &Source, fields: Fields, blind: Option<&Failure>, now: Now) -> SourceStatus {
     let stored = &source.status;
     let present = |member: &&MemberPlacement| !member.is_gone();
     let mut clusters: Vec<_> = source.members.iter().filter(present).map(|member| entry(source, member)).collect();
@@ -82,7 +86,7 @@ fn build(source: &Source, fields: Fields, now: Now) -> SourceStatus {
         u32::try_from(clusters.iter().filter(|entry| test(entry)).count()).unwrap_or(u32::MAX)
     };
     let held = source.hold.as_ref().map(|hold| hold.copies(&source.key, &source.members));
-    let conditions = conditions::of_source(source, &clusters, held.as_ref(), now);
+    let conditions = conditions::of_source(source, &clusters, held.as_ref(), blind, now);
     let held = held.filter(|_| fields == Fields::All || stored.held_deletes.is_some());
     let (rollout, split) = source.rollout_and_split();
     SourceStatus {

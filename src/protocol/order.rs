@@ -78,6 +78,8 @@ pub struct ApplyOptions {
     /// Tenancy would let it adopt here, whether or not it asks to.
     pub may_adopt: bool,
     pub create_namespace: bool,
+    /// `drift: Strict`.
+    pub strict: bool,
     pub deletion_policy: DeletionPolicy,
     pub spared: Spared,
     /// fedsync is being uninstalled, or the deletion does not cascade: no copy is deleted, whatever its own policy says.

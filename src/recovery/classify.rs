@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     api::Reason,
-    model::{Access, Failure, Hint, Refusal, Resource, Scope, Shortage, parse_quantity},
+    model::{Access, Failure, GroupKind, Hint, Refusal, Resource, Scope, Shortage, parse_quantity, without_markup},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,6 +52,10 @@ pub struct Attempt<'a> {
 pub fn classify(refusal: &Refusal, attempt: &Attempt<'_>) -> Option<Failure> {
     let (code, body, retry_after) = match refusal {
         Refusal::Transport(text) => return Some(Failure::scoped(Reason::Unreachable, Scope::Cluster, text)),
+        Refusal::Timeout(_) => {
+            let failure = Failure::scoped(Reason::Unreachable, Scope::Cluster, refusal.to_string());
+            return Some(Failure { hint: Hint::Late, ..failure });
+        }
         Refusal::Credentials(text) => {
             return Some(Failure::scoped(Reason::CredentialsUnavailable, Scope::Cluster, text));
         }
@@ -62,14 +66,26 @@ pub fn classify(refusal: &Refusal, attempt: &Attempt<'_>) -> Option<Failure> {
         return None;
     }
     let reply = ErrorReply::read(code, body);
+    let refuses_verb = matches!(reply.json["reason"].as_str(), Some("MethodNotAllowed" | "UnsupportedMediaType"));
+    if refuses_verb && matches!(attempt.verb, Verb::Apply | Verb::List) && !reply.text.ends_with(CRD_TERMINATING) {
+        return Some(unsupported(&attempt.resource.kind, &reply.text));
+    }
     let (reason, scope) = if reply.is_status() { judge_status(&reply, attempt) } else { judge_other(&reply, attempt) };
 
     let hint = match (reason, retry_after.or(reply.retry_after())) {
         (Reason::QuotaExceeded, _) => shortages(reply.split_head().1).map(Hint::Quota).unwrap_or_default(),
         (Reason::Throttled | Reason::ServerError, Some(delay)) => Hint::RetryAfter(delay),
+        (Reason::Invalid, _) if code != 422 => Hint::Malformed,
         _ => Hint::None,
     };
     Some(Failure { hint, ..Failure::scoped(reason, scope, message(&reply, reason, attempt)) })
+}
+
+/// For a kind that lacks a verb.
+pub fn unsupported(kind: &GroupKind, cause: &str) -> Failure {
+    let needs = "fedsync needs list, watch and server-side apply";
+    let message = format!("the kind {kind} is not supported, since {needs}: {cause}");
+    Failure { hint: Hint::Malformed, ..Failure::new(Reason::Invalid, message) }
 }
 
 /// Classifies a refused list, watch or other read.
@@ -275,8 +291,6 @@ fn shortages(text: &str) -> Option<Arc<[Shortage]>> {
 
 /// The member's own words, Secret values left out.
 fn message(reply: &ErrorReply, reason: Reason, attempt: &Attempt<'_>) -> String {
-    static MARKUP: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(?is)(?:<style.*?</style>|<script.*?</script>|<[^>]*>|\s)+"));
     let (head, rest) = reply.split_head();
     let is_secret = attempt.sensitive.is_some() || attempt.resource.kind.is("", "Secret");
     // These are made of names and amounts alone.
@@ -294,9 +308,7 @@ fn message(reply: &ErrorReply, reason: Reason, attempt: &Attempt<'_>) -> String 
         format!("{} {} is not served: {text}", resource.api_version(), resource.kind.kind)
     } else if reply.is_status() && !text.is_empty() {
         text
-    } else if text.trim_start().starts_with('<') {
-        format!("HTTP {}: {}", reply.code, MARKUP.replace_all(&text, " ").trim())
     } else {
-        format!("HTTP {}: {text}", reply.code)
+        format!("HTTP {}: {}", reply.code, without_markup(&text))
     }
 }

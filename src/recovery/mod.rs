@@ -10,13 +10,16 @@ mod redact;
 mod restart;
 mod room;
 mod rotation;
+mod sight;
 
 pub use addresses::AddressCheck;
 pub use backoff::{Backoff, asked_wait};
 pub use blocker::Trigger;
 pub use blockers::{Blockers, Wake};
-pub use classify::{Attempt, Verb, classify, read_failure};
+pub use classify::{Attempt, Verb, classify, read_failure, unsupported};
 pub use messages::{Amounts, Denial, Quota};
+pub use redact::redact;
 pub use restart::Restarts;
 pub use room::Room;
 pub use rotation::Rotation;
+pub use sight::Sight;

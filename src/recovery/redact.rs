@@ -19,7 +19,7 @@ const FRAGMENT: usize = 8;
 const SHORTEST_INSIDE_A_WORD: usize = 4;
 
 /// `body` is what was sent, if anything. `is_free_text` says that a policy wrote `text`, not the server.
-pub(super) fn redact(text: &str, body: Option<&Value>, is_free_text: bool) -> String {
+pub fn redact(text: &str, body: Option<&Value>, is_free_text: bool) -> String {
     let mut hidden = Hidden { text, bytes: vec![false; text.len()] };
     hidden.hide_by_position();
     match body {

@@ -45,7 +45,8 @@ impl Expandable {
             Expand::Confidential => Template::compile_confidential(value, &["cluster"], field),
         };
         let template = template.map_err(failed)?;
-        Ok(if template.is_literal() { Self::Literal(json) } else { Self::Expanded(Box::new(template)) })
+        let is_plain = template.is_literal() && template.warnings().is_empty();
+        Ok(if is_plain { Self::Literal(json) } else { Self::Expanded(Box::new(template)) })
     }
 
     pub fn value<'a>(&self, cluster: impl FnOnce() -> &'a Value, budget: &mut Budget) -> Result<Value, Failure> {

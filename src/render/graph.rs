@@ -21,6 +21,7 @@ use crate::{
 /// Walks the graph once for each home, so that an expression reads the objects of its own namespace.
 pub(super) fn render(pass: &mut Pass<'_>, definition: &Definition, instance: &Value) {
     let cluster = pass.variable().clone();
+    definition.warnings().iter().for_each(|warning| pass.warn(warning));
     let mut budget = Budget::default();
     let mut seen = HashSet::new();
     for (index, home) in pass.homes().iter().enumerate() {

@@ -107,7 +107,11 @@ fn replica_set(live: &Value) -> Check {
 
 fn job(live: &Value) -> Check {
     refuse(live, "Failed", "True")?;
-    require(live["status"]["startTime"].is_string() || holds(live, "Complete").is_ok(), "the Job has not started")
+    let is_suspended = live["spec"]["suspend"] == true;
+    require(
+        is_suspended || live["status"]["startTime"].is_string() || holds(live, "Complete").is_ok(),
+        "the Job has not started",
+    )
 }
 
 fn pod(live: &Value) -> Check {

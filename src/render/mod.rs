@@ -6,12 +6,11 @@
 //! definition ─ graph ─ clean ───┘
 //! ```
 //!
-//! It also reads live copies: their health, and who owns their fields.
+//! It also judges the health of live copies.
 
 mod clean;
 mod content;
 mod failures;
-mod fields;
 mod finish;
 mod graph;
 mod health;
@@ -30,7 +29,6 @@ mod tier;
 
 pub use content::{TemplateObject, flatten};
 use failures::{failed, not_allowed, within};
-pub use fields::{covers, take_over};
 pub use health::unhealthy;
 pub use keep::keep_live;
 pub use output::*;

@@ -104,6 +104,9 @@ impl<'a> Pass<'a> {
     }
 
     fn evaluate(&mut self, content: &Expandable) -> Result<Value, Failure> {
+        if let Expandable::Expanded(template) = content {
+            template.warnings().iter().for_each(|warning| self.warn(warning));
+        }
         let mut budget = std::mem::take(&mut self.budget);
         let value = content.value(|| self.variable(), &mut budget);
         self.budget = budget;
@@ -337,7 +340,7 @@ impl<'a> Pass<'a> {
         self.out.problems.push(Problem { object, failure });
     }
 
-    fn warn(&mut self, warning: &str) {
+    pub fn warn(&mut self, warning: &str) {
         let warning = printable(warning);
         if self.out.warnings.len() < WARNINGS && !self.out.warnings.contains(&warning) {
             self.out.warnings.push(warning);
@@ -347,6 +350,15 @@ impl<'a> Pass<'a> {
     pub fn finish(mut self) -> Rendered {
         if self.has_room() && self.out.is_complete() && !self.out.bodies.is_empty() {
             self.warn_of_idle_rules();
+        }
+        if let Some(share @ 1..) = self.share
+            && self.out.is_complete()
+            && !self.out.bodies.iter().any(|body| body.split)
+        {
+            let cure = "keep the member out of the placement, or the workload in";
+            self.out.unready.push(format!(
+                "its share of {share} replicas runs nowhere, since the workload is left out here; {cure}"
+            ));
         }
         if self.has_read_secret {
             self.out.bodies.iter_mut().for_each(|body| body.sensitive = true);

@@ -27,3 +27,8 @@ pub fn keeps_replicas(want: &Body, live: Option<&LiveCopy>, found: Option<&[Valu
     }
     Ok(autoscaled)
 }
+
+/// Whether writing a manifest that sets no replicas would take the live value away.
+pub fn may_reset_replicas(want: &Body, live: &LiveCopy, strict: bool) -> bool {
+    want.replicas.is_none() && live.replicas.is_some() && (live.values.owns_replicas || strict)
+}

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use serde_json::Value;
 
+use super::Values;
 use crate::{
     api::{DeletionPolicy, marks},
-    model::{Failure, Meta, ObjectKey, SourceKey, Stamp, canonical, fingerprint, own_policy},
+    fields::Managers,
+    model::{Failure, Meta, ObjectKey, SourceKey, Stamp, fingerprint, own_policy},
     render,
 };
 
@@ -29,10 +31,7 @@ pub struct LiveCopy {
     pub last_writer: Option<Box<str>>,
     /// Changes with anything but the status.
     pub content_hash: u64,
-    /// Changes when a field that we set does: another writer takes the field out of our
-    /// `managedFields` entry. While it stays the same, so does `drift`.
-    pub owned_fields_hash: u64,
-    pub drift: DriftCheck,
+    pub values: Values,
     pub allocated: Option<Box<Allocated>>,
     /// The whole object, if an expression reads it.
     pub body: Option<Arc<[u8]>>,
@@ -52,17 +51,6 @@ pub enum Holder {
     Nobody { orphaned_from: Option<Box<str>> },
 }
 
-/// Whether the object still holds the content that its stamp names.
-#[derive(Debug, Clone, PartialEq)]
-pub enum DriftCheck {
-    /// Not compared yet. Holds the `fieldsV1` of our entry.
-    Unchecked(Arc<[u8]>),
-    Drifted,
-    /// Only `spec.replicas` differs, which may be an autoscaler's doing.
-    OtherReplicas,
-    Intact,
-}
-
 /// What a Service or a claim has been given in the member, and its replacement may need.
 #[derive(Debug, Default)]
 pub struct Allocated {
@@ -74,17 +62,19 @@ pub struct Allocated {
 
 impl LiveCopy {
     pub fn new(federation: &str, key: &ObjectKey, object: &Value) -> Self {
-        let entries = || managers(object);
+        let managers = Managers::of(object);
+        let entries = || managers.iter().map(|manager| manager.entry);
         let scaler = entries().find(|entry| entry["subresource"] == "scale");
         // An entry for the scale subresource has no time, and counts as the newest.
         let others =
             entries().filter(|entry| entry["manager"] != marks::FIELD_MANAGER && entry["subresource"] != "status");
         let last_writer = others.max_by_key(|entry| entry["time"].as_str().unwrap_or("~"));
-        let mut fields = our_fields(object).clone();
-        mark_emptied(&mut fields, object, &entries().map(|entry| &entry["fieldsV1"]).collect::<Vec<_>>());
+        let (holder, content_hash) = (holder(federation, key, object), content(object));
+        let stamp = if let Holder::Source(_, stamp) = &holder { Some(stamp) } else { None };
         Self {
             version: Preconditions::of(object),
-            holder: holder(federation, key, object),
+            values: Values::new(object, &managers, stamp, content_hash),
+            holder,
             watched: object.label(marks::FEDERATION) == Some(federation),
             terminating: object.is_deleting(),
             suspended: object.annotation(marks::SUSPEND) == Some("true"),
@@ -93,16 +83,10 @@ impl LiveCopy {
             scaled_by_autoscaler: scaler.is_some_and(|entry| entry["manager"] == "kube-controller-manager"),
             unhealthy: render::unhealthy(key.kind(), object).map(Box::new),
             last_writer: last_writer.and_then(|entry| entry["manager"].as_str()).map(Box::from),
-            content_hash: content(object),
-            owned_fields_hash: Self::owned_fields_hash(object),
-            drift: DriftCheck::Unchecked(canonical(&fields).into()),
+            content_hash,
             allocated: Allocated::of(key, &object["spec"]).map(Box::new),
             body: None,
         }
-    }
-
-    pub fn owned_fields_hash(object: &Value) -> u64 {
-        fingerprint((object.uid(), object.annotation(marks::STAMP), our_fields(object), &object["spec"]["replicas"]))
     }
 
     pub fn owner(&self) -> Option<&SourceKey> {
@@ -141,30 +125,6 @@ impl Allocated {
         } else {
             let class = spec["storageClassName"].as_str().filter(|_| key.kind().is("", "PersistentVolumeClaim"))?;
             Some(Self { storage_class: class.into(), ..Self::default() })
-        }
-    }
-}
-
-fn managers(object: &Value) -> impl Iterator<Item = &Value> {
-    object["metadata"]["managedFields"].as_array().into_iter().flatten()
-}
-
-fn our_fields(object: &Value) -> &Value {
-    let ours = managers(object).find(|entry| entry["manager"] == marks::FIELD_MANAGER && entry["operation"] == "Apply");
-    ours.map_or(&Value::Null, |entry| &entry["fieldsV1"])
-}
-
-/// A free-form map that lost its last field of ours is recorded like an atomic map that we own whole.
-/// It shows in the map being empty, or in some manager owning a field inside it.
-fn mark_emptied(ours: &mut Value, live: &Value, all: &[&Value]) {
-    let Some(fields) = ours.as_object_mut() else { return };
-    let has_fields = |entry: &&Value| entry.as_object().is_some_and(|entry| !entry.is_empty());
-    if fields.is_empty() && live.as_object().is_some_and(|map| map.is_empty() || all.iter().any(has_fields)) {
-        fields.insert(".".into(), Value::Object(Default::default()));
-    }
-    for (key, inner) in fields {
-        if let Some(live) = key.strip_prefix("f:").and_then(|name| live.get(name)).filter(|live| live.is_object()) {
-            mark_emptied(inner, live, &all.iter().map(|entry| &entry[key]).collect::<Vec<_>>());
         }
     }
 }

@@ -5,6 +5,7 @@
 
 mod approval;
 mod autoscaler;
+mod clearing;
 mod drift;
 mod live;
 mod order;
@@ -19,6 +20,7 @@ mod tests;
 
 pub use approval::*;
 pub use autoscaler::*;
+pub use clearing::*;
 pub use drift::*;
 pub use live::*;
 pub use order::*;

@@ -83,7 +83,8 @@ pub fn judge_claim(live: Option<&LiveCopy>, facts: &ClaimFacts<'_>) -> Claim {
         }
         Holder::Nobody { .. } if facts.adopt => Claim::Adopt(Adoption::Unmarked),
         Holder::Nobody { .. } => {
-            return not_owned("it exists, and fedsync did not create it; set adopt: true to take it over".into());
+            let cause = "another made it, or replaced the copy, as `kubectl replace` does";
+            return not_owned(format!("it exists without fedsync's marks: {cause}; set adopt: true to take it over"));
         }
     };
     if live.suspended && Safeguard::SuspendedCopy.is_on() { Claim::Suspended } else { claim }

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::{LiveCopy, Owner, Replacements, Safeguard};
 use crate::{
-    api::DeletionPolicy,
-    model::{ObjectKey, SourceKey, Stamp, deletion_policy, own_policy},
+    api::{DeletionPolicy, Reason},
+    model::{Failure, Hint, ObjectKey, SourceKey, Stamp, deletion_policy, own_policy},
     render::Body,
 };
 
@@ -192,6 +192,11 @@ fn permit(key: &ObjectKey, deletes: bool, host_is_behind: bool, facts: &RemovalF
 /// Whether `unasked` deletions, with those that were lately let through or are still held, fit within the limit.
 pub fn fits_max_deletes(unasked: usize, max_deletes: usize) -> bool {
     unasked <= max_deletes || !Safeguard::MaxDeletes.is_on()
+}
+
+/// Whether the member itself has said that the change touches an immutable field.
+pub fn calls_for_recreation(refusal: &Failure) -> bool {
+    refusal.reason == Reason::Immutable && refusal.hint != Hint::Transition
 }
 
 /// Whether an object whose change is refused as immutable may be deleted, to be created again.

@@ -102,10 +102,16 @@ fn entries(document: &Value, form: Form) -> impl Iterator<Item = &Value> {
 }
 
 fn resources(group: &str, version: &str, document: &Value) -> impl Iterator<Item = Resource> {
-    entries(document, RESOURCES).filter_map(move |entry| {
+    let found = entries(document, RESOURCES).filter_map(move |entry| {
         let plural = entry["name"].as_str().filter(|name| !name.contains('/'))?;
-        Some(Resource::new(group, version, entry["kind"].as_str()?, plural, entry["namespaced"] == true))
-    })
+        let listable = entry["verbs"].as_array().is_none_or(|verbs| verbs.iter().any(|verb| verb == "list"));
+        let resource = Resource::new(group, version, entry["kind"].as_str()?, plural, entry["namespaced"] == true);
+        Some(Resource { listable, ..resource })
+    });
+    // One kind may have several resources, as OpenShift's Template has. The one that stores it counts.
+    let (stored, others): (Vec<_>, Vec<_>) = found.partition(|resource| resource.listable);
+    let others: Vec<_> = others.into_iter().filter(|other| stored.iter().all(|it| it.kind != other.kind)).collect();
+    stored.into_iter().chain(others)
 }
 
 /// Passed on as a 404, it would be classified as a kind that is not served.

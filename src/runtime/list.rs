@@ -12,18 +12,43 @@ pub const PAGE: u32 = 200;
 
 /// A gateway's reply that lacks any of these would read as "there are none", and copies would be deleted for it.
 #[derive(Deserialize)]
-struct ListPage<'a> {
+pub(super) struct Page {
     #[serde(rename = "kind")]
     _kind: String,
-    metadata: Position,
-    #[serde(borrow)]
-    items: Vec<&'a RawValue>,
+    pub metadata: Position,
+    /// They stay text until their turn, since a parsed page is many times as large. Some servers write none as null.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub items: Option<Vec<Box<RawValue>>>,
 }
 
 #[derive(Deserialize)]
-struct Position {
+#[serde(rename_all = "camelCase")]
+pub(super) struct Position {
     #[serde(rename = "continue")]
     token: Option<String>,
+    pub resource_version: Option<String>,
+}
+
+impl Page {
+    pub fn read(reply: &Reply) -> Result<Self, Refusal> {
+        // serde's own message may quote the reply.
+        serde_json::from_slice(&reply.body)
+            .map_err(|_| Refusal::Transport("the reply to a list request is not a list".into()))
+    }
+
+    /// The path of the page after this one, given that of the first.
+    pub fn next(&self, first: &str) -> Option<String> {
+        let token = self.metadata.token.as_ref().filter(|token| !token.is_empty())?;
+        Some(format!("{first}&continue={}", encode(token)))
+    }
+}
+
+/// The parameters that choose objects, each with a leading `&`.
+pub(super) fn selection(labels: &str, name: Option<&str>) -> String {
+    let escaped = |name: &str| name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+    let by_name = name.map(|name| format!("&fieldSelector={}", encode(&format!("metadata.name={}", escaped(name)))));
+    let by_labels = (!labels.is_empty()).then(|| format!("&labelSelector={}", encode(labels)));
+    by_labels.into_iter().chain(by_name).collect()
 }
 
 pub(super) async fn list<F: Future<Output = Result<Reply, Refusal>>>(
@@ -31,30 +56,19 @@ pub(super) async fn list<F: Future<Output = Result<Reply, Refusal>>>(
     resource: &Resource,
     query: &Query,
 ) -> Result<Vec<Value>, Refusal> {
-    let mut path = format!("{}?limit={PAGE}", resource.collection(&query.namespace));
-    let selector = query.selector.to_string();
-    if !selector.is_empty() {
-        path += &format!("&labelSelector={}", encode(&selector));
-    }
-    if let Some(name) = &query.name {
-        path += &format!("&fieldSelector={}", encode(&name_selector(name)));
-    }
-    let mut objects = Vec::new();
-    let mut next = Some(path.clone());
-    while let Some(page) = next {
-        let reply = get(page).await?;
-        // serde's own message may quote the reply.
-        let page: ListPage<'_> = serde_json::from_slice(&reply.body)
-            .map_err(|_| Refusal::Transport("the reply to a list request is not a list".into()))?;
-        for item in page.items {
-            let mut object = read_item(item, resource)?;
+    let chosen = selection(&query.selector.to_string(), query.name.as_deref());
+    let first = format!("{}?limit={PAGE}{chosen}", resource.collection(&query.namespace));
+    let (mut objects, mut next) = (Vec::new(), Some(first.clone()));
+    while let Some(path) = next {
+        let page = Page::read(&get(path).await?)?;
+        next = page.next(&first);
+        for item in page.items.into_iter().flatten() {
+            let mut object = read_item(&item, resource)?;
             if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
                 metadata.remove("managedFields");
             }
             objects.push(object);
         }
-        let token = page.metadata.token.filter(|token| !token.is_empty());
-        next = token.map(|token| format!("{path}&continue={}", encode(&token)));
     }
     objects.sort_by(|a, b| (a.namespace(), a.name()).cmp(&(b.namespace(), b.name())));
     Ok(objects)
@@ -68,8 +82,4 @@ pub(super) fn read_item(item: &RawValue, resource: &Resource) -> Result<Value, R
         fields.insert("kind".into(), (*resource.kind.kind).into());
     }
     Ok(object)
-}
-
-pub(super) fn name_selector(name: &str) -> String {
-    format!("metadata.name={}", name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\="))
 }

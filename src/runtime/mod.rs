@@ -13,7 +13,9 @@ mod refusals;
 mod request;
 #[cfg(test)]
 mod tests;
+mod transport;
 mod watch;
+mod yaml;
 
 pub use client::*;
 pub use follow::follow;

@@ -1,34 +1,26 @@
 //! Turns kube's errors into refusals, leaving out what may hold a secret.
 
-use std::time::Duration;
-
 use crate::model::Refusal;
 
-pub(super) fn timed_out(deadline: Duration) -> Refusal {
-    Refusal::Transport(format!("no answer within {}s", deadline.as_secs()))
-}
+/// What kubectl accepts of a server and the TLS library does not, by that library's name for it.
+const CURES: [(&str, &str); 5] = [
+    ("UnknownIssuer", "certificate-authority must be the authority that signed the server's certificate"),
+    (
+        "CaUsedAsEndEntity",
+        "the server's own certificate is marked as an authority; give the server one with CA:FALSE, which may be self-signed",
+    ),
+    ("UnsupportedCertVersion", "the server's certificate is X.509 version 1; give the server one of version 3"),
+    ("UnsupportedSignatureAlgorithm", KEY_TYPES),
+    ("HandshakeFailure", KEY_TYPES),
+];
+const KEY_TYPES: &str = "the keys of the server and of its authority must be P-256, P-384, Ed25519 or RSA, not P-521";
 
 pub(super) fn refusal(error: kube::Error) -> Refusal {
     match error {
-        // kube wraps a body that is no `Status` in one, which would pass for the API server's own words.
-        kube::Error::Api(status) if status.reason == "Failed to parse error data" => {
-            Refusal::Http { code: status.code, body: status.message.into(), retry_after: None }
-        }
-        kube::Error::Api(status) => {
-            let seconds =
-                status.details.as_ref().map(|details| details.retry_after_seconds).filter(|seconds| *seconds > 0);
-            Refusal::Http {
-                code: status.code,
-                body: serde_json::to_vec(&status).unwrap_or_default().into(),
-                retry_after: seconds.map(|seconds| Duration::from_secs(seconds.into())),
-            }
-        }
-        // These errors quote a plugin's output, which may hold a token.
+        // These errors may quote a token.
         kube::Error::Auth(_) => credentials_failed(),
         kube::Error::Service(error) if error.is::<kube::client::AuthError>() => credentials_failed(),
         kube::Error::Service(error) => Refusal::Transport(describe(&*error)),
-        // This one quotes what it could not read, which may be a Secret.
-        kube::Error::SerdeError(_) => Refusal::Transport("the reply could not be read".into()),
         other => Refusal::Transport(describe(&other)),
     }
 }
@@ -42,5 +34,9 @@ pub(super) fn describe(mut error: &dyn std::error::Error) -> String {
     while let Some(source) = error.source() {
         error = source;
     }
-    error.to_string()
+    let text = error.to_string();
+    if text.contains("close_notify") {
+        return "the connection was cut".into();
+    }
+    CURES.iter().find(|(name, _)| text.contains(name)).map(|(_, cure)| format!("{text}: {cure}")).unwrap_or(text)
 }

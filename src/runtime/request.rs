@@ -6,10 +6,17 @@ use bytes::Bytes;
 use http::Method;
 use serde_json::Value;
 
-use crate::{api::marks::FIELD_MANAGER, model::Refusal};
+use super::yaml::as_yaml;
+use crate::{
+    api::marks::FIELD_MANAGER,
+    model::{Refusal, canonical},
+};
 
 /// How long a request may take unless it says otherwise.
 pub const DEADLINE: Duration = Duration::from_secs(15);
+
+/// A large body adds to the deadline what it takes to send it and get it back at this many bytes a second.
+const SLOWEST_LINK: usize = 32 << 10;
 
 pub struct Request {
     pub(super) method: Method,
@@ -34,24 +41,24 @@ impl Request {
     }
 
     pub fn post(path: impl Into<String>, body: &Value) -> Self {
-        Self::write(Method::POST, path.into(), "application/json", body)
+        Self::write(Method::POST, path.into(), "application/json", canonical(body))
     }
 
     pub fn put(path: impl Into<String>, body: &Value) -> Self {
-        Self::write(Method::PUT, path.into(), "application/json", body)
+        Self::write(Method::PUT, path.into(), "application/json", canonical(body))
     }
 
     /// A forced server-side apply.
     pub fn apply(path: impl Into<String>, body: &Value) -> Self {
-        Self::write(Method::PATCH, path.into(), "application/apply-patch+yaml", body).param("force=true")
+        Self::write(Method::PATCH, path.into(), "application/apply-patch+yaml", as_yaml(body)).param("force=true")
     }
 
     pub fn merge_patch(path: impl Into<String>, body: &Value) -> Self {
-        Self::write(Method::PATCH, path.into(), "application/merge-patch+json", body)
+        Self::write(Method::PATCH, path.into(), "application/merge-patch+json", canonical(body))
     }
 
     pub fn json_patch(path: impl Into<String>, body: &Value) -> Self {
-        Self::write(Method::PATCH, path.into(), "application/json-patch+json", body)
+        Self::write(Method::PATCH, path.into(), "application/json-patch+json", canonical(body))
     }
 
     /// `options` is a `DeleteOptions` object.
@@ -68,6 +75,11 @@ impl Request {
         Self { accept: "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json", ..self }
     }
 
+    /// The same for each item of a list.
+    pub(super) fn metadata_of_items_only(self) -> Self {
+        Self { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json", ..self }
+    }
+
     pub fn impersonate(self, identity: Option<Arc<str>>) -> Self {
         Self { identity, ..self }
     }
@@ -77,12 +89,12 @@ impl Request {
     }
 
     fn new(method: Method, path: String, content_type: &'static str, body: Vec<u8>) -> Self {
-        Self { method, path, content_type, body, accept: "application/json", identity: None, deadline: DEADLINE }
+        let deadline = DEADLINE + Duration::from_secs((body.len() / SLOWEST_LINK) as u64);
+        Self { method, path, content_type, body, accept: "application/json", identity: None, deadline }
     }
 
-    fn write(method: Method, path: String, content_type: &'static str, body: &Value) -> Self {
-        Self::new(method, path, content_type, crate::model::canonical(body))
-            .param(&format!("fieldManager={FIELD_MANAGER}"))
+    fn write(method: Method, path: String, content_type: &'static str, body: Vec<u8>) -> Self {
+        Self::new(method, path, content_type, body).param(&format!("fieldManager={FIELD_MANAGER}"))
     }
 
     fn param(mut self, param: &str) -> Self {

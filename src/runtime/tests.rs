@@ -112,7 +112,7 @@ async fn an_accounts_impersonation_replaces_the_kubeconfigs() {
     config.auth_info.impersonate_uid = Some("1".into());
     config.auth_info.impersonate_groups = Some(vec!["system:masters".into()]);
     config.auth_info.impersonate_user_extra = Some([("scopes".into(), vec!["all".into()])].into());
-    let mut client = Client::new(config).unwrap();
+    let client = Client::new(config).unwrap();
     for _ in 0..2 {
         let sent = async |account: Option<&str>| {
             client.json(Request::get("/").impersonate(account.map(Into::into))).await.unwrap()
@@ -149,7 +149,7 @@ async fn a_watch_that_can_list_but_not_watch_is_restarted_ever_more_slowly() {
     let server = tower::service_fn(async |request: http::Request<kube::client::Body>| {
         let (code, body) = match request.uri().query().is_some_and(|query| query.contains("watch=true")) {
             true => (403, json!({"kind": "Status", "code": 403})),
-            false => (200, json!({"metadata": {"resourceVersion": "1"}, "items": []})),
+            false => (200, json!({"kind": "List", "metadata": {"resourceVersion": "1"}, "items": []})),
         };
         http::Response::builder().status(code).body(kube::client::Body::from(body.to_string().into_bytes()))
     });

@@ -1,25 +1,36 @@
 //! Lists a collection, then follows it.
 
-use std::{borrow::Cow, collections::VecDeque, sync::OnceLock, task::Poll, time::Duration};
+use std::{pin::Pin, time::Duration};
 
-use futures::{Stream, StreamExt, stream::BoxStream};
-use kube::{
-    Api,
-    api::{ApiResource, ObjectMeta},
-    core::DynamicResourceScope,
-    runtime::watcher,
+use bytes::BytesMut;
+use futures::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, MaybeDone, maybe_done},
+    stream::BoxStream,
 };
+use http_body_util::BodyExt;
+use kube::client::Body;
 use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
+use tokio::time::Instant;
 
 use super::{
-    list::{PAGE, name_selector, read_item},
-    refusals::{refusal, timed_out},
+    list::{PAGE, Page, read_item, selection},
+    refusals::describe,
+    request::Request,
+    transport::{REPLY_LIMIT, Transport},
 };
-use crate::model::{Refusal, Resource};
+use crate::model::{Meta, Refusal, Resource, encode};
 
 /// How long one page of a list may take.
 const PAGE_DEADLINE: Duration = Duration::from_secs(30);
+/// The server ends each watch after this long, and it is taken up where it ended. That is the only sign of life
+/// that a watch without events gives, and the only time that the right to watch is checked.
+const LIFETIME: Duration = Duration::from_secs(35);
+/// A watch that outlives its lifetime by this much is silent.
+const LIFETIME_MARGIN: Duration = Duration::from_secs(5);
+/// A watch that ends sooner has not worked.
+const SHORTEST_LIFE: Duration = Duration::from_secs(1);
 
 /// What to follow.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -54,158 +65,187 @@ impl Watch {
     }
 }
 
-pub(super) fn watch(client: kube::Client, watch: &Watch) -> BoxStream<'static, Event> {
-    if watch.metadata_only { events::<true>(client, watch) } else { events::<false>(client, watch) }
+pub(super) fn watch(transport: Transport, watch: &Watch) -> BoxStream<'static, Event> {
+    let follower =
+        Follower { transport, watch: watch.clone(), version: String::new(), was_short: false, stage: Stage::Start };
+    let events = futures::stream::unfold(Some(follower), async |follower| {
+        let mut follower = follower?;
+        Some(match follower.next().await {
+            Ok(event) => (event, Some(follower)),
+            Err(refusal) => (Event::Failed(refusal), None),
+        })
+    });
+    events.boxed()
 }
 
-fn events<const METADATA: bool>(client: kube::Client, watch: &Watch) -> BoxStream<'static, Event> {
-    let resource = watch.resource.clone();
-    let kind = ApiResource {
-        group: resource.kind.group.to_string(),
-        version: resource.version.to_string(),
-        api_version: resource.api_version(),
-        kind: resource.kind.kind.to_string(),
-        plural: resource.plural.to_string(),
-    };
-    let api: Api<Json<METADATA>> = if resource.namespaced && !watch.namespace.is_empty() {
-        Api::namespaced_with(client, &crate::model::encode(&watch.namespace), &kind)
-    } else {
-        Api::all_with(client, &kind)
-    };
-    let mut config = watcher::Config::default().page_size(PAGE);
-    config.label_selector = Some(watch.labels.clone()).filter(|labels| !labels.is_empty());
-    config.field_selector = watch.name.as_deref().map(name_selector);
-
-    let start = Some((read_ahead(watcher(api, config).boxed()).boxed(), resource, true));
-    futures::stream::unfold(start, |state| async move {
-        let (mut events, resource, mut listing) = state?;
-        let event = loop {
-            let next = if listing {
-                match tokio::time::timeout(PAGE_DEADLINE, events.next()).await {
-                    Ok(next) => next,
-                    Err(_) => break Event::Failed(timed_out(PAGE_DEADLINE)),
-                }
-            } else {
-                events.next().await
-            };
-            break match next? {
-                Ok(watcher::Event::Init) => Event::Listing,
-                Ok(watcher::Event::InitApply(object)) => object.event(&resource, Event::Listed),
-                Ok(watcher::Event::InitDone) => Event::Synced,
-                Ok(watcher::Event::Apply(object)) => object.event(&resource, Event::Changed),
-                Ok(watcher::Event::Delete(object)) => object.event(&resource, Event::Deleted),
-                // The position is too old. The watcher lists again by itself.
-                Err(watcher::Error::WatchError(status)) if status.code == 410 && !listing => continue,
-                Err(error) => Event::Failed(watch_refusal(error)),
-            };
-        };
-        match event {
-            Event::Failed(_) => return Some((event, None)),
-            Event::Listing => listing = true,
-            Event::Synced => listing = false,
-            _ => {}
-        }
-        Some((event, Some((events, resource, listing))))
-    })
-    .boxed()
+struct Follower {
+    transport: Transport,
+    watch: Watch,
+    /// The resourceVersion up to which everything has been told.
+    version: String,
+    /// The last watch ended before [`SHORTEST_LIFE`].
+    was_short: bool,
+    stage: Stage,
 }
 
-/// Asks for the next page of a list while this one is worked through, so that server and client overlap.
-fn read_ahead<K>(mut events: BoxStream<'static, Item<K>>) -> impl Stream<Item = Item<K>> {
-    let mut ready = VecDeque::new();
-    futures::stream::poll_fn(move |context| {
-        while ready.len() <= PAGE as usize && matches!(ready.back(), None | Some(Ok(watcher::Event::InitApply(_)))) {
-            match events.poll_next_unpin(context) {
-                Poll::Ready(Some(event)) => ready.push_back(event),
-                other if ready.is_empty() => {
-                    ready.shrink_to(1);
-                    return other;
+enum Stage {
+    Start,
+    Listing { items: std::vec::IntoIter<Box<RawValue>>, next_page: Option<NextPage> },
+    Between,
+    Watching(Lines),
+}
+
+type NextPage = MaybeDone<BoxFuture<'static, Result<Page, Refusal>>>;
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+impl Follower {
+    async fn next(&mut self) -> Result<Event, Refusal> {
+        loop {
+            match &mut self.stage {
+                Stage::Start => {
+                    let next_page = Some(self.page(self.first_page()));
+                    self.stage = Stage::Listing { items: Vec::new().into_iter(), next_page };
+                    return Ok(Event::Listing);
                 }
-                _ => break,
+                Stage::Listing { items, next_page } => {
+                    if let Some(item) = items.next() {
+                        // The next page is fetched while this one is worked through.
+                        if let Some(page) = next_page {
+                            let _ = futures::poll!(page);
+                        }
+                        return read_item(&item, &self.watch.resource).map(Event::Listed);
+                    }
+                    let Some(mut page) = next_page.take() else {
+                        self.stage = Stage::Between;
+                        return Ok(Event::Synced);
+                    };
+                    (&mut page).await;
+                    Pin::new(&mut page).take_output().transpose()?.map(|page| self.take_page(page)).transpose()?;
+                }
+                Stage::Between if self.version.is_empty() => {
+                    let status =
+                        json!({"kind": "Status", "reason": "MethodNotAllowed", "message": "it cannot be watched"});
+                    return Err(Refusal::Http { code: 405, body: status.to_string().into(), retry_after: None });
+                }
+                Stage::Between => self.stage = Stage::Watching(Self::open(&self.transport, self.request()).await?),
+                Stage::Watching(lines) => {
+                    let (line, opened) = (lines.next(&self.transport).await?, lines.opened);
+                    match line.map(|line| self.take_line(&line)).transpose()? {
+                        Some(Some(event)) => return Ok(event),
+                        Some(None) if matches!(self.stage, Stage::Watching(_)) => continue,
+                        Some(None) => {}
+                        None => self.stage = Stage::Between,
+                    }
+                    let is_short = opened.elapsed() < SHORTEST_LIFE;
+                    if std::mem::replace(&mut self.was_short, is_short) && is_short {
+                        return Err(Refusal::Transport("each watch ends as soon as it has begun".into()));
+                    }
+                }
             }
         }
-        Poll::Ready(ready.pop_front())
-    })
-}
+    }
 
-type Item<K> = watcher::Result<watcher::Event<K>>;
+    fn take_page(&mut self, page: Page) -> Result<(), Refusal> {
+        let next_page = page.next(&self.first_page()).map(|path| self.page(path));
+        self.version = page.metadata.resource_version.unwrap_or_default();
+        self.stage = Stage::Listing { items: page.items.unwrap_or_default().into_iter(), next_page };
+        Ok(())
+    }
 
-fn watch_refusal(error: watcher::Error) -> Refusal {
-    use watcher::Error::{InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed};
-    match error {
-        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => refusal(error),
-        WatchError(status) => refusal(kube::Error::Api(status)),
-        NoResourceVersion => Refusal::Http { code: 405, body: "the kind cannot be watched".into(), retry_after: None },
+    fn take_line(&mut self, line: &[u8]) -> Result<Option<Event>, Refusal> {
+        // serde's own message may quote the line, which may be a Secret.
+        let unreadable = || Refusal::Transport("the reply to a watch is not a stream of events".into());
+        let Line { r#type, object: text } = serde_json::from_slice(line).map_err(|_| unreadable())?;
+        let object = read_item(text, &self.watch.resource)?;
+        if !object.resource_version().is_empty() {
+            object.resource_version().clone_into(&mut self.version);
+        }
+        match (r#type, object["code"].as_u64().and_then(|code| u16::try_from(code).ok())) {
+            ("ADDED" | "MODIFIED", _) => return Ok(Some(Event::Changed(object))),
+            ("DELETED", _) => return Ok(Some(Event::Deleted(object))),
+            ("BOOKMARK", _) => {}
+            // The position is too old.
+            ("ERROR", Some(410)) => self.stage = Stage::Start,
+            ("ERROR", Some(code)) => {
+                let retry_after = object["details"]["retryAfterSeconds"].as_u64().map(Duration::from_secs);
+                return Err(Refusal::Http { code, body: text.get().to_owned().into(), retry_after });
+            }
+            _ => return Err(unreadable()),
+        }
+        Ok(None)
+    }
+
+    fn first_page(&self) -> String {
+        self.path(&format!("limit={PAGE}"))
+    }
+
+    fn page(&self, path: String) -> NextPage {
+        let (transport, request) = (self.transport.clone(), Request::get(path).deadline(PAGE_DEADLINE));
+        let request = if self.watch.metadata_only { request.metadata_of_items_only() } else { request };
+        maybe_done(async move { Page::read(&transport.send(request).await?) }.boxed())
+    }
+
+    fn request(&self) -> Request {
+        let (seconds, version) = (LIFETIME.as_secs(), encode(&self.version));
+        let parameters =
+            format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={version}");
+        let request = Request::get(self.path(&parameters));
+        if self.watch.metadata_only { request.metadata_only() } else { request }
+    }
+
+    async fn open(transport: &Transport, request: Request) -> Result<Lines, Refusal> {
+        let body = transport.open(request).await?;
+        Ok(Lines { body, buffer: BytesMut::new(), searched: 0, opened: Instant::now() })
+    }
+
+    fn path(&self, parameters: &str) -> String {
+        let Watch { resource, namespace, labels, name, .. } = &self.watch;
+        format!("{}?{parameters}{}", resource.collection(namespace), selection(labels, name.as_deref()))
     }
 }
 
-/// Any object, however malformed. It stays text until its turn, since a parsed page is many times as large.
-/// For that, an event must name its `type` before its `object`, as API servers do.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(from = "Box<RawValue>")]
-struct Json<const METADATA: bool> {
-    text: Box<RawValue>,
-    /// The watcher asks for it only after the list.
-    meta: OnceLock<Box<ObjectMeta>>,
+/// The reply to one watch request.
+struct Lines {
+    body: Body,
+    buffer: BytesMut,
+    /// This much of the buffer has no line end.
+    searched: usize,
+    opened: Instant,
 }
 
-#[derive(Deserialize)]
-struct Versioned {
-    metadata: Version,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Version {
-    resource_version: String,
-}
-
-impl<const METADATA: bool> Json<METADATA> {
-    fn event(self, resource: &Resource, event: fn(Value) -> Event) -> Event {
-        read_item(&self.text, resource).map_or_else(Event::Failed, event)
-    }
-}
-
-impl<const METADATA: bool> From<Box<RawValue>> for Json<METADATA> {
-    fn from(text: Box<RawValue>) -> Self {
-        Self { text, meta: OnceLock::new() }
-    }
-}
-
-impl<const METADATA: bool> kube::Resource for Json<METADATA> {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(kind: &ApiResource) -> Cow<'_, str> {
-        kind.kind.as_str().into()
-    }
-
-    fn group(kind: &ApiResource) -> Cow<'_, str> {
-        kind.group.as_str().into()
-    }
-
-    fn version(kind: &ApiResource) -> Cow<'_, str> {
-        kind.version.as_str().into()
-    }
-
-    fn plural(kind: &ApiResource) -> Cow<'_, str> {
-        kind.plural.as_str().into()
-    }
-
-    fn metadata_api() -> bool {
-        METADATA
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        self.meta.get_or_init(|| {
-            let resource_version =
-                serde_json::from_str::<Versioned>(self.text.get()).ok().map(|it| it.metadata.resource_version);
-            Box::new(ObjectMeta { resource_version, ..ObjectMeta::default() })
-        })
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        self.meta = OnceLock::from(Box::new(self.meta().clone()));
-        self.meta.get_mut().expect("it has just been set")
+impl Lines {
+    /// `None` once the server has ended the watch.
+    async fn next(&mut self, transport: &Transport) -> Result<Option<BytesMut>, Refusal> {
+        loop {
+            if let Some(end) = self.buffer[self.searched..].iter().position(|byte| *byte == b'\n') {
+                let line = self.buffer.split_to(std::mem::take(&mut self.searched) + end + 1);
+                // An idle watch must not keep the memory of its largest event.
+                if self.buffer.is_empty() {
+                    self.buffer = BytesMut::new();
+                }
+                return Ok(Some(line));
+            }
+            self.searched = self.buffer.len();
+            if self.searched > REPLY_LIMIT {
+                return Err(Refusal::Transport("the reply to a watch has no line ends".into()));
+            }
+            // A reader that has fallen behind still finds data waiting, however late it is.
+            let left = (LIFETIME + LIFETIME_MARGIN).saturating_sub(self.opened.elapsed()).max(LIFETIME_MARGIN);
+            match transport.within(left, self.body.frame().map(Ok)).await {
+                Ok(Some(Ok(frame))) => self.buffer.extend_from_slice(&frame.into_data().unwrap_or_default()),
+                Ok(Some(Err(error))) => return Err(Refusal::Transport(describe(&error))),
+                Ok(None) => {
+                    self.searched = 0;
+                    return Ok(Some(self.buffer.split()).filter(|rest| !rest.is_empty()));
+                }
+                Err(_) => return Err(Refusal::Timeout(LIFETIME + LIFETIME_MARGIN)),
+            }
+        }
     }
 }

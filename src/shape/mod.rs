@@ -10,13 +10,14 @@ use std::{collections::BTreeSet, path::Path};
 use imports::{Graph, graph};
 
 /// Each imports only those before it.
-const LAYERS: [&str; 17] = [
+const LAYERS: [&str; 18] = [
     "api",
     "model",
     "config",
     "definition",
     "recovery",
     "render",
+    "fields",
     "source",
     "rules",
     "protocol",

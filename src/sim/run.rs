@@ -169,7 +169,7 @@ impl Run {
         }
         let alive = self.process.as_ref().map_or(Ok(()), Process::check_alive);
         self.check(alive)?;
-        self.world.lock().violations.iter().all(|violation| violation.broken == Broken::BlindButSynced).then_some(())
+        self.world.lock().violations.is_empty().then_some(())
     }
 
     async fn wait(&mut self, time: Time) {

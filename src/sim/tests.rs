@@ -1,23 +1,17 @@
-use std::{collections::BTreeSet, time::Instant};
+use std::time::Instant;
 
 use super::{
     batch::{PLAIN_STORIES, Tally, print, run, run_all, script, tell},
-    oracle::Broken,
     run::{Mode, Outcome},
 };
 
 use crate::rules::Safeguard;
 
-/// What fedsync is known to get wrong. The quick batch must show each, so that a mended one leaves the list.
-const EXPECTED: &[Broken] = &[Broken::BlindButSynced];
 const QUICK_SEEDS: u64 = PLAIN_STORIES + 12;
 
 #[test]
-fn the_quick_batch_breaks_only_what_is_expected() {
-    let tally = run_all(0..QUICK_SEEDS, 2);
-    assert_only_expected(&tally);
-    let found: BTreeSet<_> = tally.failures.keys().collect();
-    assert_eq!(found, EXPECTED.iter().collect(), "take what no longer occurs off the list");
+fn the_quick_batch_breaks_no_rule() {
+    assert_clean(&run_all(0..QUICK_SEEDS, 2));
 }
 
 #[test]
@@ -26,7 +20,7 @@ fn the_quick_batch_fails_without_any_one_safeguard() {
         Safeguard::take_out(Some(*guard));
         let fails = |seed: u64, mode| {
             let violations = run(seed, &script(seed).1, mode).violations;
-            violations.iter().find(|it| !EXPECTED.contains(&it.broken)).map(|it| (seed, it.broken))
+            violations.first().map(|it| (seed, it.broken))
         };
         // The first stories stand in the order of the guards that they aim at.
         let aimed = Safeguard::ALL.iter().position(|other| other == guard).unwrap_or(0) as u64;
@@ -57,7 +51,7 @@ fn a_seed_replays_exactly() {
 /// `make sim`. `SEED` tells the story of one seed; `FIRST` and `SEEDS` choose others than the usual.
 #[test]
 #[ignore = "takes minutes; run it with `make sim`"]
-fn the_long_batch_breaks_only_what_is_expected() {
+fn the_long_batch_breaks_no_rule() {
     let variable = |name: &str| std::env::var(name).ok().map(|text| text.parse::<u64>().expect("it is a number"));
     if let Some(seed) = variable("SEED") {
         let mode = if variable("VERBOSE").is_some() { Mode::Verbose } else { Mode::Whole };
@@ -65,11 +59,8 @@ fn the_long_batch_breaks_only_what_is_expected() {
         if violations.is_empty() {
             println!("{}", print(&story));
         }
-        violations
-            .iter()
-            .filter(|it| violations.len() == 1 || !EXPECTED.contains(&it.broken))
-            .for_each(|it| println!("{}", tell(seed, it.broken, mode)));
-        return assert!(violations.iter().all(|it| EXPECTED.contains(&it.broken)), "seed {seed} fails");
+        violations.iter().for_each(|it| println!("{}", tell(seed, it.broken, mode)));
+        return assert!(violations.is_empty(), "seed {seed} fails");
     }
     let (first, seeds, began) = (variable("FIRST").unwrap_or(0), variable("SEEDS"), Instant::now());
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
@@ -80,14 +71,14 @@ fn the_long_batch_breaks_only_what_is_expected() {
     for (broken, seeds) in failures {
         println!("{broken:?}: {} seeds, such as {:?}", seeds.len(), &seeds[..seeds.len().min(12)]);
     }
-    assert_only_expected(&tally);
+    assert_clean(&tally);
     assert!(seeds.is_some() || total >= 1_000_000, "the usual seeds hold too few faults");
 }
 
-fn assert_only_expected(tally: &Tally) {
-    let mut unexpected = tally.failures.iter().filter(|(broken, _)| !EXPECTED.contains(broken));
-    if let Some((broken, seeds)) = unexpected.next() {
-        let others: Vec<_> = unexpected.collect();
+fn assert_clean(tally: &Tally) {
+    let mut failures = tally.failures.iter();
+    if let Some((broken, seeds)) = failures.next() {
+        let others: Vec<_> = failures.collect();
         panic!(
             "{}Replay it with `make sim SEED={}`. Other failures: {others:?}",
             tell(seeds[0], *broken, Mode::Whole),

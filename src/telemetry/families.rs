@@ -39,6 +39,7 @@ pub(super) struct Families {
     pub source_kinds: Mutex<BTreeSet<String>>,
     pub reload_successful: IntGauge,
     pub leader: IntGauge,
+    pub host_ready: IntGauge,
     pub tasks: IntGauge,
 }
 
@@ -105,6 +106,7 @@ impl Families {
             ),
             sources: add(&registry, IntGaugeVec::new(sources, &["kind", "state"])),
             reload_successful: flag("config_last_reload_successful", "1 if the config file as it stands is in use."),
+            host_ready: flag("host_ready", "1 while the host can be followed."),
             leader: flag("leader", "1 if this process is the one that writes."),
             tasks: flag("tasks", "Tasks that are alive in the async runtime."),
             handles: Mutex::default(),

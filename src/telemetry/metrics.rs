@@ -82,6 +82,10 @@ impl Metrics {
         self.0.reload_successful.set(successful.into());
     }
 
+    pub fn set_host_ready(&self, ready: bool) {
+        self.0.host_ready.set(ready.into());
+    }
+
     pub fn set_leader(&self, leader: bool) {
         self.0.leader.set(leader.into());
     }

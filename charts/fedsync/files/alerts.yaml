@@ -15,6 +15,16 @@ groups:
           description: Nothing is propagated, and no other fedsync alert about members can fire.
           runbook_url: docs/runbook.md#fedsyncnoleader
 
+      - alert: FedsyncHostNotFollowed
+        expr: min without (instance, pod) (fedsync_host_ready{job="fedsync"} and fedsync_leader{job="fedsync"} == 1) == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: fedsync cannot follow its host.
+          description: Edits of sources may reach no member. Copies are kept as they were last seen to be wanted.
+          runbook_url: docs/runbook.md#fedsynchostnotfollowed
+
       - alert: FedsyncMemberDown
         expr: max without (instance, pod) (fedsync_member_ready{job="fedsync"}) == 0
         for: 5m

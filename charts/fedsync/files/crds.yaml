@@ -107,6 +107,14 @@ spec:
                   - name
                   type: object
                 type: array
+              drift:
+                description: |-
+                  What happens to a field that someone adds to a copy with kubectl. With Repair (the default) it stays and
+                  is shown as a warning. Strict removes it.
+                enum:
+                - Repair
+                - Strict
+                type: string
               expand:
                 description: Evaluate ${...} expressions over `cluster` in resources and overrides.
                 type: boolean
@@ -898,6 +906,14 @@ spec:
                   - name
                   type: object
                 type: array
+              drift:
+                description: |-
+                  What happens to a field that someone adds to a copy with kubectl. With Repair (the default) it stays and
+                  is shown as a warning. Strict removes it.
+                enum:
+                - Repair
+                - Strict
+                type: string
               expand:
                 description: Evaluate ${...} expressions over `cluster` in resources and overrides.
                 type: boolean
@@ -1688,6 +1704,14 @@ spec:
                       - name
                       type: object
                     type: array
+                  drift:
+                    description: |-
+                      What happens to a field that someone adds to a copy with kubectl. With Repair (the default) it stays and
+                      is shown as a warning. Strict removes it.
+                    enum:
+                    - Repair
+                    - Strict
+                    type: string
                   expand:
                     description: Evaluate ${...} expressions over `cluster` in resources and overrides.
                     type: boolean

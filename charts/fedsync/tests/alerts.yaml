@@ -31,6 +31,28 @@ tests:
               description: Nothing is propagated, and no other fedsync alert about members can fire.
               runbook_url: docs/runbook.md#fedsyncnoleader
 
+  - name: only the leader's view of the host counts
+    interval: 1m
+    input_series:
+      - series: 'fedsync_leader{job="fedsync", pod="a"}'
+        values: 1x15
+      - series: 'fedsync_host_ready{job="fedsync", pod="a"}'
+        values: 1x5 0x10
+      - series: 'fedsync_leader{job="fedsync", pod="b"}'
+        values: 0x15
+      - series: 'fedsync_host_ready{job="fedsync", pod="b"}'
+        values: 0x15
+    alert_rule_test:
+      - {alertname: FedsyncHostNotFollowed, eval_time: 7m, exp_alerts: []}
+      - alertname: FedsyncHostNotFollowed
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: fedsync}
+            exp_annotations:
+              summary: fedsync cannot follow its host.
+              description: Edits of sources may reach no member. Copies are kept as they were last seen to be wanted.
+              runbook_url: docs/runbook.md#fedsynchostnotfollowed
+
   - name: a member is down only if no replica reaches it
     interval: 1m
     input_series:

@@ -12,13 +12,18 @@ use crate::{
 
 /// What an upgrade may add to the annotations of a source.
 const RECORD: [&str; 2] = ["fedsync.io/kinds", "fedsync.io/depends-on"];
+/// The release said the first also of its own copy that had lost its marks. An upgrade corrects that.
+const NOT_OWNED: [&str; 2] = [
+    "it exists, and fedsync did not create it",
+    "it exists without fedsync's marks: another made it, or replaced the copy, as `kubectl replace` does",
+];
 /// These take seconds, by which time deletions have been judged and lazy status writes made.
 const RETRIES: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Allowed {
     Nothing,
-    /// One write to each source's record, and one to each generated CRD.
+    /// One write to each source's record, to each generated CRD, and to each status that says [`NOT_OWNED`].
     Upgrade,
 }
 
@@ -48,7 +53,7 @@ pub fn check(
     let after = snapshot(fleet);
     for name in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
         let [before, after] = [&before, &after].map(|objects| objects.get(name).unwrap_or(&Value::Null));
-        differences(name, before, after, &mut problems);
+        differences(name, before, after, allowed, &mut problems);
     }
     report.check(before.len(), &format!("objects are left alone by {what}"), problems);
 }
@@ -93,7 +98,8 @@ fn unexpected_requests(link: &Link, allowed: Allowed) -> Vec<String> {
         _ => {
             let to_record = !request.path.ends_with("/status") && RECORD.iter().any(|key| body(request).contains(key));
             let to_crd = request.path.contains("/customresourcedefinitions/");
-            allowed == Allowed::Upgrade && (to_record || to_crd) && once.insert(request.path.clone())
+            let corrects = request.path.ends_with("/status") && body(request).contains(NOT_OWNED[1]);
+            allowed == Allowed::Upgrade && (to_record || to_crd || corrects) && once.insert(request.path.clone())
         }
     };
     let unexpected = link.proxy.requests().into_iter().filter(|request| !is_expected(request));
@@ -132,17 +138,19 @@ fn snapshot(fleet: &Fleet) -> BTreeMap<String, Value> {
     objects
 }
 
-fn differences(at: &str, before: &Value, after: &Value, found: &mut Vec<String>) {
+fn differences(at: &str, before: &Value, after: &Value, allowed: Allowed, found: &mut Vec<String>) {
     match (before, after) {
         _ if before == after => {}
+        (Value::String(old), Value::String(new))
+            if allowed == Allowed::Upgrade && old.replace(NOT_OWNED[0], NOT_OWNED[1]) == *new => {}
         (Value::Object(old), Value::Object(new)) => {
             for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-                differences(&format!("{at} {key}"), &before[key], &after[key], found);
+                differences(&format!("{at} {key}"), &before[key], &after[key], allowed, found);
             }
         }
         (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
             for (index, (old, new)) in old.iter().zip(new).enumerate() {
-                differences(&format!("{at} {index}"), old, new, found);
+                differences(&format!("{at} {index}"), old, new, allowed, found);
             }
         }
         _ => found.push(format!("{at} was {:.300}, and is {:.300}", before.to_string(), after.to_string())),

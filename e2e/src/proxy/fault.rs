@@ -14,6 +14,7 @@ pub(super) enum Effect {
     StallRequest,
     StallReply,
     CutReply,
+    Delay(std::time::Duration),
     Answer(http::Response<Bytes>),
 }
 

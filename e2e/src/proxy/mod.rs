@@ -117,6 +117,12 @@ impl Proxy {
         *lock(&self.shared.pki) = Arc::new(Pki::generate());
         self.drop_connections();
     }
+
+    /// Presents a new authority's own certificate, as `openssl req -x509` makes one, and drops the open connections.
+    pub fn be_own_authority(&self) {
+        *lock(&self.shared.pki) = Arc::new(Pki::try_generate(true).expect("certificates can be made"));
+        self.drop_connections();
+    }
 }
 
 /// What it has seen.
@@ -182,6 +188,15 @@ impl Proxy {
     /// Holds matching requests before the server sees them, and the events of matching watches.
     pub fn stall(&self, matches: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Fault {
         self.add(Fault::new(Box::new(matches), Effect::StallRequest))
+    }
+
+    /// Forwards matching requests after `delay`, as a slow network would.
+    pub fn delay(
+        &self,
+        matches: impl Fn(&Request) -> bool + Send + Sync + 'static,
+        delay: std::time::Duration,
+    ) -> Fault {
+        self.add(Fault::new(Box::new(matches), Effect::Delay(delay)))
     }
 
     /// Forwards matching requests and holds their replies.

@@ -75,6 +75,7 @@ async fn handle(request: http::Request<Incoming>, shared: Arc<Shared>, upstream:
             return Ok(answer.clone().map(|body| Full::new(body).map_err(Into::into).boxed_unsync()));
         }
         Some((fault, Effect::StallRequest)) => fault.ended().await?,
+        Some((_, Effect::Delay(delay))) => tokio::time::sleep(*delay).await,
         _ => {}
     }
     let response = forward(head, request.body.clone(), &shared, &upstream).await?;

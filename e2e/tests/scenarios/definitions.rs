@@ -221,10 +221,10 @@ fn the_served_kind_validates_instances_and_stores_no_default() {
 fn a_bad_definition_says_why_and_works_once_it_is_fixed() {
     let s = Scenario::new(&["a"]);
     let _daemon = s.start();
-    let app = Kind::apply(&s, "App", json!({"resources": [settings("one", "${math.abs(1)}")]}));
+    let app = Kind::apply(&s, "App", json!({"resources": [settings("one", "${math.pow(1)}")]}));
     assert_contains(
         &app.wait_refused(),
-        "resource one: template.data.value: ${math.abs(1)}: unknown function math.abs",
+        "resource one: template.data.value: ${math.pow(1)}: unknown function math.pow",
     );
     assert!(!s.host.exists("CustomResourceDefinition", &format!("apps.{}", s.group())));
 

@@ -172,7 +172,7 @@ fn an_adoption_that_is_refused_for_good_lands_once_the_object_is_deleted() {
     let source = s.federate("web", merged(settings("ours"), json!({"adopt": true})));
     source.wait_reason("a", "Immutable");
     s.barrier();
-    assert_eq!(a.proxy.matching(|request| request.code == Some(422)).len(), 1);
+    assert_eq!(a.proxy.matching(|request| request.is_write() && request.code == Some(422)).len(), 1);
     a.delete("ConfigMap", "settings");
     source.wait_synced();
 }

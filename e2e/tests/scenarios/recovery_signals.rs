@@ -44,7 +44,8 @@ fn a_quota_raised_in_steps_lands_what_fits_each_time() {
     let blocked = [("member", "a"), ("class", "recoverable"), ("reason", "QuotaExceeded")];
     daemon.wait_metric("fedsync_blocked_copies", &blocked, 40.0);
     assert!(daemon.metric("fedsync_blocked_since_timestamp_seconds", &blocked) > 1.7e9);
-    assert!(daemon.metric("fedsync_backoff_seconds", &[("member", "a")]) >= 2880.0);
+    // A few quick attempts come first, since the quota's status may be older than the refusal.
+    eventually("the long delay", || daemon.metric("fedsync_backoff_seconds", &[("member", "a")]) >= 2880.0);
 
     a.quota("tight", json!({"configmaps": "15"}));
     a.wait_count("ConfigMap", 15);

@@ -11,27 +11,27 @@ fn scenario(members: &[&str]) -> Scenario {
     s
 }
 
-fn settings(value: &str) -> Value {
+pub fn settings(value: &str) -> Value {
     json!({"resources": [config_map("settings", value)]})
 }
 
-fn with_user(member: &Link, user: Value) -> Value {
+pub fn with_user(member: &Link, user: Value) -> Value {
     let mut kubeconfig = member.kubeconfig();
     kubeconfig["users"][0]["user"] = user;
     kubeconfig
 }
 
 /// Writes a plugin that adds a byte to `<name>.runs` each time, and returns a kubeconfig's user for it.
-fn plugin(s: &Scenario, name: &str, script: &str) -> Value {
+pub fn plugin(s: &Scenario, name: &str, script: &str) -> Value {
     let path = s.write_file(name, format!("cd \"$(dirname \"$0\")\"; printf . >> {name}.runs\n{script}\n").as_bytes());
     json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": [path]}})
 }
 
-fn runs(s: &Scenario, name: &str) -> usize {
+pub fn runs(s: &Scenario, name: &str) -> usize {
     fs::read(s.dir.join(format!("{name}.runs"))).unwrap_or_default().len()
 }
 
-fn credential(status: Value) -> String {
+pub fn credential(status: Value) -> String {
     json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status}).to_string()
 }
 
@@ -324,7 +324,7 @@ fn the_hosts_credentials_may_come_from_several_files_and_a_plugin() {
 #[test]
 fn a_host_plugin_whose_token_is_no_header_gets_a_clear_error() {
     let s = scenario(&[]);
-    s.write_file("reply", credential(json!({"token": "hunter2\n"})).as_bytes());
+    s.write_file("reply", credential(json!({"token": "hunter2\nmore"})).as_bytes());
     s.host.write_kubeconfig(&with_user(&s.host, plugin(&s, "login", "cat reply")));
     let error = run(fedsync().arg("status").arg("--kubeconfig").arg(&s.host.kubeconfig_path)).err();
     assert_contains(&error, "not one word of ASCII");

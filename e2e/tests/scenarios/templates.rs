@@ -2,10 +2,6 @@
 
 use fedsync_e2e::*;
 
-fn manifest(api_version: &str, kind: &str, name: &str, rest: Value) -> Value {
-    merged(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}), rest)
-}
-
 fn from(kind: &str, name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": kind, "name": name})
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{api::marks::FIELD_MANAGER, render};
+use crate::{api::marks::FIELD_MANAGER, fields};
 
 /// The maps in which a server fills in no defaults: each in an object, and in a field set.
 const MAPS: [(&str, &str); 4] = [
@@ -19,7 +19,7 @@ const WARNING: &str = "other fields that the former tool set and the source does
 
 /// Takes out of `result`, the dry run of `body` on `live`, what adoption would remove. Warns if there may be more.
 pub fn predict_removals(live: &Value, body: &Value, result: &mut Value) -> Option<&'static str> {
-    let entries = render::take_over(live, body)?;
+    let entries = fields::take_over(live, body)?;
     let is_ours = |entry: &&Value| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply";
     let (ours, others): (Vec<&Value>, Vec<&Value>) = entries.as_array()?.iter().partition(is_ours);
     for (map, set) in MAPS {

@@ -9,6 +9,7 @@ use crate::{
     api::MemberStatus,
     model::{Cluster, Failure, GroupKind, ObjectKey, Query, SourceKey},
     render::{Body, Rendered},
+    rules::Purpose,
 };
 
 /// What the host and the config file say of a member.
@@ -30,6 +31,9 @@ pub struct Apply<'a> {
     pub body: &'a Body,
     /// The body with the live values that it keeps.
     pub object: &'a Value,
+    /// The object that has its name.
+    pub stored: Option<&'a Value>,
+    pub purpose: Purpose,
     pub identity: Option<Arc<str>>,
     pub create_namespace: bool,
     /// A refusal may quote a Secret's values.

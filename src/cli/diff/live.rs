@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    ops::ControlFlow,
     sync::Arc,
 };
 
@@ -17,8 +16,10 @@ use super::{
 use crate::{
     api::{Reason, marks},
     cli::{preview::Offline, shared::host::everything},
+    fields,
+    member::{Call, Mode, Writing},
     model::{Failure, GroupKind, Meta, ObjectKey, Query, Refusal, Resource, Scope, SourceKey},
-    recovery::{AddressCheck, Attempt, Verb, classify, read_failure},
+    recovery::{Attempt, Verb, classify, read_failure},
     render::{Body, Rendered},
     runtime::{Client, Request},
 };
@@ -155,30 +156,25 @@ impl DryRun for LiveMember<'_> {
     fn apply(&mut self, apply: &Apply<'_>) -> Result<Value, Failure> {
         let key = &apply.body.key;
         let resource = self.resource(key.kind(), Some(&apply.body.version))?;
-        let request = Request::apply(resource.object(key.namespace(), key.name()), apply.object);
-        let result = self.try_write(request, &attempt(Verb::Apply, &resource, apply));
+        let call = Call { client: &self.client, key, resource: &resource, identity: apply.identity.as_ref() };
+        let writing = Writing { call, mode: Mode::Predict, purpose: apply.purpose, sensitive: apply.sensitive };
+        let mut object = apply.object.clone();
+        // A Job without any label would be given those of its pods.
+        if let Some(federation) = apply.stored.and_then(|stored| stored.label(marks::FEDERATION)) {
+            json_patch::merge(&mut object, &json!({"metadata": {"labels": {marks::FEDERATION: federation}}}));
+        }
+        let result = self.runtime.block_on(writing.predict(object, apply.stored.cloned()));
         if apply.create_namespace && result.as_ref().is_err_and(|failure| failure.reason == Reason::NamespaceMissing) {
             self.try_namespace(key.namespace(), apply.identity.as_ref())?;
         }
-        let mut refusal = match result {
-            Err(failure) if failure.reason == Reason::AddressInUse => Some(failure),
-            result => return result,
-        };
-        let mut check = AddressCheck::new(apply.object.clone());
-        loop {
-            let body = match check.next(refusal) {
-                ControlFlow::Continue(body) => body,
-                ControlFlow::Break(failure) => return Err(failure),
-            };
-            let request = Request::apply(resource.object(key.namespace(), key.name()), body);
-            refusal = self.try_write(request, &attempt(Verb::Apply, &resource, apply)).err();
-        }
+        result.map(|written| written.object)
     }
 
     fn check_recreatable(&mut self, apply: &Apply<'_>) -> Result<(), Failure> {
         let key = &apply.body.key;
         let resource = self.resource(key.kind(), Some(&apply.body.version))?;
-        let object: Value = serde_json::from_slice(&apply.body.json).unwrap_or_default();
+        let mut object: Value = serde_json::from_slice(&apply.body.json).unwrap_or_default();
+        fields::drop_known_nulls(&mut object);
         let request = Request::post(resource.collection(key.namespace()), &object);
         match self.try_write(request, &attempt(Verb::Create, &resource, apply)) {
             Err(failure) if failure.reason != Reason::Conflict => Err(failure),

@@ -12,11 +12,11 @@ use super::{
     fields::{self, Field},
 };
 use crate::{
-    api::{Reason, marks},
+    api::{Drift, Reason, marks},
     config::Tenancy,
     model::{Failure, Hash, ObjectKey, REPLICAS, SourceKey, Stamp},
     render::{self, Body},
-    rules::{self, Claim, ClaimFacts, LiveCopy, Policy},
+    rules::{self, Claim, ClaimFacts, LiveCopy, Policy, Purpose},
 };
 
 /// One source in one member.
@@ -122,7 +122,9 @@ impl Context<'_> {
             _ => Action::Adopt,
         };
         let mut is_scaled = false;
-        if body.split || (body.replicas.is_some() && stored.is_some()) {
+        let strict = self.placed.draft.settings.drift == Drift::Strict;
+        let may_rescale = |live| body.replicas.is_some() || rules::may_reset_replicas(body, live, strict);
+        if body.split || live.as_ref().is_some_and(may_rescale) {
             let autoscalers = member.lookup(&rules::autoscalers(key.namespace())).map(Option::unwrap_or_default);
             match rules::keeps_replicas(body, live.as_ref(), autoscalers.as_deref().ok()) {
                 Ok(keeps) => is_scaled = keeps,
@@ -136,12 +138,18 @@ impl Context<'_> {
         let apply = Apply {
             body,
             object: &object,
+            stored,
+            purpose: Purpose {
+                edits: live.as_ref().and_then(|live| live.stamp_of(source)).is_none_or(|it| it.content != body.hash),
+                adopts: action == Action::Adopt,
+                strict,
+            },
             identity: self.identity(),
             create_namespace: self.placed.draft.settings.create_namespace,
             sensitive: body.sensitive || self.placed.draft.handles_secrets,
         };
         let mut write = Write::new(action, live, member.apply(&apply));
-        let is_immutable = write.refusal.as_ref().is_some_and(|failure| failure.reason == Reason::Immutable);
+        let is_immutable = write.refusal.as_ref().is_some_and(rules::calls_for_recreation);
         if is_immutable && write.live.as_ref().is_some_and(|it| rules::may_recreate(source, it, body, self.policy(key)))
         {
             action = Action::Recreate;

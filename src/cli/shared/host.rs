@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     api::{FEDERATED_DEFINITION, INSTANCE_GROUP, LabelSelector, MEMBER_CLUSTER},
-    daemon::credentials::HostAccess,
+    daemon::credentials::{HostAccess, Terminal},
     model::{Query, Refusal, Resource, is_path_segment},
     runtime::{Client, Request},
     view::{DefinitionView, MemberView, text::quoted},
@@ -50,9 +50,10 @@ impl HostFlags {
     }
 
     pub async fn connect(&self) -> Result<Host> {
-        let access = HostAccess::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await;
+        let access =
+            HostAccess::connect(self.kubeconfig.as_deref(), self.context.as_deref(), Terminal::attached()).await;
         let client = access.map_err(|error| anyhow!("cannot load the host's credentials: {error}"))?.client;
-        let namespace = self.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
+        let namespace = self.namespace.clone().unwrap_or_else(|| client.default_namespace());
         let kubeconfig = self.kubeconfig.iter().map(|path| ("kubeconfig", path.to_string_lossy().into_owned()));
         let flags = kubeconfig.chain(self.context.iter().map(|context| ("context", context.clone())));
         let flags = flags.map(|(flag, value)| format!(" --{flag} {}", quoted(&value))).collect();

@@ -1,6 +1,7 @@
-//! Runs a credential plugin: without a terminal, under a timeout, and never showing its output.
+//! Runs a credential plugin. Unless a person is at the terminal, it has a timeout and none of its output is shown.
 
 use std::{
+    io::{self, IsTerminal},
     path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
@@ -12,13 +13,30 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{io::AsyncReadExt, process::Command, time::timeout};
 
-use crate::daemon::turns::Turns;
+use crate::{daemon::turns::Turns, model::printable};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const OUTPUT_LIMIT: u64 = 1 << 20;
 
 /// Cloud plugins are large programs, and all members start theirs at once.
 static TURNS: Turns = Turns::new(4);
+
+/// Which of this process's streams a plugin may share. What is not a terminal may be a log.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Terminal {
+    input: bool,
+    errors: bool,
+}
+
+impl Terminal {
+    pub const NONE: Self = Self { input: false, errors: false };
+
+    /// For a command that a person may have typed.
+    pub fn attached() -> Self {
+        let errors = io::stderr().is_terminal();
+        Self { input: errors && io::stdin().is_terminal(), errors }
+    }
+}
 
 /// The `exec` section of a kubeconfig's user.
 #[derive(Clone, PartialEq, Deserialize)]
@@ -30,6 +48,7 @@ pub struct Plugin {
     env: Option<Vec<Variable>>,
     provide_cluster_info: Option<bool>,
     interactive_mode: Option<String>,
+    install_hint: Option<String>,
     #[serde(skip)]
     cluster: Option<Value>,
 }
@@ -51,9 +70,6 @@ impl Plugin {
     pub fn new(exec: &Value, directory: &Path, cluster: Value) -> Result<Self, String> {
         let mut plugin = Self::deserialize(exec)
             .map_err(|_| "exec needs an apiVersion and a command; its args and env must be lists")?;
-        if plugin.interactive_mode.as_deref() == Some("Always") {
-            return Err("the exec plugin has `interactiveMode: Always`, but there is no terminal".into());
-        }
         // A bare name is looked up in PATH.
         if plugin.command.components().count() > 1 {
             plugin.command = directory.join(&plugin.command);
@@ -63,44 +79,44 @@ impl Plugin {
     }
 
     /// Dropping the future kills the plugin.
-    pub async fn run(&self) -> Result<Grant, String> {
-        // The timeout starts with the turn.
-        let output = TURNS.take(async { timeout(TIMEOUT, self.output()).await }).await;
-        let output = output.unwrap_or_else(|_| Err(format!("did not finish within {}s", TIMEOUT.as_secs())));
+    pub async fn run(&self, terminal: Terminal) -> Result<Grant, String> {
+        let output = match self.interactive_mode.as_deref() {
+            Some("Always") if !terminal.input => Err("has `interactiveMode: Always`, but there is no terminal".into()),
+            // A person may take any time over a prompt or a browser, and can interrupt.
+            mode if terminal != Terminal::NONE => self.output(terminal, terminal.input && mode != Some("Never")).await,
+            _ => {
+                // The timeout starts with the turn.
+                let output = TURNS.take(async { timeout(TIMEOUT, self.output(terminal, false)).await }).await;
+                output.unwrap_or_else(|_| Err(format!("did not finish within {}s", TIMEOUT.as_secs())))
+            }
+        };
         output.and_then(|output| grant(&output)).map_err(|cause| format!("the exec plugin {} {cause}", self.name()))
     }
 
-    /// The section as kube reads it.
-    pub fn for_kube(&self) -> Value {
-        let env: Vec<_> = self.variables().map(|(name, value)| json!({"name": name, "value": value})).collect();
-        json!({
-            "apiVersion": self.api_version,
-            "command": self.command.to_string_lossy(),
-            "args": self.args,
-            "env": env,
-            "provideClusterInfo": self.cluster.is_some(),
-            "interactiveMode": "Never",
-        })
-    }
-
-    async fn output(&self) -> Result<Vec<u8>, String> {
+    async fn output(&self, terminal: Terminal, interactive: bool) -> Result<Vec<u8>, String> {
         let mut request =
-            json!({"apiVersion": self.api_version, "kind": "ExecCredential", "spec": {"interactive": false}});
+            json!({"apiVersion": self.api_version, "kind": "ExecCredential", "spec": {"interactive": interactive}});
         if let Some(cluster) = &self.cluster {
             request["spec"]["cluster"] = cluster.clone();
         }
-        let mut child = Command::new(&self.command)
+        let shared_if = |shared| if shared { Stdio::inherit() } else { Stdio::null() };
+        let mut command = Command::new(&self.command);
+        command
             .args(self.args.iter().flatten())
             .envs(self.variables())
             .env("KUBERNETES_EXEC_INFO", request.to_string())
-            .stdin(Stdio::null())
+            .stdin(shared_if(interactive))
             .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .kill_on_drop(true)
-            .spawn()
-            .map_err(|error| format!("cannot be started: {error}"))?;
-        let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
+            .stderr(shared_if(terminal.errors))
+            .kill_on_drop(true);
+        // Only the terminal's own process group may read from it.
+        let has_own_group = terminal == Terminal::NONE;
+        if has_own_group {
+            command.process_group(0);
+        }
+        let hint = self.install_hint.as_deref().map(|hint| format!("; {}", printable(hint.trim()))).unwrap_or_default();
+        let mut child = command.spawn().map_err(|error| format!("cannot be started: {error}{hint}"))?;
+        let mut group = Group(child.id().filter(|_| has_own_group).and_then(|id| Pid::from_raw(id.try_into().ok()?)));
         let mut output = Vec::new();
         if let Some(stdout) = child.stdout.take() {
             stdout.take(OUTPUT_LIMIT).read_to_end(&mut output).await.map_err(|error| format!("failed: {error}"))?;
@@ -113,6 +129,7 @@ impl Plugin {
         group.0 = None;
         match status {
             Ok(status) if status.success() => Ok(output),
+            Ok(status) if terminal.errors => Err(format!("failed with {status}")),
             Ok(status) => Err(format!("failed with {status}; run it by hand to see its message")),
             Err(error) => Err(format!("failed: {error}")),
         }
@@ -142,7 +159,9 @@ impl Drop for Group {
 fn grant(output: &[u8]) -> Result<Grant, String> {
     let reply: Value = serde_json::from_slice(output).map_err(|_| "did not print an ExecCredential in JSON")?;
     let field = |name: &str| reply["status"][name].as_str().filter(|text| !text.is_empty()).map(String::from);
-    let expires = field("expirationTimestamp").map(|time| time.parse()).transpose();
+    // The last day of 9999 says "never", and is past what a timestamp holds.
+    let expires =
+        field("expirationTimestamp").filter(|time| !time.starts_with("9999-")).map(|time| time.parse()).transpose();
     let grant = Grant {
         token: field("token"),
         identity: field("clientCertificateData").zip(field("clientKeyData")),

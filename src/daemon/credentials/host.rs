@@ -3,21 +3,25 @@
 use std::{
     env,
     path::{Path, PathBuf},
-    time::Duration,
+    sync::Arc,
 };
 
+use tokio::sync::{Notify, mpsc};
+
 use super::{
+    Terminal, connection,
+    loader::Loader,
     origin::Origin,
-    profile::{self, Kubeconfig, Profile},
+    profile::{Kubeconfig, Profile},
 };
 use crate::{
     config::Credentials,
-    daemon::files::{Files, blocking},
+    daemon::{
+        files::{Files, blocking},
+        signals::Hangups,
+    },
     runtime::Client,
 };
-
-/// kube runs the host's plugin three times, with no timeout of its own.
-const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The connection to the host.
 #[derive(Clone)]
@@ -29,19 +33,15 @@ pub struct HostAccess {
 
 impl HostAccess {
     /// Without `kubeconfig`: `KUBECONFIG`, `~/.kube/config`, then the pod's ServiceAccount.
-    pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self, String> {
+    pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>, terminal: Terminal) -> Result<Self, String> {
         let paths = kubeconfig.map_or_else(default_paths, |path| vec![path.into()]);
         let client = if paths.is_empty() {
             blocking(in_cluster).await?
         } else {
-            let mut files = Files::default();
-            let kubeconfigs: Result<Vec<_>, _> = paths.iter().map(|path| Kubeconfig::read(path, &mut files)).collect();
-            let profile = Profile::select(&kubeconfigs?, context, true, &mut files)?.self_refreshing();
-            let client = tokio::time::timeout(TIMEOUT, profile.client()).await;
-            client.map_err(|_| format!("the exec plugin did not finish within {}s", TIMEOUT.as_secs()))??
+            kept_current(Origin::host(paths, context.map(String::from)), terminal).await?
         };
         let namespace = env::var("POD_NAMESPACE").ok().filter(|name| !name.is_empty());
-        Ok(Self { namespace: namespace.unwrap_or_else(|| client.default_namespace().into()), client })
+        Ok(Self { namespace: namespace.unwrap_or_else(|| client.default_namespace()), client })
     }
 
     /// A client for a member, loaded once by the daemon's own rules.
@@ -51,10 +51,41 @@ impl HostAccess {
         };
         let profile = origin.read().await?;
         match &profile.plugin {
-            Some(plugin) => profile.granted(&plugin.run().await?)?.client().await,
+            Some(plugin) => profile.granted(&plugin.run(Terminal::attached()).await?)?.client().await,
             None => profile.client().await,
         }
     }
+}
+
+/// A client for a kubeconfig that runs nothing and names no file.
+pub async fn self_contained(kubeconfig: &[u8]) -> Result<Client, String> {
+    let kubeconfig = Kubeconfig::parse(kubeconfig, "the kubeconfig", Path::new(""))?;
+    Profile::select(&[kubeconfig], None, false, &mut Files::default())?.client().await
+}
+
+/// The first client that `origin` gives. From then on a task of its own puts new credentials into it.
+async fn kept_current(origin: Origin, terminal: Terminal) -> Result<Client, String> {
+    let ((sender, mut clients), refused) = (mpsc::unbounded_channel(), Arc::new(Notify::new()));
+    let mut loader = Loader::new(None, refused.clone(), Hangups::none(), terminal, move |it| drop(sender.send(it)));
+    let mut loading = Box::pin(async move { loader.follow(origin).await });
+    let first = tokio::select! {
+        never = &mut loading => match never {},
+        Some(first) = clients.recv() => first?,
+    };
+    let client = first.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                never = &mut loading => match never {},
+                () = client.unauthorized() => refused.notify_one(),
+                Some(next) = clients.recv() => match next {
+                    Ok(next) => client.take_credentials(&next),
+                    Err(error) => tracing::warn!(error, "cannot load the host's credentials again; the old ones stand"),
+                },
+            }
+        }
+    });
+    Ok(first)
 }
 
 /// Files in `KUBECONFIG` that do not exist are skipped, unless none does.
@@ -69,9 +100,10 @@ fn default_paths() -> Vec<PathBuf> {
     paths
 }
 
+/// kube reads the pod's token and certificate authority again as they change.
 fn in_cluster() -> Result<Client, String> {
     let config = kube::Config::incluster().map_err(|error| {
         format!("found no kubeconfig (--kubeconfig, KUBECONFIG, ~/.kube/config), and this is not a pod: {error}")
     })?;
-    profile::client(config)
+    connection::client(config)
 }

@@ -1,15 +1,19 @@
-//! Makes clients out of kubeconfigs, Secrets and plugins, and keeps each member's current.
+//! Makes clients out of kubeconfigs, Secrets and plugins, and keeps them current.
 //!
 //! An error here is shown in a status, so none quotes a credential or a plugin's output.
 
+mod connection;
 mod exec;
 mod host;
+mod loader;
 mod origin;
 mod profile;
+mod proxy;
 mod secret;
 mod supply;
 #[cfg(test)]
 mod tests;
 
-pub use host::HostAccess;
+pub use exec::Terminal;
+pub use host::{HostAccess, self_contained};
 pub(super) use supply::Supply;

@@ -1,6 +1,8 @@
-//! Where a member's kubeconfig is kept, and when that has changed.
+//! Where a cluster's kubeconfig is kept, and when that has changed.
 
 use std::path::{Path, PathBuf};
+
+use serde_json::Value;
 
 use super::{
     profile::{Kubeconfig, Profile},
@@ -22,7 +24,15 @@ pub struct Origin {
 
 enum Place {
     File(PathBuf),
-    Secret { secret: Box<SecretKey>, latest: Option<KeyValue> },
+    /// `server` is set by the first read.
+    Host {
+        paths: Vec<PathBuf>,
+        server: Option<Value>,
+    },
+    Secret {
+        secret: Box<SecretKey>,
+        latest: Option<KeyValue>,
+    },
 }
 
 impl Origin {
@@ -40,11 +50,23 @@ impl Origin {
         Some(Self { place, context: context.clone(), trusted, files: Files::default() })
     }
 
+    /// The host's kubeconfigs, of which the first that has a name wins.
+    pub fn host(paths: Vec<PathBuf>, context: Option<String>) -> Self {
+        Self { place: Place::Host { paths, server: None }, context, trusted: true, files: Files::default() }
+    }
+
     pub async fn read(&mut self) -> Result<Profile, String> {
         match &mut self.place {
+            Place::Host { paths, .. } => {
+                let paths = paths.clone();
+                let name = paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ");
+                let read = move |files: &mut Files| Kubeconfig::read_all(&paths, files);
+                let profile = self.select(name, read).await?;
+                self.stay_with_host(profile)
+            }
             Place::File(path) => {
                 let path = path.clone();
-                self.select(path.display().to_string(), move |files| Kubeconfig::read(&path, files)).await
+                self.select(path.display().to_string(), move |files| Ok(vec![Kubeconfig::read(&path, files)?])).await
             }
             Place::Secret { secret, latest } => {
                 let content = match latest {
@@ -52,7 +74,7 @@ impl Origin {
                     None => latest.insert(secret.next().await).clone(),
                 };
                 let name = secret.name.clone();
-                self.select(name.clone(), move |_| Kubeconfig::parse(&content?, &name, Path::new(""))).await
+                self.select(name.clone(), move |_| Ok(vec![Kubeconfig::parse(&content?, &name, Path::new(""))?])).await
             }
         }
     }
@@ -73,16 +95,28 @@ impl Origin {
         }
     }
 
+    /// Another host has other sources, so `kubectl config use-context` must not move a running process to it.
+    fn stay_with_host(&mut self, profile: Profile) -> Result<Profile, String> {
+        let (context, address) = profile.target();
+        self.context = Some(context.into());
+        if let Place::Host { server, .. } = &mut self.place
+            && server.get_or_insert_with(|| address.clone()) != address
+        {
+            return Err("the kubeconfig now names another server; restart fedsync to use that".into());
+        }
+        Ok(profile)
+    }
+
     async fn select(
         &mut self,
         name: String,
-        kubeconfig: impl FnOnce(&mut Files) -> Result<Kubeconfig, String> + Send + 'static,
+        kubeconfigs: impl FnOnce(&mut Files) -> Result<Vec<Kubeconfig>, String> + Send + 'static,
     ) -> Result<Profile, String> {
         let (context, trusted) = (self.context.clone(), self.trusted);
         let (profile, files) = blocking(move || {
             let mut files = Files::default();
-            let profile = kubeconfig(&mut files).and_then(|kubeconfig| {
-                Profile::select(&[kubeconfig], context.as_deref(), trusted, &mut files)
+            let profile = kubeconfigs(&mut files).and_then(|kubeconfigs| {
+                Profile::select(&kubeconfigs, context.as_deref(), trusted, &mut files)
                     .map_err(|error| format!("{name}: {error}"))
             });
             (profile, files)

@@ -1,14 +1,16 @@
 //! One context of a kubeconfig, with the files that it names read in.
 //!
-//! kube gets only what is listed here, so it reads no file and runs no program, unless a
-//! profile is [`Profile::self_refreshing`].
+//! kube gets only what is listed here, so it reads no file and runs no program.
 
 use std::path::{Path, PathBuf};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value, json};
 
-use super::exec::{Grant, Plugin};
+use super::{
+    connection,
+    exec::{Grant, Plugin},
+};
 use crate::{
     config::input,
     daemon::files::{Files, blocking},
@@ -16,7 +18,6 @@ use crate::{
     runtime::Client,
 };
 
-const MALFORMED_TOKEN: &str = "the token is empty, or is not one word of ASCII";
 const CLUSTER_KEYS: &[&str] = &["proxy-url", "tls-server-name", "insecure-skip-tls-verify", "disable-compression"];
 const USER_KEYS: &[&str] = &["token", "username", "password", "as", "as-uid", "as-groups", "as-user-extra"];
 
@@ -30,11 +31,10 @@ pub struct Kubeconfig {
 /// All that it takes to reach one cluster. Equal profiles make equal clients.
 #[derive(Clone, PartialEq)]
 pub struct Profile {
+    context: String,
     cluster: Map<String, Value>,
     user: Map<String, Value>,
     namespace: Option<String>,
-    /// Where `token` came from.
-    token_file: Option<PathBuf>,
     /// To be run for the credentials.
     pub plugin: Option<Plugin>,
 }
@@ -52,6 +52,13 @@ impl Kubeconfig {
         Self::parse(&bytes, &path.to_string_lossy(), path.parent().unwrap_or(Path::new("")))
     }
 
+    /// As in kubectl, an empty file among several is passed over.
+    pub fn read_all(paths: &[PathBuf], files: &mut Files) -> Result<Vec<Self>, String> {
+        let is_empty =
+            |read: &Result<Self, String>| read.as_ref().is_err_and(|it| it.ends_with(input::EMPTY_KUBECONFIG));
+        paths.iter().map(|path| Self::read(path, files)).filter(|read| paths.len() == 1 || !is_empty(read)).collect()
+    }
+
     pub fn parse(bytes: &[u8], name: &str, directory: &Path) -> Result<Self, String> {
         let value = input::kubeconfig(bytes, name).map_err(|error| error.to_string())?;
         Ok(Self { value, directory: directory.into() })
@@ -67,7 +74,8 @@ impl Profile {
         trusted: bool,
         files: &mut Files,
     ) -> Result<Self, String> {
-        let context = find(kubeconfigs, "context", context.map_or_else(|| current_context(kubeconfigs), Ok)?)?;
+        let name = context.map_or_else(|| current_context(kubeconfigs), Ok)?;
+        let context = find(kubeconfigs, "context", name)?;
         let cluster = find(kubeconfigs, "cluster", context.text("cluster").ok_or("the context names no cluster")?)?;
         let user = match context.text("user") {
             Some(name) => find(kubeconfigs, "user", name)?,
@@ -78,10 +86,10 @@ impl Profile {
             user.refuse(&["exec", "auth-provider", "tokenFile", "client-certificate", "client-key"])?;
         }
         let mut profile = Self {
+            context: name.into(),
             cluster: cluster.only(CLUSTER_KEYS),
             user: user.only(USER_KEYS),
             namespace: context.text("namespace").map(String::from),
-            token_file: user.text("tokenFile").map(|path| user.directory.join(path)),
             plugin: None,
         };
         profile.read_cluster(cluster, files)?;
@@ -107,16 +115,9 @@ impl Profile {
         Ok(profile)
     }
 
-    /// Leaves the token file and the plugin to kube, for a client that cannot be replaced.
-    pub fn self_refreshing(mut self) -> Self {
-        if let Some(path) = &self.token_file {
-            self.user.remove("token");
-            self.user.insert("tokenFile".into(), path.to_string_lossy().into());
-        }
-        if let Some(plugin) = self.plugin.take() {
-            self.user.insert("exec".into(), plugin.for_kube());
-        }
-        self
+    /// The context's name, and its cluster's address.
+    pub fn target(&self) -> (&str, &Value) {
+        (&self.context, &self.cluster["server"])
     }
 
     /// In memory only.
@@ -125,30 +126,9 @@ impl Profile {
     }
 
     pub async fn client(self) -> Result<Client, String> {
-        blocking(move || client(self.config()?)).await
-    }
-
-    fn config(self) -> Result<kube::Config, String> {
-        use kube::config::KubeconfigError::{LoadCertificateAuthority, ParseCertificates, ParseClusterUrl};
-        let kubeconfig = json!({
-            "current-context": "only",
-            "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only", "namespace": self.namespace}}],
-            "clusters": [{"name": "only", "cluster": self.cluster}],
-            "users": [{"name": "only", "user": self.user}],
-        });
-        let kubeconfig: kube::config::Kubeconfig = serde_path_to_error::deserialize(kubeconfig).map_err(|error| {
-            let path = error.path().to_string();
-            format!("{} has the wrong type", path.split_once('.').map_or(&*path, |(_, field)| field))
-        })?;
-        let config = kube::Config::try_from(kubeconfig).map_err(|error| match error {
-            ParseClusterUrl(_) => "server is not a URL",
-            LoadCertificateAuthority(_) | ParseCertificates(_) => "the certificate authority is not valid PEM",
-            _ => "the proxy settings are not valid",
-        })?;
-        if config.root_cert.as_ref().is_some_and(Vec::is_empty) {
-            return Err("the certificate authority holds no certificate".into());
-        }
-        Ok(config)
+        let mut config = connection::config(self.cluster, self.user)?;
+        config.default_namespace = self.namespace.unwrap_or(config.default_namespace);
+        blocking(move || connection::client(config)).await
     }
 
     fn read_cluster(&mut self, cluster: Stanza, files: &mut Files) -> Result<(), String> {
@@ -165,6 +145,18 @@ impl Profile {
         if self.user.contains_key("client-certificate-data") != self.user.contains_key("client-key-data") {
             return Err("the user needs both a client certificate and its key".into());
         }
+        let key = self.user.get("client-key-data").and_then(|key| BASE64_STANDARD.decode(key.as_str()?).ok());
+        if key.is_some_and(|pem| String::from_utf8_lossy(&pem).contains("ENCRYPTED")) {
+            return Err("the client key is encrypted; store it without a passphrase, or use an exec plugin".into());
+        }
+        if let Some(name) = ["as", "as-uid", "as-groups"].iter().find(|it| !user.fields[it].to_string().is_ascii()) {
+            return Err(format!("{name} is not ASCII; impersonate a name that is"));
+        }
+        if self.user.contains_key("username")
+            && ["token", "tokenFile", "exec", "auth-provider"].iter().all(|key| user.get(key).is_none())
+        {
+            self.user.entry("password").or_insert("".into());
+        }
         if let Some(provider) = user.get("auth-provider") {
             let token = provider["config"]["id-token"].as_str();
             return self.set_token(token.ok_or("an auth-provider works only with an id-token; use an exec plugin")?);
@@ -177,7 +169,7 @@ impl Profile {
     fn set_token(&mut self, token: &str) -> Result<(), String> {
         let token = token.trim();
         if token.is_empty() || !token.chars().all(|c| c.is_ascii_graphic()) {
-            return Err(MALFORMED_TOKEN.into());
+            return Err("the token is empty, or is not one word of ASCII".into());
         }
         self.user.insert("token".into(), token.into());
         Ok(())
@@ -192,28 +184,6 @@ impl Profile {
         }
         info.into()
     }
-}
-
-/// It blocks. kube's own messages may quote a key, a proxy's password or a plugin's output.
-pub fn client(config: kube::Config) -> Result<Client, String> {
-    use kube::{Error, client::RustlsTlsError as Tls};
-    // kube panics on a plugin's token that cannot be a header.
-    let built = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| Client::new(config)));
-    built.map_err(|_| MALFORMED_TOKEN)?.map_err(|error| {
-        String::from(match error {
-            Error::RustlsTls(Tls::NoValidNativeRootCA(_)) => {
-                "no certificate authority is given, and the system has none"
-            }
-            Error::RustlsTls(Tls::AddRootCertificate(_)) => "the certificate authority is not a valid certificate",
-            Error::RustlsTls(Tls::InvalidServerName(_)) => "tls-server-name is not a valid name",
-            Error::RustlsTls(_) => "the client certificate or its key is not valid",
-            Error::ProxyProtocolUnsupported { .. } | Error::ProxyProtocolDisabled { .. } => {
-                "the proxy's protocol is not supported"
-            }
-            Error::Auth(_) => "the exec plugin or the token file gave no credentials",
-            _ => "the kubeconfig's settings are not valid",
-        })
-    })
 }
 
 /// A kubeconfig with a single context need not choose it.

@@ -1,9 +1,10 @@
 use std::{fs, path::Path, time::Duration};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use super::{
-    HostAccess, Supply,
+    HostAccess, Supply, Terminal,
     exec::Plugin,
     profile::{Kubeconfig, Profile},
 };
@@ -79,6 +80,23 @@ async fn a_bad_kubeconfig_names_the_field_and_not_its_value() {
 }
 
 #[tokio::test]
+async fn a_certificate_that_only_kubectl_takes_is_refused_with_its_cause_and_cure() {
+    let directory = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src/daemon/credentials/testdata"));
+    // The DER around a key's bytes: PKCS #8 for Ed25519, and SEC 1 for P-521. The key is read before the certificate.
+    let ed25519 = [&b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20"[..], &[1; 32]].concat();
+    let p521 = [&b"\x30\x50\x02\x01\x01\x04\x42"[..], &[1; 66], b"\xa0\x07\x06\x05\x2b\x81\x04\x00\x23"].concat();
+    for (label, key, cause, cure) in [
+        ("PRIVATE KEY", ed25519, "X.509 version 1", "sign it again with an extension"),
+        ("EC PRIVATE KEY", p521, "such as P-521", "P-256"),
+    ] {
+        let pem = format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", BASE64_STANDARD.encode(key));
+        let user = json!({"client-certificate": "version-1.crt", "client-key-data": BASE64_STANDARD.encode(pem)});
+        let error = select(&kubeconfig(json!({}), user), directory, true).unwrap().client().await.err().unwrap();
+        assert!(error.contains(cause) && error.contains(cure), "{error}");
+    }
+}
+
+#[tokio::test]
 async fn a_failing_plugin_is_reported_without_its_output() {
     for (script, expected) in [
         ("echo hunter2; echo hunter2 >&2; exit 3", "exit status: 3"),
@@ -88,7 +106,8 @@ async fn a_failing_plugin_is_reported_without_its_output() {
         ("yes hunter2", "more than the limit"),
         ("read answer", "exit status: 1"),
     ] {
-        let error = Plugin::new(&shell(script), Path::new(""), Value::Null).unwrap().run().await.err().unwrap();
+        let error =
+            Plugin::new(&shell(script), Path::new(""), Value::Null).unwrap().run(Terminal::NONE).await.err().unwrap();
         assert!(error.contains(expected) && !error.contains(SECRET), "{error}");
     }
 }
@@ -102,7 +121,7 @@ async fn the_epoch_rises_only_when_the_credentials_differ() {
         config::parse(text.as_bytes(), &path("config.yaml")).unwrap().clusters.remove(0)
     };
     fs::write(path("first"), kubeconfig(json!({}), json!({"token": "one"}))).unwrap();
-    let host = HostAccess::connect(Some(&path("first")), None).await.unwrap();
+    let host = HostAccess::connect(Some(&path("first")), None, Terminal::NONE).await.unwrap();
     let supply = Supply::new(&entry("kubeconfig: first"));
     let signals = ProcessSignals::listen().unwrap();
     tokio::spawn(supply.clone().run(host, signals.hangups()));

@@ -12,6 +12,8 @@ use crate::definition::{excerpt, limits};
 const TYPES: &[&str] =
     &["bool", "bytes", "double", "int", "list", "map", "null_type", "optional_type", "string", "type", "uint"];
 
+const QUALIFIED_TYPES: [&str; 2] = ["google.protobuf.Duration", "google.protobuf.Timestamp"];
+
 /// Prefixes of functions, here or in other CEL environments.
 const LIBRARIES: &[&str] = &[
     "base64", "cel", "format", "hash", "ip", "json", "lists", "math", "optional", "random", "regex", "runtime", "sets",
@@ -69,12 +71,23 @@ impl<'a> Lowering<'a> {
     }
 
     fn field(&mut self, access: Accessor, operand: &'a IdedExpr, field: &str) -> Lowered {
+        if let Some(name) = self.qualified_type(operand, field) {
+            return Ok(Node::Literal(Val::Type(name)));
+        }
         let operand = self.node(operand)?;
         // `list.spec` is a mistyped resource id, not a field of the type `list`.
         if let Node::Literal(Val::Type(name)) = operand {
             return Err(CompileError::new("unknown variable").detail(name));
         }
         Ok(Node::Access(access, Box::new([operand, Node::Literal(Val::text(field))])))
+    }
+
+    /// The type that `operand.field` names, unless a variable hides it.
+    fn qualified_type(&self, operand: &IdedExpr, field: &str) -> Option<&'static str> {
+        let Expr::Select(select) = &operand.expr else { return None };
+        let Expr::Ident(root) = &select.operand.expr else { return None };
+        let parts = [root.as_str(), &select.field, field];
+        QUALIFIED_TYPES.into_iter().find(|name| name.split('.').eq(parts) && self.name(root).is_err())
     }
 
     fn list(&mut self, list: &'a ListExpr) -> Lowered {

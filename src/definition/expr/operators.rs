@@ -94,9 +94,9 @@ impl Operator {
             (Self::Add, Duration(a), Duration(b)) => a.checked_add(*b).map(Duration),
             (Self::Subtract, Duration(a), Duration(b)) => a.checked_sub(*b).map(Duration),
             (Self::Add, Timestamp(time), Duration(span)) | (Self::Add, Duration(span), Timestamp(time)) => {
-                time.checked_add(*span).ok().map(Timestamp)
+                time.checked_add(*span).ok().and_then(Val::timestamp)
             }
-            (Self::Subtract, Timestamp(time), Duration(span)) => time.checked_sub(*span).ok().map(Timestamp),
+            (Self::Subtract, Timestamp(time), Duration(span)) => time.checked_sub(*span).ok().and_then(Val::timestamp),
             (Self::Subtract, Timestamp(a), Timestamp(b)) => Some(Duration(a.duration_since(*b))),
             // JSON does not tell 2.0 from 2, so an int may stand where a double was meant.
             _ => match (

@@ -7,6 +7,8 @@ use crate::definition::excerpt;
 pub struct Allowance {
     pub(super) bytes: usize,
     pub(super) patterns: usize,
+    /// What has compiled, and may not be what was meant.
+    pub warnings: Vec<String>,
 }
 
 /// Where an expression stands.

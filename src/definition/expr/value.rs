@@ -75,6 +75,11 @@ impl Val {
         Self::Int(i64::try_from(count).unwrap_or(i64::MAX))
     }
 
+    /// `None` before the year 1, where CEL's range begins.
+    pub fn timestamp(time: Timestamp) -> Option<Self> {
+        (time >= Timestamp::constant(-62_135_596_800, 0)).then_some(Self::Timestamp(time))
+    }
+
     pub fn list(content: Vec<Val>) -> Self {
         let (size, depth) = measure(&content);
         Self::List(Arc::new(Measured { content, size, depth }))
@@ -138,6 +143,15 @@ impl Val {
             Self::Map(map) => map.depth,
             Self::Optional(Some(held)) => held.depth,
             _ => 0,
+        }
+    }
+
+    /// What `type()` gives.
+    pub fn cel_type(&self) -> &'static str {
+        match self {
+            Self::Timestamp(_) => "google.protobuf.Timestamp",
+            Self::Duration(_) => "google.protobuf.Duration",
+            other => other.type_name(),
         }
     }
 

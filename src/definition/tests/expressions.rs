@@ -65,6 +65,19 @@ ip('10.0.0.1').family() == 4 && isIP('::1') && !isIP('::ffff:1.2.3.4') && !isIP(
 ip('::1').isLoopback() && ip('0.0.0.0').isUnspecified() && ip('fe80::1').isLinkLocalUnicast() && ip('224.0.0.1').isLinkLocalMulticast() && ip('10.0.0.1').isGlobalUnicast()
 cidr('10.0.0.0/8').containsIP('10.1.2.3') && !cidr('10.0.0.0/8').containsIP(ip('::1')) && cidr('0.0.0.0/0').containsCIDR('10.0.0.0/8') && !cidr('10.0.0.0/9').containsCIDR('10.0.0.0/8')
 string(cidr('10.1.2.3/16').masked()) == '10.1.0.0/16' && cidr('::1/128').ip() == ip('::1') && cidr('::/64').prefixLength() == 64 && !isCIDR('10.0.0.0/33')
+math.greatest(1, 2.5, 2u) == 2.5 && math.least(v.list) == 1 && math.least(-4) == -4 && type(math.greatest(1, 1.0)) == int
+[math.ceil(-1.2), math.floor(-1.2), math.round(-2.5), math.trunc(1.9), math.sqrt(81), math.ceil(v.n)] == [-1.0, -2.0, -3.0, 1.0, 9.0, 3.0]
+math.abs(-3) == 3 && math.abs(-1.5) == 1.5 && [math.sign(-7), math.sign(7u), math.sign(0.0), math.sign(-0.1)] == [-1, 1, 0, -1]
+math.isInf(1.0 / 0.0) && math.isNaN(math.sqrt(-1)) && !math.isFinite(0.0 / 0.0) && math.isFinite(v.f)
+[math.bitAnd(6, -3), math.bitOr(4u, 1u), math.bitXor(6, 3), math.bitNot(0)] == [4, 5u, 5, -1]
+[math.bitShiftLeft(3, 2), math.bitShiftLeft(1, 64), math.bitShiftRight(-1, 60), math.bitShiftRight(8u, 200)] == [12, 0, 15, 0]
+['2026-01-15T23:30:00Z', '2026-07-15T23:30:00Z'].map(t, timestamp(t).getHours('Europe/Paris')) == [0, 1] && timestamp(0).getDate('America/Lima') == 31
+type(timestamp(0)) == google.protobuf.Timestamp && '%s'.format([type(duration('1s'))]) == 'google.protobuf.Duration'
+'%s %d %f %e %s'.format([1.0 / 0.0, -1.0 / 0.0, 1.0 / 0.0, 0.0 / 0.0, [-1.0 / 0.0]]) == 'Infinity -Infinity Infinity NaN [-Infinity]'
+url('file:///x').getEscapedPath() == '/x' && url('file:///x').getHost() == '' && url('MailTo:a@b').getScheme() == 'mailto' && !isURL('://a') && !isURL('../a')
+'a]'.matches('^[^[]+$') && '&'.matches('[a&&b]') && '-'.matches('[+--]') && 'a-'.matches('^[a-z--]+$') && ']1'.matches('^[][:digit:]]+$') && !'\v'.matches('\\s')
+!isURL('https://a:http/') && !isURL('https://a/%zz') && isURL('https://u:p@[::1]:80/%20') && int(timestamp('1969-12-31T23:59:59.5Z')) == -1
+v.s.matches('^.{1,253}$') && !''.matches('^.{1,253}$') && v.s.matches('^[^/]{5,1000}$') && !v.s.matches('^.{6,253}$')
 "#;
 
 #[test]
@@ -126,11 +139,19 @@ fn an_error_names_the_field_the_expression_and_the_cause() {
         ("v.s.substring(4, 2)", "substring: the index is out of range"),
         ("v.list.slice(2, 1)", "slice: the index is out of range"),
         ("v.n.orValue(1)", "expected an optional"),
-        ("timestamp(0).getHours('Europe/Paris')", "must be UTC or an offset"),
+        ("timestamp(0).getHours('Europe/Atlantis')", "must be a name such as"),
+        ("timestamp('0000-12-31T23:59:59Z')", "in range"),
+        ("timestamp('0001-01-01T00:00:00Z') - duration('1ns')", "out of range"),
+        ("math.abs(-9223372036854775808)", "out of range"),
+        ("math.least([])", "the list is empty"),
+        ("math.greatest(1, 'a')", "expected a number"),
+        ("math.bitAnd(1, 1u)", "two ints or two uints"),
+        ("math.bitShiftLeft(1, -1)", "negative"),
+        ("v.s.matches('(.{1000}){1000}')", "too large"),
         ("w.x", "unknown variable w; known here: v"),
         ("frobnicate(v)", "unknown function frobnicate"),
         ("v.s.shout()", "unknown function shout"),
-        ("math.abs(1)", "unknown function math.abs"),
+        ("math.pow(1, 2)", "unknown function math.pow"),
         ("sets.contains([1], [1])", "unknown function sets.contains"),
         ("false ? nope() : 1", "unknown function nope"),
         ("v.s.split()", "split is called with the wrong arguments"),

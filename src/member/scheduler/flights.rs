@@ -93,7 +93,7 @@ impl Flights {
 impl Flight {
     fn count(&self, cx: &Context, ending: Ending) {
         let operation = match self.action {
-            Action::Inspect => return,
+            Action::Inspect | Action::Verify { .. } => return,
             _ if ending == Ending::Recreating => "delete",
             Action::Create => "create",
             Action::Delete(_) => "delete",

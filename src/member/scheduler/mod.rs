@@ -286,7 +286,14 @@ impl Scheduler {
         }
         // One lost request is not an outage. The probe decides that, and this object alone waits.
         let alone = failure.scope == Scope::Cluster && failure.reason != Reason::Throttled;
-        let failure = if alone { Failure { scope: Scope::Object, ..failure.clone() } } else { failure.clone() };
+        let failure = match (alone, &failure.hint) {
+            // A member that hangs is found down before a write's deadline, so this one answers.
+            (true, Hint::Late) => {
+                Failure::new(Reason::ServerError, format!("the member is up, but gave {}", failure.message))
+            }
+            (true, _) => Failure { scope: Scope::Object, ..failure.clone() },
+            (false, _) => failure.clone(),
+        };
         let first = task.progress.trouble().is_none_or(|trouble| trouble.failure.reason != failure.reason);
         self.fail(cx, task, &failure, true);
         if first && (alone || raced || (failure.reason == Reason::Conflict && failure.hint == Hint::None)) {

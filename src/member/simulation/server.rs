@@ -14,7 +14,7 @@ use crate::{
         requests::marked,
     },
     model::{Access, Failure, Hint, Meta, Resource, Scope, Shortage},
-    rules::Preconditions,
+    rules::{Baseline, Preconditions},
     runtime::{Event, Watch},
 };
 
@@ -104,7 +104,7 @@ impl Server {
         let (namespace, name) = (job.key.namespace(), job.key.name());
         let key = (namespace.to_owned(), name.to_owned());
         let live = self.objects.get(&key).cloned();
-        let present = |object| ObjectOutcome::Present { object, warnings: Vec::new() };
+        let present = ObjectOutcome::Present;
         let guard = live
             .as_ref()
             .map(|live| Preconditions { uid: live.uid().into(), resource_version: live.resource_version().into() });
@@ -124,7 +124,13 @@ impl Server {
                 let fields = json!({"f:data": {"f:value": {}}});
                 body["metadata"]["managedFields"] =
                     json!([{"manager": "fedsync", "operation": "Apply", "fieldsV1": fields}]);
-                Ok(present(self.store(body)))
+                let (content, baseline) = (apply.stamp.content, Baseline::default());
+                Ok(match apply.verifies {
+                    true => ObjectOutcome::Verified { content, baseline },
+                    false => {
+                        ObjectOutcome::Applied { object: self.store(body), warnings: Vec::new(), content, baseline }
+                    }
+                })
             }
             (_, None) => Ok(ObjectOutcome::Absent),
             (Operation::Get, Some(live)) => Ok(present(live)),

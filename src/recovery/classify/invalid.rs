@@ -24,10 +24,18 @@ pub(super) fn judge(causes: &[Value], text: &str) -> Reason {
     }
     // With the wrong object in place, the other causes mean nothing. After that, what a retry or a
     // recreation cannot cure goes first.
-    [Reason::Conflict, Reason::Terminating, Reason::TooLarge, Reason::Invalid, Reason::Immutable, Reason::AddressInUse]
-        .into_iter()
-        .find(|reason| reasons.contains(reason))
-        .unwrap_or(Reason::Invalid)
+    [
+        Reason::Conflict,
+        Reason::Terminating,
+        Reason::TooLarge,
+        Reason::Invalid,
+        Reason::Immutable,
+        Reason::Forbidden,
+        Reason::AddressInUse,
+    ]
+    .into_iter()
+    .find(|reason| reasons.contains(reason))
+    .unwrap_or(Reason::Invalid)
 }
 
 fn judge_cause(field: &str, message: &str) -> Reason {
@@ -46,6 +54,8 @@ fn judge_cause(field: &str, message: &str) -> Reason {
     match problem {
         "Invalid value" if field == "metadata.uid" => Reason::Conflict,
         "Forbidden" if words.starts_with("no new finalizers can be added") => Reason::Terminating,
+        // OpenShift checks the right to `routes/custom-host` during validation.
+        "Invalid value" | "Forbidden" if words.starts_with("you do not have permission to ") => Reason::Forbidden,
         "Too long" if matches!(field, "" | "[]" | "data" | "metadata.annotations") => Reason::TooLarge,
         "Invalid value" if words.ends_with("is already allocated") || words.ends_with("range is full") => {
             Reason::AddressInUse

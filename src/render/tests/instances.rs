@@ -163,3 +163,20 @@ fn without_a_namespace_nothing_waits_for_what_would_be_in_one() {
         assert!(!render(&mut Fake::default()).is_complete(), "the namespaces are not read yet");
     }
 }
+
+#[test]
+fn a_share_whose_workload_is_left_out_is_not_ready() {
+    let web = object("Deployment.apps", "web", json!({"spec": {"replicas": 6}}));
+    let resources = json!([{"id": "web", "includeWhen": ["${cluster.name == 'eu-1'}"], "template": web}]);
+    let revision = app(resources, json!({"replicas": {"target": {"kind": "Deployment"}}}));
+    for (member, share, ready) in [("eu", 3, true), ("us", 3, false), ("us", 0, true)] {
+        let rendered = revision.render(&cluster(member), Some(share), &mut Fake::default());
+        assert!(rendered.is_complete() && rendered.unready.is_empty() == ready, "{member}: {rendered:?}");
+    }
+}
+
+#[test]
+fn a_definition_s_unclosed_expression_is_a_warning_on_its_instances() {
+    let rendered = app(json!([reader("${never")]), json!({})).render(&cluster("eu"), None, &mut Fake::default());
+    assert!(rendered.warnings[0].contains("template.data.key: a `${` is never closed"), "{rendered:?}");
+}

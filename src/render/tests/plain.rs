@@ -411,3 +411,12 @@ fn only_a_cluster_scoped_source_may_write_an_instance_on_the_host() {
     assert_eq!(confined.bodies, []);
     assert_eq!(keys(&render("", spec)), ["Instance.example.com/shop/a"]);
 }
+
+#[test]
+fn an_expression_that_is_never_closed_stays_text_and_gets_a_warning() {
+    let text = r#"${cluster.name.replace('"', '')}"#;
+    let rendered = render("shop", json!({"expand": true, "resources": [with_data("ConfigMap", text)]}));
+    assert_eq!(content(&rendered, 0)["data"]["key"], text);
+    assert!(rendered.warnings[0].starts_with("spec.resources[0].data.key: a `${` is never closed"), "{rendered:?}");
+    assert_eq!(render("shop", json!({"resources": [with_data("ConfigMap", text)]})).warnings, [""; 0]);
+}

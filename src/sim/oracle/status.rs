@@ -8,7 +8,7 @@ use super::{
 };
 use crate::sim::{
     links::Trouble,
-    server::Key,
+    server::{Key, Object},
     specs::{CONFIG_MAP, DEPLOYMENT, Flag, Id, MEMBERS, value_text},
 };
 
@@ -43,7 +43,8 @@ fn difference(facts: Facts<'_>, id: Id, member: usize, wish: &Wish) -> Option<St
             return Some(format!("{key} is not as it wants"));
         }
     }
-    let mut left = ledger.copies_of(id).filter(|(key, _)| !wish.wants(key) && !may_be_overlooked(facts, member, key));
+    let is_excused = |key| may_be_overlooked(facts, member, key) || is_hidden_stray(facts, member, key);
+    let mut left = ledger.copies_of(id).filter(|(key, _)| !wish.wants(key) && !is_excused(*key));
     left.next().map(|(key, _)| format!("{key} is left"))
 }
 
@@ -51,8 +52,26 @@ fn difference(facts: Facts<'_>, id: Id, member: usize, wish: &Wish) -> Option<St
 pub fn may_be_overlooked(facts: Facts<'_>, member: usize, key: &Key) -> bool {
     let ledger = &facts.ledger.members[member];
     let (copy, object) = (&ledger.copies[key], facts.stores[member].get(key).expect("the ledger follows the store"));
-    let is_stray = facts.timeline.of(copy.owner).now().as_ref().is_none_or(|it| it.uid != stamp_of(object).0);
-    facts.is_lost(member, copy) || object.is_deleting() || (ledger.lost_kinds && is_stray)
+    facts.is_lost(member, copy) || object.is_deleting() || (ledger.lost_kinds && is_stray(facts, copy.owner, object))
+}
+
+/// Whether the source that wrote the copy is gone, though another may have its name by now.
+fn is_stray(facts: Facts<'_>, owner: Id, object: &Object) -> bool {
+    facts.timeline.of(owner).now().as_ref().is_none_or(|it| it.uid != stamp_of(object).0)
+}
+
+/// Whether an earlier source of the same name left the copy, in a kind that cannot be listed and that this one never had.
+fn is_hidden_stray(facts: Facts<'_>, member: usize, key: &Key) -> bool {
+    let owner = facts.ledger.members[member].copies[key].owner;
+    let is_hidden = match facts.links[member].trouble() {
+        Some(Trouble::Forbid(resource)) => resource == format!("{}s", key.kind.to_lowercase()),
+        Some(Trouble::BrokenGroup(_)) => key.kind == DEPLOYMENT,
+        _ => false,
+    };
+    let recorded = &facts.ledger.records[owner as usize].now().kinds;
+    is_hidden
+        && !recorded.iter().flatten().any(|kind| kind.split('.').next() == Some(&key.kind))
+        && facts.stores[member].get(key).is_some_and(|object| is_stray(facts, owner, object))
 }
 
 /// A member that fedsync cannot see is not Ready, and nothing is Synced there that is not so.

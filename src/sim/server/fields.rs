@@ -16,7 +16,7 @@ pub fn apply(live: &Value, body: &Value, manager: &str) -> Value {
     json_patch::merge(&mut next, body);
     let taken = changed(live, &next);
     entries.iter_mut().for_each(|entry| subtract(&mut entry["fieldsV1"], &taken));
-    entries.insert(own.unwrap_or(0), entry(manager, "Apply", set));
+    entries.insert(own.unwrap_or(0), entry(manager, "Apply", &body["apiVersion"], set));
     store(&mut next, entries);
     next
 }
@@ -28,7 +28,7 @@ pub fn update(live: &Value, next: &mut Value, manager: &str) {
     entries.iter_mut().for_each(|entry| subtract(&mut entry["fieldsV1"], &removed));
     match entries.iter_mut().find(|entry| entry["manager"] == manager && entry["operation"] == "Update") {
         Some(entry) => json_patch::merge(&mut entry["fieldsV1"], &taken),
-        None => entries.push(entry(manager, "Update", taken)),
+        None => entries.push(entry(manager, "Update", &next["apiVersion"], taken)),
     }
     store(next, entries);
 }
@@ -37,9 +37,9 @@ fn entries(object: &Value) -> Vec<Value> {
     object["metadata"]["managedFields"].as_array().cloned().unwrap_or_default()
 }
 
-fn entry(manager: &str, operation: &str, fields: Value) -> Value {
+fn entry(manager: &str, operation: &str, api_version: &Value, fields: Value) -> Value {
     let mut entry = json!({"manager": manager, "operation": operation, "fieldsType": "FieldsV1"});
-    entry["fieldsV1"] = fields;
+    (entry["apiVersion"], entry["fieldsV1"]) = (api_version.clone(), fields);
     entry
 }
 

@@ -181,6 +181,10 @@ impl<'a> Case<'a> {
         }
         if !hard.is_empty() {
             lines.push("raise it, or delete something that it counts".into());
+            // The server words both refusals alike.
+            lines.push(
+                "if the namespace has no such quota, it is a ClusterResourceQuota: raise its spec.quota.hard".into(),
+            );
             finding.fix = lines;
             let (namespace, patch) = (quoted(self.namespace), quoted(&json!({"spec": {"hard": hard}}).to_string()));
             let command = format!(
@@ -329,7 +333,7 @@ fn general(reason: Reason) -> (&'static str, &'static str) {
         }
         Immutable => (
             TERMINAL,
-            "revert the field, use another name, or annotate the manifest `fedsync.io/on-immutable: Recreate`",
+            "revert the field, or use another name; if the message calls it immutable, the annotation `fedsync.io/on-immutable: Recreate` on the manifest also does it",
         ),
         TooLarge => (TERMINAL, "make the object smaller, or split it"),
         RenderFailed => {

@@ -18,7 +18,7 @@ pub const FUNCTIONS: &[Function] = &[
     function("size", (1, 1), size),
     method("size", (0, 0), size),
     function("dyn", (1, 1), |args, _| Ok(args.get(0).clone())),
-    function("type", (1, 1), |args, _| Ok(Val::Type(args.get(0).type_name()))),
+    function("type", (1, 1), |args, _| Ok(Val::Type(args.get(0).cel_type()))),
     function("string", (1, 1), |args, _| args.get(0).to_text().map(Val::text)),
     function("bytes", (1, 1), |args, _| Ok(Val::Bytes(args.bytes(0)?.into()))),
     function("int", (1, 1), |args, _| whole(args.get(0)).map(Val::Int)),
@@ -66,7 +66,7 @@ fn whole<T: TryFrom<i128>>(value: &Val) -> Result<T, Fault> {
         Val::Double(number) if number.is_nan() => return Err(Fault::overflow()),
         Val::Double(number) => *number as i128,
         Val::Text(text) => text.parse().map_err(|_| not_a("whole number"))?,
-        Val::Timestamp(time) => i128::from(time.as_second()),
+        Val::Timestamp(time) => time.as_nanosecond().div_euclid(1_000_000_000),
         other => return Err(Fault::expected("a number, string or timestamp", other)),
     };
     wide.try_into().map_err(|_| Fault::overflow())

@@ -47,6 +47,7 @@ fn bad_clause() -> Fault {
 fn convert(verb: char, precision: usize, value: &Val) -> Result<String, Fault> {
     let double = || as_double(value).ok_or_else(|| Fault::expected("a number", value));
     match (verb, value) {
+        ('d' | 'f' | 'e', Val::Double(number)) if number.is_infinite() => plain(value),
         ('s', _) => plain(value),
         ('d', _) => double().and_then(|_| value.to_text()),
         ('f', _) => Ok(format!("{:.precision$}", double()?)),
@@ -71,6 +72,8 @@ fn plain(value: &Val) -> Result<String, Fault> {
     let mut parts = Vec::new();
     match value {
         Val::Null => Ok("null".into()),
+        Val::Double(f64::INFINITY) => Ok("Infinity".into()),
+        Val::Double(f64::NEG_INFINITY) => Ok("-Infinity".into()),
         Val::Type(name) => Ok((*name).into()),
         Val::List(list) => {
             for item in &list.content {

@@ -1,6 +1,6 @@
 //! Finds a function by the way in which it is called.
 
-use super::{Function, collections, convert, encoding, format, network, ordered, pattern, strings, time};
+use super::{Function, collections, convert, encoding, format, math, network, ordered, pattern, strings, time};
 
 fn all() -> impl Iterator<Item = &'static Function> {
     let libraries = [
@@ -10,6 +10,7 @@ fn all() -> impl Iterator<Item = &'static Function> {
         pattern::FUNCTIONS,
         collections::FUNCTIONS,
         encoding::FUNCTIONS,
+        math::FUNCTIONS,
         time::FUNCTIONS,
         ordered::FUNCTIONS,
         network::FUNCTIONS,
@@ -38,5 +39,7 @@ pub fn function_calls(name: &str) -> Vec<String> {
         false => format!("{name}({})", ["a", "b", "a"][..count].join(", ")),
     };
     let named = all().filter(|function| function.name == name);
-    named.flat_map(|function| (function.args.0..=function.args.1).map(move |count| call(function, count))).collect()
+    named
+        .flat_map(|function| (function.args.0..=function.args.1.min(3)).map(move |count| call(function, count)))
+        .collect()
 }

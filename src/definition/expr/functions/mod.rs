@@ -9,6 +9,7 @@ mod encoding;
 mod format;
 mod function;
 mod library;
+mod math;
 mod network;
 mod ordered;
 mod pattern;

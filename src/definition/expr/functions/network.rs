@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use http::Uri;
+use http::uri::Authority;
 
 use super::{Args, Evaluated, Fault, Function, Meter, Val, function, method};
 use crate::definition::expr::value::Key;
@@ -14,16 +14,11 @@ pub const FUNCTIONS: &[Function] = &[
         parse_url(text).map(|_| Val::Url(text.into())).ok_or_else(|| Fault::invalid("the string is not a URL"))
     }),
     function("isURL", (1, 1), |args, _| Ok(Val::Bool(parse_url(args.text(0)?).is_some()))),
-    method("getScheme", (0, 0), |args, _| Ok(Val::text(url(args)?.scheme_str().unwrap_or("")))),
-    method("getHost", (0, 0), |args, _| {
-        let url = url(args)?;
-        Ok(Val::text(url.authority().and_then(|all| all.as_str().rsplit('@').next()).unwrap_or("")))
-    }),
-    method("getHostname", (0, 0), |args, _| Ok(Val::text(url(args)?.host().unwrap_or("").trim_matches(['[', ']'])))),
-    method("getPort", (0, 0), |args, _| {
-        Ok(Val::text(url(args)?.port_u16().map(|port| port.to_string()).unwrap_or_default()))
-    }),
-    method("getEscapedPath", (0, 0), escaped_path),
+    method("getScheme", (0, 0), |args, _| Ok(Val::text(url(args)?.scheme))),
+    method("getHost", (0, 0), |args, _| host_part(args, |all| all.as_str().rsplit('@').next().map(Into::into))),
+    method("getHostname", (0, 0), |args, _| host_part(args, |all| Some(all.host().trim_matches(['[', ']']).into()))),
+    method("getPort", (0, 0), |args, _| host_part(args, |all| Some(all.port_u16()?.to_string()))),
+    method("getEscapedPath", (0, 0), |args, _| Ok(Val::text(url(args)?.path))),
     method("getQuery", (0, 0), query),
     function("ip", (1, 1), |args, _| to_ip(args.get(0)).map(Val::Ip)),
     function("isIP", (1, 1), |args, _| Ok(Val::Bool(parse_ip(args.text(0)?).is_some()))),
@@ -59,13 +54,41 @@ pub const FUNCTIONS: &[Function] = &[
     }),
 ];
 
-/// An absolute URL or an absolute path.
-fn parse_url(text: &str) -> Option<Uri> {
-    let url: Uri = text.replace(' ', "%20").parse().ok()?;
-    (url.scheme().is_some() || text.starts_with('/')).then_some(url)
+struct Url {
+    scheme: String,
+    authority: Option<Authority>,
+    /// Empty in a URL such as `mailto:a@b`.
+    path: String,
+    query: String,
 }
 
-fn url(args: Args<'_>) -> Result<Uri, Fault> {
+/// An absolute URL or an absolute path. Neither needs a host.
+fn parse_url(text: &str) -> Option<Url> {
+    let text = Some(text.replace(' ', "%20")).filter(|text| !text.contains(|c: char| c.is_ascii_control()))?;
+    let text = text.split('#').next()?;
+    let (text, query) = text.split_once('?').unwrap_or((text, ""));
+    let is_scheme = |name: &str| {
+        name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+    };
+    let (scheme, rest) = match text.starts_with('/') {
+        true => ("", text),
+        false => text.split_once(':').filter(|(scheme, _)| is_scheme(scheme))?,
+    };
+    let (authority, path) = match rest.strip_prefix("//").filter(|_| !scheme.is_empty()) {
+        Some(rest) => rest.split_at_checked(rest.find('/').unwrap_or(rest.len()))?,
+        None => ("", if rest.starts_with('/') { rest } else { "" }),
+    };
+    let port = authority.rsplit(['@', ']']).next().and_then(|host| host.split_once(':')).map_or("", |(_, port)| port);
+    let is_escape = |rest: &str| rest.get(..2).is_some_and(|digits| digits.chars().all(|c| c.is_ascii_hexdigit()));
+    if !port.chars().all(|c| c.is_ascii_digit()) || !path.split('%').skip(1).all(is_escape) {
+        return None;
+    }
+    let authority = if authority.is_empty() { None } else { Some(authority.parse().ok()?) };
+    Some(Url { scheme: scheme.to_ascii_lowercase(), authority, path: path.into(), query: query.into() })
+}
+
+fn url(args: Args<'_>) -> Result<Url, Fault> {
     let url = match args.get(0) {
         Val::Url(text) => parse_url(text),
         _ => None,
@@ -73,18 +96,12 @@ fn url(args: Args<'_>) -> Result<Uri, Fault> {
     url.ok_or_else(|| Fault::expected("a url", args.get(0)))
 }
 
-fn escaped_path(args: Args<'_>, _: &mut Meter) -> Evaluated {
-    let url = url(args)?;
-    // `Uri` gives "/" for a URL without a path.
-    let text = args.get(0).to_text()?;
-    let rest = text.split_once("://").filter(|_| url.scheme().is_some()).map_or(&*text, |(_, rest)| rest);
-    let has_path = rest.split(['?', '#']).next().is_some_and(|start| start.contains('/'));
-    Ok(Val::text(if has_path { url.path() } else { "" }))
+fn host_part(args: Args<'_>, pick: fn(&Authority) -> Option<String>) -> Evaluated {
+    Ok(Val::text(url(args)?.authority.as_ref().and_then(pick).unwrap_or_default()))
 }
 
 fn query(args: Args<'_>, meter: &mut Meter) -> Evaluated {
-    let url = url(args)?;
-    let query = url.query().unwrap_or("");
+    let query = url(args)?.query;
     meter.pay(query.len())?;
     let mut values: BTreeMap<Key, Vec<Val>> = BTreeMap::new();
     for (name, value) in form_urlencoded::parse(query.as_bytes()) {

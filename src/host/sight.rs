@@ -1,0 +1,57 @@
+//! Which of the host's collections cannot be followed, and so which sources cannot be vouched for.
+
+use std::{collections::BTreeMap, time::Instant};
+
+use super::{agenda::Feed, refusals::host_failure};
+use crate::{
+    api::{FEDERATED_DEFINITION, MEMBER_CLUSTER},
+    model::{Failure, SourceKey},
+    recovery::Sight,
+    runtime::Event,
+};
+
+#[derive(Default)]
+pub struct HostSight(BTreeMap<Feed, Sight>);
+
+impl HostSight {
+    pub fn handle_event(&mut self, feed: &Feed, event: &Event, now: Instant) {
+        let kind = match feed {
+            Feed::Sources(kind) => &kind.kind,
+            Feed::Definitions => FEDERATED_DEFINITION,
+            Feed::Members => MEMBER_CLUSTER,
+            // These are polled while their watch fails.
+            Feed::Templates(_) => return,
+        };
+        match event {
+            Event::Synced => self.0.entry(feed.clone()).or_default().listed(now),
+            Event::Failed(refusal) => {
+                self.0.entry(feed.clone()).or_default().failed(now, &host_failure(&format!("follow {kind}"), refusal));
+            }
+            _ => {}
+        }
+    }
+
+    pub fn forget(&mut self, feed: &Feed) {
+        self.0.remove(feed);
+    }
+
+    /// Returns whether some collection can no longer be followed, or can be again.
+    pub fn tick(&mut self, now: Instant) -> bool {
+        self.0.values_mut().map(|sight| sight.tick(now)).filter(|changed| *changed).count() > 0
+    }
+
+    pub fn next_wakeup(&self) -> Option<Instant> {
+        self.0.values().filter_map(Sight::next_wakeup).min()
+    }
+
+    pub fn is_clear(&self) -> bool {
+        self.0.values().all(|sight| sight.blind().is_none())
+    }
+
+    /// Why a change that concerns the source may have been missed.
+    pub fn blind_for(&self, key: &SourceKey) -> Option<&Failure> {
+        let definitions = (!key.is_plain()).then_some(Feed::Definitions);
+        let mut feeds = [Feed::Sources(key.kind().clone()), Feed::Members].into_iter().chain(definitions);
+        feeds.find_map(|feed| self.0.get(&feed)?.blind())
+    }
+}
