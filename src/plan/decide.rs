@@ -149,16 +149,16 @@ fn remove_in_order(source: &Source, member: &MemberPlacement, context: &Context<
         return remove(source, member);
     }
     let wait = |reason, message: &str| hold(source, member, Some(Note::new(State::Removing, reason, message)));
-    if let Gate::Wait(cause) = context.dependencies.removal(&source.key, &member.name, context) {
-        return wait(cause.reason, &cause.message);
-    }
-    match context.others.unread_dependents(&source.key) {
-        None => remove(source, member),
-        Some(Unread { stuck: false, .. }) => hold(source, member, None),
-        Some(Unread { definition, .. }) => wait(
+    let gate = context.dependencies.removal(&source.key, &member.name, context);
+    match (gate, context.others.unread_dependents(&source.key)) {
+        // Naming a dependent before all are listed would change the status twice at each restart.
+        (_, Some(Unread { stuck: false, .. })) => hold(source, member, None),
+        (Gate::Wait(cause), _) => wait(cause.reason, &cause.message),
+        (_, Some(Unread { definition, .. })) => wait(
             Reason::DependentsRemain,
             &format!("instances of the definition {definition} may depend on it, and cannot be listed"),
         ),
+        (_, None) => remove(source, member),
     }
 }
 

@@ -206,6 +206,13 @@ pub const STORIES: &[(&str, Story)] = &[
         script.extend([Settle, Drain(member), Settle, Delete(Id::Base), Settle, Drain(member)]);
         script
     }),
+    ("a deletion waits for a source and an instance, across a restart", |_| {
+        let mut script =
+            vec![create(Id::Base, 1, []), edit(Id::Web, [Add(CONFIG_MAP, "c7"), DependOn(Some(Id::Base))])];
+        script.extend([define([DependOn(Some(Id::Base))]), Wait(SECOND), create(Id::One, 3, []), Settle]);
+        script.push(Delete(Id::Base));
+        script
+    }),
     ("a MemberCluster is lost while a removal is forbidden", |Cast { id, member, .. }| {
         let mut script = vec![create(id, 1, []), Settle, Trouble(member, T::Forbid("configmaps")), Delete(id)];
         script.extend([Wait(3 * SECOND), Kill, LoseMemberCluster(member), Start, Wait(5 * SECOND)]);
