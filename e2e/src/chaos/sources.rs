@@ -6,7 +6,7 @@ use base64::prelude::*;
 use rand::{Rng, seq::IteratorRandom};
 
 use super::{MEMBERS, story::Story};
-use crate::{Scenario, Value, json};
+use crate::{Scenario, Value, eventually, json};
 
 pub const KINDS: [&str; 3] = ["ConfigMap", "Secret", "Role"];
 /// ConfigMaps that exist before fedsync starts. Some sources ask for the first.
@@ -162,7 +162,14 @@ impl<'a> Sources<'a> {
     fn delete(&mut self, name: &str) {
         self.story.tell(format!("{name} is deleted"));
         self.all.remove(name);
-        self.s.host.delete("FederatedResource", name);
+        // Without a precondition, the server overlooks a finalizer that is added while it deletes
+        // (kubernetes/kubernetes#77988), and the copies become strays.
+        let path = self.s.host.path("FederatedResource", name);
+        eventually("the source's deletion to be taken", || {
+            let version = &self.s.host.get("FederatedResource", name)["metadata"]["resourceVersion"];
+            let options = json!({"propagationPolicy": "Background", "preconditions": {"resourceVersion": version}});
+            self.s.host.request("DELETE", &path, Some(&options)).is_ok()
+        });
     }
 
     fn apply(&self, name: &str) {
