@@ -59,7 +59,7 @@ pub fn operation(
                 matches!(action, Action::Update { autoscaled: true, .. } | Action::Verify { autoscaled: true });
             let verifies = matches!(action, Action::Verify { .. });
             let purpose = Purpose {
-                edits: live.and_then(|live| live.stamp_of(&source.key)).is_none_or(|stamp| stamp.content != want.hash),
+                edits: rules::is_edit(&source.key, live, want),
                 adopts: matches!(action, Action::Update { adoption: Some(_), .. }),
                 strict: source.options.strict && !verifies,
             };

@@ -10,7 +10,7 @@ use crate::{
     api::{DeletionPolicy, marks},
     fields::Managers,
     model::{Failure, Meta, ObjectKey, SourceKey, Stamp, fingerprint, own_policy},
-    render,
+    render::{self, Body},
 };
 
 #[derive(Debug)]
@@ -127,6 +127,11 @@ impl Allocated {
             Some(Self { storage_class: class.into(), ..Self::default() })
         }
     }
+}
+
+/// Whether `want` is other content than `source` last wrote to `live`.
+pub fn is_edit(source: &SourceKey, live: Option<&LiveCopy>, want: &Body) -> bool {
+    live.and_then(|live| live.stamp_of(source)).is_none_or(|stamp| stamp.content != want.hash)
 }
 
 fn holder(federation: &str, key: &ObjectKey, object: &Value) -> Holder {

@@ -140,7 +140,7 @@ impl Context<'_> {
             object: &object,
             stored,
             purpose: Purpose {
-                edits: live.as_ref().and_then(|live| live.stamp_of(source)).is_none_or(|it| it.content != body.hash),
+                edits: rules::is_edit(source, live.as_ref(), body),
                 adopts: action == Action::Adopt,
                 strict,
             },
