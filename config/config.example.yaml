@@ -25,6 +25,9 @@ clusters:
 retry: {initial: 1s, max: 1m}
 discoveryInterval: 10m
 safety: {maxDeletes: 20}
+memoryBudget: 256Mi # default: half of the process's memory limit
+statusDetail: Full # Troubled leaves healthy members out of status.clusters
+metricsDetail: Full # Active leaves out series by reason until they count
 
 # Binds namespaced sources. Leave it out to let every namespace reach every cluster.
 tenancy:

@@ -36,6 +36,7 @@ pub mod assets;
 mod change;
 pub mod chaos;
 mod cluster;
+pub mod costly;
 mod daemon;
 mod fixtures;
 mod http;
@@ -49,6 +50,7 @@ pub mod process;
 mod proxy;
 mod scenario;
 mod source;
+mod stand_in;
 mod wait;
 mod webhook;
 
@@ -67,6 +69,7 @@ pub use proxy::{Fault, Proxy, Request};
 pub use scenario::{BARRIER, Scenario};
 pub use serde_json::{Value, json};
 pub use source::Source;
+pub use stand_in::StandIns;
 pub use wait::{eventually, wait_eq, wait_for, wait_for_within};
 pub use webhook::Webhook;
 

@@ -16,7 +16,10 @@ pub(crate) struct Pki {
     pub authority_pem: String,
     pub certificate_pem: String,
     pub key_pem: String,
+    /// Speaks HTTP/1 only.
     pub acceptor: TlsAcceptor,
+    /// Offers HTTP/2 too, as an API server does.
+    pub http2_acceptor: TlsAcceptor,
     pub connector: TlsConnector,
 }
 
@@ -44,6 +47,8 @@ impl Pki {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![presented.clone()], PrivateKeyDer::Pkcs8(its_key.serialize_der().into()))?;
+        let mut with_http2 = server.clone();
+        with_http2.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         let mut roots = RootCertStore::empty();
         roots.add(authority.der().clone())?;
         let client = ClientConfig::builder_with_provider(provider)
@@ -55,6 +60,7 @@ impl Pki {
             certificate_pem: certificate.pem(),
             key_pem: key.serialize_pem(),
             acceptor: Arc::new(server).into(),
+            http2_acceptor: Arc::new(with_http2).into(),
             connector: Arc::new(client).into(),
         })
     }

@@ -24,6 +24,9 @@ pub struct SourceStatus {
     /// Sorted by name. If the list must be cut, failures are kept.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<ClusterStatus>,
+    /// What fedsync must remember of the members that `clusters` does not list.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub folded: Vec<FoldedClusters>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Box<RolloutStatus>>,
     /// How a split workload is shared out, sorted by name.
@@ -69,7 +72,7 @@ pub struct Condition {
 }
 
 /// Where a source stands in one member.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum State {
     #[default]
     Pending,
@@ -130,6 +133,36 @@ pub struct ClusterStatus {
     /// This member's part of the source's own `heldDeletes`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source_hold: Option<Box<HoldPart>>,
+    /// It is stored in `folded`.
+    #[serde(skip)]
+    pub is_folded: bool,
+}
+
+/// Members that stand alike. The fields are those of an entry of `clusters`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FoldedClusters {
+    pub state: State,
+    pub ready: bool,
+    #[serde(skip_serializing_if = "CompactString::is_empty")]
+    #[schemars(with = "String")]
+    pub revision: CompactString,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub reason: Option<Reason>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pruned_generation: i64,
+    #[serde(skip_serializing_if = "CompactString::is_empty")]
+    #[schemars(with = "String")]
+    pub pruned_inputs: CompactString,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub pruned_missing: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub held_deletes: u32,
+    /// For each member, a fingerprint of its name and one of its labels.
+    pub members: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -16,5 +16,5 @@ mod yaml;
 pub use duration::parse_duration;
 pub use error::Error;
 pub use parse::{FILE_LIMIT, parse};
-pub use settings::{ClusterConfig, Config, Credentials};
+pub use settings::{ClusterConfig, Config, Credentials, MetricsDetail, StatusDetail};
 pub use tenancy::{Tenancy, TenancyRule};

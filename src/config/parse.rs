@@ -8,13 +8,13 @@ use std::{
 };
 
 use super::{
-    ClusterConfig, Config, Credentials, Error, Tenancy, TenancyRule,
+    ClusterConfig, Config, Credentials, Error, MetricsDetail, StatusDetail, Tenancy, TenancyRule,
     field::{Field, Section},
     yaml,
 };
 use crate::{
     api::{ClusterChoice, LabelSelector, Labels, Operator, Requirement, check_label, marks},
-    model::{Cluster, Retry, Tuning, is_dns_label, is_dns_subdomain},
+    model::{Cluster, Retry, Tuning, UNIT, is_dns_label, is_dns_subdomain, parse_quantity},
 };
 
 /// The largest config file or kubeconfig, in bytes.
@@ -41,7 +41,19 @@ pub fn parse(bytes: &[u8], path: &Path) -> Result<Config, Error> {
 }
 
 fn config(root: &Field, directory: &Path) -> Result<Config, Error> {
-    let file = root.section(&["federation", "clusters", "retry", "discoveryInterval", "safety", "tenancy"])?;
+    let file = root.section(&[
+        "federation",
+        "clusters",
+        "retry",
+        "discoveryInterval",
+        "safety",
+        "tenancy",
+        "memoryBudget",
+        "statusDetail",
+        "metricsDetail",
+    ])?;
+    let status_detail = [("Full", StatusDetail::Full), ("Troubled", StatusDetail::Troubled)];
+    let metrics_detail = [("Full", MetricsDetail::Full), ("Active", MetricsDetail::Active)];
     let Some(list) = file.get("clusters") else {
         let message = "no clusters are listed; to register none, write `clusters: []`";
         return Err(Error { key: "clusters".into(), ..file.given("clusters").unwrap_or(root).error(message) });
@@ -51,7 +63,25 @@ fn config(root: &Field, directory: &Path) -> Result<Config, Error> {
         federation: federation.unwrap_or_else(|| "default".into()),
         clusters: clusters(list, &shared_tuning(&file)?, directory)?,
         tenancy: file.optional("tenancy", tenancy)?,
+        memory_budget: file.optional("memoryBudget", memory_budget)?,
+        status_detail: file.optional("statusDetail", |field| choice(field, status_detail))?.unwrap_or_default(),
+        metrics_detail: file.optional("metricsDetail", |field| choice(field, metrics_detail))?.unwrap_or_default(),
     })
+}
+
+fn memory_budget(field: &Field) -> Result<usize, Error> {
+    let text = field.text()?;
+    let bytes = parse_quantity(text.trim()).and_then(|amount| usize::try_from(amount / UNIT).ok());
+    let error = || field.error(format!("expected a size from 16Mi to 1Ti, such as 256Mi, found {text:?}"));
+    bytes.filter(|bytes| (16 << 20..=1 << 40).contains(bytes)).ok_or_else(error)
+}
+
+fn choice<T: Copy>(field: &Field, [(one, first), (other, second)]: [(&str, T); 2]) -> Result<T, Error> {
+    match field.text()?.trim() {
+        text if text == one => Ok(first),
+        text if text == other => Ok(second),
+        text => Err(field.error(format!("expected {one} or {other}, found {text:?}"))),
+    }
 }
 
 fn shared_tuning(file: &Section) -> Result<Tuning, Error> {

@@ -12,6 +12,26 @@ pub struct Config {
     /// In the order of the file.
     pub clusters: Vec<ClusterConfig>,
     pub tenancy: Option<Tenancy>,
+    /// In bytes. The default depends on the process's limit.
+    pub memory_budget: Option<usize>,
+    pub status_detail: StatusDetail,
+    pub metrics_detail: MetricsDetail,
+}
+
+/// Which members `status.clusters` lists.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum StatusDetail {
+    #[default]
+    Full,
+    Troubled,
+}
+
+/// Whether a member's series by reason are there before they first count.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum MetricsDetail {
+    #[default]
+    Full,
+    Active,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::bail;
 use tokio::{
+    runtime::Handle,
     sync::watch,
     task::{AbortHandle, Id, JoinError, JoinSet},
 };
@@ -19,8 +20,8 @@ use super::{
 use crate::{
     config::{ClusterConfig, Config},
     host::{self, Host, Registration},
-    member::{self, Member},
-    runtime::{Inbox, Link, WorkerId, clock::WallClock},
+    member::{self, Member, Renders},
+    runtime::{Budget, Inbox, Link, Offload, WorkerId, clock::WallClock},
     telemetry::Metrics,
 };
 
@@ -32,6 +33,8 @@ pub struct Fleet {
     config: watch::Receiver<Arc<Config>>,
     metrics: Metrics,
     hangups: Hangups,
+    runtimes: Runtimes,
+    renders: Renders,
     inbox: Inbox,
     stop: watch::Sender<bool>,
     tasks: JoinSet<()>,
@@ -39,6 +42,12 @@ pub struct Fleet {
     names: HashMap<Id, String>,
     members: BTreeMap<String, Joined>,
     joins: u64,
+}
+
+/// Where tasks run. Among a thousand workers, the coordinator would get one turn in a thousand.
+pub struct Runtimes {
+    pub workers: Handle,
+    pub coordinator: Handle,
 }
 
 struct Joined {
@@ -50,12 +59,21 @@ struct Joined {
 
 impl Fleet {
     /// Starts nothing yet.
-    pub fn new(host: HostAccess, config: watch::Receiver<Arc<Config>>, metrics: Metrics, hangups: Hangups) -> Self {
+    pub fn new(
+        host: HostAccess,
+        config: watch::Receiver<Arc<Config>>,
+        metrics: Metrics,
+        hangups: Hangups,
+        runtimes: Runtimes,
+        budget: Budget,
+    ) -> Self {
         Self {
             host,
             config,
             metrics,
             hangups,
+            runtimes,
+            renders: Renders::new(Offload::new(budget)),
             inbox: Inbox::default(),
             stop: watch::Sender::new(false),
             tasks: JoinSet::new(),
@@ -69,15 +87,18 @@ impl Fleet {
     pub async fn run(&mut self, synced: watch::Sender<bool>, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
         let registration = watch::Sender::new(self.follow_config());
         let coordinator = host::run(Host {
-            client: self.host.client.clone(),
+            // Its connection must be served by its own thread.
+            client: self.host.client.apart(),
             registration: registration.subscribe(),
             inbox: self.inbox.clone(),
             metrics: self.metrics.clone(),
+            offload: self.renders.offload().clone(),
             wall: WallClock::System,
             synced,
             stop: self.stop.subscribe(),
         });
-        self.spawn("the coordinator".into(), coordinator);
+        let coordinator = self.tasks.spawn_on(coordinator, &self.runtimes.coordinator);
+        self.names.insert(coordinator.id(), "the coordinator".into());
         let outcome = tokio::select! {
             failed = self.supervise(&registration) => failed,
             () = stop => self.drain().await,
@@ -131,6 +152,8 @@ impl Fleet {
     /// Makes the running members those of the config.
     fn follow_config(&mut self) -> Registration {
         let config = self.config.borrow_and_update().clone();
+        self.renders.offload().budget().configure(config.memory_budget);
+        self.metrics.set_detail(config.metrics_detail);
         let mut before = std::mem::take(&mut self.members);
         for entry in &config.clusters {
             let joined = before.remove(&entry.cluster.name).unwrap_or_else(|| self.join(entry, &config.federation));
@@ -161,6 +184,7 @@ impl Fleet {
             access: supply.access(),
             reload: supply.reload(),
             metrics: self.metrics.member(name),
+            renders: self.renders.clone(),
             wall: WallClock::System,
             seed: rand::random(),
             stop: self.stop.subscribe(),
@@ -175,7 +199,7 @@ impl Fleet {
     }
 
     fn spawn(&mut self, name: String, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
-        let handle = self.tasks.spawn(task);
+        let handle = self.tasks.spawn_on(task, &self.runtimes.workers);
         self.names.insert(handle.id(), name);
         handle
     }
@@ -194,8 +218,9 @@ mod tests {
         let mut unused = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
         unused.root_cert = Some(Vec::new());
         let host = HostAccess { client: Client::new(unused).unwrap(), namespace: String::new() };
-        let mut fleet =
-            Fleet::new(host, watch::channel(config).1, Metrics::new(), ProcessSignals::listen().unwrap().hangups());
+        let (config, hangups) = (watch::channel(config).1, ProcessSignals::listen().unwrap().hangups());
+        let runtimes = Runtimes { workers: Handle::current(), coordinator: Handle::current() };
+        let mut fleet = Fleet::new(host, config, Metrics::new(), hangups, runtimes, Budget::default());
         let registration = watch::Sender::new(fleet.follow_config());
         fleet.spawn("the worker of a".into(), task);
         fleet.supervise(&registration).await.unwrap_err().to_string()

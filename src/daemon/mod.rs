@@ -8,6 +8,7 @@
 pub mod credentials;
 mod files;
 mod fleet;
+pub mod memory;
 mod reload;
 mod signals;
 mod turns;
@@ -16,17 +17,18 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, anyhow};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::{net::TcpListener, sync::watch};
+use tokio::{net::TcpListener, runtime::Builder, sync::watch};
 
 use self::{
     credentials::{HostAccess, Terminal},
-    fleet::Fleet,
+    fleet::{Fleet, Runtimes},
     reload::ConfigFile,
     signals::ProcessSignals,
 };
 use crate::{
     host::lease::Lease,
-    telemetry::{self, Metrics},
+    runtime::Budget,
+    telemetry::{self, Load, Metrics},
 };
 
 pub struct Options {
@@ -41,18 +43,23 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     allow_more_sockets();
     // The work is mostly waiting, and each thread costs memory.
     let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(threads)
-        .thread_stack_size(8 << 20)
-        .enable_all()
-        .build()?;
-    let outcome = runtime.block_on(start(options));
+    let runtime = |name: &str, threads: usize| {
+        let mut builder = Builder::new_multi_thread();
+        builder.worker_threads(threads).thread_name(name).thread_stack_size(8 << 20).enable_all().build()
+    };
+    let (workers, coordinator) = (runtime("workers", threads)?, runtime("coordinator", 1)?);
+    // The lease, HTTP and signals have this thread to themselves, so that no load on the others delays them.
+    let own = Builder::new_current_thread().enable_all().build()?;
+    let runtimes = Runtimes { workers: workers.handle().clone(), coordinator: coordinator.handle().clone() };
+    let outcome = own.block_on(start(options, runtimes));
     // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_timeout(Duration::from_millis(200));
+    [workers, coordinator, own].into_iter().for_each(|runtime| runtime.shutdown_timeout(Duration::from_millis(100)));
     outcome
 }
 
-async fn start(options: Options) -> anyhow::Result<()> {
+async fn start(options: Options, runtimes: Runtimes) -> anyhow::Result<()> {
+    let limit = memory::limit()?;
+    let budget = Budget::new(limit);
     let signals = ProcessSignals::listen().context("cannot listen for signals")?;
     let metrics = Metrics::new();
     let file = ConfigFile::open(options.config)?;
@@ -65,16 +72,19 @@ async fn start(options: Options) -> anyhow::Result<()> {
     let listener = listener.with_context(|| format!("cannot listen on {}", options.listen))?;
 
     let federation = file.subscribe().borrow().federation.clone();
-    let version = env!("CARGO_PKG_VERSION");
-    tracing::info!(version, federation, namespace = host.namespace, listen = %listener.local_addr()?, "started");
+    budget.configure(file.subscribe().borrow().memory_budget);
+    let (version, memory_budget) = (env!("CARGO_PKG_VERSION"), format!("{}Mi", budget.total() >> 20));
+    let (listen, memory_limit) = (listener.local_addr()?, limit.map(|limit| format!("{}Mi", limit >> 20)));
+    tracing::info!(version, federation, namespace = host.namespace, %listen, memory_budget, memory_limit, "started");
 
     let ready = watch::Sender::new(false);
-    let lease = options.leader_elect.then(|| Lease::new(host.client.clone(), &host.namespace, &federation));
-    let fleet = Fleet::new(host, file.subscribe(), metrics.clone(), signals.hangups());
+    let lease = options.leader_elect.then(|| Lease::new(host.client.apart(), &host.namespace, &federation));
+    let load = Load { runtimes: vec![runtimes.workers.clone(), runtimes.coordinator.clone()], budget: budget.clone() };
+    let fleet = Fleet::new(host, file.subscribe(), metrics.clone(), signals.hangups(), runtimes, budget);
     tokio::select! {
         outcome = lead(fleet, lease, &ready, &metrics, &signals) => outcome?,
         never = file.follow(signals.hangups(), &metrics) => match never {},
-        outcome = telemetry::serve(listener, metrics.clone(), ready.subscribe()) => {
+        outcome = telemetry::serve(listener, metrics.clone(), load, ready.subscribe()) => {
             outcome.context("the HTTP server failed")?;
         }
     }
@@ -119,7 +129,7 @@ async fn lead(
     outcome
 }
 
-/// Each watch and each request in flight takes a socket, and the usual soft limit is only 1,024.
+/// Without HTTP/2, each watch and each request in flight takes a socket, and the usual soft limit is only 1,024.
 fn allow_more_sockets() {
     const ENOUGH: u64 = 1 << 16;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Definition, Error, Kind, compile::compile, excerpt, kind::plural, kind_of};
+use super::{Definition, Error, Kind, compile::compile, crd_name, excerpt, kind_of};
 use crate::model::split_api_version;
 
 type Compilation = Result<Arc<Definition>, Error>;
@@ -81,7 +81,7 @@ impl<'a> Owners<'a> {
 
     /// The definition whose CRD still serves a kind, whatever its spec says now.
     fn former_owner(&self, api_version: &str, kind: &str) -> Option<&'a str> {
-        let crd = format!("{}.{}", plural(&kind.to_ascii_lowercase()), split_api_version(api_version).0);
+        let crd = crd_name(split_api_version(api_version).0, kind);
         self.served.iter().find(|(_, served)| *served == crd).map(|(name, _)| *name)
     }
 

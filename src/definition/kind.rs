@@ -25,6 +25,11 @@ impl Kind {
     }
 }
 
+/// The name of the CRD that a definition of this kind would have.
+pub fn crd_name(group: &str, kind: &str) -> String {
+    format!("{}.{group}", plural(&kind.to_ascii_lowercase()))
+}
+
 /// Which kind a FederatedDefinition spec names, even if the rest of it is broken.
 pub fn kind_of(spec: &Value) -> Result<Kind, Error> {
     let schema = Fields::of(Fields::of(spec, "spec")?.required("schema")?, "schema")?;

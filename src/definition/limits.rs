@@ -18,6 +18,8 @@ pub const VALUE_DEPTH: usize = 100;
 pub const EXPRESSION_BYTES: usize = 8 * 1024;
 /// Levels of operators, calls and brackets in one expression.
 pub const EXPRESSION_DEPTH: usize = 64;
+/// The generated parser needs megabytes of stack for a deep expression. Only touched pages count.
+pub const PARSER_STACK: usize = 64 << 20;
 /// Bytes of all expressions of one definition or template.
 pub const TOTAL_EXPRESSION_BYTES: usize = 128 * 1024;
 /// Literal regular expressions of one definition or template, and patterns of one schema.

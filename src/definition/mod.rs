@@ -40,7 +40,7 @@ pub use catalog::compile_all;
 pub use error::Error;
 use error::excerpt;
 pub use graph::Definition;
-pub use kind::{Kind, kind_of};
+pub use kind::{Kind, crd_name, kind_of};
 pub use preview::preview;
 pub use schema::{Violation, violations};
 pub use template::{Predicate, Template};

@@ -35,6 +35,8 @@ pub enum Action {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
     Plan(SourceKey),
+    /// A plan that was put off, since the source has many members.
+    Deferred(SourceKey),
     Status(SourceKey),
     Write(Target),
     Uninstall(GroupKind),

@@ -1,17 +1,19 @@
 //! Every request that the coordinator can ask for, and how each is made.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use serde_json::Value;
 
 use super::{
+    building::{Build, Compile, CompileResult},
     crd::{self, Served},
+    template_reads::{KnownTemplates, Read},
     write::Write,
 };
 use crate::{
-    model::{GroupKind, Meta, Query, Refusal, Resource, canonical},
-    render::TemplateObject,
-    runtime::{Client, Request},
+    model::{Failure, GroupKind, Hash, Meta, Query, Refusal, Resource, SourceKey},
+    render::Revision,
+    runtime::{Client, Offload, Request},
 };
 
 pub enum Call {
@@ -23,7 +25,9 @@ pub enum Call {
     Uninstalling(Resource),
     Serve(crd::Job),
     Discover(TemplateKind),
-    Read(Query, Resource),
+    Read(Query, Resource, KnownTemplates),
+    Build(Build),
+    Compile(Compile),
 }
 
 pub enum Outcome {
@@ -36,7 +40,9 @@ pub enum Outcome {
     Uninstalling(GroupKind, Result<bool, Refusal>),
     Serve(crd::Job, Served),
     Discover(TemplateKind, Result<Vec<Resource>, Refusal>),
-    Read(Query, Result<Vec<Found>, Refusal>),
+    Read(Query, Read),
+    Built(SourceKey, Weak<()>, Option<Result<Revision, Failure>>),
+    Compiled(Arc<str>, Hash, Option<CompileResult>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,16 +51,8 @@ pub struct TemplateKind {
     pub version: Box<str>,
 }
 
-/// One template, as a list gave it.
-pub struct Found {
-    version: Box<str>,
-    pub object: Arc<TemplateObject>,
-    /// The length of its JSON.
-    pub bytes: usize,
-}
-
 impl Call {
-    pub async fn make(self, client: Client) -> Outcome {
+    pub async fn make(self, client: Client, offload: Offload) -> Outcome {
         let metadata = |path: String| client.json(Request::get(path).metadata_only());
         match self {
             Self::Write(write) => {
@@ -95,22 +93,13 @@ impl Call {
                 let resources = client.discover(&kind.kind.group).await;
                 Outcome::Discover(kind, resources)
             }
-            Self::Read(query, resource) => {
-                let objects = client.list(&resource, &query).await;
-                Outcome::Read(query, objects.map(|objects| objects.iter().map(Found::new).collect()))
+            Self::Read(query, resource, known) => {
+                let read = known.read(&client, &resource, &query, offload.budget()).await;
+                Outcome::Read(query, read)
             }
+            Self::Build(build) => Outcome::Built(build.key.clone(), build.ticket.clone(), build.run(&offload).await),
+            Self::Compile(job) => Outcome::Compiled(job.definition.clone(), job.id, job.run(&offload).await),
         }
-    }
-}
-
-impl Found {
-    pub fn new(object: &Value) -> Self {
-        let bytes = canonical(object).len();
-        Self { version: object.resource_version().into(), object: Arc::new(TemplateObject::new(object)), bytes }
-    }
-
-    pub fn id(&self) -> (&str, &str) {
-        (self.object.uid(), &self.version)
     }
 }
 

@@ -25,9 +25,9 @@ use super::{
 use crate::{
     api::{FEDERATED_DEFINITION, MEMBER_CLUSTER},
     model::{GroupKind, Refusal, Resource, SourceKey},
-    plan::{self, Content, Now},
+    plan::{self, Content, Heard, Now},
     protocol::{Report, Summary},
-    runtime::{Event, Watch, WorkerId},
+    runtime::{Budget, Event, Offload, Watch, WorkerId},
     telemetry::Metrics,
 };
 
@@ -49,6 +49,7 @@ pub struct Coordinator {
     writer: Writer,
     agenda: Agenda,
     metrics: Metrics,
+    budget: Budget,
     /// The time of the last [`Self::advance`].
     advanced: Instant,
     stage: Stage,
@@ -64,9 +65,9 @@ enum Stage {
 }
 
 impl Coordinator {
-    pub fn new(now: Now, registration: Registration, metrics: Metrics) -> Self {
+    pub fn new(now: Now, registration: Registration, metrics: Metrics, offload: Offload) -> Self {
         let mut agenda = Agenda::default();
-        let sources = SourceStore::new(&mut agenda);
+        let (budget, sources) = (offload.budget().clone(), SourceStore::new(offload, &mut agenda));
         for (feed, kind) in [(Feed::Definitions, FEDERATED_DEFINITION), (Feed::Members, MEMBER_CLUSTER)] {
             agenda.push(Action::Follow(feed, Watch::all(Resource::own(kind))));
         }
@@ -82,6 +83,7 @@ impl Coordinator {
             writer: Writer::default(),
             agenda,
             metrics,
+            budget,
             advanced: now.instant,
             stage: Stage::Listing,
         };
@@ -94,6 +96,7 @@ impl Coordinator {
             self.sources.all_mut().for_each(|source| source.forget(&member));
             self.planner.forget_member(&member);
         }
+        self.sources.set_tags(self.members.roster().tags.clone());
         self.replan_all(now.instant);
     }
 
@@ -105,7 +108,7 @@ impl Coordinator {
                 let changes = self.sources.handle_event(kind, event, &mut self.templates, agenda);
                 changes.into_iter().for_each(|change| self.source_changed(change, now));
             }
-            Feed::Definitions => self.definitions.handle_event(event, &mut self.writer),
+            Feed::Definitions => self.definitions.handle_event(event, self.budget.limits(), &mut self.writer),
             Feed::Members => {
                 if matches!(event, Event::Synced) {
                     self.writer.wake(now);
@@ -131,12 +134,24 @@ impl Coordinator {
             Outcome::Serve(job, served) => self.definitions.handle_served(job, served, now, agenda),
             Outcome::Discover(kind, served) => self.templates.handle_discovery(kind, served, now, agenda),
             Outcome::Read(query, found) => self.templates.handle_read(query, found, now, agenda),
+            Outcome::Built(key, ticket, Some(built)) => {
+                // The templates that it was built from may have changed just now.
+                self.advance_templates(now);
+                self.sources.handle_built((&key, &ticket), built, &self.templates, &self.metrics);
+                self.planner.follow_up(&key, Trigger::Outdated, now);
+            }
+            Outcome::Built(.., None) => {}
+            Outcome::Compiled(name, id, result) => self.definitions.handle_compiled(&name, id, result),
         }
     }
 
     pub fn handle_report(&mut self, now: Now, worker: WorkerId, key: SourceKey, report: Report) {
-        if let Some(member) = self.members.name_of(worker) {
-            self.planner.handle_report(&member, key, report, &mut self.sources, &self.definitions, now.instant);
+        let Some(member) = self.members.name_of(worker) else { return };
+        match self.planner.handle_report(&member, key.clone(), report, &mut self.sources, &self.definitions) {
+            Heard::Nothing => {}
+            Heard::Routine if self.publisher.is_waiting(&key) => {}
+            Heard::Routine | Heard::News => self.planner.follow_up_spaced(&key, &mut self.agenda, now.instant),
+            Heard::All => self.planner.follow_up(&key, Trigger::Progress, now.instant),
         }
     }
 
@@ -166,6 +181,9 @@ impl Coordinator {
         self.advance_templates(now.instant);
         self.advance_members(now);
         self.advance_plans(now);
+        if !self.planner.is_busy() {
+            self.members.resume_workers();
+        }
         self.start_workers(now.instant);
         self.start_writes(now);
         self.sources.publish_metrics(&self.metrics);
@@ -204,6 +222,10 @@ impl Coordinator {
         let (writer, agenda) = (&mut self.writer, &mut self.agenda);
         match timer {
             Timer::Plan(key) => self.planner.handle_timer(&key, now),
+            Timer::Deferred(key) => {
+                let deferred = self.planner.take_deferred(&key, now);
+                deferred.inspect(|request| self.planner.request(&key, request.pace, request.trigger, now));
+            }
             Timer::Status(key) => self.consider_status(&key, false, now),
             Timer::Write(target) => writer.request(target, Lane::Retry),
             Timer::Uninstall(kind) => self.sources.retry_uninstall(&kind, agenda),
@@ -292,6 +314,10 @@ impl Coordinator {
                 self.plan(&next, now);
             }
         }
+        self.send_instructions();
+    }
+
+    fn send_instructions(&mut self) {
         for (member, key, instruction) in self.planner.take_instructions() {
             self.members.send(&member, key, instruction);
         }
@@ -299,7 +325,7 @@ impl Coordinator {
 
     fn plan(&mut self, next @ (key, _): &(SourceKey, PlanRequest), now: Now) {
         let (sources, roster) = (&mut self.sources, self.members.roster());
-        sources.build(key, &self.templates, &self.metrics);
+        sources.build(key, &self.templates, &self.metrics, &mut self.agenda);
         let planned = self.planner.plan(next, sources, &self.definitions, roster, &mut self.agenda, now);
         let Some((renewed, source)) = planned.zip(sources.get_mut(key)) else { return };
         if self.publisher.consider_record(source, roster, self.planner.pace(key), &mut self.writer) {
@@ -311,7 +337,8 @@ impl Coordinator {
     }
 
     fn start_workers(&mut self, now: Instant) {
-        let loaded = || self.definitions.are_settled() && self.sources.is_listed() && !self.templates.is_loading();
+        let is_read = || self.definitions.are_settled() && self.sources.is_listed() && !self.templates.is_loading();
+        let loaded = || is_read() && !self.sources.is_building();
         if self.members.has_waiting_workers() && !self.planner.is_busy() && (self.stage == Stage::Running || loaded()) {
             self.stage = Stage::Running;
             self.members.set_templates(self.templates.take_uids());
@@ -322,6 +349,12 @@ impl Coordinator {
 
     fn start_writes(&mut self, now: Now) {
         while let Some(target) = self.writer.next(now.instant) {
+            if let Target::Source(key) = &target
+                && let Some(request) = self.planner.take_deferred(key, now.instant)
+            {
+                self.plan(&(key.clone(), request), now);
+                self.send_instructions();
+            }
             let (sources, writer) = (&mut self.sources, &self.writer);
             let write = match &target {
                 // One that waits for a plan is out of date. The plan asks again.
@@ -352,6 +385,9 @@ impl Coordinator {
         match target {
             Target::Source(key) => {
                 let recorded = self.publisher.handle_written(&key, write, &reply, &mut self.sources, writer);
+                if reply.is_ok() && !recorded && self.sources.get(&key).is_some_and(Planner::is_wide) {
+                    return self.planner.follow_up_spaced(&key, &mut self.agenda, now);
+                }
                 self.planner.follow_up(&key, if recorded { Trigger::Progress } else { Trigger::Recheck }, now);
             }
             Target::Definition(name) => {

@@ -1,14 +1,16 @@
 //! One `FederatedDefinition`: its spec, what the host says of its CRD, and what its instances were given.
 
 use std::{
+    collections::BTreeSet,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     agenda::{Agenda, Timer},
+    building::{Compile, CompileInput, CompileResult},
     calls::Call,
     crd::{self, Job, Served},
     kinds::{InstanceConfig, SourceKind},
@@ -17,10 +19,10 @@ use super::{
 };
 use crate::{
     api::{Class, DefinitionStatus, Reason, marks},
-    definition::kind_of,
-    model::{Failure, GroupKind, Meta, Resource, SourceKey, canonical},
+    definition::{crd_name, kind_of},
+    model::{Failure, GroupKind, Hash, Meta, Resource, SourceKey, TreeLimits, canonical},
     plan::{Conditions, Now, Unread, Why},
-    source::{Cleanup, Compiled, DefinitionInput, status_of, template_kinds},
+    source::{Cleanup, Compiled, Cost, status_of, template_kinds},
 };
 
 /// How long instance counts may lag.
@@ -36,13 +38,18 @@ pub struct DefinitionEntry {
     metadata: Metadata,
     generation: i64,
     created: String,
-    spec: Vec<u8>,
+    /// As JSON. Of one that is too large, only what names its kind.
+    spec: Arc<[u8]>,
+    spec_hash: Hash,
+    /// The memory that compiling it takes.
+    peak: usize,
+    too_large: Option<Failure>,
     /// The CRD that the spec names; empty if none.
     crd: String,
     /// The kind that the spec names.
     kind: Option<GroupKind>,
-    /// The kinds of its templates, among which may be those of other definitions.
-    uses: Vec<GroupKind>,
+    /// The kinds of its templates, among which may be those of other definitions, each with the name of its CRD then.
+    uses: Vec<(GroupKind, String)>,
     cleanup: Cleanup,
     allow_breaking: bool,
     stored: DefinitionStatus,
@@ -56,6 +63,12 @@ pub struct DefinitionEntry {
     resource: Option<Resource>,
     /// What its instances were last given, and for which generation.
     published: Option<(i64, Result<Arc<Compiled>, Failure>)>,
+    given: Option<(Resource, InstanceConfig)>,
+    /// The latest results of compiling it, by what they were compiled from: without refusals, and with them.
+    results: Vec<(Hash, Option<CompileResult>)>,
+    compiling: bool,
+    /// A change is on its way to its instances.
+    in_flux: bool,
     count_due: bool,
 }
 
@@ -89,10 +102,22 @@ impl DefinitionEntry {
         self.resource.as_ref().map_or_else(|| self.stored.crd.clone(), crd::name)
     }
 
-    /// Whether those that nest it would now compile differently than when it was served by `crd`.
-    pub fn serves_other_than(&self, crd: &str) -> bool {
-        let first_served = crd.is_empty() && self.served_crd() == self.crd;
-        self.served_crd() != crd && !first_served
+    /// The CRD that its spec names; empty if none.
+    pub fn crd(&self) -> &str {
+        &self.crd
+    }
+
+    /// The CRDs that would serve the kinds of its templates, if definitions did.
+    pub fn nested_crds(&self) -> impl Iterator<Item = &str> {
+        self.uses.iter().map(|(_, crd)| &**crd)
+    }
+
+    pub fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    pub fn is_in_flux(&self) -> bool {
+        self.in_flux
     }
 
     pub fn kinds(&self) -> impl Iterator<Item = &GroupKind> {
@@ -116,7 +141,7 @@ impl DefinitionEntry {
     }
 
     pub fn nests(&self, kind: &GroupKind) -> bool {
-        self.uses.contains(kind)
+        self.uses.iter().any(|(used, _)| used == kind)
     }
 
     /// Whether its kind is known to be served, or not to be.
@@ -139,29 +164,70 @@ impl DefinitionEntry {
         (self.served_crd() != self.crd, &self.created)
     }
 
-    pub fn input<'a>(&'a self, served_crd: &'a str, refused: bool) -> DefinitionInput<'a> {
-        DefinitionInput { name: &self.name, spec: &self.spec, served_crd, refused }
+    /// The job that compiles it along with `related`. `refusals` says whether the host's refusals of the others count.
+    pub fn compile_job(&self, related: &[&Self], refusals: bool) -> Compile {
+        let refused =
+            |it: &Self| it.too_large.is_some() || (refusals && it.name != self.name && it.refusal().is_some());
+        let input = |it: &&Self| CompileInput {
+            name: it.name.clone(),
+            spec: it.spec.clone(),
+            served_crd: it.served_crd(),
+            refused: refused(it),
+            peak: it.peak,
+        };
+        let inputs: Vec<_> = related.iter().map(input).collect();
+        // Being served by the CRD that it names changes nothing.
+        let part = |(it, input): (&&Self, &CompileInput)| {
+            let other_crd = if input.served_crd == it.crd { "" } else { &input.served_crd };
+            [it.name.as_bytes(), it.spec_hash.as_ref(), other_crd.as_bytes(), &[input.refused.into()]].join(&b'/')
+        };
+        Compile { definition: self.name.clone(), id: Hash::of_parts(related.iter().zip(&inputs).map(part)), inputs }
+    }
+
+    /// The job's result if it is known. Otherwise the job is started, once no other of this definition's runs.
+    pub fn result_of(&mut self, job: Compile, agenda: &mut Agenda) -> Option<Option<CompileResult>> {
+        if let Some(failure) = &self.too_large {
+            return Some(Some(Err(Failure::new(Reason::DefinitionInvalid, &failure.message))));
+        }
+        let known = self.results.iter().position(|(id, _)| *id == job.id);
+        if known.is_none() && !std::mem::replace(&mut self.compiling, true) {
+            agenda.call(Call::Compile(job));
+        }
+        self.results.get_mut(..=known?)?.rotate_right(1);
+        self.results.first().map(|(_, result)| result.clone())
+    }
+
+    pub fn handle_compiled(&mut self, id: Hash, result: Option<CompileResult>) {
+        self.compiling = false;
+        self.results.truncate(1);
+        self.results.insert(0, (id, result));
     }
 
     /// Returns whether it must be compiled again; `None` if this version is known already.
-    pub fn observe(&mut self, object: &Value) -> Option<bool> {
+    pub fn observe(&mut self, object: &Value, limits: TreeLimits) -> Option<bool> {
         if !self.metadata.observe(object) {
             return None;
         }
         self.stored = status_of(object);
         let allow_breaking = object.annotation(marks::ALLOW_BREAKING_CHANGES) == Some("true");
         let (spec, text) = (&object["spec"], canonical(&object["spec"]));
+        let hash = Hash::of_bytes(&text);
         // After the host was restored, an edit may bring back a generation that stood for another spec.
-        if (self.generation, self.allow_breaking, &self.spec) == (object.generation(), allow_breaking, &text) {
+        if (self.generation, self.allow_breaking, self.spec_hash) == (object.generation(), allow_breaking, hash) {
             return Some(false);
         }
         (self.generation, self.allow_breaking) = (object.generation(), allow_breaking);
         self.created = object.meta("creationTimestamp").into();
-        self.spec = text;
+        let cost = Cost::of(spec, limits);
+        let outline = ["apiVersion", "kind", "group", "scope"].map(|field| (field, spec["schema"][field].as_str()));
+        let outline = || canonical(&json!({"schema": Value::from_iter(outline)}));
+        (self.spec, self.spec_hash) = (if cost.is_ok() { text } else { outline() }.into(), hash);
+        (self.peak, self.too_large) = cost.map_or_else(|failure| (0, Some(failure)), |cost| (cost.peak, None));
         let kind = kind_of(spec).ok();
         self.crd = kind.as_ref().map(|kind| kind.crd_name()).unwrap_or_default();
         self.kind = kind.map(|kind| GroupKind::new(&kind.group, &kind.kind));
-        self.uses = template_kinds(spec);
+        let with_crd = |kind: GroupKind| (kind.clone(), crd_name(&kind.group, &kind.kind));
+        self.uses = BTreeSet::from_iter(template_kinds(spec)).into_iter().map(with_crd).collect();
         self.cleanup = Cleanup::read(&spec["federation"]);
         Some(true)
     }
@@ -218,22 +284,43 @@ impl DefinitionEntry {
         std::mem::replace(&mut self.answer, answer) != self.answer
     }
 
-    /// Puts the spec into effect, and returns what its instances get. `recompiled` is what became of
-    /// it once the definitions that the host refuses were left out.
-    pub fn publish(
-        &mut self,
-        recompiled: Option<Result<Arc<Compiled>, Failure>>,
-    ) -> Option<(Resource, InstanceConfig)> {
-        let result = self.refusal().cloned().map(Err).or(recompiled).or(self.compiled.clone())?;
+    /// What its instances have.
+    pub fn given(&self) -> Option<&(Resource, InstanceConfig)> {
+        self.given.as_ref()
+    }
+
+    /// A change of it cannot take effect yet. What is to become of copies does all the same. True if that is news.
+    pub fn defer(&mut self) -> bool {
+        let given = self.given.as_mut().filter(|(_, config)| config.cleanup != self.cleanup);
+        let is_cleaned_otherwise = given.map(|(_, config)| config.cleanup = self.cleanup.clone()).is_some();
+        !std::mem::replace(&mut self.in_flux, true) || is_cleaned_otherwise
+    }
+
+    /// Puts the spec into effect. `recompiled` is what became of it once the definitions that the host refuses
+    /// were left out. True if that is news.
+    pub fn publish(&mut self, recompiled: Option<CompileResult>) -> bool {
+        let was_in_flux = std::mem::take(&mut self.in_flux);
+        let Some(result) = self.refusal().cloned().map(Err).or(recompiled).or(self.compiled.clone()) else {
+            return was_in_flux;
+        };
         let (name, earlier) = (&self.name, self.published.as_ref().and_then(|(_, result)| result.as_ref().err()));
         if let Some(failure) = result.as_ref().err().filter(|failure| earlier != Some(failure)) {
             let (reason, error) = (failure.reason.as_str(), &*failure.message);
             tracing::warn!(definition = &**name, reason, error, "the definition is not in effect");
         }
+        let is_same = |(generation, old): &(i64, CompileResult)| {
+            *generation == self.generation && old.as_ref().map(Arc::as_ptr) == result.as_ref().map(Arc::as_ptr)
+        };
+        let is_published = self.published.as_ref().is_some_and(is_same);
         self.published = Some((self.generation, result.clone()));
         let compiled = result.map_err(|why| Failure::new(why.reason, format!("definition {name}: {}", why.message)));
         let config = InstanceConfig { definition: Some(name.clone()), compiled, cleanup: self.cleanup.clone() };
-        Some((self.resource.clone()?, config))
+        let is_given = match (&self.given, &self.resource) {
+            (Some((given, old)), Some(resource)) => given == resource && old.is_like(&config),
+            (given, resource) => given.is_none() && resource.is_none(),
+        };
+        self.given = self.resource.clone().map(|resource| (resource, config));
+        was_in_flux || !is_published || !is_given
     }
 
     pub fn count_later(&mut self, now: Instant, agenda: &mut Agenda) {

@@ -12,20 +12,21 @@ use serde_json::Value;
 
 use super::{
     agenda::Agenda,
+    building::CompileResult,
     crd::{Job, Served},
     definition_entry::{DefinitionEntry, InstanceCounts},
     events,
-    kinds::{InstanceConfig, SourceKind},
+    kinds::{ServedKinds, SourceKind},
+    nesting::Nesting,
     sources::SourceStore,
     write::{Change, Target, Write},
     writer::{Lane, Writer},
 };
 use crate::{
     api::FEDERATED_DEFINITION,
-    model::{GroupKind, Meta, Resource, SourceKey},
+    model::{GroupKind, Hash, Meta, Resource, SourceKey, TreeLimits},
     plan::{Now, Unread},
     runtime::Event,
-    source::{self, CompiledDefinitions},
 };
 
 #[derive(Default)]
@@ -34,7 +35,9 @@ pub struct DefinitionRegistry {
     listed: bool,
     /// While a list is under way: those that it has not named yet.
     unseen: BTreeSet<Arc<str>>,
-    must_compile: bool,
+    /// Something has happened that may let a definition go a step further.
+    must_advance: bool,
+    /// What instances are given may have changed.
     must_publish: bool,
     kinds_changed: bool,
 }
@@ -46,7 +49,7 @@ impl DefinitionRegistry {
 
     /// Whether every definition's kind is known to be served, or not to be.
     pub fn are_settled(&self) -> bool {
-        self.listed && !self.must_compile && !self.must_publish && self.all.values().all(DefinitionEntry::is_settled)
+        self.listed && !self.must_advance && self.all.values().all(|entry| entry.is_settled() && !entry.is_in_flux())
     }
 
     /// Instances that may depend on the source, and whose records have not been read yet.
@@ -64,10 +67,10 @@ impl DefinitionRegistry {
             .then(|| self.all.values().flat_map(DefinitionEntry::kinds).cloned().collect())
     }
 
-    pub fn handle_event(&mut self, event: Event, writer: &mut Writer) {
+    pub fn handle_event(&mut self, event: Event, limits: TreeLimits, writer: &mut Writer) {
         match event {
             Event::Listing => self.unseen = self.all.keys().cloned().collect(),
-            Event::Listed(object) | Event::Changed(object) => self.observe(&object, writer),
+            Event::Listed(object) | Event::Changed(object) => self.observe(&object, limits, writer),
             Event::Deleted(object) => self.remove(object.name(), writer),
             Event::Synced => {
                 self.listed = true;
@@ -77,29 +80,35 @@ impl DefinitionRegistry {
         }
     }
 
-    /// Compiles what has changed. Once the host has answered for every CRD, returns all kinds that are served.
-    pub fn advance(
-        &mut self,
-        writer: &mut Writer,
-        agenda: &mut Agenda,
-    ) -> Option<BTreeMap<GroupKind, (Resource, InstanceConfig)>> {
-        if std::mem::take(&mut self.must_compile) {
-            let mut compiled = self.compile(|_| false);
-            self.all.iter_mut().for_each(|(name, entry)| entry.set_compiled(compiled.remove(&**name), agenda));
-            (self.must_publish, self.kinds_changed) = (true, true);
+    /// Has what has changed compiled and served, and puts it into effect. Returns all kinds, if any has changed.
+    pub fn advance(&mut self, writer: &mut Writer, agenda: &mut Agenda) -> Option<ServedKinds> {
+        std::mem::take(&mut self.must_advance).then_some(())?;
+        let nesting = Nesting::new(&self.all);
+        let plan = |(name, entry): (_, &DefinitionEntry)| {
+            let related = nesting.of(name);
+            (related.iter().map(|it| it.name().clone()).collect::<Vec<_>>(), entry.compile_job(&related, false))
+        };
+        let (related, jobs): (Vec<_>, Vec<_>) = self.all.iter().map(plan).unzip();
+        let mut answered = BTreeSet::new();
+        for ((name, entry), job) in self.all.iter_mut().zip(jobs) {
+            if let Some(result) = entry.result_of(job, agenda) {
+                entry.set_compiled(result, agenda);
+                answered.extend(entry.current_answer().map(|_| name.clone()));
+            }
         }
-        if !self.must_publish || self.all.values().any(|entry| entry.current_answer().is_none()) {
-            return None;
+        for (name, related) in self.all.keys().cloned().collect::<Vec<_>>().into_iter().zip(related) {
+            let is_ready = related.iter().all(|other| answered.contains(other));
+            if self.publish(&name, &related, is_ready, agenda) == Some(true) {
+                (self.must_publish, self.kinds_changed) = (true, true);
+                writer.request(Target::Definition(name), Lane::Fleet);
+            }
         }
-        (self.must_publish, self.kinds_changed) = (false, true);
-        let refused = |entry: &DefinitionEntry| entry.refusal().is_some();
-        let mut recompiled = if self.all.values().any(refused) { self.compile(refused) } else { BTreeMap::new() };
-        let mut served = BTreeMap::new();
-        for (name, entry) in &mut self.all {
-            served.extend(entry.publish(recompiled.remove(&**name)).map(|it| (it.0.kind.clone(), it)));
-            writer.request(Target::Definition(name.clone()), Lane::Fleet);
-        }
-        Some(served)
+        std::mem::take(&mut self.must_publish).then(|| self.served(writer))
+    }
+
+    pub fn handle_compiled(&mut self, name: &str, id: Hash, result: Option<CompileResult>) {
+        self.all.get_mut(name).into_iter().for_each(|entry| entry.handle_compiled(id, result.clone()));
+        self.must_advance = true;
     }
 
     /// Has the host's CRD checked against the definition.
@@ -113,9 +122,7 @@ impl DefinitionRegistry {
 
     pub fn handle_served(&mut self, job: Job, served: Served, now: Instant, agenda: &mut Agenda) {
         if let Some(entry) = self.all.get_mut(&job.definition) {
-            let before = entry.served_crd();
-            self.must_publish |= entry.handle_served(job, served, now, agenda);
-            self.must_compile |= entry.serves_other_than(&before);
+            self.must_advance |= entry.handle_served(job, served, now, agenda);
         }
     }
 
@@ -184,7 +191,7 @@ impl DefinitionRegistry {
         }
     }
 
-    fn observe(&mut self, object: &Value, writer: &mut Writer) {
+    fn observe(&mut self, object: &Value, limits: TreeLimits, writer: &mut Writer) {
         let name: Arc<str> = object.name().into();
         self.unseen.remove(&name);
         if self.all.get(&name).is_some_and(|entry| *entry.metadata().uid != *object.uid()) {
@@ -192,8 +199,9 @@ impl DefinitionRegistry {
         }
         let entry = self.all.entry(name.clone()).or_insert_with(|| DefinitionEntry::new(name.clone()));
         let before = entry.served_crd();
-        if let Some(edited) = entry.observe(object) {
-            self.must_compile |= edited || entry.serves_other_than(&before);
+        if let Some(edited) = entry.observe(object, limits) {
+            self.must_advance |= edited || entry.served_crd() != before;
+            self.kinds_changed |= edited;
             let target = Target::Definition(name);
             writer.reset(&target);
             writer.request(target, Lane::Fleet);
@@ -202,15 +210,34 @@ impl DefinitionRegistry {
 
     fn remove(&mut self, name: &str, writer: &mut Writer) {
         if let Some((name, _)) = self.all.remove_entry(name) {
-            self.must_compile = true;
+            (self.must_advance, self.must_publish, self.kinds_changed) = (true, true, true);
             writer.reset(&Target::Definition(name));
         }
     }
 
-    fn compile(&self, refused: impl Fn(&DefinitionEntry) -> bool) -> CompiledDefinitions {
-        let mut all: Vec<_> = self.all.values().map(|entry| (entry, entry.served_crd())).collect();
-        all.sort_by_key(|(entry, _)| entry.rank());
-        source::compile(&all.iter().map(|(entry, crd)| entry.input(crd, refused(entry))).collect::<Vec<_>>())
+    /// `is_ready` says that the host has answered for the CRDs of all that are `related`. True if anything is news.
+    fn publish(&mut self, name: &str, related: &[Arc<str>], is_ready: bool, agenda: &mut Agenda) -> Option<bool> {
+        let related: Vec<_> = related.iter().filter_map(|other| self.all.get(other)).collect();
+        let meets_refusal = is_ready && related.iter().any(|it| **it.name() != *name && it.refusal().is_some());
+        let job = self.all.get(name).filter(|_| meets_refusal).map(|entry| entry.compile_job(&related, true));
+        let entry = self.all.get_mut(name)?;
+        Some(match job.map_or(Some(None), |job| entry.result_of(job, agenda)) {
+            Some(recompiled) if is_ready => entry.publish(recompiled),
+            _ => entry.defer(),
+        })
+    }
+
+    fn served(&self, writer: &mut Writer) -> ServedKinds {
+        let mut kinds = ServedKinds::default();
+        for (name, entry) in &self.all {
+            kinds.served.extend(entry.given().map(|given| (given.0.kind.clone(), given.clone())));
+            kinds.undecided.extend(entry.kinds().filter(|_| entry.is_in_flux()).cloned());
+            // What nested it may have gone or changed.
+            if entry.metadata().deleting {
+                writer.request(Target::Definition(name.clone()), Lane::Fleet);
+            }
+        }
+        kinds
     }
 
     /// Being deleted, and known to have no instances.
@@ -238,7 +265,7 @@ impl DefinitionRegistry {
 
     /// `None` if they are not known.
     fn count_instances(&self, entry: &DefinitionEntry, sources: &SourceStore) -> Option<InstanceCounts> {
-        if self.must_compile || self.must_publish {
+        if self.must_advance || entry.is_in_flux() {
             return None;
         }
         let Some(kind) = entry.served_kind() else {

@@ -23,7 +23,7 @@ use crate::{
     api::GROUP,
     plan::Now,
     runtime::{
-        Client, Event, Inbox, Watch,
+        Client, Event, Inbox, Offload, Watch,
         clock::{self, WallClock},
         follow,
     },
@@ -41,6 +41,7 @@ pub struct Host {
     pub registration: watch::Receiver<Registration>,
     pub inbox: Inbox,
     pub metrics: Metrics,
+    pub offload: Offload,
     pub wall: WallClock,
     /// Set once the host's lists are complete.
     pub synced: watch::Sender<bool>,
@@ -49,10 +50,10 @@ pub struct Host {
 
 /// Returns after `host.stop`.
 pub async fn run(host: Host) {
-    let Host { client, mut registration, inbox, metrics, wall, synced, mut stop } = host;
-    let coordinator = Coordinator::new(now(wall), registration.borrow_and_update().clone(), metrics);
+    let Host { client, mut registration, inbox, metrics, offload, wall, synced, mut stop } = host;
+    let coordinator = Coordinator::new(now(wall), registration.borrow_and_update().clone(), metrics, offload.clone());
     let (feeds, calls) = (SelectAll::new(), FuturesUnordered::new());
-    let mut driver = Driver { coordinator, client, inbox, wall, feeds, handles: HashMap::new(), calls };
+    let mut driver = Driver { coordinator, client, offload, inbox, wall, feeds, handles: HashMap::new(), calls };
     loop {
         driver.act();
         if driver.coordinator.is_started() && !*synced.borrow() {
@@ -80,6 +81,7 @@ pub async fn run(host: Host) {
 struct Driver {
     coordinator: Coordinator,
     client: Client,
+    offload: Offload,
     inbox: Inbox,
     wall: WallClock,
     feeds: SelectAll<BoxStream<'static, (Feed, Event)>>,
@@ -93,7 +95,7 @@ impl Driver {
         while let Some(action) = self.coordinator.poll_action() {
             let replaced = match action {
                 Action::Call(call) => {
-                    self.calls.push(call.make(self.client.clone()).boxed());
+                    self.calls.push(call.make(self.client.clone(), self.offload.clone()).boxed());
                     None
                 }
                 Action::Follow(feed, watch) => {

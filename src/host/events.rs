@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    api::{ClusterStatus, Condition, SourceStatus, State},
+    api::{ClusterStatus, Condition, Reason, SourceStatus, State},
     model::{Hash, Resource, printable},
     plan::{DELETES_HELD, Now, is_fault},
 };
@@ -17,7 +17,7 @@ pub struct Notice {
 
 /// At most one failure, one hold and one recovery, however many members are concerned.
 pub fn of_source(old: &SourceStatus, new: &SourceStatus) -> Vec<Notice> {
-    let fault = |entry: &ClusterStatus| entry.reason.filter(|reason| is_fault(*reason));
+    let fault = |entry: &ClusterStatus| entry.reason.filter(|reason| is_fault(*reason) && !is_outage(entry));
     let before = |entry: &ClusterStatus| fault(old.entry(&entry.name)?);
     let mut notices = Vec::from_iter(of_hold(old, new));
     let failed = new.clusters.iter().find_map(|entry| {
@@ -32,6 +32,13 @@ pub fn of_source(old: &SourceStatus, new: &SourceStatus) -> Vec<Notice> {
         notices.extend(of_conditions(&old.conditions, &new.conditions).filter(|notice| notice.warning));
     }
     notices
+}
+
+/// A member's outage is one event, on its `MemberCluster`.
+fn is_outage(entry: &ClusterStatus) -> bool {
+    use Reason::*;
+    let of_member = matches!(entry.reason, Some(Unreachable | ServerError | Unauthorized | CredentialsUnavailable));
+    of_member && entry.object.is_empty()
 }
 
 /// A hold of the source's own that was not there before, or is of other copies.

@@ -1,6 +1,7 @@
 //! One kind of source: how far its list has come, its definition, and whether it is being uninstalled.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -12,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{DeletionPolicy, Reason},
-    model::{Failure, Refusal, Resource, SourceKey},
+    model::{Failure, GroupKind, Refusal, Resource, SourceKey},
     plan::Life,
     runtime::Watch,
     source::{Cleanup, Compiled},
@@ -38,11 +39,20 @@ pub struct SourceKind {
 }
 
 /// What the instances of one definition share.
+#[derive(Clone)]
 pub struct InstanceConfig {
     /// `None` once it is gone.
     pub definition: Option<Arc<str>>,
     pub compiled: Result<Arc<Compiled>, Failure>,
     pub cleanup: Cleanup,
+}
+
+/// The kinds that definitions serve.
+#[derive(Default)]
+pub struct ServedKinds {
+    pub served: BTreeMap<GroupKind, (Resource, InstanceConfig)>,
+    /// Those of definitions that have not been in effect yet, and may be about to.
+    pub undecided: BTreeSet<GroupKind>,
 }
 
 impl SourceKind {
@@ -149,7 +159,7 @@ impl SourceKind {
 }
 
 impl InstanceConfig {
-    fn is_like(&self, other: &Self) -> bool {
+    pub fn is_like(&self, other: &Self) -> bool {
         let print = |config: &Self| config.compiled.as_ref().map(|compiled| compiled.fingerprint).map_err(Clone::clone);
         self.definition == other.definition && self.cleanup == other.cleanup && print(self) == print(other)
     }

@@ -19,16 +19,20 @@ use super::{
 use crate::{
     api::{Labels, MEMBER_CLUSTER, MemberStatus, Reason, RecordedKind, marks},
     config::{ClusterConfig, Credentials},
-    model::{Failure, GroupKind, Meta, Resource},
+    model::{Failure, GroupKind, Meta, Resource, fingerprint},
     plan::{self, Claim, Enrolled, Now, fleet::Reach},
     protocol::{Admission, Control, Summary},
     rules::labels_input,
     runtime::Link,
 };
 
-/// A change of counts alone is written after this much quiet, or at the latest after [`LONGEST_LAG`].
+/// A change of numbers alone is written after this much quiet, or at the latest after [`LONGEST_LAG`].
 const QUIET: Duration = Duration::from_secs(1);
 const LONGEST_LAG: Duration = Duration::from_secs(30);
+/// With more members than this, one new source would cause a burst of writes. So `counts` alone wait for
+/// [`LONGEST_LAG`], and each member for up to this much more for each member that there is.
+const FEW_MEMBERS: usize = 16;
+const SPREAD_PER_MEMBER: Duration = Duration::from_millis(50);
 /// How long a member's admission waits for those before it in the config file to report.
 pub const ADMISSION_WAIT: Duration = Duration::from_secs(1);
 
@@ -45,7 +49,8 @@ pub struct MemberEntry {
     summary: Option<Summary>,
     /// When the numbers first and last changed without being written.
     lag: Option<(Instant, Instant)>,
-    timer_set: bool,
+    /// When its timer is set for.
+    timer: Option<Instant>,
 }
 
 struct WorkerHandle {
@@ -155,7 +160,7 @@ impl MemberEntry {
     }
 
     pub fn handle_timer(&mut self) {
-        self.timer_set = false;
+        self.timer = None;
     }
 
     /// Takes the `MemberCluster`. False if this version is known already.
@@ -209,12 +214,11 @@ impl MemberEntry {
             }
             _ => None,
         };
-        let unreachable =
-            |summary: &Summary| summary.failure.as_ref().is_some_and(|why| why.reason == Reason::Unreachable);
-        let reach = match self.summary.as_ref().map(unreachable) {
+        let reach = match &self.summary {
             None => Reach::Unknown,
-            Some(false) => Reach::Up,
-            Some(true) => Reach::Down,
+            Some(Summary { held_down: true, .. }) => Reach::Flapping,
+            Some(Summary { failure: Some(why), .. }) if why.reason == Reason::Unreachable => Reach::Down,
+            Some(_) => Reach::Up,
         };
         Some(Enrolled {
             cluster: worker.config.cluster.clone(),
@@ -228,12 +232,15 @@ impl MemberEntry {
         })
     }
 
-    pub fn send_control(&self, host: &HostFacts) {
-        let Some(worker @ WorkerHandle { start: Some(start), .. }) = &self.worker else { return };
+    /// A suspension ends only if `may_resume`. Returns whether one waits for that.
+    pub fn send_control(&self, host: &HostFacts, may_resume: bool) -> bool {
+        let Some(worker @ WorkerHandle { start: Some(start), .. }) = &self.worker else { return false };
         let object = self.object.as_ref();
+        let was_suspended = worker.link.control.borrow().as_ref().is_some_and(|sent| sent.suspended);
+        let waits = was_suspended && !self.is_suspended(worker) && !may_resume;
         let control = Control {
             cluster: worker.config.cluster.clone(),
-            suspended: self.is_suspended(worker),
+            suspended: self.is_suspended(worker) || waits,
             admission: worker.admission.clone(),
             is_host: self.is_host(&host.uid),
             templates: host.templates.clone(),
@@ -251,10 +258,12 @@ impl MemberEntry {
             *sent = Some(control);
             changed
         });
+        waits
     }
 
-    /// Asks for a turn to write, now or after a while, if the object is not as it should be.
-    pub fn consider_write(&mut self, writer: &mut Writer, agenda: &mut Agenda, now: Now) {
+    /// Asks for a turn to write, now or after a while, if the object is not as it should be. `fleet` is
+    /// the number of members.
+    pub fn consider_write(&mut self, fleet: usize, writer: &mut Writer, agenda: &mut Agenda, now: Now) {
         let target = Target::Member(self.name.clone());
         let wanted = self.wanted_status(now).filter(|_| self.object.as_ref().is_some_and(|object| object.has_status));
         let kinds_are_stored = wanted.as_ref().is_some_and(|wanted| wanted.kinds == self.known.kinds);
@@ -266,6 +275,12 @@ impl MemberEntry {
         }
         let due = match (wanted, self.lag) {
             (Some(wanted), _) if wanted == self.known => None,
+            (Some(wanted), Some((first, _)))
+                if fleet > FEW_MEMBERS && plan::differs_in_counts_only(&self.known, &wanted) =>
+            {
+                let place = fingerprint(&self.name) % fleet as u64;
+                Some(first + LONGEST_LAG + SPREAD_PER_MEMBER * place as u32)
+            }
             (Some(wanted), Some((first, last))) if !plan::differs_in_kind(&self.known, &wanted) => {
                 Some((last + QUIET).min(first + LONGEST_LAG))
             }
@@ -273,7 +288,8 @@ impl MemberEntry {
         };
         match due {
             Some(at) if at > now.instant => {
-                if !std::mem::replace(&mut self.timer_set, true) {
+                if self.timer.is_none_or(|set| at < set) {
+                    self.timer = Some(at);
                     agenda.set(at, Timer::Member(self.name.clone()));
                 }
             }

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use serde_json::Value;
@@ -22,6 +22,9 @@ use crate::{
     protocol::{Instruction, Summary},
     runtime::{Event, Link, WorkerId},
 };
+
+/// Admission goes over all members, so it is done once in this time for each hundred of them.
+const ADMISSION_SPACING: Duration = Duration::from_millis(10);
 
 /// The config file, and the link to the worker of each cluster in it.
 #[derive(Clone)]
@@ -48,7 +51,12 @@ pub struct MemberRegistry {
     outdated: BTreeSet<Arc<str>>,
     /// Those whose workers have not been started.
     waiting: BTreeSet<Arc<str>>,
+    /// Those whose suspension is over, and whose workers have not been told.
+    resuming: BTreeSet<Arc<str>>,
+    /// Those that may be the host, as of their last turn in [`Self::advance`].
+    hosts: BTreeSet<Arc<str>>,
     must_admit: bool,
+    next_admission: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -80,7 +88,8 @@ impl MemberRegistry {
 
     /// Whether some member at work is the host, or cannot be told from it, and so could hold a template.
     pub fn may_include_host(&self) -> bool {
-        self.all.values().any(|member| member.may_be_host(&self.host.uid))
+        let mut outdated = self.outdated.iter().filter_map(|name| self.all.get(name));
+        !self.hosts.is_empty() || outdated.any(|member| member.may_be_host(&self.host.uid))
     }
 
     pub fn send(&self, member: &str, key: SourceKey, instruction: Instruction) {
@@ -135,6 +144,8 @@ impl MemberRegistry {
             self.order.push(name);
         }
         self.roster.tenancy = config.tenancy.clone();
+        self.roster.status_detail = config.status_detail;
+        self.roster.tags = self.order.iter().cloned().collect();
         self.must_admit = true;
         left
     }
@@ -169,19 +180,25 @@ impl MemberRegistry {
 
     /// Brings the roster and each worker's `Control` up to date, and asks for the writes that are due.
     pub fn advance(&mut self, writer: &mut Writer, agenda: &mut Agenda, now: Now) -> RosterChanges {
-        if std::mem::take(&mut self.must_admit) {
-            self.admit(now.instant);
+        match self.next_admission.filter(|next| now.instant < *next) {
+            _ if !self.must_admit => {}
+            Some(next) => agenda.set(next, Timer::Admission),
+            None => self.admit(now.instant),
         }
         let mut changes = RosterChanges::default();
         for name in std::mem::take(&mut self.outdated) {
+            self.hosts.remove(&name);
             let Some(member) = self.all.get_mut(&name) else { continue };
+            self.hosts.extend(member.may_be_host(&self.host.uid).then(|| name.clone()));
             if member.is_gone() {
                 self.all.remove(&name);
                 continue;
             }
             member.remember_labels();
-            member.consider_write(writer, agenda, now);
-            member.send_control(&self.host);
+            member.consider_write(self.order.len(), writer, agenda, now);
+            if member.send_control(&self.host, false) {
+                self.resuming.insert(name.clone());
+            }
             if let Some(enrolled) = member.enrolled() {
                 self.enrol(name, enrolled, &mut changes);
             }
@@ -195,11 +212,19 @@ impl MemberRegistry {
         for name in std::mem::take(&mut self.waiting) {
             if let Some(member) = self.all.get_mut(&name) {
                 member.start(|| on_record(&name), now);
-                member.send_control(&self.host);
+                member.send_control(&self.host, false);
                 self.outdated.insert(name);
             }
         }
         agenda.set(now + ADMISSION_WAIT, Timer::Admission);
+    }
+
+    /// Every order is up to date. Until then, a worker whose suspension is over could carry out a removal that the same
+    /// change of the config has called off.
+    pub fn resume_workers(&mut self) {
+        for member in std::mem::take(&mut self.resuming).iter().filter_map(|name| self.all.get(name)) {
+            member.send_control(&self.host, true);
+        }
     }
 
     pub fn next_write(&self, name: &str, writer: &Writer, now: Now) -> Option<Write> {
@@ -247,6 +272,8 @@ impl MemberRegistry {
     }
 
     fn admit(&mut self, now: Instant) {
+        (self.must_admit, self.next_admission) =
+            (false, Some(now + ADMISSION_SPACING * (self.order.len() / 100) as u32));
         let claims: Vec<_> = self.order.iter().filter_map(|name| Some(self.all.get(name)?.claim(now))).collect();
         for (name, admission) in self.order.iter().zip(plan::admit(&claims)) {
             if self.all.get_mut(name).is_some_and(|member| member.admit(admission)) {

@@ -8,6 +8,7 @@
 //! The coordinator wires these parts together. It is synchronous and is told the time. The driver makes its requests.
 
 mod agenda;
+mod building;
 mod calls;
 mod census;
 mod coordinator;
@@ -22,6 +23,7 @@ mod member_entry;
 mod members;
 mod metadata;
 mod missing;
+mod nesting;
 mod plan_queue;
 mod planner;
 mod publisher;
@@ -29,6 +31,7 @@ mod refusals;
 mod sight;
 mod source_entry;
 mod sources;
+mod template_reads;
 mod templates;
 #[cfg(test)]
 mod tests;

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use super::{
@@ -16,9 +16,15 @@ use super::{
 use crate::{
     api::Reason,
     model::{GroupKind, Hash, SourceKey},
-    plan::{self, Context, Dispatch, Life, Now, Others, RecentPrunes, Roster, Source, Unread, fleet::Dependencies},
+    plan::{
+        self, Context, Dispatch, Heard, Life, Now, Others, RecentPrunes, Roster, Source, Unread, fleet::Dependencies,
+    },
     protocol::{Instruction, Report},
 };
+
+/// A plan costs by its members. So with more than a few, reports bring on one plan in this time for each member.
+const FEW_MEMBERS: usize = 16;
+const SPACING_PER_MEMBER: Duration = Duration::from_micros(250);
 
 #[derive(Default)]
 pub struct Planner {
@@ -34,6 +40,8 @@ pub struct Planner {
     health_readers: BTreeSet<SourceKey>,
     /// When a rollout or a failover is next due.
     wakeups: HashMap<SourceKey, Instant>,
+    /// For a source with many members, when reports may next have it planned, and whether some wait for that.
+    spacings: HashMap<SourceKey, (Instant, bool)>,
     /// The fault of a whole source that was last logged.
     logged: HashMap<SourceKey, Hash>,
     /// For the workers: the member, the source that it is about, and what to do.
@@ -66,10 +74,33 @@ impl Planner {
         self.queue.get(key).is_some()
     }
 
+    /// Whether its plans are spaced.
+    pub fn is_wide(source: &Source) -> bool {
+        source.width() > FEW_MEMBERS
+    }
+
     pub fn is_busy(&self) -> bool {
         !self.queue.is_empty()
     }
 
+    /// Like [`Self::follow_up`], but put off if the source has many members and has just been planned.
+    pub fn follow_up_spaced(&mut self, key: &SourceKey, agenda: &mut Agenda, now: Instant) {
+        match self.spacings.get_mut(key).filter(|(next, _)| now < *next) {
+            Some((next, is_deferred)) => {
+                *is_deferred = true;
+                agenda.set(*next, Timer::Deferred(key.clone()));
+            }
+            None => self.follow_up(key, Trigger::Progress, now),
+        }
+    }
+
+    /// The request for a plan that was put off, if there is one.
+    pub fn take_deferred(&mut self, key: &SourceKey, now: Instant) -> Option<PlanRequest> {
+        let is_deferred = self.spacings.get_mut(key).is_some_and(|(_, is_deferred)| std::mem::take(is_deferred));
+        is_deferred.then(|| PlanRequest { pace: self.pace(key), trigger: Trigger::Progress, seen: now })
+    }
+
+    /// Takes a report, at a cost that does not grow with the source's members. Returns what it means for the plan.
     pub fn handle_report(
         &mut self,
         member: &Arc<str>,
@@ -77,13 +108,15 @@ impl Planner {
         report: Report,
         sources: &mut SourceStore,
         definitions: &DefinitionRegistry,
-        now: Instant,
-    ) {
+    ) -> Heard {
         if let Some(source) = sources.get_mut(&key).filter(|source| !source.is_released()) {
-            if source.record_report(member, report) {
-                self.follow_up(&source.key, Trigger::Progress, now);
-            }
-        } else if report == Report::Unassigned {
+            let is_watched = || self.dependencies.has_any(&key) || self.dependencies.dependents(&key).next().is_some();
+            return match source.record_report(member, report) {
+                Heard::Routine if is_watched() => Heard::News,
+                heard => heard,
+            };
+        }
+        if report == Report::Unassigned {
             self.missing.add(&key, member);
             if is_listed(key.kind(), sources, definitions) {
                 self.outbox.push((member.clone(), key, Instruction::SourceMissing));
@@ -91,6 +124,7 @@ impl Planner {
                 self.missing.add_undecided(key);
             }
         }
+        Heard::Nothing
     }
 
     pub fn handle_timer(&mut self, key: &SourceKey, now: Instant) {
@@ -138,6 +172,7 @@ impl Planner {
         self.health_readers.remove(&key);
         self.urgent.remove(&key);
         self.logged.remove(&key);
+        self.spacings.remove(&key);
         self.set_wakeup(&key, None, agenda);
         self.send_final(&mut source);
     }
@@ -191,7 +226,11 @@ impl Planner {
             self.urgent.remove(key);
         }
         self.log_fault(source);
-        if request.trigger >= Trigger::Progress || committed.renewed || committed.notes_changed {
+        let was_deferred = self.spacings.remove(key).is_some_and(|(_, is_deferred)| is_deferred);
+        if Self::is_wide(source) {
+            self.spacings.insert(key.clone(), (now.instant + SPACING_PER_MEMBER * source.width() as u32, false));
+        }
+        if was_deferred || request.trigger >= Trigger::Progress || committed.renewed || committed.notes_changed {
             self.notify_neighbours(key, sources, pace, now.instant);
         }
         Some(committed.renewed)

@@ -86,6 +86,11 @@ impl Publisher {
         }
     }
 
+    /// Whether the source's status is considered again by itself.
+    pub fn is_waiting(&self, key: &SourceKey) -> bool {
+        self.waiting.contains_key(key)
+    }
+
     pub fn forget(&mut self, key: &SourceKey, agenda: &mut Agenda) {
         self.due.remove(key);
         if let Some(Grace { check, .. }) = self.waiting.remove(key) {
@@ -119,7 +124,7 @@ impl Publisher {
             self.due.shrink_to(BULK_LOAD);
             self.waiting.shrink_to(BULK_LOAD);
         }
-        let status = Some(plan::status(source, blind, now)).filter(|status| *status != source.status)?;
+        let status = Some(plan::status(source, roster, blind, now)).filter(|status| *status != source.status)?;
         let notices = events::of_source(&source.status, &status);
         let write = Write::new(target, resource.clone(), &entry.metadata, Change::SourceStatus(status));
         Some(write.with_events(notices, now))

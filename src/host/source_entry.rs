@@ -1,16 +1,22 @@
 //! One source as the host stores it, in a compact form, with what it takes to build its revision again.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Weak},
+};
 
 use serde_json::Value;
 
-use super::{agenda::Agenda, kinds::InstanceConfig, metadata::Metadata, templates::Templates};
+use super::{
+    agenda::Agenda, building::Build, calls::Call, kinds::InstanceConfig, metadata::Metadata, templates::Templates,
+};
 use crate::{
-    api::{Settings, marks},
-    model::{GroupKind, Hash, Inputs, Meta, SourceKey, fingerprint, kind_of, share},
+    api::{Reason, Settings, marks},
+    model::{Failure, GroupKind, Hash, Inputs, Meta, SourceKey, fingerprint, kind_of, share},
     plan::{self, Content, Life, Record, Source, Spec},
-    render::flatten,
-    source::{Instance, Plain, PlainContent, Reference, Templated},
+    render::{Revision, flatten},
+    runtime::{Charge, NO_ROOM, Offload},
+    source::{Cost, Instance, Plain, PlainContent, Reference, Templated},
 };
 
 pub struct SourceEntry {
@@ -23,13 +29,22 @@ pub struct SourceEntry {
     recipe: Recipe,
     /// Its revision must be built again.
     stale: bool,
+    costly: Option<Box<Costly>>,
+}
+
+/// A revision that is built on another thread.
+struct Costly {
+    cost: Cost,
+    _charge: Option<Charge>,
+    /// Of the build that is awaited.
+    ticket: Option<Arc<()>>,
 }
 
 enum Recipe {
     /// The revision is built once for each edit.
     Inline,
     /// With the fingerprint of the last revision.
-    Templated(Templated, Option<Hash>),
+    Templated(Arc<Templated>, Option<Hash>),
     /// With the fingerprint of the definition that it was last built from.
     Instance(Instance, Option<Hash>),
 }
@@ -43,17 +58,24 @@ pub struct Update {
 }
 
 /// Sources tend to come in runs with equal settings, kinds and members, which then share them.
-#[derive(Default)]
 pub struct Shared {
+    offload: Offload,
     settings: Arc<Settings>,
     kinds: Arc<[GroupKind]>,
     members: Arc<[Arc<str>]>,
 }
 
+impl Shared {
+    pub fn new(offload: Offload) -> Self {
+        Self { offload, settings: Arc::default(), kinds: Arc::default(), members: Arc::default() }
+    }
+}
+
 impl SourceEntry {
     pub fn new(key: SourceKey, uid: &str) -> Self {
         let source = Source::new(key, uid);
-        Self { source, metadata: Metadata::default(), epoch: 0, spec_hash: None, recipe: Recipe::Inline, stale: false }
+        let (metadata, recipe) = (Metadata::default(), Recipe::Inline);
+        Self { source, metadata, epoch: 0, spec_hash: None, recipe, stale: false, costly: None }
     }
 
     /// Whether `object` is a later version of this source. It is not if it is a namesake, or if the host was
@@ -92,11 +114,16 @@ impl SourceEntry {
         } else if deleted {
             source.life = Life::CheckingUninstall(None);
         }
+        let is_retried = source.spec.retry.as_deref() != object.annotation(marks::RETRY);
         self.read_marks(object, shared);
+        // Others may have made room since.
+        let has_another_try =
+            matches!(&self.source.spec.content, Content::Failed(why) if why.reason == Reason::TooLarge);
+        edited |= is_retried && has_another_try;
         if let Some(config) = config {
             // Its dependencies must count from now on, not from when its turn comes to be built.
             take_settings(&mut self.source.spec, config);
-            edited |= self.read_instance(object, edited);
+            edited |= self.read_instance(object, edited, &shared.offload);
         } else if edited {
             self.spec_hash = Some(fingerprint(&object["spec"]));
             self.read_plain(&object["spec"], shared, templates, agenda);
@@ -129,25 +156,28 @@ impl SourceEntry {
         config: Option<&InstanceConfig>,
         templates: &Templates,
         shared: &mut Shared,
+        agenda: &mut Agenda,
     ) -> Option<&'static str> {
         if !std::mem::take(&mut self.stale) {
             return None;
         }
         let Source { key, spec, .. } = &mut self.source;
-        let differs = |known: &mut Option<Hash>, new: Option<Hash>| {
-            new.and_then(|new| known.replace(new)).is_some_and(|old| Some(old) != new)
-        };
         match &mut self.recipe {
             Recipe::Inline => None,
-            Recipe::Templated(templated, built) => {
-                let content = match templates.resolve(key, templated.references()) {
-                    Ok(Some(found)) => templated.revision(key, spec.generation, &found).into(),
-                    Ok(None) => Content::Unknown,
-                    Err(failure) => Content::failed(failure),
+            Recipe::Templated(templated, _) => {
+                self.costly.iter_mut().for_each(|costly| costly.ticket = None);
+                let content = match (templates.resolve(key, templated.references()), &mut self.costly) {
+                    (Ok(Some(found)), None) => templated.revision(key, spec.generation, &found).into(),
+                    (Ok(Some(templates)), Some(costly)) => {
+                        let (ticket, cost) = (Arc::downgrade(costly.ticket.insert(Arc::default())), costly.cost);
+                        let (key, generation, spec) = (key.clone(), spec.generation, templated.clone());
+                        agenda.call(Call::Build(Build { key, ticket, generation, spec, templates, cost }));
+                        Content::Unknown
+                    }
+                    (Ok(None), _) => Content::Unknown,
+                    (Err(failure), _) => Content::failed(failure),
                 };
-                let found = templated.references().iter().map(|it| (it, templates.found_keys(it)));
-                set_content(spec, content, plan::template_inputs(found), shared);
-                differs(built, spec.revision().map(|revision| revision.fingerprint())).then_some("template")
+                self.set_built(content, templates, shared)
             }
             Recipe::Instance(instance, built_from) => {
                 let config = config?;
@@ -159,6 +189,33 @@ impl SourceEntry {
                 differs(built_from, definition).then_some("definition")
             }
         }
+    }
+
+    pub fn is_building(&self) -> bool {
+        self.costly.as_ref().is_some_and(|costly| costly.ticket.is_some())
+    }
+
+    /// Takes a revision that was built on another thread, unless it is no longer awaited. Returns as [`Self::build`].
+    pub fn handle_built(
+        &mut self,
+        ticket: &Weak<()>,
+        built: Result<Revision, Failure>,
+        templates: &Templates,
+        shared: &mut Shared,
+    ) -> Option<&'static str> {
+        // Its inputs would be taken from templates that have changed since.
+        let is_current = !self.stale;
+        self.costly.as_mut()?.ticket.take_if(|own| is_current && Arc::as_ptr(own) == ticket.as_ptr())?;
+        self.set_built(built.into(), templates, shared)
+    }
+
+    fn set_built(&mut self, content: Content, templates: &Templates, shared: &mut Shared) -> Option<&'static str> {
+        let (Recipe::Templated(templated, built), spec) = (&mut self.recipe, &mut self.source.spec) else {
+            return None;
+        };
+        let found = templated.references().iter().map(|it| (it, templates.found_keys(it)));
+        set_content(spec, content, plan::template_inputs(found), shared);
+        differs(built, spec.revision().map(|revision| revision.fingerprint())).then_some("template")
     }
 
     fn read_marks(&mut self, object: &Value, shared: &mut Shared) {
@@ -175,8 +232,9 @@ impl SourceEntry {
     }
 
     /// True if its revision must be built again.
-    fn read_instance(&mut self, object: &Value, edited: bool) -> bool {
-        let instance = Instance::read(object);
+    fn read_instance(&mut self, object: &Value, edited: bool, offload: &Offload) -> bool {
+        let cost = Cost::of(&object["spec"], offload.budget().limits());
+        let instance = cost.map_or_else(Instance::refused, |_| Instance::read(object));
         let built_from = match &self.recipe {
             Recipe::Instance(known, _) if *known == instance && !edited => return false,
             Recipe::Instance(_, built_from) => *built_from,
@@ -187,7 +245,11 @@ impl SourceEntry {
     }
 
     fn read_plain(&mut self, raw: &Value, shared: &mut Shared, templates: &mut Templates, agenda: &mut Agenda) {
-        let (plain, source) = (Plain::read(raw), &mut self.source);
+        self.costly = None;
+        let (plain, source) = match Costly::admit(raw, &shared.offload).map(|costly| self.costly = costly) {
+            Ok(()) => (Plain::read(raw), &mut self.source),
+            Err(failure) => (Plain::refused(raw, failure), &mut self.source),
+        };
         source.spec.cleanup = plain.cleanup();
         source.spec.settings = plain.settings().ok().map(Arc::new);
         if let Some(settings) = &mut source.spec.settings {
@@ -195,11 +257,15 @@ impl SourceEntry {
         }
         let mut recipe = Recipe::Inline;
         if !source.is_deleting() {
-            let content = match plain.content(&source.key, source.spec.generation) {
+            let content = match self.costly {
+                Some(_) => plain.for_later(&source.key).map(PlainContent::Templated),
+                None => plain.content(&source.key, source.spec.generation),
+            };
+            let content = match content {
                 Ok(PlainContent::Inline(revision)) => Ok(revision).into(),
                 Ok(PlainContent::Templated(templated)) => {
                     templates.subscribe(&source.key, templated.references(), agenda);
-                    recipe = Recipe::Templated(templated, None);
+                    recipe = Recipe::Templated(templated.into(), None);
                     Content::Unknown
                 }
                 Err(failure) => Content::failed(failure),
@@ -213,6 +279,26 @@ impl SourceEntry {
             templates.unsubscribe(&self.source.key, old.references(), self.references(), agenda);
         }
     }
+}
+
+impl Costly {
+    /// A revision of at most this many bytes is never refused, or one tenant's large sources could starve all others.
+    const FREE: usize = 256 << 10;
+
+    /// `None` if the spec is cheap enough to be built on the spot.
+    fn admit(spec: &Value, offload: &Offload) -> Result<Option<Box<Self>>, Failure> {
+        let cost = Cost::of(spec, offload.budget().limits())?;
+        let full = || Failure::new(Reason::TooLarge, NO_ROOM);
+        let _charge =
+            (cost.kept > Self::FREE).then(|| offload.budget().try_keep(cost.kept).ok_or_else(full)).transpose()?;
+        Ok((_charge.is_some() || cost.work > offload.inline_cost())
+            .then(|| Box::new(Self { cost, _charge, ticket: None })))
+    }
+}
+
+/// Notes the `new` fingerprint, if there is one. True if another was known.
+fn differs(known: &mut Option<Hash>, new: Option<Hash>) -> bool {
+    new.and_then(|new| known.replace(new)).is_some_and(|old| Some(old) != new)
 }
 
 /// While the definition is not in effect, the settings from when it last was stand.

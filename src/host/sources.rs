@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    sync::Arc,
+    sync::{Arc, Weak},
     time::Instant,
 };
 
@@ -11,15 +11,16 @@ use serde_json::Value;
 use super::{
     agenda::{Action, Agenda, Feed},
     census::Census,
-    kinds::{InstanceConfig, SourceKind},
+    kinds::{ServedKinds, SourceKind},
     source_entry::{Shared, SourceEntry},
     templates::Templates,
 };
 use crate::{
     api::{CLUSTER_FEDERATED_RESOURCE, FEDERATED_RESOURCE, SourceStatus},
-    model::{GroupKind, Meta, Refusal, Resource, SourceKey},
-    plan::{Life, Source},
-    runtime::Event,
+    model::{Failure, GroupKind, Meta, Refusal, Resource, SourceKey},
+    plan::{self, Life, Source, Tags},
+    render::Revision,
+    runtime::{Event, Offload},
     source::{Reference, status_of},
     telemetry::Metrics,
 };
@@ -30,6 +31,7 @@ pub struct SourceStore {
     sorted: BTreeSet<SourceKey>,
     census: Census,
     shared: Shared,
+    tags: Tags,
 }
 
 /// What the other parts must hear of.
@@ -50,11 +52,21 @@ pub enum SourceChange {
 }
 
 impl SourceStore {
-    pub fn new(agenda: &mut Agenda) -> Self {
+    pub fn new(offload: Offload, agenda: &mut Agenda) -> Self {
         let plain = [FEDERATED_RESOURCE, CLUSTER_FEDERATED_RESOURCE].map(Resource::own);
         let kinds = plain.map(|resource| (resource.kind.clone(), SourceKind::follow(resource, None, agenda))).into();
-        let (entries, sorted, census, shared) = Default::default();
-        Self { kinds, entries, sorted, census, shared }
+        let (entries, sorted, census, tags) = Default::default();
+        Self { kinds, entries, sorted, census, shared: Shared::new(offload), tags }
+    }
+
+    /// The registered members, by which a stored status is unfolded.
+    pub fn set_tags(&mut self, tags: Tags) {
+        self.tags = tags;
+    }
+
+    /// Whether some revision is being built on another thread.
+    pub fn is_building(&self) -> bool {
+        self.entries.values().any(|entry| entry.is_building())
     }
 
     pub fn get(&self, key: &SourceKey) -> Option<&Source> {
@@ -144,11 +156,12 @@ impl SourceStore {
     /// Takes the kinds that definitions serve. Returns the instances whose definition has changed.
     pub fn set_instance_kinds(
         &mut self,
-        mut served: BTreeMap<GroupKind, (Resource, InstanceConfig)>,
+        ServedKinds { mut served, undecided }: ServedKinds,
         agenda: &mut Agenda,
     ) -> Vec<SourceKey> {
         let mut redefined = Vec::new();
-        for id in self.kinds.keys().cloned().collect::<Vec<_>>() {
+        let decided = |id: &&GroupKind| served.contains_key(id) || !undecided.contains(id);
+        for id in self.kinds.keys().filter(decided).cloned().collect::<Vec<_>>() {
             if self.kinds.get_mut(&id).is_some_and(|kind| kind.configure(served.remove(&id), agenda)) {
                 redefined.extend(self.of_kind(&id).map(|entry| entry.source.key.clone()));
             }
@@ -190,19 +203,27 @@ impl SourceStore {
     }
 
     /// Builds the source's revision if one of its inputs has changed.
-    pub fn build(&mut self, key: &SourceKey, templates: &Templates, metrics: &Metrics) {
-        let config = self.kinds.get(key.kind()).and_then(SourceKind::config);
-        if let Some(cause) =
-            self.entries.get_mut(key).and_then(|entry| entry.build(config, templates, &mut self.shared))
-        {
-            metrics.repropagation(cause, 1);
-        }
+    pub fn build(&mut self, key: &SourceKey, templates: &Templates, metrics: &Metrics, agenda: &mut Agenda) {
+        let (config, entry) = (self.kinds.get(key.kind()).and_then(SourceKind::config), self.entries.get_mut(key));
+        let cause = entry.and_then(|entry| entry.build(config, templates, &mut self.shared, agenda));
+        cause.inspect(|cause| metrics.repropagation(cause, 1));
+    }
+
+    pub fn handle_built(
+        &mut self,
+        (key, ticket): (&SourceKey, &Weak<()>),
+        built: Result<Revision, Failure>,
+        templates: &Templates,
+        metrics: &Metrics,
+    ) {
+        let cause =
+            self.entries.get_mut(key).and_then(|it| it.handle_built(ticket, built, templates, &mut self.shared));
+        cause.inspect(|cause| metrics.repropagation(cause, 1));
     }
 
     /// Takes the status that the host stores.
     pub fn set_status(&mut self, key: &SourceKey, mut status: SourceStatus) {
         let Some(entry) = self.entries.get_mut(key) else { return };
-        status.clusters.sort_by(|a, b| a.name.cmp(&b.name));
         status.clusters.shrink_to_fit();
         status.conditions.shrink_to_fit();
         self.census.replace(key.kind(), Some(&entry.source.status), Some(&status));
@@ -234,7 +255,9 @@ impl SourceStore {
         if update.deleted {
             kind.check_uninstall(key.clone(), agenda);
         }
-        self.set_status(&key, status_of(object));
+        let (mut status, record) = (status_of(object), entry.source.record.stored());
+        plan::unfold(&mut status, &self.tags, |name| record.members.is_empty() || record.has_member(name));
+        self.set_status(&key, status);
         Some(SourceChange::Observed { key, edited: update.edited, listed })
     }
 

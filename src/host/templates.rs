@@ -3,22 +3,23 @@
 //! Each kind is discovered, and has one metadata watch and one [`QueryCache`].
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashSet},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use super::{
     agenda::{Action, Agenda, Feed, Timer},
-    calls::{Call, Found, TemplateKind},
+    calls::{Call, TemplateKind},
     refusals::host_failure,
+    template_reads::{Found, KnownTemplates, Read},
 };
 use crate::{
     api::{LabelSelector, Reason},
     model::{Failure, ObjectKey, Query, Refusal, Resource, SourceKey},
     recovery::Sight,
     render::TemplateObject,
-    runtime::{Due, Event, QueryCache, Watch, check_result_size},
+    runtime::{Due, Event, QueryCache, Watch},
     source::{Reference, check_scope, eligible, in_entry, missing},
 };
 
@@ -26,8 +27,6 @@ use crate::{
 const POLL: Duration = Duration::from_secs(2);
 /// Lists in flight, for each kind, so that one that hangs holds up no other.
 const READS: usize = 4;
-/// The most that one query may hold, in bytes: all that a source may render to.
-const SIZE_LIMIT: usize = 256 << 20;
 
 #[derive(Default)]
 pub struct Templates {
@@ -47,12 +46,13 @@ struct Kind {
     watch_failed: bool,
     timer_set: bool,
     queries: QueryCache<Shared>,
+    known: KnownTemplates,
 }
 
 #[derive(Default)]
 struct Shared {
     /// `None` until it is read.
-    found: Option<Result<Vec<Found>, Failure>>,
+    found: Option<Result<Vec<Arc<Found>>, Failure>>,
     failed: bool,
     /// Of the reads that fail while what was last read stands.
     sight: Sight,
@@ -63,7 +63,11 @@ impl Templates {
         for Reference { query, .. } in references {
             let id = TemplateKind::of(query);
             let kind = self.kinds.entry(id.clone()).or_default();
-            kind.queries.subscribe(query, user, Due::First, Shared::default);
+            kind.queries.subscribe(query, user, due(references.len()), Shared::default);
+            // What was too large beside others may fit now.
+            if kind.queries.get(query).is_some_and(|shared| matches!(shared.found, Some(Err(_)))) {
+                kind.queries.refresh(query, due(references.len()));
+            }
             if kind.resource.is_none() {
                 kind.discover(&id, agenda);
             }
@@ -161,10 +165,8 @@ impl Templates {
                 kind.refresh_where(|_| true);
             }
             Event::Changed(object) | Event::Deleted(object) => {
-                kind.queries
-                    .concerned(&id.kind, &object)
-                    .iter()
-                    .for_each(|query| kind.queries.refresh(query, Due::First));
+                let concerned = kind.queries.concerned(&id.kind, &object, false);
+                concerned.iter().for_each(|query| kind.queries.refresh(query, due(concerned.len())));
             }
             Event::Failed(_) => {
                 kind.watch_failed = true;
@@ -174,7 +176,7 @@ impl Templates {
         kind.read(agenda);
     }
 
-    pub fn handle_read(&mut self, query: Query, read: Result<Vec<Found>, Refusal>, now: Instant, agenda: &mut Agenda) {
+    pub fn handle_read(&mut self, query: Query, read: Read, now: Instant, agenda: &mut Agenda) {
         let id = TemplateKind::of(&query);
         // An answer that nobody waits for belongs to a kind that was dropped since.
         let Some(kind) = self.kinds.get_mut(&id).filter(|kind| kind.queries.in_flight().contains(&query)) else {
@@ -183,7 +185,7 @@ impl Templates {
         if kind.queries.finish(&query) {
             kind.queries.refresh(&query, Due::Next);
         }
-        if let Ok(found) = &read {
+        if let Ok(Ok(found)) = &read {
             let keys = found.iter().map(|found| found.object.key());
             kind.queries.set_found(&query, keys.map(|key| (key.namespace(), key.name())));
         }
@@ -253,7 +255,7 @@ impl Templates {
 }
 
 impl Kind {
-    fn lookup(&self, user: &SourceKey, reference: &Reference) -> Result<Option<&[Found]>, Failure> {
+    fn lookup(&self, user: &SourceKey, reference: &Reference) -> Result<Option<&[Arc<Found>]>, Failure> {
         let Some(resource) = &self.resource else { return Ok(None) };
         let query = &reference.query;
         check_scope(resource.as_ref().map_err(Clone::clone)?, query, !user.namespace().is_empty())?;
@@ -287,7 +289,7 @@ impl Kind {
             && let Some(query) = self.queries.start(Due::Next)
         {
             if check_scope(resource, &query, false).is_ok() {
-                agenda.call(Call::Read(query, resource.clone()));
+                agenda.call(Call::Read(query, resource.clone(), self.known.clone()));
             } else {
                 self.queries.finish(&query);
             }
@@ -308,25 +310,14 @@ impl Shared {
     }
 
     /// True if the users must be built again.
-    fn take(&mut self, query: &Query, read: Result<Vec<Found>, Refusal>) -> bool {
+    fn take(&mut self, query: &Query, read: Read) -> bool {
         self.failed = read.is_err();
-        let bytes = read.iter().flatten().map(|found| found.bytes).sum();
-        if let Err(failure) = check_result_size(query, bytes, SIZE_LIMIT) {
-            return self.fail(failure);
-        }
         match (read, &self.found) {
-            (Ok(new), Some(Ok(old))) if new.iter().map(Found::id).eq(old.iter().map(Found::id)) => return false,
-            (Ok(mut new), old) => {
-                // Objects that did not change stay shared with the revisions that hold them.
-                let old = old.iter().flatten().flatten();
-                let old: HashMap<_, _> = old.map(|found| (found.id(), &found.object)).collect();
-                for found in &mut new {
-                    if let Some(object) = old.get(&found.id()).map(|object| Arc::clone(object)) {
-                        found.object = object;
-                    }
-                }
-                self.found = Some(Ok(new));
+            (Ok(Err(failure)), _) => return self.fail(failure),
+            (Ok(Ok(new)), Some(Ok(old))) if new.iter().map(|it| it.id()).eq(old.iter().map(|it| it.id())) => {
+                return false;
             }
+            (Ok(Ok(new)), _) => self.found = Some(Ok(new)),
             // Through a passing fault of the host, what was last read is the best there is.
             (Err(refusal), Some(Ok(_))) if !matches!(refusal.code(), Some(403 | 404)) => return false,
             (Err(refusal), _) => return self.fail(unreadable(query, &refusal)),
@@ -338,6 +329,11 @@ impl Shared {
     fn fail(&mut self, failure: Failure) -> bool {
         !matches!(self.found.replace(Err(failure.clone())), Some(Err(earlier)) if earlier == failure)
     }
+}
+
+/// Many queries at once let those of others go first.
+fn due(queries: usize) -> Due {
+    if queries <= 2 * READS { Due::First } else { Due::Next }
 }
 
 fn unreadable(query: &Query, refusal: &Refusal) -> Failure {

@@ -9,7 +9,7 @@ use super::{events::Notice, metadata::Metadata};
 use crate::{
     api::{DefinitionStatus, GROUP, MEMBER_CLUSTER, MemberStatus, SourceStatus, VERSION},
     model::{Refusal, Resource, SourceKey},
-    plan::{Now, Record},
+    plan::{Now, Record, as_stored},
     runtime::Request,
 };
 
@@ -111,7 +111,7 @@ impl Write {
                 "annotations": record.annotations(),
             }}),
             Change::Finalizer(_) => json!({"metadata": {"resourceVersion": self.guard, "finalizers": self.finalizers}}),
-            Change::SourceStatus(value) => status(json!(value)),
+            Change::SourceStatus(value) => status(json!(as_stored(value))),
             Change::DefinitionStatus(value) => status(json!(value)),
             Change::MemberStatus(value, _) => status(json!(value)),
             Change::CreateMember => json!({

@@ -143,7 +143,7 @@ impl Call<'_> {
 
 /// Makes the server refuse the request unless the object is as it was judged.
 pub(super) fn name_version(fields: &mut Value, judged: &Preconditions) {
-    fields["uid"] = (*judged.uid).into();
+    fields["uid"] = judged.uid.to_string().into();
     fields["resourceVersion"] = (*judged.resource_version).into();
 }
 

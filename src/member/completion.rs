@@ -4,7 +4,7 @@ use super::{
     context::Context,
     desired::Desired,
     inventory::Inventory,
-    job::ObjectOutcome,
+    job::{Content, ObjectOutcome},
     reads::Reads,
     reporter::Reporter,
     scheduler::{Ending, Flight, Phase, Scheduler, lost_race},
@@ -16,6 +16,7 @@ use super::{
 use crate::{
     api::Reason,
     model::{Failure, ObjectKey},
+    render::Body,
 };
 
 /// The parts of a worker that a reply concerns.
@@ -33,12 +34,13 @@ pub struct Completion<'a> {
 
 impl Completion<'_> {
     /// Tells the inventory what the reply showed, and the scheduler how the attempt ended.
-    pub fn finish(&mut self, key: &ObjectKey, outcome: ObjectOutcome) -> Option<()> {
+    pub fn finish(&mut self, key: &ObjectKey, outcome: ObjectOutcome, wanted: Content) -> Option<()> {
         let ending = match &outcome {
             ObjectOutcome::Deleted { .. } if self.scheduler.flights().get(key)?.action.applies() => Ending::Recreating,
             ObjectOutcome::Absent => Ending::Absent,
             ObjectOutcome::Failed(_) => Ending::Failed,
             ObjectOutcome::Unknown(_) => Ending::Unknown,
+            ObjectOutcome::Unsent => Ending::Unsent,
             _ => Ending::Done,
         };
         let flight = self.scheduler.end_flight(self.cx, key, ending)?;
@@ -46,11 +48,13 @@ impl Completion<'_> {
         let current = task.is_some_and(|task| self.scheduler.land(&mut task.progress));
         match outcome {
             ObjectOutcome::Present(object) => {
-                self.desired.observe(self.cx, key, object, flight.sequence, self.inventory)
+                self.desired.observe(self.cx, key, object, flight.sequence, self.inventory);
+                self.compare(key, &flight, wanted);
             }
             ObjectOutcome::Applied { object, warnings, content, baseline } => {
                 self.desired.observe(self.cx, key, object, flight.sequence, self.inventory);
                 self.inventory.set_baseline(key, content, baseline);
+                self.compare(key, &flight, wanted);
                 current.then(|| self.accepted(key, &flight, warnings));
             }
             ObjectOutcome::Verified { content, baseline } => self.inventory.set_baseline(key, content, baseline),
@@ -59,8 +63,10 @@ impl Completion<'_> {
             {
                 self.inventory.accept_values(key);
             }
+            // Its body may not have come out as it was judged.
+            ObjectOutcome::Unsent => self.desired.refresh(&flight.source, self.cx.now),
             ObjectOutcome::Absent => self.inventory.observe_absence(key, flight.sequence),
-            ObjectOutcome::Deleted { lingers } => self.inventory.observe_deletion(key, flight.uid.as_deref(), lingers),
+            ObjectOutcome::Deleted { lingers } => self.inventory.observe_deletion(key, flight.uid.as_ref(), lingers),
             ObjectOutcome::Failed(failure) | ObjectOutcome::Unknown(failure) => {
                 if ending == Ending::Unknown || lost_race(&failure) {
                     self.inventory.doubt(key);
@@ -72,7 +78,7 @@ impl Completion<'_> {
                 }
             }
         }
-        if !matches!(ending, Ending::Failed | Ending::Unknown) && !flight.action.only_looks() {
+        if !matches!(ending, Ending::Failed | Ending::Unknown | Ending::Unsent) && !flight.action.only_looks() {
             self.reporter.wrote(&flight.source);
             let (now, blockers) = (self.cx.now, self.scheduler.blockers());
             self.signals.wrote(
@@ -82,6 +88,17 @@ impl Completion<'_> {
             );
         }
         self.inventory.touch(key);
+        Some(())
+    }
+
+    /// The request has the body at hand, which saves a render.
+    fn compare(&mut self, key: &ObjectKey, flight: &Flight, Content { hash, json, .. }: Content) -> Option<()> {
+        self.inventory.live(key)?.values.kept_bytes()?;
+        let source = self.desired.get(&flight.source)?;
+        match source.tasks.get(key)?.want.as_ref().filter(|want| want.hash == hash && !json.is_empty()) {
+            Some(want) => self.inventory.compare(&source.key, source.owner(), &Body { json, ..Body::clone(want) }),
+            None => self.inventory.charge_for(key, self.cx.offload.budget()),
+        }
         Some(())
     }
 

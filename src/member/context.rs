@@ -8,6 +8,7 @@ use rand::rngs::SmallRng;
 use crate::{
     model::{Hash, Tuning},
     protocol::Control,
+    runtime::Offload,
     telemetry::MemberMetrics,
 };
 
@@ -18,6 +19,7 @@ pub struct Context {
     pub labels_input: (Hash, Hash),
     pub tuning: Tuning,
     pub metrics: MemberMetrics,
+    pub offload: Offload,
     /// One moment on both clocks.
     pub started: (Instant, Timestamp),
     /// The time of the call in progress.

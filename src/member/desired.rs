@@ -1,8 +1,9 @@
 //! What the sources want of the member: takes in their orders, and renders them into tasks.
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
+    time::Instant,
 };
 
 use serde_json::Value;
@@ -10,30 +11,47 @@ use serde_json::Value;
 use super::{
     context::Context,
     inventory::Inventory,
+    live_facts::LiveFacts,
     memory::Map,
+    offloaded::Offloaded,
     reads::Reads,
-    rendering::Renderer,
+    recipe::{Recipe, Renders},
+    rendering::{Asked, Subject},
     scheduler::{Phase, Scheduler},
     state::{Approval, Render, Role, SourceState, Task},
 };
 use crate::{
-    model::{GroupKind, ObjectKey, SourceKey, canonical, fingerprint, share, split_api_version},
+    model::{GroupKind, ObjectKey, SourceKey, canonical, drop_managed_fields, share, split_api_version},
     protocol::{ApplyOptions, Assignment, Instruction, Order},
     recovery::Trigger,
-    render::Body,
-    rules::{Holder, LastPrune, LiveCopy},
+    render::{Body, Effort, Problem, Rendered},
+    rules::{Holder, LastPrune, LiveCopy, Safeguard},
 };
 
-#[derive(Default)]
 pub struct Desired {
     sources: Map<SourceKey, Box<SourceState>>,
     /// Single edits, then bulk changes.
     to_render: [VecDeque<SourceKey>; 2],
     /// Neighbours tend to have equal ones, which they then share.
     last_prune: Arc<LastPrune>,
+    offloaded: Offloaded,
 }
 
 impl Desired {
+    pub fn new(renders: Renders) -> Self {
+        let (sources, to_render, last_prune) = Default::default();
+        Self { sources, to_render, last_prune, offloaded: Offloaded::new(renders) }
+    }
+
+    pub fn offloaded(&self) -> &Offloaded {
+        &self.offloaded
+    }
+
+    /// The costly renders that the driver must have made.
+    pub fn take_recipes(&mut self) -> Vec<Arc<Recipe>> {
+        self.offloaded.take_started()
+    }
+
     pub fn get(&self, key: &SourceKey) -> Option<&SourceState> {
         self.sources.get(key).map(|source| &**source)
     }
@@ -84,10 +102,14 @@ impl Desired {
             // A single edit of a source that waits in the bulk queue is queued again, ahead of it.
             source.needs_render &= source.bulk;
             self.render_again(key);
-        } else if !matches!(source.role, Role::Assigned(Assignment::Hold { placed: true, .. })) {
+            return retries;
+        }
+        source.needs_render = false;
+        if !matches!(source.role, Role::Assigned(Assignment::Hold { placed: true, .. })) {
             set_wanted(source, Vec::new(), true, inventory, scheduler);
             source.render = Render::default().shared();
         }
+        self.offloaded.remove(key);
         retries
     }
 
@@ -119,25 +141,35 @@ impl Desired {
             let (_, served_in) = split_api_version(object["apiVersion"].as_str().unwrap_or_default());
             another_version = task.want.as_ref().is_some_and(|want| *want.version != *served_in);
             if !another_version && task.want.as_ref().is_some_and(|want| want.read) {
-                if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
-                    metadata.remove("managedFields");
-                }
-                live.body = Some(canonical(&object).into());
+                drop_managed_fields(&mut object);
+                live.keep_body(canonical(&object).into());
             }
         }
         inventory.observe(key, live, since, another_version);
     }
 
+    /// Nothing is done for the source until it has been rendered again.
     pub fn render_again(&mut self, key: &SourceKey) {
+        let was_running = self.offloaded.abandon(key);
         if let Some(source) = self.sources.get_mut(key).filter(|source| source.revision().is_some())
-            && !std::mem::replace(&mut source.needs_render, true)
+            && (!std::mem::replace(&mut source.needs_render, true) || was_running)
         {
             self.to_render[usize::from(source.bulk)].push_back(source.key.clone());
         }
     }
 
+    /// Something that the source reads has changed. If its renders are costly, its writes go on meanwhile.
+    pub fn refresh(&mut self, key: &SourceKey, now: Instant) {
+        let was_due = self.offloaded.is_due(key);
+        if !self.offloaded.outdate(key, now) {
+            self.render_again(key);
+        } else if !was_due && self.offloaded.is_due(key) {
+            self.to_render[1].push_back(key.clone());
+        }
+    }
+
     pub fn render_where(&mut self, chosen: impl Fn(&SourceState) -> bool) {
-        let sources = self.iter().filter(|source| !source.needs_render && chosen(source));
+        let sources = self.iter().filter(|source| chosen(source));
         for key in sources.map(|source| source.key.clone()).collect::<Vec<_>>() {
             self.render_again(&key);
         }
@@ -145,11 +177,15 @@ impl Desired {
 
     /// Discovery has answered for `group`, and its kinds have `changed` or not.
     pub fn discovered(&mut self, group: &str, changed: bool) {
+        // A render that is running may have been told that the group's kinds are not known.
+        let pending: BTreeSet<_> = self.offloaded.pending().filter(|_| changed).cloned().collect();
         self.render_where(|source| {
             let unresolved = source.render.loading || !source.render.problems.is_empty();
             let reads = source.render.queries.iter().any(|query| &*query.kind.group == group);
             let mut kinds = source.render.guessed.iter().chain(source.tasks.keys().map(ObjectKey::kind));
-            (reads && (changed || unresolved)) || (changed && kinds.any(|kind| &*kind.group == group))
+            pending.contains(&source.key)
+                || (reads && (changed || unresolved))
+                || (changed && kinds.any(|kind| &*kind.group == group))
         });
     }
 
@@ -161,7 +197,20 @@ impl Desired {
         self.to_render.iter_mut().find_map(VecDeque::pop_front)
     }
 
-    /// Brings the source's tasks in line with its revision, and gives each its body.
+    /// Whether a source whose costly render is still to come may turn out to want the object.
+    pub fn may_yet_want(&self, key: &ObjectKey) -> bool {
+        let mut revisions = self.offloaded.pending().filter_map(|source| self.get(source)?.revision());
+        revisions.any(|(revision, _)| revision.may_have(key))
+    }
+
+    /// Whether the source's place in the queue of renders still has a point.
+    pub fn is_due(&self, key: &SourceKey) -> bool {
+        let needs_render = self.get(key).is_some_and(|source| source.needs_render);
+        (needs_render && !self.offloaded.is_running(key)) || self.offloaded.is_due(key)
+    }
+
+    /// Brings the source's tasks in line with its revision, and gives each its body. A render that proves costly is
+    /// started on another thread instead. Returns what it cost here.
     pub fn render(
         &mut self,
         cx: &Context,
@@ -169,20 +218,41 @@ impl Desired {
         reads: &mut Reads,
         inventory: &mut Inventory,
         scheduler: &mut Scheduler,
-    ) {
-        let Some(source) = self.get_mut(key) else { return };
-        source.needs_render = false;
-        let Some((revision, share)) = source.revision() else { return };
-        let (rendered, mut render) = Renderer::new(cx, reads, inventory, key).render(revision, share);
-        // A source on hold is rendered only for its claims, and its failures are not shown.
-        for problem in rendered.problems.into_iter().filter(|_| source.is_applying()) {
-            let mut earlier = source.render.problems.iter();
-            let known = earlier.find(|(object, known)| *object == problem.object && known.failure == problem.failure);
-            let trouble = scheduler.render_failed(cx, key, &problem.object, &problem.failure, known.map(|(_, it)| it));
-            render.problems.push((problem.object, trouble));
+    ) -> usize {
+        let Some(source) = self.sources.get_mut(key).filter(|_| !self.offloaded.is_running(key)) else { return 0 };
+        let Some((revision, share)) = source.revision() else { return 0 };
+        let subject = Subject::new(cx, key, revision, share);
+        let mut facts = LiveFacts { cx, reads, inventory, source: key };
+        let (allowance, limits) = (cx.offload.inline_cost(), cx.offload.budget().limits());
+        let mut effort = Effort { allowance, limits, ..Effort::default() };
+        let is_refresh = !source.needs_render && self.offloaded.recipe(key).is_some();
+        match if is_refresh { Default::default() } else { subject.render(&mut facts, &mut effort) } {
+            (Some(rendered), asked) => {
+                self.offloaded.remove(key);
+                take_render(cx, source, rendered, asked, inventory, scheduler);
+            }
+            (None, asked) => {
+                source.needs_render |= !is_refresh;
+                self.offloaded.start(subject, facts, source.tasks.keys(), asked);
+            }
         }
-        set_wanted(source, rendered.bodies, render.complete, inventory, scheduler);
-        source.render = render.shared();
+        allowance - effort.allowance
+    }
+
+    /// Takes a costly render that has been made.
+    pub fn finish_render(
+        &mut self,
+        cx: &Context,
+        recipe: &Arc<Recipe>,
+        inventory: &mut Inventory,
+        scheduler: &mut Scheduler,
+    ) -> Option<()> {
+        let (key, is_usable) = (recipe.source(), self.offloaded.finish(recipe)?);
+        let (source, made) = (self.sources.get_mut(key)?, recipe.made()?);
+        if is_usable {
+            take_render(cx, source, made.rendered.clone(), made.asked.clone(), inventory, scheduler);
+        }
+        self.offloaded.is_due(key).then(|| self.to_render[1].push_back(key.clone()))
     }
 
     /// From now on, the source's removals are judged against `pruned`.
@@ -236,6 +306,36 @@ impl Desired {
     }
 }
 
+fn take_render(
+    cx: &Context,
+    source: &mut SourceState,
+    rendered: Rendered,
+    asked: Asked,
+    inventory: &mut Inventory,
+    scheduler: &mut Scheduler,
+) {
+    let complete = rendered.is_complete() || !Safeguard::CompleteRender.is_on();
+    let Rendered { bodies, problems, waiting, unready, warnings, outputs, inputs } = rendered;
+    // A source on hold is rendered only for its claims, and its failures are not shown.
+    let known = source.render.problems.iter().map(|(object, trouble)| ((object, &trouble.failure.message), trouble));
+    let known: BTreeMap<_, _> = known.collect();
+    let problems = problems.into_iter().filter(|_| source.is_applying()).map(|Problem { object, failure }| {
+        let known = known.get(&(&object, &failure.message)).copied().filter(|known| known.failure == failure);
+        let trouble = scheduler.render_failed(cx, &source.key, &object, &failure, known);
+        (object, trouble)
+    });
+    let Asked { guessed, queries, loading } = asked;
+    let (waiting, unready, outputs) = (waiting.into_iter().next(), unready.into_iter().next(), outputs.map(Box::new));
+    let problems = problems.collect();
+    let render = Render { complete, loading, guessed, queries, inputs, problems, waiting, unready, warnings, outputs };
+    let bodies = match source.revision() {
+        Some((revision, _)) => revision.share(bodies),
+        None => bodies.into_iter().map(Arc::new).collect(),
+    };
+    set_wanted(source, bodies, complete, inventory, scheduler);
+    (source.render, source.needs_render) = (render.shared(), false);
+}
+
 /// Returns whether the order asks for a retry.
 fn take_order(source: &mut SourceState, order: Order, inventory: &mut Inventory, scheduler: &mut Scheduler) -> bool {
     let Order { seq, assignment, options, inputs, kinds, last_prune, approved, bulk, .. } = order;
@@ -282,7 +382,7 @@ fn disown(source: &mut SourceState, role: Role, inventory: &mut Inventory, sched
 /// Unless the render was `complete`, what it lacks is left as it is.
 fn set_wanted(
     source: &mut SourceState,
-    bodies: Vec<Body>,
+    bodies: Vec<Arc<Body>>,
     complete: bool,
     inventory: &mut Inventory,
     scheduler: &mut Scheduler,
@@ -295,10 +395,12 @@ fn set_wanted(
         }
         (task.dormant, task.stale) = (!complete, true);
     }
+    source.tasks.reserve(bodies.len().saturating_sub(source.tasks.len()));
     for mut body in bodies {
-        body.key = inventory.enter(&source.key, &body.key);
-        let ticket = (source.key.clone(), body.key.clone());
-        let task = source.tasks.entry(body.key.clone()).or_insert_with(|| Box::new(Task::new(&body.key)));
+        let key = inventory.enter(&source.key, &body.key);
+        Arc::get_mut(&mut body).into_iter().for_each(|own| own.key = key.clone());
+        let ticket = (source.key.clone(), key.clone());
+        let task = source.tasks.entry(key.clone()).or_insert_with(|| Box::new(Task::new(&key)));
         if task.want.as_ref().is_none_or(|known| (known.hash, &known.version) != (body.hash, &body.version)) {
             scheduler.restart_changed(&ticket, &mut task.progress, true);
             task.forget_clearance();
@@ -307,8 +409,8 @@ fn set_wanted(
             }
         }
         // A corrected `createOnly` value leaves the hash as it is, but may cure a failed create.
-        let whole = if body.keep.is_empty() { 0 } else { fingerprint(&body.json) };
-        if std::mem::replace(&mut task.create_only_hash, whole) != whole && task.progress.phase() != Phase::Done {
+        let earlier = task.want.as_ref().map_or(0, |known| known.create_only_hash);
+        if earlier != body.create_only_hash && task.progress.phase() != Phase::Done {
             scheduler.restart(&ticket, &mut task.progress);
         }
         (task.want, task.dormant, task.stale) = (Some(body), false, true);

@@ -9,7 +9,7 @@ use std::{
 
 use futures::{
     FutureExt, StreamExt,
-    future::BoxFuture,
+    future::{BoxFuture, OptionFuture},
     stream::{AbortHandle, BoxStream, FuturesUnordered, SelectAll, abortable},
 };
 use governor::{
@@ -21,14 +21,16 @@ use tokio::sync::{Notify, watch};
 use tracing::Instrument;
 
 use super::{
-    job::{Outcome, Output, WatchId},
-    requests::perform,
+    job::{Identity, Outcome, Output, WatchId},
+    probes::probe,
+    recipe::Renders,
+    requests::{Means, perform},
     worker::{Input, Setup, Worker},
 };
 use crate::{
     model::Tuning,
     runtime::{
-        Client, Event, Link,
+        Account, Client, Event, Link, Offload,
         clock::{self, WallClock},
     },
     telemetry::MemberMetrics,
@@ -46,6 +48,8 @@ pub struct Access {
     pub client: Result<Client, String>,
     /// Rises with each new client.
     pub epoch: u64,
+    /// The client is the host's, which others use too.
+    pub is_shared: bool,
     pub tuning: Tuning,
 }
 
@@ -58,6 +62,7 @@ pub struct Member {
     /// Notified when the member refuses the credentials.
     pub reload: Arc<Notify>,
     pub metrics: MemberMetrics,
+    pub renders: Renders,
     pub wall: WallClock,
     /// Decides the jitter of every backoff.
     pub seed: u64,
@@ -87,24 +92,33 @@ struct Driver {
     control: watch::Receiver<Option<crate::protocol::Control>>,
     access: watch::Receiver<Option<Access>>,
     current: Access,
+    /// New credentials, while they are asked which cluster they lead to.
+    candidate: Option<BoxFuture<'static, (Access, Option<Identity>)>>,
+    /// The epoch of the latest credentials, in use or not.
+    epoch: u64,
+    account: Account,
+    offload: Offload,
     reload: Arc<Notify>,
     limiter: Limiter,
     /// A request's worth has been taken from the limiter and not used yet.
     has_permit: bool,
     probes: FuturesUnordered<BoxFuture<'static, Outcome>>,
     jobs: FuturesUnordered<BoxFuture<'static, Outcome>>,
+    renders: FuturesUnordered<BoxFuture<'static, Outcome>>,
     events: SelectAll<BoxStream<'static, (WatchId, Event)>>,
     watches: HashMap<WatchId, AbortHandle>,
 }
 
 impl Driver {
     async fn start(member: Member) -> Option<Self> {
-        let Member { federation, link, mut access, reload, metrics, wall, seed, .. } = member;
+        let Member { federation, link, mut access, reload, metrics, renders, wall, seed, .. } = member;
+        let offload = renders.offload().clone();
         let mut control = link.control.subscribe();
         let current = access.wait_for(Option::is_some).await.ok()?.clone()?;
         let first = control.wait_for(Option::is_some).await.ok()?.clone()?;
         let started = (clock::now(), wall.read());
-        let setup = Setup { federation, control: first, tuning: current.tuning.clone(), metrics, started, seed };
+        let setup =
+            Setup { federation, control: first, tuning: current.tuning.clone(), metrics, renders, started, seed };
         let mut worker = Worker::new(setup);
         worker.handle(started.0, Input::Credentials(current.client.as_ref().err().cloned()));
         Some(Self {
@@ -113,11 +127,16 @@ impl Driver {
             control,
             access,
             limiter: limiter(&current.tuning),
+            candidate: None,
+            epoch: current.epoch,
             current,
+            account: offload.budget().account(),
+            offload,
             reload,
             has_permit: false,
             probes: FuturesUnordered::new(),
             jobs: FuturesUnordered::new(),
+            renders: FuturesUnordered::new(),
             events: SelectAll::new(),
             watches: HashMap::new(),
         })
@@ -125,9 +144,9 @@ impl Driver {
 
     async fn work(&mut self) {
         loop {
-            self.take_what_is_ready();
+            let was_busy = self.take_what_is_ready();
             let wakeup = self.act();
-            if wakeup.is_some_and(|wakeup| wakeup <= clock::now()) {
+            if was_busy || wakeup.is_some_and(|wakeup| wakeup <= clock::now()) {
                 tokio::task::yield_now().await;
                 continue;
             }
@@ -141,6 +160,8 @@ impl Driver {
                 Ok(()) = self.access.changed() => self.take_access(),
                 Some(outcome) = self.probes.next() => self.worker.handle(clock::now(), Input::Outcome(outcome)),
                 Some(outcome) = self.jobs.next() => self.worker.handle(clock::now(), Input::Outcome(outcome)),
+                Some(outcome) = self.renders.next() => self.worker.handle(clock::now(), Input::Outcome(outcome)),
+                Some(answer) = OptionFuture::from(self.candidate.as_mut()) => self.take_candidate(answer),
                 Some((id, event)) = self.events.next() => self.worker.handle(clock::now(), Input::Event(id, event)),
                 () = sleep => {}
             }
@@ -148,14 +169,16 @@ impl Driver {
     }
 
     /// Orders come first and all together: a deletion must not overtake the claim that would prevent it.
-    fn take_what_is_ready(&mut self) {
+    /// Returns whether there was work, after which other members get a turn.
+    fn take_what_is_ready(&mut self) -> bool {
         self.flush();
         let now = clock::now();
-        while let Some((source, assignment)) = self.link.assignments.try_recv() {
-            self.worker.handle(now, Input::Instruction(source, assignment));
-        }
+        // In this order, no `Control` is acted on without the orders that were sent before it.
         if self.control.has_changed().unwrap_or(false) {
             self.take_control();
+        }
+        while let Some((source, assignment)) = self.link.assignments.try_recv() {
+            self.worker.handle(now, Input::Instruction(source, assignment));
         }
         if self.access.has_changed().unwrap_or(false) {
             self.take_access();
@@ -164,13 +187,23 @@ impl Driver {
             self.worker.handle(now, Input::Outcome(outcome));
         }
         self.flush();
-        while let Some(Some(outcome)) = self.jobs.next().now_or_never() {
+        if let Some(answer) = self.candidate.as_mut().and_then(FutureExt::now_or_never) {
+            self.take_candidate(answer);
+        }
+        let mut taken = 0;
+        while let Some(outcome) =
+            self.jobs.next().now_or_never().flatten().or_else(|| self.renders.next().now_or_never()?)
+        {
             self.worker.handle(now, Input::Outcome(outcome));
+            taken += 1;
         }
-        for _ in 0..BATCH {
-            let Some(Some((id, event))) = self.events.next().now_or_never() else { break };
+        while taken < BATCH
+            && let Some(Some((id, event))) = self.events.next().now_or_never()
+        {
             self.worker.handle(now, Input::Event(id, event));
+            taken += 1;
         }
+        taken > 0
     }
 
     /// Steps the worker and starts what it asks for. Returns when to come back.
@@ -179,7 +212,9 @@ impl Driver {
         self.worker.step(now);
         let mut limited_until = None;
         if let Ok(client) = &self.current.client {
-            self.probes.extend(self.worker.poll_probe(now).map(|job| perform(client.clone(), job).boxed()));
+            let means =
+                || Means { client: client.clone(), account: self.account.clone(), offload: self.offload.clone() };
+            self.probes.extend(self.worker.poll_probe(now).map(|job| perform(means(), job)));
             loop {
                 if !self.has_permit
                     && let Err(wait) = self.limiter.check()
@@ -190,7 +225,7 @@ impl Driver {
                 self.has_permit = true;
                 let Some(job) = self.worker.poll_job(now) else { break };
                 self.has_permit = false;
-                self.jobs.push(perform(client.clone(), job).boxed());
+                self.jobs.push(perform(means(), job));
             }
         }
         self.flush();
@@ -204,11 +239,16 @@ impl Driver {
                 Output::Summary(summary) => self.link.inbox.summaries.send(self.link.id, *summary),
                 Output::Watch(id, watch) => {
                     let Ok(client) = &self.current.client else { continue };
-                    let (events, handle) = abortable(client.watch(&watch).map(move |event| (id, event)));
+                    let (events, handle) =
+                        abortable(client.watch(&watch, Some(self.account.clone())).map(move |event| (id, event)));
                     self.events.push(events.boxed());
                     self.watches.insert(id, handle);
                 }
                 Output::Unwatch(id) => self.watches.remove(&id).iter().for_each(AbortHandle::abort),
+                Output::Render(recipe) => self.renders.push(Box::pin(async {
+                    recipe.make().await;
+                    Outcome::Render(recipe)
+                })),
                 Output::Disconnect => {
                     self.jobs.clear();
                     self.current.client.iter().for_each(Client::reconnect);
@@ -233,12 +273,30 @@ impl Driver {
         }
         self.worker.handle(now, Input::Tuning(access.tuning.clone()));
         self.current.tuning = access.tuning.clone();
-        if access.epoch != self.current.epoch || access.client.as_ref().err() != self.current.client.as_ref().err() {
-            self.probes.clear();
-            self.worker.handle(now, Input::Credentials(access.client.as_ref().err().cloned()));
-            self.flush();
-            self.current = access;
+        if std::mem::replace(&mut self.epoch, access.epoch) == access.epoch {
+            return;
         }
+        let is_known = self.worker.identity().is_some_and(|identity| !identity.uid.is_empty());
+        match access.client.clone() {
+            Ok(client) if is_known && !access.is_shared && !self.current.is_shared => {
+                self.candidate = Some(Box::pin(async move { (access, probe(&client).await.ok()) }));
+            }
+            _ => self.take_candidate((access, None)),
+        }
+    }
+
+    /// Credentials that were `found` to lead to the same cluster take over with no watch started anew.
+    fn take_candidate(&mut self, (access, found): (Access, Option<Identity>)) {
+        let (now, is_same) = (clock::now(), found.is_some() && found.as_ref() == self.worker.identity());
+        self.candidate = None;
+        self.probes.clear();
+        if let (true, Ok(current), Ok(new)) = (is_same, &self.current.client, &access.client) {
+            current.take_credentials(new);
+            return self.worker.handle(now, Input::Renewed);
+        }
+        self.worker.handle(now, Input::Credentials(access.client.as_ref().err().cloned()));
+        self.flush();
+        self.current = Access { tuning: self.current.tuning.clone(), ..access };
     }
 }
 

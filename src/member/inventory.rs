@@ -10,9 +10,10 @@ use smallvec::SmallVec;
 
 use super::memory::Map;
 use crate::{
-    model::{GroupKind, Hash, Meta, ObjectKey, SourceKey},
+    model::{GroupKind, Hash, Meta, ObjectKey, SourceKey, Uid},
     render::Body,
     rules::{Baseline, Holder, LiveCopy, Owner},
+    runtime::{Budget, Charge},
 };
 
 #[derive(Default)]
@@ -22,6 +23,8 @@ pub struct Inventory {
     changed: Vec<ObjectKey>,
     /// Sources with an expression that reads a copy which has changed.
     outdated_readers: Vec<SourceKey>,
+    /// For the objects that are kept whole until they have been compared.
+    charges: Map<ObjectKey, Charge>,
 }
 
 #[derive(Default)]
@@ -101,6 +104,7 @@ impl Inventory {
         object.users.retain(|user| user != source);
         if object.users.is_empty() {
             self.objects.remove(key);
+            self.charges.remove(key);
         } else {
             self.touch(key);
         }
@@ -138,8 +142,8 @@ impl Inventory {
             } else {
                 live.values.follow(&known.values)
             }
-            if known.version == live.version && live.body.is_none() {
-                live.body = known.body.clone();
+            if let Some(body) = known.body().filter(|_| known.version == live.version && live.body().is_none()) {
+                live.keep_body(body.clone());
             }
         }
         (object.seen, object.version) = (sequence, live.version.resource_version.parse().unwrap_or_default());
@@ -180,8 +184,8 @@ impl Inventory {
     }
 
     /// A delete of the object with `uid` was accepted. It `lingers` if finalizers keep it.
-    pub fn observe_deletion(&mut self, key: &ObjectKey, uid: Option<&str>, lingers: bool) {
-        match self.live_mut(key).filter(|live| Some(&*live.version.uid) == uid) {
+    pub fn observe_deletion(&mut self, key: &ObjectKey, uid: Option<&Uid>, lingers: bool) {
+        match self.live_mut(key).filter(|live| Some(&live.version.uid) == uid) {
             Some(live) if lingers && live.watched => live.terminating = true,
             Some(_) => self.remove(key),
             None => {}
@@ -201,6 +205,16 @@ impl Inventory {
         }
     }
 
+    /// Charges for the object if it is kept whole. If there is no room it is not kept, and will be read when needed.
+    pub fn charge_for(&mut self, key: &ObjectKey, budget: &Budget) {
+        let Some(live) = self.objects.get_mut(key).and_then(|object| object.live.as_mut()) else { return };
+        match live.values.kept_bytes().map(|bytes| budget.try_cache(bytes)) {
+            Some(Some(charge)) => drop(self.charges.insert(key.clone(), charge)),
+            Some(None) => live.values.compare(None),
+            None => {}
+        }
+    }
+
     /// Compares a copy that `source` wrote as `want` with that body, unless the answer is known.
     pub fn compare(&mut self, source: &SourceKey, owner: Owner<'_>, want: &Body) {
         if let Some(live) = self.live_mut(&want.key)
@@ -208,6 +222,7 @@ impl Inventory {
         {
             let is_current = owner.wrote(stamp, want);
             live.values.compare(is_current.then_some(want));
+            self.charges.remove(&want.key);
         }
     }
 
@@ -223,6 +238,7 @@ impl Inventory {
 
     /// The member was replaced by another cluster.
     pub fn forget(&mut self) {
+        self.charges.clear();
         for object in self.objects.values_mut() {
             **object = ObjectState { users: std::mem::take(&mut object.users), ..ObjectState::default() };
         }
@@ -248,8 +264,11 @@ impl Inventory {
 
     fn replace(&mut self, key: &ObjectKey, live: Option<LiveCopy>) {
         let Some(object) = self.objects.get_mut(key) else { return };
+        if live.as_ref().is_none_or(|live| live.values.kept_bytes().is_none()) {
+            self.charges.remove(key);
+        }
         let before = std::mem::replace(&mut object.live, live);
-        let body = |live: &Option<LiveCopy>| live.as_ref().and_then(|live| live.body.clone());
+        let body = |live: &Option<LiveCopy>| live.as_ref().and_then(|live| live.body().cloned());
         if body(&before) != body(&object.live) {
             self.outdated_readers.extend(before.iter().chain(&object.live).filter_map(LiveCopy::owner).cloned());
         }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde_json::Value;
+use tokio::sync::Notify;
 
+use super::{found::Found, recipe::Recipe};
 use crate::{
     model::{Access, Failure, Hash, ObjectKey, Query, Resource, SourceKey, Stamp},
     protocol::{Report, Summary},
@@ -37,6 +39,21 @@ pub struct ObjectJob {
     pub resource: Resource,
     pub identity: Option<Arc<str>>,
     pub operation: Operation,
+    pub source: SourceKey,
+    pub content: Content,
+    /// Notified if what the request was decided on changes. One that still waits for memory is then not sent.
+    pub recalled: Arc<Notify>,
+}
+
+/// The body that is wanted of the object; empty if none is.
+#[derive(Debug, Clone, Default)]
+pub struct Content {
+    pub hash: Hash,
+    pub json: Bytes,
+    /// What makes `json`, if that is not at hand.
+    pub recipe: Option<Arc<Recipe>>,
+    /// The memory that it takes once parsed.
+    pub tree: usize,
 }
 
 #[derive(Debug, Clone)]
@@ -54,7 +71,6 @@ pub enum Operation {
 
 #[derive(Debug, Clone)]
 pub struct Apply {
-    pub json: Bytes,
     pub federation: Arc<str>,
     pub owner: SourceKey,
     pub stamp: Stamp,
@@ -74,11 +90,29 @@ pub struct Apply {
 
 #[derive(Debug)]
 pub enum Outcome {
-    Probe { number: u64, result: Result<Identity, Failure> },
-    Discover { group: Box<str>, result: Result<Vec<Resource>, Failure> },
-    Review { access: Arc<Access>, result: Result<Rights, Failure> },
-    Lookup { query: Query, result: Result<Vec<Value>, Failure> },
-    Object { key: ObjectKey, result: ObjectOutcome },
+    Probe {
+        number: u64,
+        result: Result<Identity, Failure>,
+    },
+    Discover {
+        group: Box<str>,
+        result: Result<Vec<Resource>, Failure>,
+    },
+    Review {
+        access: Arc<Access>,
+        result: Result<Rights, Failure>,
+    },
+    Lookup {
+        query: Query,
+        result: Result<Found, Failure>,
+    },
+    /// With the content's JSON, for comparing the object with it.
+    Object {
+        key: ObjectKey,
+        result: ObjectOutcome,
+        content: Content,
+    },
+    Render(Arc<Recipe>),
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -121,6 +155,8 @@ pub enum ObjectOutcome {
     Failed(Failure),
     /// It may have landed, or may yet.
     Unknown(Failure),
+    /// It was recalled before anything was sent.
+    Unsent,
 }
 
 /// Names one run of a watch. Events of an earlier run are ignored.
@@ -133,6 +169,8 @@ pub enum Output {
     Summary(Box<Summary>),
     Watch(WatchId, Box<Watch>),
     Unwatch(WatchId),
+    /// To be made, whatever becomes of the connection.
+    Render(Arc<Recipe>),
     /// Drop every request and connection, probes aside. No outcome follows for them.
     Disconnect,
     ReloadCredentials,

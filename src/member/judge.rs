@@ -111,7 +111,8 @@ impl Judge<'_> {
             federation: &self.cx.federation,
             source: &source.key,
             adopt: source.options.adopt,
-            is_template: control.is_host && live.is_some_and(|live| control.templates.contains(&live.version.uid)),
+            is_template: control.is_host
+                && live.is_some_and(|live| control.templates.contains(&*live.version.uid.to_string())),
             owner_exists: match owner.and_then(|owner| self.desired.get(owner)).map(|owner| &owner.role) {
                 Some(Role::Unassigned) => None,
                 role => Some(!matches!(role, Some(Role::Stray))),
@@ -147,6 +148,10 @@ impl Judge<'_> {
         let (is_drift, strict) = (self.source.owner().wrote(stamp, want), self.source.options.strict);
         let mut need = if is_drift && live.watched { live.values.need(strict) } else { Need::Write };
         match need {
+            // The read brings the body along.
+            Need::Comparison if self.desired.offloaded().recipe(&self.source.key).is_some() => {
+                return Ok(Action::Inspect);
+            }
             Need::Comparison => return Err(Verdict::Wait(WaitingFor::Body)),
             Need::Read => return Ok(Action::Inspect),
             _ => self.reads_autoscalers = false,
@@ -166,7 +171,7 @@ impl Judge<'_> {
         match need {
             Need::Write => Ok(Action::Update { adoption: None, autoscaled, drift: is_drift }),
             Need::DryRun => Ok(Action::Verify { autoscaled }),
-            _ if want.read && live.body.is_none() => Ok(Action::Inspect),
+            _ if want.read && live.body().is_none() => Ok(Action::Inspect),
             _ => Err(Verdict::Done),
         }
     }
@@ -191,7 +196,8 @@ impl Judge<'_> {
             Removal::Suspended => Verdict::Suspended,
             Removal::Held(hold) => Verdict::Held(hold),
             Removal::NeedsCounting => Verdict::Wait(WaitingFor::DeleteCount),
-            Removal::AwaitsHeirs => Verdict::Wait(WaitingFor::Event(Awaited::Renders)),
+            Removal::AwaitsHeirs if self.desired.is_rendering() => Verdict::Wait(WaitingFor::Event(Awaited::Renders)),
+            Removal::AwaitsHeirs => Verdict::Wait(WaitingFor::Event(Awaited::CostlyRender)),
             Removal::AwaitsHeirsRecord => Verdict::AwaitingHandover,
             Removal::AwaitsReplacements => Verdict::Wait(WaitingFor::Replacements),
         })
@@ -230,7 +236,7 @@ impl Judge<'_> {
             slip: matches!(source.role, Role::Assigned(Assignment::Remove { slip: true, .. })),
             replacements: source.replacements.as_deref().unwrap_or(&arrived),
             released: task.released,
-            heirs: (!self.desired.is_rendering()).then_some(&heirs[..]),
+            heirs: (!self.desired.is_rendering() && !self.desired.may_yet_want(key)).then_some(&heirs[..]),
         };
         rules::judge_removal(key, live, stamp, &facts)
     }
@@ -249,7 +255,7 @@ impl Judge<'_> {
         let query = rules::autoscalers(want.key.namespace());
         let found = match self.reads.look_up(self.cx.now, &self.source.key, &query) {
             Known::Pending => return Err(WAIT_FOR_READS),
-            Known::Yes(found) => Some(found),
+            Known::Yes(found) => Some(found.objects().ok_or(WAIT_FOR_READS)?),
             Known::Failed(_) => None,
         };
         let live = self.inventory.live(&want.key);

@@ -7,27 +7,24 @@ use std::time::{Duration, Instant};
 use rand::Rng;
 use serde_json::Value;
 
-use super::Known;
+use super::{Known, found::Found};
 use crate::{
-    model::{Failure, GroupKind, Meta, Query, Resource, Retry, SourceKey},
+    model::{Failure, GroupKind, Query, Resource, Retry, SourceKey},
     recovery::Backoff,
-    runtime::{Due, QueryCache, check_result_size},
+    runtime::{Due, QueryCache},
 };
 
 /// How often to read what the credentials may not watch.
 const POLL: Duration = Duration::from_secs(10);
 /// Objects that change all the time are read at most this often.
 const DEBOUNCE: Duration = Duration::from_millis(100);
-/// The most that one lookup may hold, in bytes. Each render parses it anew.
-const SIZE_LIMIT: usize = 32 << 20;
 
 #[derive(Default)]
 pub struct Lookups(QueryCache<Lookup>);
 
 struct Lookup {
     resource: Resource,
-    /// A JSON array.
-    result: Known<Box<[u8]>>,
+    result: Known<Found>,
     /// A change is known that the result may not show.
     stale: bool,
     last_read: Option<Instant>,
@@ -36,7 +33,7 @@ struct Lookup {
 
 impl Lookups {
     /// The last result. `reader` is told when it changes.
-    pub fn read(&mut self, now: Instant, reader: &SourceKey, query: &Query, resource: &Resource) -> Known<Vec<Value>> {
+    pub fn read(&mut self, now: Instant, reader: &SourceKey, query: &Query, resource: &Resource) -> Known<Found> {
         self.0.subscribe(query, reader, Due::At(now), || Lookup {
             resource: resource.clone(),
             result: Known::Pending,
@@ -44,11 +41,7 @@ impl Lookups {
             last_read: None,
             backoff: Backoff::default(),
         });
-        match self.0.get(query).map(|lookup| &lookup.result) {
-            Some(Known::Yes(json)) => serde_json::from_slice(json).map_or(Known::Pending, Known::Yes),
-            Some(Known::Failed(failure)) => Known::Failed(failure.clone()),
-            Some(Known::Pending) | None => Known::Pending,
-        }
+        self.0.get(query).map_or(Known::Pending, |lookup| lookup.result.clone())
     }
 
     pub fn is_stale(&self, query: &Query) -> bool {
@@ -56,8 +49,8 @@ impl Lookups {
     }
 
     /// An object was added, changed or deleted.
-    pub fn changed(&mut self, now: Instant, kind: &GroupKind, object: &Value) {
-        self.read_again(now, self.0.concerned(kind, object));
+    pub fn changed(&mut self, now: Instant, kind: &GroupKind, object: &Value, is_deleted: bool) {
+        self.read_again(now, self.0.concerned(kind, object, is_deleted));
     }
 
     /// Changes to this kind may have been missed.
@@ -90,17 +83,13 @@ impl Lookups {
         &mut self,
         now: Instant,
         query: &Query,
-        result: Result<Vec<Value>, Failure>,
+        result: Result<Found, Failure>,
         watched: bool,
         retry: Retry,
         rng: &mut impl Rng,
     ) -> Vec<SourceKey> {
         let is_behind = self.0.finish(query);
-        let result = result.and_then(|objects| {
-            self.0.set_found(query, objects.iter().map(|object| (object.namespace(), object.name())));
-            let json = serde_json::to_vec(&objects).unwrap_or_default();
-            check_result_size(query, json.len(), SIZE_LIMIT).map(|()| json.into())
-        });
+        let result = result.inspect(|found| self.0.set_found(query, found.names()));
         let Some(lookup) = self.0.get_mut(query) else { return Vec::new() };
         lookup.last_read = Some(now);
         let next = if result.is_ok() {

@@ -54,7 +54,7 @@ pub fn operation(
             }),
         },
         Action::Create | Action::Update { .. } | Action::Verify { .. } => {
-            let want = source.tasks.get(key)?.body()?;
+            let want = source.tasks.get(key)?.want.as_ref()?;
             let autoscaled =
                 matches!(action, Action::Update { autoscaled: true, .. } | Action::Verify { autoscaled: true });
             let verifies = matches!(action, Action::Verify { .. });
@@ -65,7 +65,6 @@ pub fn operation(
             };
             let may_recreate = |live| rules::may_recreate(&source.key, live, want, source.policy(key));
             Operation::Apply(Apply {
-                json: want.json.clone(),
                 federation: cx.federation.clone(),
                 owner: source.key.clone(),
                 stamp: stamp(source, want.hash, want.depth),

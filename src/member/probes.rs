@@ -1,5 +1,7 @@
 //! Asks a member whether it is up, which cluster it is, and what fedsync may do there.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -8,14 +10,17 @@ use super::{
 };
 use crate::{
     model::{Access, Meta, Refusal, Resource, fingerprint, printable},
-    runtime::{Client, Request},
+    runtime::{Client, Reply, Request, clock},
 };
+
+/// A request that has no answer after this long is sent on a new connection too.
+const SECOND_TRY: Duration = Duration::from_secs(2);
 
 /// Each request has a deadline of its own, so a member that is slow at every one is still up.
 pub async fn probe(client: &Client) -> Result<Identity, Refusal> {
     // Credentials that may read none of these can still write.
     let optional = async |path: String| -> Result<Value, Refusal> {
-        match client.send(Request::get(path).deadline(PROBE_DEADLINE)).await {
+        match get(client, &path).await {
             Ok(reply) => Ok(reply.json().unwrap_or_default()),
             Err(Refusal::Http { code: 403 | 404, body, .. }) => Ok(serde_json::from_slice(&body).unwrap_or_default()),
             Err(refusal) => Err(refusal),
@@ -35,6 +40,23 @@ pub async fn probe(client: &Client) -> Result<Identity, Refusal> {
         uid: printable(namespace.uid()),
         version: printable(version["gitVersion"].as_str().unwrap_or_default()),
     })
+}
+
+/// On a slow link, large objects that are on their way stand in front of all else on their connection.
+async fn get(client: &Client, path: &str) -> Result<Reply, Refusal> {
+    let apart = async {
+        clock::run_out(SECOND_TRY).await;
+        let apart = client.apart();
+        Box::pin(apart.send(Request::get(path).deadline(PROBE_DEADLINE))).await
+    };
+    tokio::select! {
+        biased;
+        reply = client.send(Request::get(path).deadline(PROBE_DEADLINE)) => reply,
+        reply @ (Ok(_) | Err(Refusal::Http { .. })) = apart => {
+            client.reconnect();
+            reply
+        }
+    }
 }
 
 /// `/readyz` lists dozens of checks that passed beside the one that did not.

@@ -81,7 +81,7 @@ pub fn finished(
 
 /// The hash of the UIDs of these copies, which names them in an approval.
 pub fn hash_copies<'a>(keys: impl Iterator<Item = &'a ObjectKey>, inventory: &Inventory) -> Hash {
-    Hash::of_parts(keys.filter_map(|key| Some(&*inventory.live(key)?.version.uid)))
+    Hash::of_parts(keys.filter_map(|key| Some(inventory.live(key)?.version.uid.to_string())))
 }
 
 /// The objects that the source wants and does not have.

@@ -12,6 +12,7 @@ use super::{
     catalog::{Catalog, trigger},
     context::Context,
     feeds::{Coverage, FeedKey, Feeds, Purpose},
+    found::Found,
     job::{Job, Output, Rights, WatchId},
     lookups::Lookups,
     reviews::Reviews,
@@ -102,7 +103,7 @@ impl Reads {
     }
 
     /// The result of a query, which is kept up to date for `reader` from now on.
-    pub fn look_up(&mut self, now: Instant, reader: &SourceKey, query: &Query) -> Known<Vec<Value>> {
+    pub fn look_up(&mut self, now: Instant, reader: &SourceKey, query: &Query) -> Known<Found> {
         self.catalog.resolve(now, &query.kind, &query.version).and_then(|resource| {
             self.feeds.cover(now, Purpose::Changes, &resource, &query.namespace);
             self.lookups.read(now, reader, query, &resource)
@@ -145,12 +146,7 @@ impl Reads {
     }
 
     /// Returns the sources that should look again.
-    pub fn handle_lookup(
-        &mut self,
-        cx: &mut Context,
-        query: &Query,
-        result: Result<Vec<Value>, Failure>,
-    ) -> Vec<SourceKey> {
+    pub fn handle_lookup(&mut self, cx: &mut Context, query: &Query, result: Result<Found, Failure>) -> Vec<SourceKey> {
         self.in_flight = self.in_flight.saturating_sub(1);
         let resource = self.lookups.resource(query);
         let coverage = resource.map(|resource| self.watch_signal(cx.now, &resource, &query.namespace));
@@ -182,7 +178,7 @@ impl Reads {
             (Purpose::Changes, event) => {
                 if let Event::Changed(object) | Event::Deleted(object) = &event {
                     state.last_change = Some(cx.now);
-                    self.lookups.changed(cx.now, &feed.kind, object);
+                    self.lookups.changed(cx.now, &feed.kind, object, matches!(event, Event::Deleted(_)));
                 } else if matches!(event, Event::Synced) {
                     self.feeds.listed(cx.now, &feed);
                     self.lookups.missed(cx.now, &feed.kind, &feed.namespace);
@@ -216,6 +212,10 @@ impl Reads {
     /// `fedsync.io/retry`.
     pub fn retry(&mut self, now: Instant) {
         self.catalog.relist_all(now, trigger::MANUAL);
+        self.wake_failed(now);
+    }
+
+    pub fn wake_failed(&mut self, now: Instant) {
         self.feeds.wake(now, |_, _| true);
         self.lookups.wake(now, |_| true);
     }

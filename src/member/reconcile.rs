@@ -1,5 +1,7 @@
 //! Moves one source on: decides its tasks, queues those whose turn has come, and makes their requests.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
 use super::{
@@ -8,7 +10,7 @@ use super::{
     delete_guard::{DeleteGuard, release_own_hold},
     desired::Desired,
     inventory::Inventory,
-    job::{ObjectJob, Operation},
+    job::{Content, ObjectJob, Operation},
     judge::Judge,
     kinds::RecordedKinds,
     operation::operation,
@@ -50,6 +52,7 @@ impl Reconciler<'_> {
         self.desired.get(self.source).filter(|source| !source.needs_render)?;
         if !self.decide_stale(true) {
             self.render();
+            self.desired.get(self.source).filter(|source| !source.needs_render)?;
             self.decide_stale(true);
         }
         self.update_replacements();
@@ -66,12 +69,14 @@ impl Reconciler<'_> {
         self.report(reporter, &listed)
     }
 
-    pub fn render(&mut self) {
-        self.desired.render(self.cx, self.source, self.reads, self.inventory, self.scheduler);
+    /// Returns what it cost.
+    pub fn render(&mut self) -> usize {
+        self.desired.render(self.cx, self.source, self.reads, self.inventory, self.scheduler)
     }
 
     /// Decides a task from [`Scheduler::next`] once more, since it may have waited long, and makes its request.
     pub fn request(&mut self, key: &ObjectKey, retry: Option<Retry>) -> Option<ObjectJob> {
+        let has_recipe = self.desired.offloaded().recipe(self.source).is_some();
         let source = self.desired.get_mut(self.source)?;
         let task = source.tasks.get_mut(key)?;
         self.scheduler.begin(self.cx, &mut task.progress, retry).then_some(())?;
@@ -79,7 +84,7 @@ impl Reconciler<'_> {
             self.inventory.doubt(key);
         }
         source.keeps_bodies = true;
-        if source.needs_render || (task.want.is_some() && task.body().is_none()) {
+        if source.needs_render || (task.want.is_some() && task.body().is_none() && !has_recipe) {
             let quiet = retry.is_some() && !source.needs_render;
             if quiet {
                 self.wakeups.wake_quietly(self.source)
@@ -90,7 +95,7 @@ impl Reconciler<'_> {
         }
         let source = self.desired.get(self.source)?;
         let task = source.tasks.get(key).filter(|task| task.progress.phase() == Phase::Queued)?;
-        if !source.acts_on(key, task) {
+        if source.needs_render || !source.acts_on(key, task) {
             self.set_aside(key);
             return None;
         }
@@ -107,14 +112,21 @@ impl Reconciler<'_> {
         let sequence = self.inventory.next_sequence();
         let (source, live) = (self.desired.get(self.source)?, self.inventory.live(key));
         let operation = operation(self.cx, self.desired, source, key, live, &action)?;
+        let content = source.tasks.get(key)?.want.as_ref().map(|want| Content {
+            hash: want.hash,
+            json: want.json.clone(),
+            recipe: self.desired.offloaded().recipe(self.source).filter(|_| want.json.is_empty()).cloned(),
+            tree: want.tree as usize,
+        });
         let (identity, creates_namespace) = (source.options.identity.clone(), source.options.create_namespace);
         let mut task = self.desired.get_mut(self.source)?.scheduled(key, live)?;
         if self.scheduler.refuse_unsent(self.cx, &mut task, &action, creates_namespace) {
             return None;
         }
         let may_recreate = matches!(&operation, Operation::Apply(apply) if apply.recreate);
-        self.scheduler.send(self.cx, &mut task, action, may_recreate, sequence);
-        Some(ObjectJob { key: key.clone(), resource, identity, operation })
+        let recalled = self.scheduler.send(self.cx, &mut task, action, may_recreate, sequence);
+        let (key, source, content) = (key.clone(), self.source.clone(), content.unwrap_or_default());
+        Some(ObjectJob { key, resource, identity, operation, source, content, recalled })
     }
 
     /// Decides the stale tasks that are `wanted`, or those that are not. False if one needs its body for that.
@@ -257,22 +269,30 @@ impl Reconciler<'_> {
             |source: &SourceState| source.tasks.values().any(|task| task.progress.phase() == Phase::Queued);
         let busy = source.keeps_bodies && (self.scheduler.flights().has_any_of(self.source) || has_queued(source));
         source.keeps_bodies = busy;
+        let write_is_near = |task: &Task| match task.progress.phase() {
+            Phase::Parked(_) => busy,
+            Phase::Queued | Phase::Due => busy || self.scheduler.queued() <= BODIES_KEPT,
+            _ => false,
+        };
+        let bodies = source.tasks.values().filter(|task| write_is_near(task)).filter_map(|task| task.body());
+        let bytes: usize = bodies.filter(|body| !body.is_shared).map(|body| body.json.len()).sum();
+        source.charge = None;
+        source.charge = (bytes > 0).then(|| self.cx.offload.budget().try_cache(bytes)).flatten().map(Box::new);
         for (_, task) in &mut source.tasks {
-            let write_is_near = match task.progress.phase() {
-                Phase::Parked(_) => busy,
-                Phase::Queued | Phase::Due => busy || self.scheduler.queued() <= BODIES_KEPT,
-                _ => false,
-            };
-            if let Some(want) = task.want.as_mut().filter(|_| !write_is_near) {
-                want.json = Bytes::new();
+            let is_kept = source.charge.is_some() && write_is_near(task);
+            if let Some(want) = task.want.as_mut().filter(|want| !want.is_shared && !is_kept) {
+                Arc::make_mut(want).json = Bytes::new();
             }
         }
-        Some(())
+        self.desired.offloaded().recipe(self.source).filter(|_| !busy).map(|recipe| recipe.drop_bodies())
     }
 
     fn report(&mut self, reporter: &mut Reporter, listed: &Known<()>) -> Option<()> {
         let source = self.desired.get(self.source)?;
-        if reporter.report_idle(source, listed) {
+        if reporter.report_idle(source, listed)
+            || reporter.is_held_down(source)
+            || self.desired.offloaded().is_catching_up(self.source, self.cx.now)
+        {
             return None;
         }
         match reporter.timing(self.cx.now, source, listed) {

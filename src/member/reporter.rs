@@ -37,6 +37,8 @@ pub struct Reporter {
     /// Neighbours tend to have equal results, which they then share.
     last_result: Arc<MemberResult>,
     reports: Vec<(SourceKey, Report)>,
+    /// What is said of the member while it is held down for flapping.
+    held_down: Option<Cause>,
 }
 
 #[derive(Default)]
@@ -71,6 +73,23 @@ impl Reporter {
 
     pub fn is_unfinished(&self, source: &SourceKey) -> bool {
         self.unfinished.contains_key(source)
+    }
+
+    pub fn hold_down(&mut self, failure: Option<&Failure>) {
+        self.held_down = failure.map(|failure| cause(String::new(), failure));
+    }
+
+    /// Whether the source was last told that the member flaps, and that still stands.
+    pub fn is_held_down(&self, source: &SourceState) -> bool {
+        self.held_down.is_some() && self.answer(source).is_some_and(|result| result.cause == self.held_down)
+    }
+
+    /// The last result for the source's current order.
+    pub fn answer(&self, source: &SourceState) -> Option<&MemberResult> {
+        match self.sent.get(&source.key)? {
+            Report::Result { seq, result } if *seq == source.seq => Some(result),
+            _ => None,
+        }
     }
 
     pub fn take_reports(&mut self) -> Vec<(SourceKey, Report)> {
@@ -217,7 +236,7 @@ impl Reporter {
 /// Why a copy that is in sync is not healthy by kstatus.
 pub fn unhealthy<'a>(key: &ObjectKey, task: &Task, inventory: &'a Inventory) -> Option<&'a Failure> {
     task.want.as_ref().filter(|want| task.progress.phase() == Phase::Done && !want.has_health_rule)?;
-    inventory.live(key)?.unhealthy.as_deref()
+    inventory.live(key)?.unhealthy()
 }
 
 /// The warning about what people have added to a copy that is otherwise right.

@@ -1,66 +1,83 @@
 //! Carries out a worker's jobs.
 
+use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::{
     call::{Call, Step, Written},
-    job::{Apply, Job, ObjectJob, ObjectOutcome, Operation, Outcome},
+    found::{Finding, Found},
+    job::{Apply, Content, Job, ObjectJob, ObjectOutcome, Operation, Outcome},
     probes::{probe, review},
+    supplies::supply,
     writing::{Existing, Mode, Writing},
 };
 use crate::{
     api::{Reason, marks},
     fields,
-    model::{Failure, Meta, Resource, Scope, printable},
+    model::{Failure, Meta, Query, Resource, Scope, printable},
     recovery::read_failure,
     render,
     rules::{Baseline, Preconditions, calls_for_recreation},
-    runtime::Client,
+    runtime::{Account, Client, Offload, Watch},
 };
 
-pub async fn perform(client: Client, job: Job) -> Outcome {
+/// What a worker's jobs are carried out with.
+#[derive(Clone)]
+pub struct Means {
+    pub client: Client,
+    pub account: Account,
+    pub offload: Offload,
+}
+
+/// Each sort of job is boxed on its own, so that one which waits for memory takes little.
+pub fn perform(means: Means, job: Job) -> BoxFuture<'static, Outcome> {
     match job {
-        Job::Probe { number } => {
-            let result = probe(&client).await;
+        Job::Probe { number } => Box::pin(async move {
+            let result = probe(&means.client).await;
             let failure =
                 |refusal| Failure { scope: Scope::Cluster, ..read_failure(&refusal, &Resource::namespaces(), "") };
             Outcome::Probe { number, result: result.map_err(failure) }
-        }
-        Job::Discover { group } => {
-            let result = client.discover(&group).await.map_err(|refusal| {
+        }),
+        Job::Discover { group } => Box::pin(async move {
+            let result = means.client.discover(&group).await.map_err(|refusal| {
                 let failure = read_failure(&refusal, &Resource::new(&group, "", "", "", false), "");
                 let message = format!("discovery of the API group {group:?} failed: {}", failure.message);
                 Failure { message: printable(&message).into(), ..failure }
             });
             Outcome::Discover { group, result }
-        }
-        Job::Review { access } => {
-            let result = review(&client, &access).await;
-            Outcome::Review {
-                access,
-                result: result.map_err(|refusal| read_failure(&refusal, &Resource::namespaces(), "")),
-            }
-        }
+        }),
+        Job::Review { access } => Box::pin(async move {
+            let result = review(&means.client, &access).await;
+            let result = result.map_err(|refusal| read_failure(&refusal, &Resource::namespaces(), ""));
+            Outcome::Review { access, result }
+        }),
         Job::Lookup { query, resource } => {
-            let result = client.list(&resource, &query).await;
-            Outcome::Lookup {
-                result: result.map_err(|refusal| read_failure(&refusal, &resource, &query.namespace)),
-                query,
-            }
+            Box::pin(async move { Outcome::Lookup { result: look_up(means, &resource, &query).await, query } })
         }
-        Job::Object(job) => {
-            let ObjectJob { key, resource, identity, operation } = *job;
-            let call = Call { client: &client, key: &key, resource: &resource, identity: identity.as_ref() };
-            let result = operate(call, &operation).await.unwrap_or_else(|ended| ended);
-            Outcome::Object { key, result }
-        }
+        Job::Object(job) => Box::pin(async move {
+            let Some((_charge, json)) = supply(&job, &means.account, &means.offload).await else {
+                return Outcome::Object { key: job.key, result: ObjectOutcome::Unsent, content: Content::default() };
+            };
+            let result = Box::pin(operate(&means.client, &job, &json)).await.unwrap_or_else(|ended| ended);
+            Outcome::Object { key: job.key, result, content: Content { json, ..job.content } }
+        }),
     }
 }
 
-async fn operate(call: Call<'_>, operation: &Operation) -> Step<ObjectOutcome> {
-    match operation {
+async fn look_up(means: Means, resource: &Resource, query: &Query) -> Result<Found, Failure> {
+    let mut list = means.client.list_each(Watch::of(resource, query), Some(means.account));
+    let mut finding = Finding::default();
+    while let Some(object) = list.next().await.map_err(|refusal| read_failure(&refusal, resource, &query.namespace))? {
+        finding.add(query, object, means.offload.budget())?;
+    }
+    Ok(finding.finish())
+}
+
+async fn operate(client: &Client, job: &ObjectJob, json: &[u8]) -> Step<ObjectOutcome> {
+    let call = Call { client, key: &job.key, resource: &job.resource, identity: job.identity.as_ref() };
+    match &job.operation {
         Operation::Get => call.get().await.map(ObjectOutcome::Present),
-        Operation::Apply(apply) => write(call, apply).await,
+        Operation::Apply(apply) => write(call, apply, json).await,
         Operation::Delete(guard) => call.delete(guard).await,
         Operation::PatchMarks { preconditions: guard, labels, annotations } => {
             let metadata = json!({"labels": labels, "annotations": annotations});
@@ -69,8 +86,8 @@ async fn operate(call: Call<'_>, operation: &Operation) -> Step<ObjectOutcome> {
     }
 }
 
-async fn write(call: Call<'_>, apply: &Apply) -> Step<ObjectOutcome> {
-    let mut body = marked(apply)?;
+async fn write(call: Call<'_>, apply: &Apply, json: &[u8]) -> Step<ObjectOutcome> {
+    let mut body = marked(apply, json)?;
     let mut existing = apply.preconditions.clone().map(|version| Existing { version, object: None });
     let mut orphaned = false;
     if let Some(existing) = existing.as_mut().filter(|_| apply.reads_first || !apply.keep.is_empty()) {
@@ -91,17 +108,17 @@ async fn write(call: Call<'_>, apply: &Apply) -> Step<ObjectOutcome> {
             if failure.reason == Reason::NamespaceMissing && apply.create_namespace =>
         {
             call.create_namespace().await?;
-            writing.run(marked(apply)?, None).await?
+            writing.run(marked(apply, json)?, None).await?
         }
         (Err(ObjectOutcome::Failed(failure)), Some(version)) if apply.recreate && calls_for_recreation(&failure) => {
-            let mut body = marked(apply)?;
+            let mut body = marked(apply, json)?;
             fields::drop_known_nulls(&mut body);
             call.check_recreatable(&body, apply.sensitive).await?;
             return call.delete(version).await;
         }
         (result, _) => result?,
     };
-    let baseline = Baseline::new(&apply.json, &apply.keep, &object, apply.sensitive, apply.purpose.strict);
+    let baseline = Baseline::new(json, &apply.keep, &object, apply.sensitive, apply.purpose.strict);
     let content = apply.stamp.content;
     if apply.verifies {
         return Ok(ObjectOutcome::Verified { content, baseline });
@@ -120,8 +137,8 @@ async fn write(call: Call<'_>, apply: &Apply) -> Step<ObjectOutcome> {
 }
 
 /// The body with fedsync's marks.
-pub(super) fn marked(apply: &Apply) -> Result<Value, ObjectOutcome> {
-    let mut body: Value = serde_json::from_slice(&apply.json).unwrap_or_default();
+pub(super) fn marked(apply: &Apply, json: &[u8]) -> Result<Value, ObjectOutcome> {
+    let mut body: Value = serde_json::from_slice(json).unwrap_or_default();
     let is_map = |value: &Value| value.is_object() || value.is_null();
     if !body["metadata"].is_object()
         || !is_map(&body["metadata"]["labels"])

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{connection::Connection, context::Context, job::Identity};
+use super::{connection::Connection, context::Context, flapping::Flapping, job::Identity};
 use crate::{
     api::Reason,
     model::{Failure, Scope},
@@ -17,6 +17,7 @@ pub struct Session {
     online: bool,
     /// Why the member is not ready, and since when. New credentials take it offline without one.
     outage: Option<(Failure, Instant)>,
+    flapping: Flapping,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,6 +41,24 @@ impl Session {
 
     pub fn outage(&self) -> Option<&(Failure, Instant)> {
         self.outage.as_ref()
+    }
+
+    /// Why a member that answers does not count as ready yet.
+    pub fn held_down(&self) -> Option<&Failure> {
+        self.flapping.held_down().map(|(failure, _)| failure)
+    }
+
+    /// When the sources that are at rest are to hear of the outage.
+    pub fn outage_is_news_at(&self) -> Option<Instant> {
+        self.outage.as_ref().map(|(failure, since)| *since + self.flapping.grace(failure))
+    }
+
+    pub fn end_hold(&mut self, now: Instant) {
+        self.flapping.forgive(now);
+    }
+
+    pub fn tick(&mut self, now: Instant) -> Vec<SessionChange> {
+        Vec::from_iter(self.flapping.tick(now).then_some(SessionChange::OutageChanged))
     }
 
     /// There are new credentials, or `problem` says why there are none.
@@ -73,7 +92,7 @@ impl Session {
     }
 
     pub fn next_wakeup(&self) -> Option<Instant> {
-        self.connection.next_wakeup()
+        self.connection.next_wakeup().into_iter().chain(self.flapping.held_down().map(|(_, until)| until)).min()
     }
 
     /// Follows the last probe and the host's admission.
@@ -109,6 +128,7 @@ impl Session {
     }
 
     fn set_outage(&mut self, cx: &Context, failure: Option<Failure>) -> Option<SessionChange> {
+        let failure = failure.map(|failure| self.flapping.went_down(cx.now, &failure));
         if failure.as_ref() == self.outage.as_ref().map(|(known, _)| known) {
             return None;
         }
@@ -118,7 +138,11 @@ impl Session {
             cx.metrics.error(failure.reason);
             self.outage = Some((failure, before.map_or(cx.now, |(_, since)| since)));
         } else if let Some((failure, since)) = before {
-            tracing::info!(reason = %failure.reason, "member is ready again");
+            self.flapping.came_back(cx.now);
+            match self.flapping.held_down().map(|(_, until)| (until - cx.now).as_secs()) {
+                Some(seconds) => tracing::info!(seconds, "member answers again, and is held down since it flaps"),
+                None => tracing::info!(reason = %failure.reason, "member is ready again"),
+            }
             cx.metrics.retry(failure.reason, "signal");
             cx.metrics.recovered(failure.reason, cx.now - since);
         }

@@ -12,6 +12,7 @@ use crate::{
     protocol::{ApplyOptions, Assignment},
     render::{Body, Revision, Tier},
     rules::{Clearance, Hold, LastPrune, LiveCopy, Owner, Policy, Replacements},
+    runtime::Charge,
 };
 
 pub struct SourceState {
@@ -34,6 +35,8 @@ pub struct SourceState {
     pub needs_render: bool,
     /// Its writes have begun, so it keeps its bodies until they are over.
     pub keeps_bodies: bool,
+    /// For the bodies that it keeps.
+    pub charge: Option<Box<Charge>>,
 }
 
 pub enum Role {
@@ -70,10 +73,8 @@ pub struct Render {
 }
 
 pub struct Task {
-    /// `None`: the copy is to go. The body's `json` is dropped unless a write is near.
-    pub want: Option<Body>,
-    /// Of the whole body, if its own hash leaves `createOnly` fields out.
-    pub create_only_hash: u64,
+    /// `None`: the copy is to go. The body's `json` is dropped unless it is shared or a write is near.
+    pub want: Option<Arc<Body>>,
     pub tier: Tier,
     /// The last render did not get as far as this object. Nothing is done to it.
     pub dormant: bool,
@@ -107,6 +108,7 @@ impl SourceState {
             render: Render::default().shared(),
             needs_render: false,
             keeps_bodies: false,
+            charge: None,
         }
     }
 
@@ -192,7 +194,6 @@ impl Task {
     pub fn new(key: &ObjectKey) -> Self {
         Self {
             want: None,
-            create_only_hash: 0,
             tier: Tier::of(key.kind()),
             dormant: false,
             stale: true,
@@ -206,7 +207,7 @@ impl Task {
 
     /// What is wanted, if its JSON has not been dropped.
     pub fn body(&self) -> Option<&Body> {
-        self.want.as_ref().filter(|want| !want.json.is_empty())
+        self.want.as_deref().filter(|want| !want.json.is_empty())
     }
 
     /// Its removal, should one be called for again, is judged from the start.

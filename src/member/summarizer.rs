@@ -12,6 +12,8 @@ use crate::{
 const LEAST_SPACING: Duration = Duration::from_millis(100);
 /// Larger members are surveyed less often, which keeps that a small share of the work.
 const SPACING_PER_OBJECT: Duration = Duration::from_micros(100);
+/// The same for all members together.
+const SLOT_PER_OBJECT: Duration = Duration::from_micros(20);
 /// After a start, the stored totals stand until the worker has settled, or for this long.
 const FIRST_TOTALS: Duration = Duration::from_secs(30);
 
@@ -34,8 +36,11 @@ pub struct Counted {
 
 impl Summarizer {
     /// `objects` is how many the survey will go over.
-    pub fn survey_soon(&mut self, now: Instant, objects: usize) {
-        self.survey_due.get_or_insert(now + LEAST_SPACING.max(SPACING_PER_OBJECT * objects as u32));
+    pub fn survey_soon(&mut self, cx: &Context, objects: usize) {
+        self.survey_due.get_or_insert_with(|| {
+            let slot = cx.offload.slot(cx.now, SLOT_PER_OBJECT * objects as u32);
+            slot.max(cx.now + LEAST_SPACING.max(SPACING_PER_OBJECT * objects as u32))
+        });
     }
 
     pub fn survey_now(&mut self, now: Instant) {
@@ -54,7 +59,7 @@ impl Summarizer {
         let Counted { overview, copies, backoff, held_deletes, strays } = counted;
         let blocked = survey.by_reason();
         cx.metrics.set(&MemberGauges {
-            ready: session.outage().is_none() && session.identity().is_some(),
+            ready: session.outage().is_none() && session.held_down().is_none() && session.identity().is_some(),
             blocked: blocked
                 .iter()
                 .map(|(reason, (objects, since))| (*reason, *objects, cx.timestamp(*since)))
@@ -83,20 +88,22 @@ impl Summarizer {
 
     /// The summary, if it has changed.
     pub fn take_summary(&mut self, session: &Session, kinds: &RecordedKinds) -> Option<Summary> {
-        let failure = session.outage().map(|(failure, _)| failure);
+        let failure = session.outage().map(|(failure, _)| failure).or(session.held_down());
+        let held_down = session.held_down().is_some();
         let (uid, version) = match session.identity() {
             Some(identity) => (&*identity.uid, &*identity.version),
             None => failure.map(|_| ("", ""))?,
         };
         let unchanged = |sent: &Summary| {
-            (sent.failure.as_ref(), &*sent.uid, &*sent.version, sent.kinds_version)
-                == (failure, uid, version, kinds.version())
+            (sent.failure.as_ref(), sent.held_down, &*sent.uid, &*sent.version, sent.kinds_version)
+                == (failure, held_down, uid, version, kinds.version())
         };
         if !std::mem::take(&mut self.totals_changed) && self.sent.as_ref().is_some_and(unchanged) {
             return None;
         }
         self.sent = Some(Summary {
             failure: failure.cloned(),
+            held_down,
             uid: uid.into(),
             version: version.into(),
             totals: self.totals.clone(),

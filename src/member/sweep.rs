@@ -75,7 +75,11 @@ impl Sweep<'_> {
         if !self.desired.iter().any(|source| source.is_removing()) {
             (needs.copies, needs.rights) = (Some(places), Some(rights));
         }
-        let reads = |reader: &_, query: &_| self.desired.get(reader).is_some_and(|source| survey::reads(source, query));
+        // A render that is running may have asked for more than the last one did.
+        let reads = |reader: &_, query: &_| {
+            self.desired.offloaded().is_running(reader)
+                || self.desired.get(reader).is_some_and(|source| survey::reads(source, query))
+        };
         self.signals.retain(&self.reads.retain(self.cx.now, needs, reads));
     }
 }

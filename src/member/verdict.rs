@@ -48,6 +48,8 @@ pub enum Awaited {
     KindsStored,
     /// No source is left to render.
     Renders,
+    /// A render on another thread ends, or is given up.
+    CostlyRender,
 }
 
 #[derive(Debug, Clone, PartialEq)]

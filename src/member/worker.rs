@@ -16,9 +16,10 @@ use super::{
     delete_guard::DeleteGuard,
     desired::Desired,
     inventory::Inventory,
-    job::{Job, Outcome, Output, WatchId},
+    job::{Identity, Job, Outcome, Output, WatchId},
     kinds::RecordedKinds,
     reads::{Reads, Seen},
+    recipe::Renders,
     reconcile::Reconciler,
     reporter::Reporter,
     scheduler::{Phase, Scheduler},
@@ -49,6 +50,7 @@ pub struct Setup {
     pub control: Control,
     pub tuning: Tuning,
     pub metrics: MemberMetrics,
+    pub renders: Renders,
     /// One moment on both clocks.
     pub started: (Instant, Timestamp),
     pub seed: u64,
@@ -57,6 +59,8 @@ pub struct Setup {
 pub enum Input {
     /// There are new credentials, or this says why there are none.
     Credentials(Option<String>),
+    /// There are new credentials for the same cluster, and the watches go on.
+    Renewed,
     Tuning(Tuning),
     Control(Control),
     Instruction(SourceKey, Instruction),
@@ -83,14 +87,15 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(setup: Setup) -> Self {
-        let Setup { federation, control, tuning, metrics, started, seed } = setup;
+        let Setup { federation, control, tuning, metrics, renders, started, seed } = setup;
+        let offload = renders.offload().clone();
         let (labels_input, rng) = (rules::labels_input(&control.cluster), SmallRng::seed_from_u64(seed));
         Self {
             session: Session::default(),
             reads: Reads::new(&federation),
             kinds: RecordedKinds::new(&control.kinds),
             inventory: Inventory::default(),
-            desired: Desired::default(),
+            desired: Desired::new(renders),
             wakeups: Wakeups::default(),
             scheduler: Scheduler::new(tuning.retry, seed),
             signals: Signals::default(),
@@ -98,7 +103,7 @@ impl Worker {
             reporter: Reporter::default(),
             summarizer: Summarizer::default(),
             commands: Vec::new(),
-            cx: Context { federation, control, labels_input, tuning, metrics, started, now: started.0, rng },
+            cx: Context { federation, control, labels_input, tuning, metrics, offload, started, now: started.0, rng },
         }
     }
 
@@ -108,6 +113,10 @@ impl Worker {
             Input::Credentials(problem) => {
                 let changes = self.session.handle_credentials(&self.cx, problem.as_deref());
                 self.follow_session(changes);
+            }
+            Input::Renewed => {
+                self.scheduler.blockers().wake_where(Wake::Fixed, |_| true);
+                self.reads.wake_failed(now);
             }
             Input::Tuning(tuning) => {
                 self.scheduler.blockers().set_retry(now, tuning.retry);
@@ -127,6 +136,8 @@ impl Worker {
     /// Does the work that the last inputs and the time call for.
     pub fn step(&mut self, now: Instant) {
         self.cx.now = now;
+        let changes = self.session.tick(now);
+        self.follow_session(changes);
         while let Some(source) = self.wakeups.pop_timer(now) {
             self.reconsider(&source, |_| true);
         }
@@ -140,11 +151,18 @@ impl Worker {
         }
         if self.summarizer.take_due(now) {
             let busy = self.desired.is_rendering() || self.wakeups.has_fired() || self.renders_are_over();
+            let unrendered = |key| self.desired.get(key).is_some_and(|source| source.needs_render);
+            let busy = busy || self.desired.offloaded().pending().any(unrendered);
             let Self { cx, session, desired, inventory, reads, kinds, scheduler, signals, guard, reporter, .. } = self;
             let (survey, counted) =
                 Sweep { cx, session, desired, inventory, reads, kinds, scheduler, signals, guard }.run(reporter, busy);
             self.summarizer.update(&self.cx, &self.session, &survey, counted);
         }
+    }
+
+    /// The cluster that is being worked on.
+    pub fn identity(&self) -> Option<&Identity> {
+        self.session.identity().filter(|_| self.session.is_online())
     }
 
     /// Probes go past the rate limiter and the cap on requests.
@@ -160,7 +178,7 @@ impl Worker {
         }
         let mut job = self.reads.poll_job(&self.cx);
         while job.is_none() {
-            let ((source, key), retry) = self.scheduler.next()?;
+            let ((source, key), retry) = self.scheduler.next(self.cx.offload.budget().is_crowded())?;
             job = self.reconciler(&source).0.request(&key, retry).map(|job| Job::Object(Box::new(job)));
             if job.is_none() {
                 self.inventory.touch(&key);
@@ -175,6 +193,7 @@ impl Worker {
         outputs.extend(self.reporter.take_reports().into_iter().map(|(source, report)| Output::Report(source, report)));
         outputs.extend(self.summarizer.take_summary(&self.session, &self.kinds).map(|it| Output::Summary(it.into())));
         outputs.extend(self.reads.take_commands());
+        outputs.extend(self.desired.take_recipes().into_iter().map(Output::Render));
         outputs
     }
 
@@ -203,9 +222,11 @@ impl Worker {
             self.desired.render_where(|_| true);
         }
         if old.suspended != new.suspended || (new.is_host && old.templates != new.templates) {
+            self.scheduler.flights().recall(|_| true);
             self.reconsider_all();
         }
         if old.retry != new.retry && new.retry.is_some() {
+            self.session.end_hold(self.cx.now);
             self.scheduler.blockers().wake_where(Wake::Manual, |_| true);
             self.retry_reads();
             self.revive(Trigger::Manual, |_| true);
@@ -222,6 +243,10 @@ impl Worker {
             Instruction::Order(order) => self.reporter.ordered(source, order.seen),
             Instruction::SourceMissing | Instruction::Withdraw => self.reporter.forget(source),
         }
+        self.scheduler.flights().recall(|other| other == source);
+        if self.desired.offloaded().pending().any(|other| other == source) {
+            self.wakeups.fire(Awaited::CostlyRender);
+        }
         if self.desired.instruct(&self.cx, source, instruction, &mut self.inventory, &mut self.scheduler) {
             self.retry_reads();
             self.desired.retry(&self.cx, source, &mut self.inventory, &mut self.scheduler);
@@ -234,7 +259,8 @@ impl Worker {
         let Some(seen) = self.reads.handle_event(&mut self.cx, id, event, sequence) else { return };
         match seen {
             Seen::Copy { key, object, since } => {
-                self.desired.observe(&self.cx, &key, object, since, &mut self.inventory)
+                self.desired.observe(&self.cx, &key, object, since, &mut self.inventory);
+                self.inventory.charge_for(&key, self.cx.offload.budget());
             }
             Seen::Departure { key, object } => {
                 let owner = self.inventory.live(&key).and_then(|live| self.desired.get(live.owner()?));
@@ -294,16 +320,22 @@ impl Worker {
                     Err(failure) => self.session.suspect(now, failure),
                 }
                 for reader in self.reads.handle_lookup(&mut self.cx, &query, result) {
-                    if self.desired.get(&reader).is_some_and(|source| source.render.queries.contains(&query)) {
-                        self.desired.render_again(&reader);
+                    let reads = self.desired.get(&reader).is_some_and(|source| source.render.queries.contains(&query));
+                    if reads || self.desired.offloaded().is_running(&reader) {
+                        self.desired.refresh(&reader, now);
                     }
                     self.reconsider(&reader, |task| task.reads_autoscalers);
                 }
             }
-            Outcome::Object { key, result } => {
+            Outcome::Object { key, result, content } => {
                 let Self { cx, session, desired, inventory, reads, scheduler, signals, wakeups, reporter, .. } = self;
                 Completion { cx, session, desired, inventory, reads, scheduler, signals, wakeups, reporter }
-                    .finish(&key, result);
+                    .finish(&key, result, content);
+            }
+            Outcome::Render(recipe) => {
+                self.desired.finish_render(&self.cx, &recipe, &mut self.inventory, &mut self.scheduler);
+                self.wakeups.fire(Awaited::CostlyRender);
+                self.wakeups.wake(recipe.source());
             }
         }
     }
@@ -341,6 +373,7 @@ impl Worker {
             }
         }
         if !changes.is_empty() {
+            self.reporter.hold_down(self.session.held_down());
             self.summarizer.survey_now(now);
             self.reconsider_all();
         }
@@ -377,10 +410,14 @@ impl Worker {
     }
 
     fn render_some(&mut self) {
+        let mut cost = 0;
         for _ in 0..RENDERS_PER_STEP {
-            let Some(source) = self.desired.next_to_render() else { return };
-            if self.desired.get(&source).is_some_and(|source| source.needs_render) {
-                self.reconciler(&source).0.render();
+            let Some(source) = (cost <= self.cx.offload.inline_cost()).then(|| self.desired.next_to_render()).flatten()
+            else {
+                return;
+            };
+            if self.desired.is_due(&source) {
+                cost += self.reconciler(&source).0.render();
             }
             self.spread_changes();
             // At once, so that only one source's bodies are in memory at a time.
@@ -399,7 +436,11 @@ impl Worker {
             let (mut reconciler, reporter) = self.reconciler(key);
             reconciler.reconcile(reporter);
         } else if let (Some(source), Some((outage, _))) = (self.desired.get(key), self.session.outage()) {
-            self.reporter.report_outage(source, outage);
+            let is_at_rest = self.reporter.answer(source).is_some();
+            match self.session.outage_is_news_at().filter(|at| is_at_rest && self.cx.now < *at) {
+                Some(at) => self.wakeups.wait(key, WaitingFor::Time(at)),
+                None => self.reporter.report_outage(source, outage),
+            }
         }
         if self.desired.drop_if_idle(key) {
             self.reporter.forget(key);
@@ -417,7 +458,7 @@ impl Worker {
             signals.follow(&mut blocked, &failure);
         }
         while let Some(reader) = self.inventory.pop_outdated_reader() {
-            self.desired.render_again(&reader);
+            self.desired.refresh(&reader, self.cx.now);
         }
         while let Some(key) = self.inventory.pop_changed() {
             for user in self.inventory.users(&key) {
@@ -449,7 +490,7 @@ impl Worker {
     }
 
     fn survey_soon(&mut self) {
-        self.summarizer.survey_soon(self.cx.now, self.inventory.keys().len());
+        self.summarizer.survey_soon(&self.cx, self.inventory.keys().len());
     }
 
     fn reconciler<'a>(&'a mut self, source: &'a SourceKey) -> (Reconciler<'a>, &'a mut Reporter) {

@@ -43,6 +43,21 @@ impl Inputs {
         self
     }
 
+    /// The others, and the value of this input as a word, which is 0 if there is none.
+    pub fn without_word(mut self, name: Hash) -> (Self, u32) {
+        let value = self.get(word(name)).unwrap_or(NO_VALUE);
+        self.0.retain(|entry| *entry != (word(name), value) || value == NO_VALUE);
+        (self, value)
+    }
+
+    /// Undoes [`Self::without_word`].
+    pub fn with_word(mut self, name: Hash, value: u32) -> Self {
+        if value != NO_VALUE {
+            self.insert(word(name), value);
+        }
+        self
+    }
+
     pub fn contains(&self, name: Hash) -> bool {
         self.get(word(name)).is_some()
     }

@@ -1,5 +1,6 @@
 //! The values that all parts share: keys, hashes, stamps and failures.
 
+mod extent;
 mod failure;
 mod hash;
 mod inputs;
@@ -10,7 +11,9 @@ mod quantity;
 mod resource;
 mod share;
 mod stamp;
+mod uid;
 
+pub use extent::*;
 pub use failure::*;
 pub use hash::*;
 pub use inputs::*;
@@ -21,6 +24,7 @@ pub use quantity::*;
 pub use resource::*;
 pub use share::share;
 pub use stamp::*;
+pub use uid::*;
 
 use std::time::Duration;
 

@@ -88,3 +88,9 @@ pub fn own_policy(copy: &Value) -> Option<DeletionPolicy> {
 pub fn deletion_policy(kind: &GroupKind, own: Option<DeletionPolicy>, default: DeletionPolicy) -> DeletionPolicy {
     own.unwrap_or(if kind.holds_data() { DeletionPolicy::Orphan } else { default })
 }
+
+pub fn drop_managed_fields(object: &mut Value) {
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        metadata.remove("managedFields");
+    }
+}

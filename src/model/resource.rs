@@ -92,9 +92,17 @@ pub struct Query {
     pub namespace: Box<str>,
     pub name: Option<Box<str>>,
     pub selector: LabelSelector,
+    /// All that is read is which objects match and are not being deleted.
+    pub names_only: bool,
 }
 
 impl Query {
+    /// Whole objects, whatever their names and labels.
+    pub fn all(kind: GroupKind, version: &str, namespace: &str) -> Self {
+        let (version, namespace) = (version.into(), namespace.into());
+        Self { kind, version, namespace, name: None, selector: LabelSelector::default(), names_only: false }
+    }
+
     pub fn matches(&self, namespace: &str, name: &str, labels: &Labels) -> bool {
         (self.namespace.is_empty() || &*self.namespace == namespace)
             && self.name.as_deref().is_none_or(|wanted| wanted == name)

@@ -1,6 +1,10 @@
 //! Which clusters a source goes to, and as whom it writes there. The CLI asks the same questions.
 
-use std::{cell::LazyCell, collections::BTreeSet, sync::Arc};
+use std::{
+    cell::LazyCell,
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use crate::{
     api::{ClusterChoice, Reason},
@@ -42,7 +46,15 @@ pub struct Survey {
 impl Chooser<'_> {
     /// `clusters` are all that are registered, each with whether it is drained.
     pub fn survey<'a>(&self, clusters: impl Iterator<Item = (&'a Cluster, bool)> + Clone) -> Survey {
-        let verdicts: Vec<_> = clusters.clone().map(|(cluster, drained)| self.verdict(cluster, drained)).collect();
+        // Searching the lists for each cluster would cost the square of the fleet.
+        let lists = [Some(self.placement), self.narrowed].map(|choice| {
+            choice.and_then(|it| it.clusters.as_ref()).map(|names| HashSet::<_>::from_iter(names.iter()))
+        });
+        let verdict = |(cluster, drained): (&Cluster, bool)| {
+            let is_named = lists.each_ref().map(|names| names.as_ref().is_none_or(|it| it.contains(&cluster.name)));
+            self.judge(cluster, drained, is_named)
+        };
+        let verdicts: Vec<_> = clusters.clone().map(verdict).collect();
         let registered = LazyCell::new(|| BTreeSet::from_iter(clusters.map(|(cluster, _)| cluster.name.as_str())));
         let choices: Vec<_> = std::iter::once(self.placement).chain(self.narrowed).collect();
         let facts =
@@ -51,12 +63,20 @@ impl Chooser<'_> {
     }
 
     pub fn verdict(&self, cluster: &Cluster, drained: bool) -> Verdict {
-        let Cluster { name, labels } = cluster;
-        if self.placement.clusters.as_ref().is_some_and(|names| !names.contains(name)) {
+        let is_named = [Some(self.placement), self.narrowed]
+            .map(|choice| choice.and_then(|it| it.clusters.as_ref()).is_none_or(|names| names.contains(&cluster.name)));
+        self.judge(cluster, drained, is_named)
+    }
+
+    /// `is_named` says for the placement and for the instance's own whether its list, if any, has the cluster.
+    fn judge(&self, cluster: &Cluster, drained: bool, is_named: [bool; 2]) -> Verdict {
+        let selects =
+            |choice: &ClusterChoice| choice.cluster_selector.as_ref().is_none_or(|it| it.matches(&cluster.labels));
+        if !is_named[0] {
             Verdict::NotNamed
-        } else if !self.placement.matches(name, labels) {
+        } else if !selects(self.placement) {
             Verdict::NotSelected
-        } else if self.narrowed.is_some_and(|narrowed| !narrowed.matches(name, labels)) {
+        } else if !is_named[1] || !self.narrowed.is_none_or(selects) {
             Verdict::NarrowedOut
         } else if self.binding().is_some_and(|tenancy| !tenancy.reaches(self.namespace, cluster)) {
             Verdict::Denied

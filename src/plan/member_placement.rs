@@ -134,6 +134,10 @@ impl MemberPlacement {
         slip && !released && !self.is_gone()
     }
 
+    pub fn is_awaited(&self) -> bool {
+        self.note.is_none() && self.answer == Answer::Silent
+    }
+
     pub fn is_gone(&self) -> bool {
         self.answer == Answer::Gone
     }

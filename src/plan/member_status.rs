@@ -77,6 +77,11 @@ pub fn differs_in_kind(old: &MemberStatus, new: &MemberStatus) -> bool {
     causes(old) != causes(new) || rest(old) != rest(new)
 }
 
+/// Whether two statuses differ in nothing but `counts`.
+pub fn differs_in_counts_only(old: &MemberStatus, new: &MemberStatus) -> bool {
+    *old == MemberStatus { counts: old.counts, ..new.clone() }
+}
+
 pub fn ready_condition(status: &MemberStatus) -> Option<&Condition> {
     status.conditions.iter().find(|condition| condition.r#type == "Ready")
 }

@@ -71,6 +71,8 @@ pub fn commit(source: &mut Source, decision: Decision, roster: &Roster, mut disp
         let options = options(source, member, may_adopt);
         send(source, member, assignment, options, &mut dispatch, &mut committed);
     }
+    members.shrink_to_fit();
+    source.awaited = members.iter().filter(|member| member.is_awaited()).count().try_into().unwrap_or(u32::MAX);
     source.members = members;
     committed
 }

@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::fleet::Reach;
+use super::{fleet::Reach, fold::Tags};
 use crate::{
-    config::Tenancy,
+    config::{StatusDetail, Tenancy},
     model::{Cluster, Failure, Hash, SourceKey},
 };
 
@@ -12,6 +12,8 @@ use crate::{
 pub struct Roster {
     pub members: BTreeMap<Arc<str>, Enrolled>,
     pub tenancy: Option<Tenancy>,
+    pub status_detail: StatusDetail,
+    pub tags: Tags,
 }
 
 /// One registered member.

@@ -5,15 +5,16 @@ use std::{collections::BTreeSet, sync::Arc};
 use super::{
     fleet::dependency_keys,
     hold::SourceHold,
-    member_placement::{MemberPlacement, Origin},
+    member_placement::{Answer, MemberPlacement, Origin},
     note::Note,
     record::StoredRecord,
+    severity::is_fault,
     spec::{Life, Spec},
 };
 use crate::{
     api::{RolloutStatus, ShareStatus, SourceStatus},
     model::{Failure, GroupKind, SourceKey},
-    protocol::Report,
+    protocol::{MemberResult, Report},
 };
 
 /// The host fills in the public fields. The rest change only by planning and by reports.
@@ -34,6 +35,19 @@ pub struct Source {
     pub(super) hold: Option<Box<SourceHold>>,
     /// What an earlier process stored has been taken up.
     pub(super) resumed: bool,
+    /// The members that have not answered the last plan's orders.
+    pub(super) awaited: u32,
+}
+
+/// What a report means for the source's plan.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Heard {
+    Nothing,
+    /// A first answer with nothing to show or decide, and more are to come.
+    Routine,
+    News,
+    /// The last answer that was awaited.
+    All,
 }
 
 /// What the last plan found about the source as a whole.
@@ -71,6 +85,7 @@ impl Source {
             rollout_and_split: None,
             hold: None,
             resumed: false,
+            awaited: 0,
         }
     }
 
@@ -110,8 +125,34 @@ impl Source {
         self.members.retain(|member| &*member.name != name);
     }
 
-    /// Takes a worker's report. False if it changes nothing.
-    pub fn record_report(&mut self, name: &Arc<str>, report: Report) -> bool {
+    /// How many members it is planned for.
+    pub fn width(&self) -> usize {
+        self.members.len()
+    }
+
+    /// Takes a worker's report.
+    pub fn record_report(&mut self, name: &Arc<str>, report: Report) -> Heard {
+        let has_no_holds = |member: &MemberPlacement| member.held == 0 && member.source_hold.is_none();
+        let (was_awaited, had_no_holds) =
+            self.member(name).map_or((false, false), |it| (it.is_awaited(), has_no_holds(it)));
+        if !self.take_report(name, report) {
+            return Heard::Nothing;
+        }
+        let Some(member) = self.member(name).filter(|it| was_awaited && it.answer != Answer::Silent) else {
+            return Heard::News;
+        };
+        let fails = |result: &MemberResult| result.cause.as_ref().is_some_and(|cause| is_fault(cause.reason));
+        let is_routine = had_no_holds && has_no_holds(member) && member.result().is_some_and(|result| !fails(result));
+        self.awaited = self.awaited.saturating_sub(1);
+        match self.awaited {
+            0 => Heard::All,
+            _ if is_routine && self.rollout_and_split() == (None, &[][..]) => Heard::Routine,
+            _ => Heard::News,
+        }
+    }
+
+    /// False if it changes nothing.
+    fn take_report(&mut self, name: &Arc<str>, report: Report) -> bool {
         let member = self.position(name).ok().and_then(|index| self.members.get_mut(index));
         match (report, member) {
             // It was sent before the order arrived.
@@ -155,7 +196,6 @@ impl Source {
     pub(super) fn open_member(&mut self, name: &Arc<str>, origin: Origin) -> Option<&mut MemberPlacement> {
         let index = self.position(name).unwrap_or_else(|index| {
             let member = MemberPlacement::resume(name.clone(), origin, &self.status, self.status.entry(name));
-            self.members.reserve_exact(1);
             self.members.insert(index, member);
             index
         });

@@ -5,9 +5,11 @@ use compact_str::ToCompactString;
 use super::{
     clock::Now,
     conditions,
-    member_placement::{Answer, MemberPlacement},
+    fold::{fold, size},
+    member_placement::MemberPlacement,
     note::Note,
-    severity::{is_fault, urgency},
+    roster::Roster,
+    severity::is_fault,
     source::Source,
     spec::Content,
 };
@@ -31,12 +33,11 @@ pub enum Progress {
 }
 
 pub fn progress(source: &Source) -> Progress {
-    let heard = |member: &MemberPlacement| member.note.is_some() || member.answer != Answer::Silent;
     let fails = |member: &MemberPlacement| {
         let reported = || Some(member.result()?.cause.as_ref()?.reason);
         member.note.as_ref().map(|note| note.reason).or_else(reported).is_some_and(is_fault)
     };
-    if source.members.iter().all(heard) && !is_unknown(source) {
+    if !source.members.iter().any(MemberPlacement::is_awaited) && !is_unknown(source) {
         Progress::Settled
     } else if !source.placement.refused.is_empty() || source.members.iter().any(fails) {
         Progress::Failing
@@ -46,7 +47,7 @@ pub fn progress(source: &Source) -> Progress {
 }
 
 /// `blind` says why the host cannot be followed, if that concerns the source.
-pub fn status(source: &Source, blind: Option<&Failure>, now: Now) -> SourceStatus {
+pub fn status(source: &Source, roster: &Roster, blind: Option<&Failure>, now: Now) -> SourceStatus {
     let stored = &source.status;
     if is_unknown(source) && stored.observed_generation == source.spec.generation {
         return stored.clone();
@@ -54,10 +55,10 @@ pub fn status(source: &Source, blind: Option<&Failure>, now: Now) -> SourceStatu
     // The first release's CRDs drop the fields that came later. Writing only to add those would be a
     // write at every start, and after an upgrade one for every source.
     let lacks_fields = |entry: &ClusterStatus| entry.pruned_inputs.is_empty();
-    if stored.clusters.iter().any(lacks_fields) && build(source, Fields::AsStored, blind, now) == *stored {
+    if stored.clusters.iter().any(lacks_fields) && build(source, roster, Fields::AsStored, blind, now) == *stored {
         return stored.clone();
     }
-    build(source, Fields::All, blind, now)
+    build(source, roster, Fields::All, blind, now)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,7 +68,7 @@ enum Fields {
     AsStored,
 }
 
-fn build(source: &Source, fields: Fields, blind: Option<&Failure>, now: Now) -> SourceStatus {
+fn build(source: &Source, roster: &Roster, fields: Fields, blind: Option<&Failure>, now: Now) -> SourceStatus {
     let stored = &source.status;
     let present = |member: &&MemberPlacement| !member.is_gone();
     let mut clusters: Vec<_> = source.members.iter().filter(present).map(|member| entry(source, member)).collect();
@@ -89,7 +90,8 @@ fn build(source: &Source, fields: Fields, blind: Option<&Failure>, now: Now) -> 
     let conditions = conditions::of_source(source, &clusters, held.as_ref(), blind, now);
     let held = held.filter(|_| fields == Fields::All || stored.held_deletes.is_some());
     let (rollout, split) = source.rollout_and_split();
-    SourceStatus {
+    let taken = RESERVED + size(&rollout) + size(&split) + held.as_ref().map_or(0, size);
+    let mut status = SourceStatus {
         observed_generation: source.spec.generation,
         revision: revision(source).into(),
         conditions,
@@ -98,11 +100,14 @@ fn build(source: &Source, fields: Fields, blind: Option<&Failure>, now: Now) -> 
             synced: count(|entry| entry.state == State::Synced),
             ready: count(|entry| entry.ready),
         },
-        clusters: cut(clusters, size(&rollout) + size(&split) + held.as_ref().map_or(0, size)),
+        clusters,
+        folded: Vec::new(),
         rollout: rollout.cloned().map(Box::new),
         split: split.to_vec(),
         held_deletes: held.map(Box::new),
-    }
+    };
+    fold(&mut status, roster.status_detail, &roster.tags, STATUS_LIMIT.saturating_sub(taken));
+    status
 }
 
 /// Where the source stands in one member, apart from `since`.
@@ -184,28 +189,4 @@ fn revision(source: &Source) -> &str {
 
 fn noted(entry: ClusterStatus, note: &Note) -> ClusterStatus {
     ClusterStatus { state: note.state, reason: Some(note.reason), message: note.message.to_string(), ..entry }
-}
-
-/// Keeps the list within the limit. Held deletions stay first, since only their entry remembers them.
-fn cut(mut clusters: Vec<ClusterStatus>, taken: usize) -> Vec<ClusterStatus> {
-    let mut room = (STATUS_LIMIT - RESERVED).saturating_sub(taken);
-    if clusters.iter().map(size).sum::<usize>() <= room {
-        clusters.shrink_to_fit();
-        return clusters;
-    }
-    clusters.sort_by_key(|entry| (entry.held_deletes == 0 && entry.source_hold.is_none(), urgency(entry)));
-    clusters.retain_mut(|entry| {
-        if size(entry) > room {
-            entry.outputs = None;
-            entry.warnings.clear();
-        }
-        room.checked_sub(size(entry)).map(|left| room = left).is_some()
-    });
-    clusters.sort_by(|a, b| a.name.cmp(&b.name));
-    clusters
-}
-
-/// As JSON, with a comma.
-fn size(value: &impl serde::Serialize) -> usize {
-    serde_json::to_vec(value).map_or(0, |json| json.len() + 1)
 }

@@ -60,6 +60,8 @@ pub enum Admission {
 pub struct Summary {
     /// Why the member is not ready.
     pub failure: Option<Failure>,
+    /// It answers, and has that failure only because it flaps.
+    pub held_down: bool,
     /// The UID of `kube-system`; empty until it is read, or if it cannot be.
     pub uid: String,
     pub version: String,

@@ -11,17 +11,23 @@ use super::{
     failed,
     finish::finish,
     json::{items, pack, set, unpack},
-    limits::Extent,
+    limits::check_object,
     place::{check_kind, identify},
     within,
 };
 use crate::{
     definition::{Budget, Template},
-    model::{Failure, Hash, Meta, ObjectKey, kind_of},
+    model::{Extent, Failure, Hash, Meta, ObjectKey, kind_of},
 };
 
 /// JSON that is the same in every member, or that holds expressions over `cluster`.
-pub(super) enum Expandable {
+pub(super) struct Expandable {
+    pub form: Form,
+    /// The memory that it takes once parsed, as written.
+    pub tree: usize,
+}
+
+pub(super) enum Form {
     Literal(Bytes),
     Expanded(Box<Template>),
 }
@@ -37,22 +43,26 @@ pub(super) enum Expand {
 
 impl Expandable {
     pub fn new(value: &Value, expand: Expand, field: &str) -> Result<Self, Failure> {
-        Extent::of(value).check().map_err(|failure| within(field, failure))?;
+        let tree = check_object(Extent::of(value)).map_err(|failure| within(field, failure))?.tree;
         let json = pack(value);
         let template = match expand {
-            Expand::No => return Ok(Self::Literal(json)),
+            Expand::No => return Ok(Self { form: Form::Literal(json), tree }),
             Expand::Yes => Template::compile(value, &["cluster"], field),
             Expand::Confidential => Template::compile_confidential(value, &["cluster"], field),
         };
         let template = template.map_err(failed)?;
         let is_plain = template.is_literal() && template.warnings().is_empty();
-        Ok(if is_plain { Self::Literal(json) } else { Self::Expanded(Box::new(template)) })
+        Ok(Self { form: if is_plain { Form::Literal(json) } else { Form::Expanded(Box::new(template)) }, tree })
+    }
+
+    pub fn is_literal(&self) -> bool {
+        matches!(self.form, Form::Literal(_))
     }
 
     pub fn value<'a>(&self, cluster: impl FnOnce() -> &'a Value, budget: &mut Budget) -> Result<Value, Failure> {
-        match self {
-            Self::Literal(json) => Ok(unpack(json)),
-            Self::Expanded(template) => template.evaluate(&[("cluster", cluster())], budget).map_err(failed),
+        match &self.form {
+            Form::Literal(json) => Ok(unpack(json)),
+            Form::Expanded(template) => template.evaluate(&[("cluster", cluster())], budget).map_err(failed),
         }
     }
 }
@@ -158,18 +168,25 @@ impl Manifest {
         Ok((Self::new(object, expand, field)?, hashes))
     }
 
+    /// Whether it may become the object with this key, in some namespace.
+    pub fn may_become(&self, key: &ObjectKey) -> bool {
+        let is_computed = !self.content.is_literal() && (self.key.name().is_empty() || self.key.name().contains("${"));
+        self.key.kind() == key.kind() && (is_computed || self.key.name() == key.name())
+    }
+
     fn new(object: Value, expand: Expand, field: &str) -> Result<Self, Failure> {
         let in_field = |failure| within(field, failure);
         let key = ObjectKey::new(check_kind(&object).map_err(in_field)?, object.namespace(), object.name());
         let content = Expandable::new(&object, expand, field)?;
         let replicas = object["spec"]["replicas"].as_u64();
         let mut untouched = None;
-        if let Expandable::Literal(json) = &content {
+        if let Form::Literal(json) = &content.form {
             identify(&object).map_err(in_field)?;
             // A failure or a warning is left for each render to report.
             let mut warnings = Vec::new();
             untouched = finish(key.clone(), object, Vec::new(), &mut warnings).ok().filter(|_| warnings.is_empty());
             untouched.iter_mut().filter(|body| body.json == json).for_each(|body| body.json = json.clone());
+            untouched.iter_mut().for_each(|body| body.is_shared = true);
         }
         Ok(Self { key, content, untouched, replicas, is_template: false })
     }

@@ -9,11 +9,11 @@ use super::{
     failed,
     json::{pack, remove, set, text},
     keep::without_kept,
-    limits::Extent,
+    limits::check_object,
 };
 use crate::{
     api::marks,
-    model::{Failure, Hash, ObjectKey, REPLICAS, split_api_version},
+    model::{Extent, Failure, Hash, ObjectKey, REPLICAS, fingerprint, split_api_version},
 };
 
 pub(super) fn finish(
@@ -46,13 +46,16 @@ pub(super) fn finish(
         warnings.push("ttlSecondsAfterFinished is left out, or the finished Job would vanish and be run again".into());
     }
 
-    Extent::of(&object).check()?;
+    let extent = check_object(Extent::of(&object))?;
     let json = pack(&object);
     let hash = if keep.is_empty() { Hash::of_bytes(&json) } else { Hash::of_json(&without_kept(&object, &keep)) };
     Ok(Body {
         version: split_api_version(text(&object["apiVersion"])).1.into(),
         replicas: object["spec"]["replicas"].as_i64().filter(|_| !keep.iter().any(|pointer| keeps_replicas(pointer))),
         key,
+        create_only_hash: if keep.is_empty() { 0 } else { fingerprint(&json) },
+        tree: extent.tree.try_into().unwrap_or(u32::MAX),
+        is_shared: false,
         json,
         hash,
         depth: 0,

@@ -14,19 +14,20 @@ use super::{
 };
 use crate::{
     api::LabelSelector,
-    definition::{Answer, Budget, Definition, Emit, External, World, evaluate},
+    definition::{Answer, Definition, Emit, External, World, evaluate},
     model::{Failure, ObjectKey, Query, printable, split_api_version},
 };
 
 /// Walks the graph once for each home, so that an expression reads the objects of its own namespace.
-pub(super) fn render(pass: &mut Pass<'_>, definition: &Definition, instance: &Value) {
+pub(super) fn render(pass: &mut Pass<'_, '_>, definition: &Definition, instance: &Value) {
     let cluster = pass.variable().clone();
     definition.warnings().iter().for_each(|warning| pass.warn(warning));
-    let mut budget = Budget::default();
+    let mut budget = pass.steps();
     let mut seen = HashSet::new();
     for (index, home) in pass.homes().iter().enumerate() {
-        let mut walk = Walk { pass, home, is_repeat: index > 0 };
+        let (mut walk, before) = (Walk { pass, home, is_repeat: index > 0 }, budget.left());
         let evaluation = evaluate(definition, instance, &cluster, &mut walk, &mut budget);
+        pass.pay_for_steps(before, &budget);
         if !pass.has_room() {
             return;
         }
@@ -43,14 +44,14 @@ pub(super) fn render(pass: &mut Pass<'_>, definition: &Definition, instance: &Va
     }
 }
 
-struct Walk<'a, 'b> {
-    pass: &'a mut Pass<'b>,
+struct Walk<'a, 'b, 'c> {
+    pass: &'a mut Pass<'b, 'c>,
     home: &'a Home,
     /// An earlier walk has made the cluster-scoped objects.
     is_repeat: bool,
 }
 
-impl World for Walk<'_, '_> {
+impl World for Walk<'_, '_, '_> {
     fn emit(&mut self, object: Emit<'_>) -> Answer<Value> {
         if !self.pass.has_room() {
             return Answer::Failed;
@@ -66,7 +67,7 @@ impl World for Walk<'_, '_> {
     }
 }
 
-impl Walk<'_, '_> {
+impl Walk<'_, '_, '_> {
     fn or_fail<T>(&mut self, id: &str, answer: Result<Answer<T>, Failure>) -> Answer<T> {
         answer.unwrap_or_else(|failure| {
             self.pass.fail(id.to_owned(), failure);
@@ -85,6 +86,7 @@ impl Walk<'_, '_> {
         let live = match self.pass.accepted(&key).filter(|_| self.is_repeat && key.namespace().is_empty()).cloned() {
             Some(body) if read => self.pass.member.copy(&body),
             Some(_) => None,
+            None if !read && !self.pass.effort.bodies.include(&key) => None,
             None => {
                 let body = self.pass.build(&key, manifest)?;
                 self.pass.accept(Body { depth, read, ..body })?
@@ -133,6 +135,7 @@ impl Walk<'_, '_> {
             namespace,
             name: reference.name.as_deref().map(Into::into),
             selector: reference.selector.as_ref().map(|value| self.selector(value)).transpose()?.unwrap_or_default(),
+            names_only: false,
         }))
     }
 

@@ -1,8 +1,9 @@
 //! The bounds on a source. `docs/api.md` states them for users.
 
-use serde_json::Value;
-
-use crate::{api::Reason, model::Failure};
+use crate::{
+    api::Reason,
+    model::{Extent, Failure},
+};
 
 const MIB: usize = 1 << 20;
 
@@ -25,41 +26,27 @@ pub(super) fn check_rules(field: &str, count: usize) -> Result<(), Failure> {
     if count > RULES { Err(too_large(format!("{field}: has {count} entries; the limit is {RULES}"))) } else { Ok(()) }
 }
 
-/// How much room a value takes.
-pub(super) struct Extent {
-    /// About the length of its JSON.
-    pub bytes: usize,
-    pub depth: usize,
+/// Refuses an object that no API server would take.
+pub(super) fn check_object(extent: Extent) -> Result<Extent, Failure> {
+    if extent.depth > DEPTH {
+        Err(too_large(format!("the object is nested more than {DEPTH} levels deep")))
+    } else if extent.bytes > OBJECT_BYTES {
+        Err(too_large(format!("the object is larger than {} MiB", OBJECT_BYTES / MIB)))
+    } else {
+        Ok(extent)
+    }
 }
 
-impl Extent {
-    pub fn of(value: &Value) -> Self {
-        let mut extent = Self { bytes: 0, depth: 0 };
-        let mut pending = vec![(value, 0)];
-        while let Some((value, depth)) = pending.pop() {
-            extent.depth = extent.depth.max(depth);
-            extent.bytes += 2 + value.as_str().map_or(0, str::len);
-            match value {
-                Value::Array(items) => pending.extend(items.iter().map(|item| (item, depth + 1))),
-                Value::Object(map) => {
-                    extent.bytes += map.keys().map(|key| key.len() + 3).sum::<usize>();
-                    pending.extend(map.values().map(|item| (item, depth + 1)));
-                }
-                _ => {}
-            }
-        }
-        extent
+/// Refuses a `tree` that this process can never hold. `what` reads like "the object".
+pub fn check_memory(what: &str, tree: usize, limit: usize) -> Result<(), Failure> {
+    if tree <= limit {
+        return Ok(());
     }
-
-    pub fn check(&self) -> Result<(), Failure> {
-        if self.depth > DEPTH {
-            Err(too_large(format!("the object is nested more than {DEPTH} levels deep")))
-        } else if self.bytes > OBJECT_BYTES {
-            Err(too_large(format!("the object is larger than {} MiB", OBJECT_BYTES / MIB)))
-        } else {
-            Ok(())
-        }
-    }
+    let (needed, limit) = (tree.div_ceil(MIB), limit / MIB);
+    Err(too_large(format!(
+        "{what} would take {needed} MiB of memory or more, and the limit is {limit} MiB; \
+         use fewer maps and lists, or raise fedsync's memory limit"
+    )))
 }
 
 /// Refuses a source that has grown past the limits.

@@ -8,8 +8,10 @@
 //!
 //! It also judges the health of live copies.
 
+mod change;
 mod clean;
 mod content;
+mod effort;
 mod failures;
 mod finish;
 mod graph;
@@ -28,9 +30,11 @@ mod tests;
 mod tier;
 
 pub use content::{TemplateObject, flatten};
+pub use effort::{Bodies, Effort};
 use failures::{failed, not_allowed, within};
 pub use health::unhealthy;
 pub use keep::keep_live;
+pub use limits::check_memory;
 pub use output::*;
 pub use revision::{Blueprint, Revision, visible_part};
 pub use tier::Tier;

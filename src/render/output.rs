@@ -30,6 +30,12 @@ pub struct Body {
     pub json: Bytes,
     /// Of the content, leaving out the `keep` paths.
     pub hash: Hash,
+    /// Of the whole body, if `hash` leaves `createOnly` fields out.
+    pub create_only_hash: u64,
+    /// The memory that it takes once parsed.
+    pub tree: u32,
+    /// `json` is the revision's own, so keeping it costs nothing.
+    pub is_shared: bool,
     /// The longest chain of dependencies below it in the graph.
     pub depth: u16,
     /// JSON Pointers whose live value stands once the copy exists.
@@ -48,6 +54,14 @@ pub struct Body {
     pub is_template: bool,
     /// A `health` rule judges it, so kstatus does not.
     pub has_health_rule: bool,
+}
+
+impl Body {
+    /// Whether the two are equal and share their JSON, which is found without reading it.
+    pub(super) fn is(&self, other: &Self) -> bool {
+        let bare = |body: &Self| Self { json: Bytes::new(), ..body.clone() };
+        self.json.as_ptr_range() == other.json.as_ptr_range() && bare(self) == bare(other)
+    }
 }
 
 /// Leaves the content out, since it may be a Secret's.

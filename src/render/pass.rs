@@ -5,18 +5,22 @@ use std::{
     collections::{BTreeMap, HashMap, HashSet},
 };
 
+use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::{
     Body, Member, Problem, Rendered,
-    clean::{OWN_MARKS, clean_manifest},
-    content::{Expandable, Manifest},
+    change::Change,
+    clean::clean_manifest,
+    content::{Expandable, Form, Manifest},
+    effort::{Bodies, Effort, STEP_COST},
     failed,
     finish::{finish, keeps_replicas},
     health,
-    json::{items, remove, set},
-    limits::{Extent, check_total},
-    not_allowed, patch,
+    json::{remove, set},
+    limits::{check_memory, check_total},
+    not_allowed,
+    patch::{self, Carried},
     place::{Confinement, Home, identify},
     rules::{Override, Rules, matches},
     within,
@@ -24,15 +28,17 @@ use super::{
 use crate::{
     api::Target,
     definition::Budget,
-    model::{Cluster, Failure, GroupKind, Hash, Meta, ObjectKey, Query, SourceKey, printable},
+    model::{Cluster, Extent, Failure, GroupKind, Hash, Meta, ObjectKey, Query, SourceKey, printable},
 };
 
 /// More warnings than this help nobody.
 const WARNINGS: usize = 32;
-/// Even an empty override takes time to apply, so each use counts for this much.
-const LEAST_CHANGE_BYTES: usize = 256;
+/// What an object costs before anything is built for it, and how much each rule that must be matched adds.
+const OBJECT_COST: usize = 512;
+const RULE_COST: usize = 16;
 
-pub(super) struct Pass<'a> {
+pub(super) struct Pass<'a, 'b> {
+    pub effort: &'a mut Effort<'b>,
     pub member: &'a mut dyn Member,
     pub confinement: Confinement<'a>,
     pub out: Rendered,
@@ -58,25 +64,25 @@ pub(super) struct Pass<'a> {
     /// Where each body stands in the output.
     positions: HashMap<ObjectKey, usize>,
     bytes: usize,
+    /// The memory that `changes` take.
+    changes_tree: usize,
+    /// The allowance has left expressions fewer steps than their own limit.
+    is_short_of_steps: bool,
     is_full: bool,
 }
 
-struct Change {
-    merge: Option<Value>,
-    patch: Value,
-    bytes: usize,
-}
-
-impl<'a> Pass<'a> {
+impl<'a, 'b> Pass<'a, 'b> {
     pub fn new(
         owner: &'a SourceKey,
         rules: &'a Rules,
         cluster: &'a Cluster,
         share: Option<u32>,
         member: &'a mut dyn Member,
+        effort: &'a mut Effort<'b>,
     ) -> Self {
-        let applies = |index: &usize| rules.overrides[*index].choice.matches(&cluster.name, &cluster.labels);
+        let steps = effort.allowance / STEP_COST;
         Self {
+            effort,
             member,
             confinement: Confinement { namespace: owner.namespace(), is_confined: rules.is_confined },
             out: Rendered::default(),
@@ -85,15 +91,17 @@ impl<'a> Pass<'a> {
             rules,
             cluster,
             variable: OnceCell::new(),
-            budget: Budget::default(),
-            health_budget: Budget::default(),
+            budget: Budget::of(steps),
+            health_budget: Budget::of(steps),
             share,
-            overrides: (0..rules.overrides.len()).filter(applies).collect(),
+            overrides: rules.overrides_for(cluster),
             changes: HashMap::new(),
             used: HashSet::new(),
             paths_set: BTreeMap::new(),
             positions: HashMap::new(),
             bytes: 0,
+            changes_tree: 0,
+            is_short_of_steps: steps < Budget::default().left(),
             is_full: false,
         }
     }
@@ -103,12 +111,30 @@ impl<'a> Pass<'a> {
         self.variable.get_or_init(|| json!({"name": self.cluster.name, "labels": self.cluster.labels}))
     }
 
+    /// A budget for expressions, whose use [`Self::pay_for_steps`] is told of.
+    pub fn steps(&self) -> Budget {
+        Budget::of(self.budget.left())
+    }
+
+    /// `before` is what was left in the budget then.
+    pub fn pay_for_steps(&mut self, before: usize, budget: &Budget) {
+        let is_cut_short = budget.is_spent() && self.is_short_of_steps;
+        self.effort.spend(if is_cut_short { usize::MAX } else { (before - budget.left()) * STEP_COST });
+    }
+
+    /// The failure is never shown, since a render that is given up has no result.
+    fn pay(&mut self, cost: usize) -> Result<(), Failure> {
+        if self.effort.spend(cost) { Ok(()) } else { Err(failed("the render was given up")) }
+    }
+
     fn evaluate(&mut self, content: &Expandable) -> Result<Value, Failure> {
-        if let Expandable::Expanded(template) = content {
+        self.pay(content.tree)?;
+        if let Form::Expanded(template) = &content.form {
             template.warnings().iter().for_each(|warning| self.warn(warning));
         }
-        let mut budget = std::mem::take(&mut self.budget);
+        let (before, mut budget) = (self.budget.left(), std::mem::take(&mut self.budget));
         let value = content.value(|| self.variable(), &mut budget);
+        self.pay_for_steps(before, &budget);
         self.budget = budget;
         value
     }
@@ -116,8 +142,7 @@ impl<'a> Pass<'a> {
     /// One home for each walk through the source; never none.
     pub fn homes(&mut self) -> Vec<Home> {
         let Some(selector) = self.rules.namespaces.clone() else { return vec![Home::Own] };
-        let kind = GroupKind::new("", "Namespace");
-        let query = Query { kind, version: "v1".into(), namespace: "".into(), name: None, selector };
+        let query = Query { selector, names_only: true, ..Query::all(GroupKind::new("", "Namespace"), "v1", "") };
         let mut homes = Vec::new();
         match self.member.lookup(&query) {
             Ok(Some(found)) => {
@@ -140,6 +165,8 @@ impl<'a> Pass<'a> {
         namespaced: Option<bool>,
         home: &Home,
     ) -> Result<Option<ObjectKey>, Failure> {
+        let rules = self.overrides.len() + self.rules.create_only.len() + self.rules.health.len();
+        self.pay(OBJECT_COST + rules * RULE_COST)?;
         if self.confinement.scope_decides(given, namespaced, home) {
             let scope = namespaced.map_or("not served", |namespaced| if namespaced { "Namespaced" } else { "Cluster" });
             let input = Hash::of_parts(["scope", &given.kind().group, &given.kind().kind]);
@@ -150,7 +177,9 @@ impl<'a> Pass<'a> {
 
     /// Renders one object of a plain source.
     pub fn add_manifest(&mut self, manifest: &Manifest, homes: &[Home]) {
-        if !self.has_room() {
+        let is_left_out =
+            matches!(self.effort.bodies, Bodies::Only(keys) if !keys.iter().any(|it| manifest.may_become(it)));
+        if !self.has_room() || is_left_out {
             return;
         }
         let (given, expanded) = match self.expand(manifest) {
@@ -160,6 +189,7 @@ impl<'a> Pass<'a> {
         let namespaced = self.member.namespaced(given.kind());
         for home in homes.iter().take(if namespaced == Some(false) { 1 } else { usize::MAX }) {
             let key = match self.place(&given, namespaced, home) {
+                Ok(Some(key)) if !self.effort.bodies.include(&key) => continue,
                 Ok(Some(key)) if self.has_room() => key,
                 Ok(_) => return,
                 Err(failure) => return self.fail(self.label(&given), failure),
@@ -178,7 +208,7 @@ impl<'a> Pass<'a> {
 
     /// The identity of a manifest in this cluster, and its content if that had to be evaluated.
     fn expand(&mut self, manifest: &Manifest) -> Result<(ObjectKey, Option<Value>), Failure> {
-        if let Expandable::Literal(_) = manifest.content {
+        if manifest.content.is_literal() {
             return Ok((manifest.key.clone(), None));
         }
         let mut object = self.evaluate(&manifest.content)?;
@@ -210,6 +240,7 @@ impl<'a> Pass<'a> {
         let mut keep = Vec::new();
         for (index, rule) in self.rules.create_only.iter().enumerate().filter(|(_, rule)| matches(&rule.target, key)) {
             self.used.insert(("createOnly", index));
+            self.pay(rule.paths.len() * OBJECT_COST)?;
             self.bytes += rule.paths.iter().map(|path| path.len() + size_of::<String>()).sum::<usize>();
             keep.extend_from_slice(&rule.paths);
             for path in &rule.paths {
@@ -229,6 +260,7 @@ impl<'a> Pass<'a> {
             }
         }
         let body = finish(key.clone(), object, keep, &mut warnings)?;
+        self.pay(body.tree as usize)?;
         warnings.iter().for_each(|warning| self.warn(&format!("{}/{}: {warning}", key.kind().kind, key.name())));
         Ok(Body { split: share.is_some(), ..body })
     }
@@ -250,20 +282,33 @@ impl<'a> Pass<'a> {
         let rules = self.rules;
         let chosen: Vec<usize> =
             self.overrides.iter().copied().filter(|index| matches(&rules.overrides[*index].target, key)).collect();
-        let mut carried = 0;
+        let mut carried = Carried { bytes: 0, copied: 0, limit: self.effort.limits.copied };
         for index in chosen {
             self.used.insert(("overrides", index));
             if !self.changes.contains_key(&index) {
-                let change = Change::new(&rules.overrides[index], self);
+                let change = self.change(&rules.overrides[index]);
                 self.changes.insert(index, change);
             }
+            self.pay(self.changes[&index].as_ref().map_err(Failure::clone)?.tree)?;
             let change = self.changes[&index].as_ref().map_err(Failure::clone)?;
-            let before = carried;
+            let (bytes, copied) = (carried.bytes, carried.copied);
+            // Copying stops at the allowance too, and the render is then given up.
+            carried.limit = self.effort.limits.copied.min(copied.saturating_add(self.effort.allowance));
             let applied = change.apply(key, object, &mut carried);
-            self.bytes += change.bytes + carried - before;
+            self.bytes += change.bytes + carried.bytes - bytes;
+            self.pay(carried.copied - copied + (carried.bytes - bytes) * RULE_COST)?;
             applied.map_err(|failure| within(format_args!("{}.overrides[{index}]", rules.field), failure))?;
         }
         Ok(())
+    }
+
+    fn change(&mut self, entry: &Override) -> Result<Change, Failure> {
+        let limit = self.effort.limits.source;
+        check_memory("the overrides", self.changes_tree, limit)?;
+        let merge = entry.merge.as_ref().map(|merge| self.evaluate(merge)).transpose()?;
+        let change = Change::new(merge, self.evaluate(&entry.patch)?);
+        self.changes_tree += change.tree;
+        check_memory("the overrides", self.changes_tree, limit).map(|()| change)
     }
 
     /// Adds a body to the output. Answers its live copy if that is to be read, and holds this body.
@@ -278,13 +323,25 @@ impl<'a> Pass<'a> {
         if self.positions.contains_key(&body.key) {
             return Err(failed("the source has this object more than once"));
         }
+        // These count too, or a source could have such an object built 20,000 times.
+        if let Err(failure) = check_memory("the object", body.tree as usize, self.effort.limits.object) {
+            self.bytes += body.json.len();
+            return Err(failure);
+        }
         body.has_health_rule = self.rules.health.iter().any(|rule| matches(&rule.target, &body.key));
         body.read |= body.has_health_rule;
         let live = if body.read { self.member.copy(&body) } else { None };
         if body.has_health_rule {
+            let before = self.health_budget.left();
             self.judge_health(&body.key, live.as_ref());
+            self.pay_for_steps(before, &Budget::of(self.health_budget.left()));
         }
         self.bytes += body.json.len();
+        let is_given =
+            body.is_shared || (!matches!(self.effort.bodies, Bodies::Hashes) && self.effort.bodies.include(&body.key));
+        if !is_given {
+            body.json = Bytes::new();
+        }
         self.positions.insert(body.key.clone(), self.out.bodies.len());
         self.out.bodies.push(body);
         Ok(live)
@@ -298,6 +355,7 @@ impl<'a> Pass<'a> {
     /// A rule that cannot be evaluated does not hold. That is no reason to stop writing or pruning.
     fn judge_health(&mut self, key: &ObjectKey, live: Option<&Value>) {
         let (label, cluster) = (self.label(key), self.variable().clone());
+        let live_tree = live.map_or(0, |live| Extent::of(live).tree);
         for (index, rule) in self.rules.health.iter().enumerate().filter(|(_, rule)| matches(&rule.target, key)) {
             self.used.insert(("health", index));
             if live.is_some_and(health::is_behind) {
@@ -305,6 +363,9 @@ impl<'a> Pass<'a> {
                 continue;
             }
             for predicate in &rule.ready_when {
+                if !self.effort.spend(OBJECT_COST + live_tree) {
+                    return;
+                }
                 let verdict =
                     live.map(|live| predicate.holds(&[("self", live), ("cluster", &cluster)], &mut self.health_budget));
                 let line = match verdict {
@@ -321,7 +382,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// False once the source has outgrown the limits, which is then its one problem.
+    /// False once the source has outgrown the limits, which is then its one problem, or the render is given up.
     pub fn has_room(&mut self) -> bool {
         if let (false, Err(failure)) =
             (self.is_full, check_total(self.out.bodies.len() + self.out.problems.len(), self.bytes))
@@ -329,7 +390,7 @@ impl<'a> Pass<'a> {
             self.is_full = true;
             self.out = Rendered { problems: vec![Problem { object: String::new(), failure }], ..Rendered::default() };
         }
-        !self.is_full
+        !self.is_full && !self.effort.is_given_up()
     }
 
     pub fn label(&self, key: &ObjectKey) -> String {
@@ -380,25 +441,5 @@ impl<'a> Pass<'a> {
                 self.warn(&format!("{}.{list}[{index}].target matches no object", rules.field));
             }
         }
-    }
-}
-
-impl Change {
-    fn new(entry: &Override, pass: &mut Pass<'_>) -> Result<Self, Failure> {
-        let merge = entry.merge.as_ref().map(|merge| pass.evaluate(merge)).transpose()?;
-        let patch = pass.evaluate(&entry.patch)?;
-        let bytes = merge.iter().chain([&patch]).map(|value| Extent::of(value).bytes).sum();
-        Ok(Self { merge, patch, bytes: usize::max(bytes, LEAST_CHANGE_BYTES) })
-    }
-
-    fn apply(&self, key: &ObjectKey, object: &mut Value, carried: &mut usize) -> Result<(), Failure> {
-        self.merge.iter().for_each(|merge| patch::merge(object, merge));
-        patch::apply(object, items(&self.patch), carried)?;
-        if identify(object).ok().as_ref() != Some(key) {
-            return Err(not_allowed("may not change an object's group, kind, namespace or name"));
-        }
-        let is_set =
-            |mark: &&&str| ["labels", "annotations"].iter().any(|map| object["metadata"][map].get(**mark).is_some());
-        OWN_MARKS.iter().find(is_set).map_or(Ok(()), |mark| Err(not_allowed(format!("may not set {mark}"))))
     }
 }

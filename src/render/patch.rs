@@ -8,10 +8,10 @@ use serde_json::{Map, Value};
 
 use super::{
     failed,
-    limits::{Extent, check_rules},
+    limits::{check_memory, check_object, check_rules},
     within,
 };
-use crate::model::Failure;
+use crate::model::{Extent, Failure};
 
 /// RFC 7386, except that lists whose items have distinct names merge by name.
 pub(super) fn merge(target: &mut Value, patch: &Value) {
@@ -52,16 +52,23 @@ fn positions(list: &[Value]) -> Option<HashMap<String, usize>> {
     named.collect::<Option<HashMap<_, _>>>().filter(|names| names.len() == list.len())
 }
 
-/// Applies an RFC 6902 patch. `carried` counts the bytes that patches have put into this object, so
-/// that one which doubles it again and again is stopped before it is built.
-pub(super) fn apply(object: &mut Value, operations: &[Value], carried: &mut usize) -> Result<(), Failure> {
+/// What patches have put into one object, so that one which doubles it again and again is stopped before it is built.
+pub(super) struct Carried {
+    pub bytes: usize,
+    /// The trees that were copied, and the most that may be.
+    pub copied: usize,
+    pub limit: usize,
+}
+
+/// Applies an RFC 6902 patch.
+pub(super) fn apply(object: &mut Value, operations: &[Value], carried: &mut Carried) -> Result<(), Failure> {
     check_rules("patch", operations.len())?;
     operations.iter().enumerate().try_for_each(|(index, operation)| {
         apply_one(object, operation, carried).map_err(|failure| within(format_args!("patch[{index}]"), failure))
     })
 }
 
-fn apply_one(object: &mut Value, written: &Value, carried: &mut usize) -> Result<(), Failure> {
+fn apply_one(object: &mut Value, written: &Value, carried: &mut Carried) -> Result<(), Failure> {
     let operation = PatchOperation::deserialize(written).map_err(|_| {
         failed("needs op (add, remove, replace, move, copy or test), a path that starts with /, and its value or from")
     })?;
@@ -73,8 +80,12 @@ fn apply_one(object: &mut Value, written: &Value, carried: &mut usize) -> Result
         PatchOperation::Remove(_) | PatchOperation::Test(_) => None,
     };
     if let Some(extent) = incoming.map(Extent::of) {
-        *carried += extent.bytes;
-        Extent { bytes: *carried, depth: extent.depth + operation.path().count() }.check()?;
+        carried.bytes += extent.bytes;
+        check_object(Extent { bytes: carried.bytes, depth: extent.depth + operation.path().count(), ..extent })?;
+        if matches!(operation, PatchOperation::Copy(_)) {
+            carried.copied += extent.tree;
+            check_memory("what is copied", carried.copied, carried.limit)?;
+        }
     }
     json_patch::patch_unsafe(object, std::slice::from_ref(&operation))
         .map_err(|error| failed(format!("cannot {} {}: {}", super::json::text(&written["op"]), error.path, error.kind)))
@@ -118,7 +129,12 @@ mod tests {
             json!({"op": "move", "from": "/b", "path": "/a"}),
         ];
         for operations in [doubling, deepening.iter().cycle().take(900).cloned().collect()] {
-            let failure = apply(&mut json!({"a": {"text": "x".repeat(100)}}), &operations, &mut 0).unwrap_err();
+            let failure = apply(
+                &mut json!({"a": {"text": "x".repeat(100)}}),
+                &operations,
+                &mut Carried { bytes: 0, copied: 0, limit: usize::MAX },
+            )
+            .unwrap_err();
             assert_eq!(failure.reason, Reason::TooLarge, "{}", failure.message);
         }
     }

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeSet, HashMap},
     fmt,
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use bytes::Bytes;
@@ -11,30 +11,37 @@ use compact_str::CompactString;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Member, Rendered, TemplateObject,
-    content::{ContentHashes, Expand, Manifest, flatten},
+    Body, Effort, Member, Rendered, TemplateObject,
+    content::{ContentHashes, Expand, Expandable, Manifest, flatten},
     failed, graph,
     json::{pack, remove, unpack},
     limits::check_total,
     pass::Pass,
-    rules::{Rules, matches},
+    rules::{Override, Rules, matches},
 };
 use crate::{
     api::{DefinitionFederation, SourceSpec, marks},
     definition::{Definition, preview},
-    model::{Cluster, Failure, GroupKind, Hash, Meta, ObjectKey, SourceKey, kind_of, split_api_version},
+    model::{
+        Cluster, Extent, Failure, GroupKind, Hash, Meta, ObjectKey, SourceKey, TreeLimits, kind_of, split_api_version,
+    },
 };
+
+/// What the values of a render's expressions are charged as.
+const EXPRESSIONS_MEMORY: usize = 8 << 20;
 
 pub struct Revision {
     owner: SourceKey,
     id: CompactString,
     fingerprint: Hash,
     origin: Origin,
+    /// Of its first render, the bodies that other members may have too.
+    first: OnceLock<Box<[Option<Arc<Body>>]>>,
 }
 
 enum Origin {
     Plain { inline: Box<[Manifest]>, templates: Box<[Arc<TemplateObject>]>, rules: Arc<Rules> },
-    Instance { blueprint: Arc<Blueprint>, instance: Bytes },
+    Instance { blueprint: Arc<Blueprint>, instance: Bytes, tree: usize },
 }
 
 impl Revision {
@@ -95,13 +102,24 @@ impl Revision {
         // A host restored from a backup gives its objects new UIDs, but they are the same revision.
         remove(&mut visible, "/metadata", &["uid"]);
         let own = ContentHashes { public: Hash::of_json(&visible), exact: Hash::of_bytes(&json) };
-        let origin = Origin::Instance { blueprint: blueprint.clone(), instance: json };
+        let origin = Origin::Instance { blueprint: blueprint.clone(), instance: json, tree: Extent::of(&visible).tree };
         Ok(Self::new(owner, ContentHashes::of_parts(&[blueprint.hashes, own]), origin))
+    }
+
+    /// The bodies of a render, each as the one that other members hold already if it is the same.
+    pub fn share(&self, bodies: Vec<Body>) -> Vec<Arc<Body>> {
+        let first =
+            self.first.get_or_init(|| bodies.iter().map(|it| it.is_shared.then(|| it.clone().into())).collect());
+        let shared = |(place, body): (usize, Body)| {
+            let known = first.get(place).and_then(Option::as_ref).filter(|known| known.is(&body));
+            known.cloned().unwrap_or_else(|| body.into())
+        };
+        bodies.into_iter().enumerate().map(shared).collect()
     }
 
     fn new(owner: &SourceKey, hashes: ContentHashes, origin: Origin) -> Self {
         let fingerprint = Hash::of_parts([hashes.exact.as_ref(), owner.to_string().as_bytes()]);
-        Self { owner: owner.clone(), id: hashes.public.short().into(), fingerprint, origin }
+        Self { owner: owner.clone(), id: hashes.public.short().into(), fingerprint, origin, first: OnceLock::new() }
     }
 
     /// `status.revision`. It is short, so it must not be used alone to detect a change.
@@ -140,7 +158,7 @@ impl Revision {
             Origin::Plain { .. } => {
                 self.manifests().map(|manifest| (manifest.key.clone(), manifest.replicas)).collect()
             }
-            Origin::Instance { blueprint, instance } => {
+            Origin::Instance { blueprint, instance, .. } => {
                 let outline = |object: &Value| {
                     let namespace =
                         if object.namespace().is_empty() { self.owner.namespace() } else { object.namespace() };
@@ -161,19 +179,68 @@ impl Revision {
         Err(failed(format!("{}.replicas.target: {problem}", rules.field)))
     }
 
-    /// What `cluster` should hold. `share` is its part of [`Self::total_replicas`].
+    #[cfg(test)]
     pub fn render(&self, cluster: &Cluster, share: Option<u32>, member: &mut dyn Member) -> Rendered {
-        let mut pass = Pass::new(&self.owner, self.rules(), cluster, share, member);
+        self.render_within(cluster, share, member, &mut Effort::default()).unwrap_or_default()
+    }
+
+    /// What `cluster` should hold, unless the render is given up. `share` is its part of [`Self::total_replicas`].
+    pub fn render_within(
+        &self,
+        cluster: &Cluster,
+        share: Option<u32>,
+        member: &mut dyn Member,
+        effort: &mut Effort<'_>,
+    ) -> Option<Rendered> {
+        let mut pass = Pass::new(&self.owner, self.rules(), cluster, share, member, effort);
         match &self.origin {
             Origin::Plain { .. } => {
                 let homes = pass.homes();
                 self.manifests().for_each(|manifest| pass.add_manifest(manifest, &homes));
             }
-            Origin::Instance { blueprint, instance } => {
+            Origin::Instance { blueprint, instance, tree } => {
+                pass.effort.spend(*tree).then_some(())?;
                 graph::render(&mut pass, &blueprint.definition, &unpack(instance))
             }
         }
-        pass.finish()
+        Some(pass.finish()).filter(|_| !effort.is_given_up())
+    }
+
+    /// Members with equal variants get equal renders, if they answer its questions alike.
+    pub fn variant(&self, cluster: &Cluster, share: Option<u32>) -> Hash {
+        let labels = self.has_expressions().then_some((&cluster.name, &cluster.labels));
+        let own = format!("{:?}", (self.rules().overrides_for(cluster), share, labels));
+        Hash::of_parts([self.fingerprint.as_ref(), own.as_bytes()])
+    }
+
+    /// About the most memory that a render takes, besides the bodies that it gives.
+    pub fn peak_memory(&self, limits: TreeLimits) -> usize {
+        let overrides = &self.rules().overrides;
+        let changes: usize = overrides.iter().flat_map(Override::parts).map(|part| part.tree).sum();
+        let largest = match &self.origin {
+            Origin::Plain { .. } => self.manifests().map(|manifest| manifest.content.tree).max().unwrap_or_default(),
+            Origin::Instance { tree, .. } => *tree,
+        };
+        let copied = if overrides.iter().any(|entry| entry.may_copy) { limits.copied } else { 0 };
+        2 * (largest + changes) + copied + if self.has_expressions() { EXPRESSIONS_MEMORY } else { 0 }
+    }
+
+    /// Whether some render of it may have the object with this key.
+    pub fn may_have(&self, key: &ObjectKey) -> bool {
+        let is_in_reach = !self.rules().is_confined || key.namespace() == self.owner.namespace();
+        is_in_reach
+            && match &self.origin {
+                Origin::Plain { .. } => self.manifests().any(|manifest| manifest.may_become(key)),
+                Origin::Instance { blueprint, .. } => blueprint.kinds.contains(key.kind()),
+            }
+    }
+
+    fn has_expressions(&self) -> bool {
+        let rules = self.rules();
+        let written = self.manifests().map(|manifest| &manifest.content);
+        matches!(self.origin, Origin::Instance { .. })
+            || !rules.health.is_empty()
+            || !written.chain(rules.overrides.iter().flat_map(Override::parts)).all(Expandable::is_literal)
     }
 
     fn rules(&self) -> &Rules {

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     api::{self, ClusterChoice, LabelSelector, Settings, Target},
     definition::Predicate,
-    model::{Failure, Hash, ObjectKey},
+    model::{Cluster, Failure, Hash, ObjectKey},
 };
 
 pub(super) struct Rules {
@@ -38,6 +38,8 @@ pub(super) struct Override {
     pub target: Target,
     pub merge: Option<Expandable>,
     pub patch: Expandable,
+    /// The patch may copy, and so make far more than it holds.
+    pub may_copy: bool,
 }
 
 pub(super) struct Health {
@@ -79,6 +81,12 @@ impl Rules {
         })
     }
 
+    /// The positions of the overrides for this cluster.
+    pub fn overrides_for(&self, cluster: &Cluster) -> Vec<usize> {
+        let applies = |index: &usize| self.overrides[*index].choice.matches(&cluster.name, &cluster.labels);
+        (0..self.overrides.len()).filter(applies).collect()
+    }
+
     /// Most plain sources have no rules, and need no memory for them.
     pub fn shared(self) -> Arc<Self> {
         static NONE: LazyLock<Vec<Arc<Rules>>> = LazyLock::new(|| {
@@ -113,12 +121,17 @@ fn check_selector(selector: Option<&LabelSelector>, field: impl std::fmt::Displa
 }
 
 impl Override {
+    pub fn parts(&self) -> impl Iterator<Item = &Expandable> {
+        self.merge.iter().chain([&self.patch])
+    }
+
     fn new(entry: &api::Override, expand: Expand, field: &str) -> Result<Self, Failure> {
         check_selector(entry.choice.cluster_selector.as_ref(), format_args!("{field}.clusterSelector"))?;
         let merge = entry.merge.as_ref().map(|merge| Expandable::new(merge, expand, &format!("{field}.merge")));
         Ok(Self {
             choice: entry.choice.clone(),
             target: entry.target.clone(),
+            may_copy: entry.patch.iter().any(|it| it["op"].as_str().is_none_or(|op| op == "copy" || op.contains('$'))),
             merge: merge.transpose()?,
             patch: Expandable::new(&Value::Array(entry.patch.clone()), expand, &format!("{field}.patch"))?,
         })

@@ -4,14 +4,13 @@ use serde_json::Value;
 
 use super::LiveCopy;
 use crate::{
-    api::{LabelSelector, Reason},
+    api::Reason,
     model::{Failure, GroupKind, Query, scales},
     render::Body,
 };
 
 pub fn autoscalers(namespace: &str) -> Query {
-    let kind = GroupKind::new("autoscaling", "HorizontalPodAutoscaler");
-    Query { kind, version: "v1".into(), namespace: namespace.into(), name: None, selector: LabelSelector::default() }
+    Query::all(GroupKind::new("autoscaling", "HorizontalPodAutoscaler"), "v1", namespace)
 }
 
 /// Whether the live value stands. `found` answers [`autoscalers`], and is `None` if they cannot be read.

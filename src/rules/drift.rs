@@ -3,7 +3,10 @@
 //! A mutating webhook makes values differ too. What the member made of fedsync's last write is therefore the
 //! [`Baseline`], and a copy that still differs in just that way is right. After a restart, a dry run gives it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
 
 use serde_json::Value;
 
@@ -40,7 +43,7 @@ impl Owner<'_> {
 #[derive(Debug, Clone)]
 pub struct Values {
     state: State,
-    baseline: Option<Baseline>,
+    baseline: Option<Arc<Baseline>>,
     /// Changes with the values and with who claims them, and not with the status.
     hash: u64,
     /// It holds something besides fedsync's own fields, which an edit may leave behind.
@@ -50,8 +53,8 @@ pub struct Values {
 
 #[derive(Debug, Clone)]
 enum State {
-    /// Holds the object, until its source is rendered.
-    Uncompared(Arc<[u8]>),
+    /// Holds the object, until its source is rendered. A thin pointer keeps every copy's state small.
+    Uncompared(Arc<Box<[u8]>>),
     /// It was seen only in another API version, or was not kept.
     Unread,
     Same,
@@ -108,11 +111,11 @@ impl Values {
             (Some(stamp), Some(extracted)) if !by_hand && Hash::of_json(&extracted.manifest) == stamp.content => {
                 State::Same
             }
-            _ => State::Uncompared(canonical(object).into()),
+            _ => State::Uncompared(canonical(object).into_boxed_slice().into()),
         };
         let claims = managers.iter().filter(|it| it.entry["subresource"] != "status");
         Self {
-            baseline: matches!(state, State::Same).then(Baseline::default),
+            baseline: matches!(state, State::Same).then(|| Baseline::default().shared()),
             state,
             hash: fingerprint((content, claims.map(|it| (it.name, it.fields())).collect::<Vec<_>>())),
             has_leftovers: by_hand || !is_tidy || extracted.is_none_or(|extracted| !extracted.is_all),
@@ -122,7 +125,7 @@ impl Values {
 
     /// Keeps what was found out about an `earlier` version of the same object with the same stamp.
     pub fn follow(&mut self, earlier: &Self) {
-        self.baseline = self.baseline.or(earlier.baseline);
+        self.baseline = self.baseline.take().or_else(|| earlier.baseline.clone());
         if self.hash == earlier.hash && !matches!(earlier.state, State::Unread) {
             self.state = earlier.state.clone();
         }
@@ -142,21 +145,26 @@ impl Values {
         let as_it_is = findings.baseline(live["spec"]["replicas"].as_i64());
         let has_replicas = want.replicas.is_none_or(|replicas| live["spec"]["replicas"] == replicas);
         if findings.changes == 0 && !findings.may_have_lost_null && has_replicas {
-            self.baseline.get_or_insert(Baseline { replicas: 0, ..as_it_is });
+            self.baseline.get_or_insert_with(|| Baseline { replicas: 0, ..as_it_is }.shared());
         } else if findings.is_from_creation {
-            self.baseline.get_or_insert(as_it_is);
+            self.baseline.get_or_insert_with(|| as_it_is.shared());
         }
         let is_same = findings.changes == 0 && findings.missing_nulls == 0 && findings.additions.is_none();
         self.state = if is_same { State::Same } else { State::Differs(findings.into()) };
     }
 
+    /// The size of the object, while it is kept for [`Self::compare`].
+    pub fn kept_bytes(&self) -> Option<usize> {
+        if let State::Uncompared(json) = &self.state { Some(json.len()) } else { None }
+    }
+
     pub fn set_baseline(&mut self, baseline: Baseline) {
-        self.baseline = Some(baseline);
+        self.baseline = Some(baseline.shared());
     }
 
     /// The member has refused the dry run for a field that nobody can have changed, so the copy is as it was created.
     pub fn accept(&mut self, replicas: Option<i64>) {
-        self.baseline = Some(self.findings().unwrap_or(&Findings::default()).baseline(replicas));
+        self.baseline = Some(self.findings().unwrap_or(&Findings::default()).baseline(replicas).shared());
     }
 
     /// What people have added to the copy, as a warning.
@@ -172,8 +180,8 @@ impl Values {
             State::Same => return Need::Nothing,
             State::Differs(findings) => findings,
         };
-        let has_stayed = |text: &str| self.baseline.is_some_and(|it| it.additions == fingerprint(text));
-        match self.baseline {
+        let has_stayed = |text: &str| self.baseline.as_ref().is_some_and(|it| it.additions == fingerprint(text));
+        match &self.baseline {
             _ if strict && findings.additions.as_deref().is_some_and(|text| !has_stayed(text)) => Need::Write,
             Some(baseline) if findings.missing_nulls > baseline.missing_nulls => Need::Write,
             None if findings.may_have_lost_null && !findings.is_certain => Need::DryRun,
@@ -186,7 +194,7 @@ impl Values {
 
     /// For a copy whose `live` replicas are not those of its manifest, if no autoscaler is entitled to them.
     pub fn need_for_replicas(&self, live: Option<i64>) -> Need {
-        match self.baseline {
+        match &self.baseline {
             Some(baseline) if baseline.replicas == fingerprint(live) => Need::Nothing,
             None if self.owns_replicas => Need::DryRun,
             _ => Need::Write,
@@ -241,6 +249,13 @@ impl Findings {
 }
 
 impl Baseline {
+    /// Nearly all are one of two, which then take no memory of their own.
+    fn shared(self) -> Arc<Self> {
+        static USUAL: LazyLock<[Arc<Baseline>; 2]> =
+            LazyLock::new(|| [Baseline::default(), Findings::default().baseline(None)].map(Arc::new));
+        USUAL.iter().find(|usual| ***usual == self).cloned().unwrap_or_else(|| Arc::new(self))
+    }
+
     /// `reply` is the member's answer to a write or a dry run of `manifest`.
     pub fn new(manifest: &[u8], keep: &[String], reply: &Value, sensitive: bool, strict: bool) -> Self {
         let findings = Findings::of(manifest, keep, reply, sensitive);

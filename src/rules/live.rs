@@ -9,7 +9,7 @@ use super::Values;
 use crate::{
     api::{DeletionPolicy, marks},
     fields::Managers,
-    model::{Failure, Meta, ObjectKey, SourceKey, Stamp, fingerprint, own_policy},
+    model::{Failure, Meta, ObjectKey, SourceKey, Stamp, Uid, fingerprint, own_policy},
     render::{self, Body},
 };
 
@@ -26,21 +26,26 @@ pub struct LiveCopy {
     pub replicas: Option<i64>,
     /// Kubernetes' own autoscaler was the last to scale it.
     pub scaled_by_autoscaler: bool,
-    pub unhealthy: Option<Box<Failure>>,
-    /// The other field manager that wrote it last.
-    pub last_writer: Option<Box<str>>,
     /// Changes with anything but the status.
     pub content_hash: u64,
     pub values: Values,
-    pub allocated: Option<Box<Allocated>>,
-    /// The whole object, if an expression reads it.
-    pub body: Option<Arc<[u8]>>,
+    /// `None` stands for the default.
+    rare: Option<Box<Rare>>,
+}
+
+/// What most copies do not have, and so take no room for.
+#[derive(Debug, Default, PartialEq)]
+struct Rare {
+    unhealthy: Option<Box<Failure>>,
+    last_writer: Option<Box<str>>,
+    allocated: Option<Box<Allocated>>,
+    body: Option<Arc<[u8]>>,
 }
 
 /// The state in which an object was judged. A write to any other state is refused.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Preconditions {
-    pub uid: Box<str>,
+    pub uid: Uid,
     pub resource_version: CompactString,
 }
 
@@ -52,7 +57,7 @@ pub enum Holder {
 }
 
 /// What a Service or a claim has been given in the member, and its replacement may need.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Allocated {
     pub ips: Vec<String>,
     pub node_ports: Vec<String>,
@@ -71,6 +76,12 @@ impl LiveCopy {
         let last_writer = others.max_by_key(|entry| entry["time"].as_str().unwrap_or("~"));
         let (holder, content_hash) = (holder(federation, key, object), content(object));
         let stamp = if let Holder::Source(_, stamp) = &holder { Some(stamp) } else { None };
+        let rare = Rare {
+            unhealthy: render::unhealthy(key.kind(), object).map(Box::new),
+            last_writer: last_writer.and_then(|entry| entry["manager"].as_str()).map(Box::from),
+            allocated: Allocated::of(key, &object["spec"]).map(Box::new),
+            body: None,
+        };
         Self {
             version: Preconditions::of(object),
             values: Values::new(object, &managers, stamp, content_hash),
@@ -81,12 +92,31 @@ impl LiveCopy {
             deletion_policy: own_policy(object),
             replicas: object["spec"]["replicas"].as_i64(),
             scaled_by_autoscaler: scaler.is_some_and(|entry| entry["manager"] == "kube-controller-manager"),
-            unhealthy: render::unhealthy(key.kind(), object).map(Box::new),
-            last_writer: last_writer.and_then(|entry| entry["manager"].as_str()).map(Box::from),
             content_hash,
-            allocated: Allocated::of(key, &object["spec"]).map(Box::new),
-            body: None,
+            rare: (rare != Rare::default()).then(|| rare.into()),
         }
+    }
+
+    pub fn unhealthy(&self) -> Option<&Failure> {
+        self.rare.as_ref()?.unhealthy.as_deref()
+    }
+
+    /// The other field manager that wrote it last.
+    pub fn last_writer(&self) -> Option<&str> {
+        self.rare.as_ref()?.last_writer.as_deref()
+    }
+
+    pub fn allocated(&self) -> Option<&Allocated> {
+        self.rare.as_ref()?.allocated.as_deref()
+    }
+
+    /// The whole object, if an expression reads it.
+    pub fn body(&self) -> Option<&Arc<[u8]>> {
+        self.rare.as_ref()?.body.as_ref()
+    }
+
+    pub fn keep_body(&mut self, body: Arc<[u8]>) {
+        self.rare.get_or_insert_default().body = Some(body);
     }
 
     pub fn owner(&self) -> Option<&SourceKey> {

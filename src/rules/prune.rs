@@ -24,7 +24,11 @@ pub struct LastPrune {
 ///
 /// The worker adds it as well as the host: it may render with new labels before the order that has them arrives.
 pub fn labels_input(cluster: &Cluster) -> (Hash, Hash) {
-    (Hash::of_bytes(b"cluster"), Hash::of_parts(cluster.labels.iter().flat_map(|(key, value)| [key, value])))
+    (labels_name(), Hash::of_parts(cluster.labels.iter().flat_map(|(key, value)| [key, value])))
+}
+
+pub fn labels_name() -> Hash {
+    Hash::of_bytes(b"cluster")
 }
 
 /// Whether an edit of the source, and nothing else, made the copy with `stamp` unwanted.

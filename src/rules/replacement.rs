@@ -114,12 +114,12 @@ fn is_enough(cures: &[&Unwanted<'_>], wanted: &Awaited<'_>) -> bool {
 }
 
 fn holds(live: &LiveCopy, address: &String) -> bool {
-    live.allocated.as_ref().is_some_and(|it| it.ips.contains(address) || it.node_ports.contains(address))
+    live.allocated().is_some_and(|it| it.ips.contains(address) || it.node_ports.contains(address))
 }
 
 /// Whether a quota on `resource` counts this object, given that it counts some of its kind.
 fn is_counted(live: &LiveCopy, resource: &str) -> bool {
-    let allocated = live.allocated.as_deref();
+    let allocated = live.allocated();
     match (resource, resource.split_once(".storageclass.storage.k8s.io/")) {
         ("services.nodeports", _) => allocated.is_some_and(|it| !it.node_ports.is_empty()),
         ("services.loadbalancers", _) => allocated.is_some_and(|it| it.load_balancer),

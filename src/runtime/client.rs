@@ -1,25 +1,26 @@
 //! What can be asked of an API server.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures::{FutureExt, stream::BoxStream};
 use serde_json::Value;
 
 use super::{
+    budget::Account,
     discovery::discover,
-    list::list,
+    list::{List, Watch},
     request::{Reply, Request},
     transport::Transport,
-    watch::{Event, Watch, watch},
+    watch::{Event, watch},
 };
-use crate::model::{Query, Refusal, Resource};
+use crate::model::{Meta, Query, Refusal, Resource, drop_managed_fields};
 
 /// A connection to one API server. Clones share it.
 #[derive(Clone)]
 pub struct Client(Transport);
 
 impl Client {
-    /// Builds a client with kube's own retries off. It may read the system's certificates.
+    /// It may read the system's certificates.
     pub fn new(config: kube::Config) -> Result<Self, kube::Error> {
         Transport::new(config).map(Self)
     }
@@ -33,6 +34,16 @@ impl Client {
     /// Lets go of the pooled connections. After an outage they may be dead without knowing it.
     pub fn reconnect(&self) {
         self.0.reconnect();
+    }
+
+    /// A client with the same credentials, now and later, and connections of its own.
+    pub fn apart(&self) -> Self {
+        Self(self.0.apart())
+    }
+
+    /// Whether the two share their credentials.
+    pub fn is(&self, other: &Self) -> bool {
+        self.0.is(&other.0)
     }
 
     /// The namespace of the kubeconfig's context, or of the pod.
@@ -65,12 +76,22 @@ impl Client {
 
     /// Every object that `query` matches, sorted by namespace and name, without `managedFields`.
     pub async fn list(&self, resource: &Resource, query: &Query) -> Result<Vec<Value>, Refusal> {
-        list(|path| self.send(Request::get(path)), resource, query).await
+        let (mut list, mut objects) = (self.list_each(Watch::of(resource, query), None), BTreeMap::new());
+        while let Some(mut object) = list.next().await? {
+            drop_managed_fields(&mut object);
+            objects.insert((object.namespace().to_owned(), object.name().to_owned()), object);
+        }
+        Ok(objects.into_values().collect())
+    }
+
+    /// Gives the objects one by one. With an `account`, it waits for the memory that it needs.
+    pub fn list_each(&self, what: Watch, account: Option<Account>) -> List {
+        List::new(self.0.clone(), what, account)
     }
 
     /// Lists a collection, then follows it until the first failure.
-    pub fn watch(&self, what: &Watch) -> BoxStream<'static, Event> {
-        watch(self.0.clone(), what)
+    pub fn watch(&self, what: &Watch, account: Option<Account>) -> BoxStream<'static, Event> {
+        watch(self.0.clone(), what.clone(), account)
     }
 
     /// Every kind in every version of `group`, the preferred version first. Empty if the group is

@@ -7,14 +7,16 @@
 use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_json::{Map, Value, value::RawValue};
+use serde_json::{Map, Value};
 
 /// Below serde_json's 128, and above the 100 of a manifest plus what holds it in a source.
 const DEPTH: usize = 120;
 
 /// What lies below [`DEPTH`] reads as null.
-pub(super) fn truncate_depth(object: &RawValue) -> serde_json::Result<Value> {
-    Levels(DEPTH).deserialize(object)
+pub(super) fn truncate_depth(object: &[u8]) -> serde_json::Result<Value> {
+    // One check of the whole is quicker than one for each string.
+    let text = std::str::from_utf8(object).map_err(serde::de::Error::custom)?;
+    Levels(DEPTH).deserialize(&mut serde_json::Deserializer::from_str(text))
 }
 
 /// Reads a value, down to this many levels.

@@ -5,11 +5,7 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, stream::BoxStream};
 use rand::{SeedableRng, rngs::SmallRng};
 
-use super::{
-    client::Client,
-    clock,
-    watch::{Event, Watch},
-};
+use super::{client::Client, clock, list::Watch, watch::Event};
 use crate::{
     model::{Refusal, Retry, fingerprint},
     recovery::Restarts,
@@ -56,7 +52,7 @@ impl Following {
         if self.events.is_none() && self.start > clock::now() {
             tokio::time::sleep_until(self.start.into()).await;
         }
-        let events = self.events.get_or_insert_with(|| self.client.watch(&self.watch));
+        let events = self.events.get_or_insert_with(|| self.client.watch(&self.watch, None));
         let event = events.next().await.unwrap_or_else(|| Event::Failed(Refusal::Transport("the watch ended".into())));
         match &event {
             Event::Synced => self.restarts.listed(),

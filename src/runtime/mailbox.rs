@@ -37,7 +37,7 @@ impl<K: Clone + Eq + Hash, V> Mailbox<K, V> {
         let mut queue = self.lock();
         let key = queue.order.pop_front()?;
         let value = queue.values.remove(&key)?;
-        if queue.order.is_empty() && queue.values.capacity() > 256 {
+        if queue.order.is_empty() && queue.values.capacity() > 8 {
             *queue = Queue::default();
         }
         Some((key, value))

@@ -1,13 +1,19 @@
 //! Requests, watches and mailboxes: what the drivers are made of.
 
+mod budget;
 mod client;
 pub mod clock;
+mod connector;
 mod depth;
 mod discovery;
 mod follow;
+mod incoming;
 mod link;
 mod list;
 mod mailbox;
+mod offload;
+mod page;
+mod pool;
 mod queries;
 mod refusals;
 mod request;
@@ -17,10 +23,13 @@ mod transport;
 mod watch;
 mod yaml;
 
+pub use budget::*;
 pub use client::*;
 pub use follow::follow;
 pub use link::*;
+pub use list::Watch;
 pub use mailbox::*;
+pub use offload::*;
 pub use queries::*;
 pub use request::*;
 pub use watch::*;

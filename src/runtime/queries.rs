@@ -10,8 +10,9 @@ use std::{
 
 use serde_json::Value;
 
+use super::budget::{Budget, Charge, NO_ROOM};
 use crate::{
-    api::{LabelSelector, Reason},
+    api::Reason,
     model::{Failure, GroupKind, Meta, Query, SourceKey, fingerprint},
 };
 
@@ -103,19 +104,21 @@ impl<T> QueryCache<T> {
     }
 
     /// The queries that match `object` now, did when they were last listed, or may have in a list in flight.
-    pub fn concerned(&self, kind: &GroupKind, object: &Value) -> Vec<Query> {
+    /// One for names only is left out if the object counts for it as it did.
+    pub fn concerned(&self, kind: &GroupKind, object: &Value, is_deleted: bool) -> Vec<Query> {
         let (id, labels) = (fingerprint((object.namespace(), object.name())), object.labels());
         let places = [object.namespace(), ""].map(|namespace| [(namespace, Some(object.name())), (namespace, None)]);
         let places = BTreeSet::from_iter(places.into_iter().flatten());
         let mut concerned = Vec::new();
         for (_, version) in self.versions.iter().filter(|(other, _)| other == kind) {
             for (namespace, name) in &places {
-                let (kind, version, selector) = (kind.clone(), version.clone(), LabelSelector::default());
-                let first =
-                    Query { kind, version, namespace: (*namespace).into(), name: name.map(Into::into), selector };
+                let first = Query { name: name.map(Into::into), ..Query::all(kind.clone(), version, namespace) };
                 let alike = self.queries.range(&first..).take_while(|(query, _)| place(query) == place(&first));
                 let changed = alike.filter(|(query, cached)| {
-                    cached.found.contains(&id) || query.selector.matches(&labels) || self.in_flight.contains(*query)
+                    let (was_found, matches) = (cached.found.contains(&id), query.selector.matches(&labels));
+                    let counts = matches && !is_deleted && !object.is_deleting();
+                    let differs = if query.names_only { was_found != counts } else { was_found || matches };
+                    differs || self.in_flight.contains(*query)
                 });
                 concerned.extend(changed.map(|(query, _)| query.clone()));
             }
@@ -180,13 +183,39 @@ fn place(query: &Query) -> (&GroupKind, &str, &str, Option<&str>) {
     (&query.kind, &query.version, &query.namespace, query.name.as_deref())
 }
 
-/// Refuses to keep a result whose JSON takes more than `limit` bytes.
-pub fn check_result_size(query: &Query, bytes: usize, limit: usize) -> Result<(), Failure> {
-    if bytes > limit {
-        let message = format!("the {} objects that are read take more than {} MiB", query.kind, limit >> 20);
-        return Err(Failure::new(Reason::TooLarge, message));
+/// Counts the bytes of what one query finds.
+#[derive(Default)]
+pub struct Room(usize);
+
+impl Room {
+    /// So little is never refused, or one source with large results could starve all others.
+    const FREE: usize = 64 << 10;
+
+    /// Counts an object that is in memory already. `limit` is the most for all of them.
+    pub fn count(&mut self, query: &Query, bytes: usize, limit: usize) -> Result<(), Failure> {
+        self.0 += bytes;
+        if self.0 > limit { Err(too_large(query, limit)) } else { Ok(()) }
     }
-    Ok(())
+
+    /// Counts an object, and charges for keeping it.
+    pub fn take(
+        &mut self,
+        query: &Query,
+        bytes: usize,
+        limit: usize,
+        budget: &Budget,
+    ) -> Result<Option<Charge>, Failure> {
+        self.count(query, bytes, limit)?;
+        let charge = || budget.try_keep(bytes).ok_or_else(|| Failure::new(Reason::TooLarge, NO_ROOM));
+        (self.0 > Self::FREE).then(charge).transpose()
+    }
+}
+
+fn too_large(query: &Query, limit: usize) -> Failure {
+    Failure::new(
+        Reason::TooLarge,
+        format!("the {} objects that are read take more than {} MiB", query.kind, limit >> 20),
+    )
 }
 
 #[cfg(test)]
@@ -198,7 +227,14 @@ mod tests {
     fn query(namespace: &str, name: Option<&str>, labels: Value) -> Query {
         let selector = serde_json::from_value(json!({"matchLabels": labels})).unwrap();
         let kind = GroupKind::new("", "ConfigMap");
-        Query { kind, version: "v1".into(), namespace: namespace.into(), name: name.map(Into::into), selector }
+        Query {
+            kind,
+            version: "v1".into(),
+            namespace: namespace.into(),
+            name: name.map(Into::into),
+            selector,
+            names_only: false,
+        }
     }
 
     fn asking(queries: &[&Query]) -> QueryCache<()> {
@@ -214,7 +250,7 @@ mod tests {
         let mut cache = asking(&[&named, &other, &wide, &far]);
         let concerned = |cache: &QueryCache<()>, labels: Value| {
             let object = json!({"metadata": {"namespace": "shop", "name": "a", "labels": labels}});
-            cache.concerned(&named.kind, &object)
+            cache.concerned(&named.kind, &object, false)
         };
         let both = [wide.clone(), named.clone()];
         assert_eq!(concerned(&cache, json!({"on": "1"})), both);

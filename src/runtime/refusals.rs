@@ -1,4 +1,4 @@
-//! Turns kube's errors into refusals, leaving out what may hold a secret.
+//! Turns the errors of a request into refusals, leaving out what may hold a secret.
 
 use crate::model::Refusal;
 
@@ -15,18 +15,12 @@ const CURES: [(&str, &str); 5] = [
 ];
 const KEY_TYPES: &str = "the keys of the server and of its authority must be P-256, P-384, Ed25519 or RSA, not P-521";
 
-pub(super) fn refusal(error: kube::Error) -> Refusal {
-    match error {
-        // These errors may quote a token.
-        kube::Error::Auth(_) => credentials_failed(),
-        kube::Error::Service(error) if error.is::<kube::client::AuthError>() => credentials_failed(),
-        kube::Error::Service(error) => Refusal::Transport(describe(&*error)),
-        other => Refusal::Transport(describe(&other)),
+pub(super) fn refusal(error: tower::BoxError) -> Refusal {
+    // These errors may quote a token.
+    if error.is::<kube::client::AuthError>() || matches!(error.downcast_ref(), Some(kube::Error::Auth(_))) {
+        return Refusal::Credentials("the credentials could not be refreshed".into());
     }
-}
-
-fn credentials_failed() -> Refusal {
-    Refusal::Credentials("the credentials could not be refreshed".into())
+    Refusal::Transport(describe(&*error))
 }
 
 /// The innermost cause says the most: "Connection refused", "invalid peer certificate".

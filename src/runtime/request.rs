@@ -26,6 +26,8 @@ pub struct Request {
     pub(super) accept: &'static str,
     pub(super) identity: Option<Arc<str>>,
     pub(super) deadline: Duration,
+    pub(super) is_compressed: bool,
+    pub(super) is_lasting: bool,
 }
 
 /// A 2xx reply.
@@ -80,6 +82,16 @@ impl Request {
         Self { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json", ..self }
     }
 
+    /// Lets the server compress the reply.
+    pub(super) fn compressed(self) -> Self {
+        Self { is_compressed: true, ..self }
+    }
+
+    /// The reply goes on for long.
+    pub(super) fn lasting(self) -> Self {
+        Self { is_lasting: true, ..self }
+    }
+
     pub fn impersonate(self, identity: Option<Arc<str>>) -> Self {
         Self { identity, ..self }
     }
@@ -90,7 +102,8 @@ impl Request {
 
     fn new(method: Method, path: String, content_type: &'static str, body: Vec<u8>) -> Self {
         let deadline = DEADLINE + Duration::from_secs((body.len() / SLOWEST_LINK) as u64);
-        Self { method, path, content_type, body, accept: "application/json", identity: None, deadline }
+        let (accept, is_compressed, is_lasting) = ("application/json", false, false);
+        Self { method, path, content_type, body, accept, identity: None, deadline, is_compressed, is_lasting }
     }
 
     fn write(method: Method, path: String, content_type: &'static str, body: Vec<u8>) -> Self {

@@ -62,8 +62,7 @@ fn deployments() -> Resource {
 }
 
 fn all_deployments() -> Query {
-    let kind = deployments().kind;
-    Query { kind, version: "v1".into(), namespace: "".into(), name: None, selector: Default::default() }
+    Query::all(deployments().kind, "v1", "")
 }
 
 #[tokio::test]
@@ -84,7 +83,7 @@ async fn no_answer_of_a_gateway_reads_as_empty() {
             assert_eq!(read_failure(&refusal, &deployments(), "").reason, Reason::Unreachable, "{answer:?}");
         }
         assert!(client.list(&deployments(), &all_deployments()).await.is_err(), "{answer:?}");
-        let events: Vec<Event> = client.watch(&Watch::all(deployments())).take(3).collect().await;
+        let events: Vec<Event> = client.watch(&Watch::all(deployments()), None).take(3).collect().await;
         assert!(matches!(events[..], [Event::Listing, Event::Failed(_)]), "{answer:?}: {events:?}");
     }
 }
@@ -140,7 +139,7 @@ async fn a_deep_object_loses_only_its_depth_and_spoils_no_list() {
     assert_eq!(listed[0]["metadata"]["name"], "a");
     assert_eq!(listed[0]["deep"].to_string(), format!("{}null{}", "[".repeat(119), "]".repeat(119)));
     assert_eq!(listed[1]["spec"], plain["spec"]);
-    let events: Vec<Event> = client.watch(&Watch::all(deployments())).take(3).collect().await;
+    let events: Vec<Event> = client.watch(&Watch::all(deployments()), None).take(3).collect().await;
     assert!(matches!(&events[1..], [Event::Listed(a), Event::Listed(b)] if [a, b] == [&listed[0], &listed[1]]));
 }
 

@@ -5,14 +5,21 @@ use std::{
     time::Duration,
 };
 
+use bytes::Bytes;
+use futures::{FutureExt, future::BoxFuture};
 use http::{header, response::Parts};
-use http_body_util::{BodyExt, Limited};
-use kube::client::Body;
+use http_body_util::{BodyExt, Full, Limited};
+use kube::client::ConfigExt;
 use tokio::sync::Notify;
+use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
+use tower_http::decompression::DecompressionLayer;
 
 use super::{
+    clock,
+    connector::{Connector, connector},
+    pool::{Body, Lasting, Pool, call},
     refusals::{describe, refusal},
-    request::{DEADLINE, Reply, Request},
+    request::{Reply, Request},
 };
 use crate::model::Refusal;
 
@@ -22,65 +29,86 @@ pub(super) const REPLY_LIMIT: usize = 256 << 20;
 
 /// Clones share their connections and credentials.
 #[derive(Clone)]
-pub(super) struct Transport(Arc<Shared>);
+pub(super) struct Transport {
+    shared: Arc<Shared>,
+    pool: Arc<Mutex<Option<Connections>>>,
+}
+
+/// With the route that they were opened by.
+type Connections = (Arc<Route>, Arc<Pool>);
 
 struct Shared {
-    pools: Mutex<Pools>,
+    route: Mutex<Arc<Route>>,
     unauthorized: Notify,
 }
 
-#[derive(Clone)]
-struct Pools {
-    own: kube::Client,
+/// Adds the server's address and the credentials to a request, and sends it on the pool among its extensions.
+type Sender = BoxCloneSyncService<http::Request<Full<Bytes>>, http::Response<Body>, BoxError>;
+
+struct Route {
+    own: Sender,
     /// The same without the kubeconfig's `as`, `as-groups` and the like, if it has any. kube adds those to
     /// each request, which would lend a source's ServiceAccount the kubeconfig's groups.
-    unimpersonated: Option<kube::Client>,
-    /// `None` if there is no connection to make anew.
+    unimpersonated: Option<Sender>,
+    /// These two are `None` if requests are answered within this process.
+    connector: Option<Connector>,
     config: Option<Arc<kube::Config>>,
 }
 
-impl Pools {
-    fn new(config: Arc<kube::Config>) -> Result<Self, kube::Error> {
-        let unimpersonated = without_impersonation(&config).map(kube::Client::try_from).transpose()?;
-        Ok(Self { own: kube::Client::try_from((*config).clone())?, unimpersonated, config: Some(config) })
-    }
-}
-
 impl Transport {
-    pub fn new(mut config: kube::Config) -> Result<Self, kube::Error> {
-        config.default_retry = false;
-        config.connect_timeout = Some(DEADLINE);
-        Pools::new(config.into()).map(Self::of)
+    pub fn new(config: kube::Config) -> Result<Self, kube::Error> {
+        Ok(Self::of(Route {
+            own: sender(&config)?,
+            unimpersonated: without_impersonation(&config).as_ref().map(sender).transpose()?,
+            connector: Some(connector(&config)?),
+            config: Some(config.into()),
+        }))
     }
 
     #[cfg(test)]
-    pub fn in_process(own: kube::Client) -> Self {
-        Self::of(Pools { own, unimpersonated: None, config: None })
+    pub fn in_process(inner: kube::Client) -> Self {
+        let own = Sender::new(tower::service_fn(move |request: http::Request<Full<Bytes>>| {
+            let inner = inner.clone();
+            async move {
+                Ok(inner
+                    .send(request.map(|body| body.into_inner().unwrap_or_default().into()))
+                    .await?
+                    .map(|it| it.map_err(Into::into).boxed_unsync()))
+            }
+        }));
+        Self::of(Route { own, unimpersonated: None, connector: None, config: None })
     }
 
-    fn of(pools: Pools) -> Self {
-        Self(Arc::new(Shared { pools: pools.into(), unauthorized: Notify::new() }))
+    fn of(route: Route) -> Self {
+        let shared = Shared { route: Mutex::new(route.into()), unauthorized: Notify::new() };
+        Self { shared: shared.into(), pool: Arc::default() }
+    }
+
+    /// With the same credentials, now and later, and connections of its own.
+    pub fn apart(&self) -> Self {
+        Self { shared: self.shared.clone(), pool: Arc::default() }
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
     }
 
     pub fn config(&self) -> Option<Arc<kube::Config>> {
-        self.pools().config.clone()
+        self.route().config.clone()
     }
 
     pub fn take_credentials(&self, other: &Self) {
-        let pools = other.pools().clone();
-        *self.pools() = pools;
+        let (route, pool) = (other.route(), lock(&other.pool).take());
+        (*lock(&self.shared.route), *lock(&self.pool)) = (route, pool);
     }
 
     pub async fn unauthorized(&self) {
-        self.0.unauthorized.notified().await;
+        self.shared.unauthorized.notified().await;
     }
 
-    /// Lets go of the idle connections. Requests in flight keep theirs.
+    /// Lets go of the connections. Requests in flight keep theirs.
     pub fn reconnect(&self) {
-        let mut pools = self.pools();
-        if let Some(Ok(fresh)) = pools.config.clone().map(Pools::new) {
-            *pools = fresh;
-        }
+        *lock(&self.pool) = None;
     }
 
     pub async fn send(&self, request: Request) -> Result<Reply, Refusal> {
@@ -103,10 +131,14 @@ impl Transport {
         deadline: Duration,
         work: impl Future<Output = Result<T, Refusal>>,
     ) -> Result<T, Refusal> {
-        tokio::time::timeout(deadline, work).await.unwrap_or_else(|_| {
-            self.reconnect();
-            Err(Refusal::Timeout(deadline))
-        })
+        tokio::select! {
+            biased;
+            result = work => result,
+            () = clock::run_out(deadline) => {
+                self.reconnect();
+                Err(Refusal::Timeout(deadline))
+            }
+        }
     }
 
     async fn start(&self, request: Request) -> Result<(Parts, Body), Refusal> {
@@ -126,32 +158,60 @@ impl Transport {
         if let Some(identity) = &request.identity {
             builder = builder.header("Impersonate-User", &**identity);
         }
-        let outgoing = builder.body(request.body.into()).map_err(|error| malformed(error.to_string()))?;
-        let (head, body) = self.sender(request.identity.is_some()).send(outgoing).await.map_err(refusal)?.into_parts();
+        if !request.is_compressed {
+            builder = builder.header(header::ACCEPT_ENCODING, "identity");
+        }
+        let mut outgoing = builder.body(request.body.into()).map_err(|error| malformed(error.to_string()))?;
+        if request.is_lasting {
+            outgoing.extensions_mut().insert(Lasting);
+        }
+        let route = self.route();
+        self.pool(&route).map(|pool| outgoing.extensions_mut().insert(pool));
+        let sender = route.unimpersonated.as_ref().filter(|_| request.identity.is_some()).unwrap_or(&route.own).clone();
+        let (head, body) = call(sender, outgoing).await.map_err(refusal)?.into_parts();
         if head.status.is_success() {
             return Ok((head, body));
         }
         if head.status == http::StatusCode::UNAUTHORIZED {
-            self.0.unauthorized.notify_one();
+            self.shared.unauthorized.notify_one();
         }
         let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse().ok());
         let (code, retry_after) = (head.status.as_u16(), seconds.map(Duration::from_secs));
         Err(Refusal::Http { code, body: collect(body).await?, retry_after })
     }
 
-    fn sender(&self, impersonates: bool) -> kube::Client {
-        let pools = self.pools();
-        pools.unimpersonated.as_ref().filter(|_| impersonates).unwrap_or(&pools.own).clone()
+    fn route(&self) -> Arc<Route> {
+        lock(&self.shared.route).clone()
     }
 
-    fn pools(&self) -> MutexGuard<'_, Pools> {
-        self.0.pools.lock().unwrap_or_else(PoisonError::into_inner)
+    fn pool(&self, route: &Arc<Route>) -> Option<Arc<Pool>> {
+        let (connector, mut pool) = (route.connector.as_ref()?, lock(&self.pool));
+        pool.take_if(|(opened_by, _)| !Arc::ptr_eq(opened_by, route));
+        Some(pool.get_or_insert_with(|| (route.clone(), Arc::new(Pool::new(connector.clone())))).1.clone())
     }
 }
 
-async fn collect(body: Body) -> Result<bytes::Bytes, Refusal> {
-    let collected = Limited::new(body, REPLY_LIMIT).collect().await;
-    Ok(collected.map_err(|error| Refusal::Transport(describe(&*error)))?.to_bytes())
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn sender(config: &kube::Config) -> Result<Sender, kube::Error> {
+    fn send(mut request: http::Request<Full<Bytes>>) -> BoxFuture<'static, Result<http::Response<Body>, BoxError>> {
+        let pool = request.extensions_mut().remove::<Arc<Pool>>();
+        Box::pin(async move { pool.ok_or("there is no connection")?.send(request).await })
+    }
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .layer(DecompressionLayer::new().gzip(!config.disable_compression))
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .service_fn(send);
+    Ok(Sender::new(service.map_response(|response| response.map(BodyExt::boxed_unsync))))
+}
+
+fn collect(body: Body) -> BoxFuture<'static, Result<Bytes, Refusal>> {
+    let collected = Limited::new(body, REPLY_LIMIT).collect();
+    collected.map(|all| Ok(all.map_err(|error| Refusal::Transport(describe(&*error)))?.to_bytes())).boxed()
 }
 
 /// `None` if `config` impersonates nobody.

@@ -1,29 +1,22 @@
 //! Lists a collection, then follows it.
 
-use std::{pin::Pin, time::Duration};
+use std::time::Duration;
 
-use bytes::BytesMut;
-use futures::{
-    FutureExt, StreamExt,
-    future::{BoxFuture, MaybeDone, maybe_done},
-    stream::BoxStream,
-};
-use http_body_util::BodyExt;
-use kube::client::Body;
+use bytes::Bytes;
+use futures::{StreamExt, stream::BoxStream};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 use tokio::time::Instant;
 
 use super::{
-    list::{PAGE, Page, read_item, selection},
-    refusals::describe,
+    budget::Account,
+    incoming::Incoming,
+    list::{List, Watch, read_item},
     request::Request,
-    transport::{REPLY_LIMIT, Transport},
+    transport::Transport,
 };
-use crate::model::{Meta, Refusal, Resource, encode};
+use crate::model::{Meta, Refusal, encode};
 
-/// How long one page of a list may take.
-const PAGE_DEADLINE: Duration = Duration::from_secs(30);
 /// The server ends each watch after this long, and it is taken up where it ended. That is the only sign of life
 /// that a watch without events gives, and the only time that the right to watch is checked.
 const LIFETIME: Duration = Duration::from_secs(35);
@@ -31,18 +24,6 @@ const LIFETIME: Duration = Duration::from_secs(35);
 const LIFETIME_MARGIN: Duration = Duration::from_secs(5);
 /// A watch that ends sooner has not worked.
 const SHORTEST_LIFE: Duration = Duration::from_secs(1);
-
-/// What to follow.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Watch {
-    pub resource: Resource,
-    /// Empty for all.
-    pub namespace: Box<str>,
-    pub name: Option<Box<str>>,
-    /// A label selector; empty for all.
-    pub labels: String,
-    pub metadata_only: bool,
-}
 
 #[derive(Debug, Clone)]
 pub enum Event {
@@ -58,16 +39,9 @@ pub enum Event {
     Failed(Refusal),
 }
 
-impl Watch {
-    /// Whole objects in all namespaces.
-    pub fn all(resource: Resource) -> Self {
-        Self { resource, namespace: "".into(), name: None, labels: String::new(), metadata_only: false }
-    }
-}
-
-pub(super) fn watch(transport: Transport, watch: &Watch) -> BoxStream<'static, Event> {
+pub(super) fn watch(transport: Transport, watch: Watch, account: Option<Account>) -> BoxStream<'static, Event> {
     let follower =
-        Follower { transport, watch: watch.clone(), version: String::new(), was_short: false, stage: Stage::Start };
+        Follower { transport, watch, account, version: String::new(), was_short: false, stage: Stage::Start };
     let events = futures::stream::unfold(Some(follower), async |follower| {
         let mut follower = follower?;
         Some(match follower.next().await {
@@ -81,6 +55,7 @@ pub(super) fn watch(transport: Transport, watch: &Watch) -> BoxStream<'static, E
 struct Follower {
     transport: Transport,
     watch: Watch,
+    account: Option<Account>,
     /// The resourceVersion up to which everything has been told.
     version: String,
     /// The last watch ended before [`SHORTEST_LIFE`].
@@ -90,12 +65,10 @@ struct Follower {
 
 enum Stage {
     Start,
-    Listing { items: std::vec::IntoIter<Box<RawValue>>, next_page: Option<NextPage> },
+    Listing(Box<List>),
     Between,
     Watching(Lines),
 }
-
-type NextPage = MaybeDone<BoxFuture<'static, Result<Page, Refusal>>>;
 
 #[derive(Deserialize)]
 struct Line<'a> {
@@ -109,33 +82,30 @@ impl Follower {
         loop {
             match &mut self.stage {
                 Stage::Start => {
-                    let next_page = Some(self.page(self.first_page()));
-                    self.stage = Stage::Listing { items: Vec::new().into_iter(), next_page };
+                    let list = List::new(self.transport.clone(), self.watch.clone(), self.account.clone());
+                    self.stage = Stage::Listing(list.into());
                     return Ok(Event::Listing);
                 }
-                Stage::Listing { items, next_page } => {
-                    if let Some(item) = items.next() {
-                        // The next page is fetched while this one is worked through.
-                        if let Some(page) = next_page {
-                            let _ = futures::poll!(page);
-                        }
-                        return read_item(&item, &self.watch.resource).map(Event::Listed);
+                Stage::Listing(list) => {
+                    if let Some(object) = list.next().await? {
+                        return Ok(Event::Listed(object));
                     }
-                    let Some(mut page) = next_page.take() else {
-                        self.stage = Stage::Between;
-                        return Ok(Event::Synced);
-                    };
-                    (&mut page).await;
-                    Pin::new(&mut page).take_output().transpose()?.map(|page| self.take_page(page)).transpose()?;
+                    self.version = list.version().into();
+                    self.stage = Stage::Between;
+                    return Ok(Event::Synced);
                 }
                 Stage::Between if self.version.is_empty() => {
                     let status =
                         json!({"kind": "Status", "reason": "MethodNotAllowed", "message": "it cannot be watched"});
                     return Err(Refusal::Http { code: 405, body: status.to_string().into(), retry_after: None });
                 }
-                Stage::Between => self.stage = Stage::Watching(Self::open(&self.transport, self.request()).await?),
+                Stage::Between => {
+                    let body = Box::pin(self.transport.open(self.request())).await?;
+                    let incoming = Incoming::new(self.transport.clone(), body, self.account.clone());
+                    self.stage = Stage::Watching(Lines { incoming, searched: 0, opened: Instant::now() });
+                }
                 Stage::Watching(lines) => {
-                    let (line, opened) = (lines.next(&self.transport).await?, lines.opened);
+                    let (line, opened) = (lines.next().await?, lines.opened);
                     match line.map(|line| self.take_line(&line)).transpose()? {
                         Some(Some(event)) => return Ok(event),
                         Some(None) if matches!(self.stage, Stage::Watching(_)) => continue,
@@ -151,18 +121,11 @@ impl Follower {
         }
     }
 
-    fn take_page(&mut self, page: Page) -> Result<(), Refusal> {
-        let next_page = page.next(&self.first_page()).map(|path| self.page(path));
-        self.version = page.metadata.resource_version.unwrap_or_default();
-        self.stage = Stage::Listing { items: page.items.unwrap_or_default().into_iter(), next_page };
-        Ok(())
-    }
-
     fn take_line(&mut self, line: &[u8]) -> Result<Option<Event>, Refusal> {
         // serde's own message may quote the line, which may be a Secret.
         let unreadable = || Refusal::Transport("the reply to a watch is not a stream of events".into());
         let Line { r#type, object: text } = serde_json::from_slice(line).map_err(|_| unreadable())?;
-        let object = read_item(text, &self.watch.resource)?;
+        let object = read_item(text.get().as_bytes(), &self.watch.resource)?;
         if !object.resource_version().is_empty() {
             object.resource_version().clone_into(&mut self.version);
         }
@@ -181,70 +144,40 @@ impl Follower {
         Ok(None)
     }
 
-    fn first_page(&self) -> String {
-        self.path(&format!("limit={PAGE}"))
-    }
-
-    fn page(&self, path: String) -> NextPage {
-        let (transport, request) = (self.transport.clone(), Request::get(path).deadline(PAGE_DEADLINE));
-        let request = if self.watch.metadata_only { request.metadata_of_items_only() } else { request };
-        maybe_done(async move { Page::read(&transport.send(request).await?) }.boxed())
-    }
-
     fn request(&self) -> Request {
         let (seconds, version) = (LIFETIME.as_secs(), encode(&self.version));
         let parameters =
             format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={version}");
-        let request = Request::get(self.path(&parameters));
+        let request = Request::get(self.watch.path(&parameters)).lasting();
         if self.watch.metadata_only { request.metadata_only() } else { request }
-    }
-
-    async fn open(transport: &Transport, request: Request) -> Result<Lines, Refusal> {
-        let body = transport.open(request).await?;
-        Ok(Lines { body, buffer: BytesMut::new(), searched: 0, opened: Instant::now() })
-    }
-
-    fn path(&self, parameters: &str) -> String {
-        let Watch { resource, namespace, labels, name, .. } = &self.watch;
-        format!("{}?{parameters}{}", resource.collection(namespace), selection(labels, name.as_deref()))
     }
 }
 
 /// The reply to one watch request.
 struct Lines {
-    body: Body,
-    buffer: BytesMut,
-    /// This much of the buffer has no line end.
+    incoming: Incoming,
+    /// This much of what is buffered has no line end.
     searched: usize,
     opened: Instant,
 }
 
 impl Lines {
     /// `None` once the server has ended the watch.
-    async fn next(&mut self, transport: &Transport) -> Result<Option<BytesMut>, Refusal> {
+    async fn next(&mut self) -> Result<Option<Bytes>, Refusal> {
         loop {
-            if let Some(end) = self.buffer[self.searched..].iter().position(|byte| *byte == b'\n') {
-                let line = self.buffer.split_to(std::mem::take(&mut self.searched) + end + 1);
-                // An idle watch must not keep the memory of its largest event.
-                if self.buffer.is_empty() {
-                    self.buffer = BytesMut::new();
-                }
-                return Ok(Some(line));
+            let buffered = self.incoming.buffered();
+            if let Some(end) = memchr::memchr(b'\n', &buffered[self.searched..]) {
+                return Ok(Some(self.incoming.take(std::mem::take(&mut self.searched) + end + 1).await));
             }
-            self.searched = self.buffer.len();
-            if self.searched > REPLY_LIMIT {
-                return Err(Refusal::Transport("the reply to a watch has no line ends".into()));
-            }
+            self.searched = buffered.len();
             // A reader that has fallen behind still finds data waiting, however late it is.
             let left = (LIFETIME + LIFETIME_MARGIN).saturating_sub(self.opened.elapsed()).max(LIFETIME_MARGIN);
-            match transport.within(left, self.body.frame().map(Ok)).await {
-                Ok(Some(Ok(frame))) => self.buffer.extend_from_slice(&frame.into_data().unwrap_or_default()),
-                Ok(Some(Err(error))) => return Err(Refusal::Transport(describe(&error))),
-                Ok(None) => {
-                    self.searched = 0;
-                    return Ok(Some(self.buffer.split()).filter(|rest| !rest.is_empty()));
-                }
-                Err(_) => return Err(Refusal::Timeout(LIFETIME + LIFETIME_MARGIN)),
+            match self.incoming.fill(left).await {
+                Ok(true) => {}
+                Ok(false) if self.searched == 0 => return Ok(None),
+                Ok(false) => return Ok(Some(self.incoming.take(std::mem::take(&mut self.searched)).await)),
+                Err(Refusal::Timeout(_)) => return Err(Refusal::Timeout(LIFETIME + LIFETIME_MARGIN)),
+                Err(refusal) => return Err(refusal),
             }
         }
     }

@@ -14,9 +14,9 @@ use super::{
 };
 use crate::{
     host::{self, Host, Registration},
-    member::{self, Access, Member},
+    member::{self, Access, Member, Renders},
     runtime::{
-        Inbox, Link, WorkerId,
+        Inbox, Link, Offload, WorkerId,
         clock::{self, WallClock},
     },
     telemetry::Metrics,
@@ -38,6 +38,7 @@ struct Wiring {
     started: Time,
     inbox: Inbox,
     metrics: Metrics,
+    renders: Renders,
 }
 
 struct Worker {
@@ -56,7 +57,10 @@ struct Task {
 impl Process {
     pub fn start(world: &Shared, wall: WallClock, config: &Config) -> Self {
         let started = world.lock().now();
-        let wiring = Wiring { world: world.clone(), wall, started, inbox: Inbox::default(), metrics: Metrics::new() };
+        // One process in three takes every source for a costly one.
+        let renders = Renders::new(Offload::without_threads(world.lock().rng.random_ratio(1, 3)));
+        let (inbox, metrics) = (Inbox::default(), Metrics::new());
+        let wiring = Wiring { world: world.clone(), wall, started, inbox, metrics, renders };
         let config = parse(config);
         let workers: Vec<_> = (0..MEMBERS).map(|member| wiring.worker(&config, member)).collect();
         let registration = watch::Sender::new(registration(config, &workers));
@@ -66,6 +70,7 @@ impl Process {
                 registration: registration.subscribe(),
                 inbox: wiring.inbox.clone(),
                 metrics: wiring.metrics.clone(),
+                offload: wiring.renders.offload().clone(),
                 wall,
                 synced: watch::Sender::new(false),
                 stop,
@@ -108,7 +113,8 @@ impl Wiring {
         let (entry, caller) = (&config.clusters[member], self.caller(member));
         let (name, link) = (entry.cluster.name.clone(), Link::new(WorkerId(caller.number), self.inbox.clone()));
         let client = Ok(network::client(&self.world, caller));
-        let access = watch::Sender::new(Some(Access { client, epoch: 0, tuning: entry.tuning.clone() }));
+        let access =
+            watch::Sender::new(Some(Access { client, epoch: 0, is_shared: false, tuning: entry.tuning.clone() }));
         let task = Task::spawn(|stop| {
             member::run(Member {
                 name: name.clone(),
@@ -117,6 +123,7 @@ impl Wiring {
                 access: access.subscribe(),
                 reload: Arc::default(),
                 metrics: self.metrics.member(&name),
+                renders: self.renders.clone(),
                 wall: self.wall,
                 seed: caller.number,
                 stop,

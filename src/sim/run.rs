@@ -47,6 +47,7 @@ pub fn play(seed: u64, script: &[Action], mode: Mode) -> Outcome {
         world.lock().verbose = mode == Mode::Verbose;
         let wall = WallClock::Virtual("2030-01-01T00:00:00Z".parse().unwrap(), clock::now());
         let mut run = Run { world: world.clone(), wall, process: None, backup: None, last_action: 0, played: 0 };
+        run.reconfigure(|config| config.folds = seed % 5 >= 3);
         run.play(script, mode).await;
         let mut world = world.lock();
         let (violations, story) = (std::mem::take(&mut world.violations), std::mem::take(&mut world.story));

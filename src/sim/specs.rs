@@ -260,6 +260,8 @@ pub fn nested_definition(mistyped: bool) -> Value {
 pub struct Config {
     pub members: [MemberConfig; MEMBERS],
     pub tenancy: Option<Tenancy>,
+    /// `statusDetail: Troubled`.
+    pub folds: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -291,6 +293,7 @@ impl Config {
         };
         let clusters: Vec<_> = self.members.iter().enumerate().map(entry).collect();
         let mut file = json!({"clusters": clusters, "safety": {"maxDeletes": MAX_DELETES}, "retry": {"max": "20s"}});
+        file["statusDetail"] = if self.folds { "Troubled" } else { "Full" }.into();
         if let Some(Tenancy { reaches, allow_adopt }) = self.tenancy {
             let rule = |member: usize| {
                 let selector = json!({"matchLabels": {"site": MEMBER_NAMES[member][0]}});

@@ -27,6 +27,11 @@ impl Instance {
         }
     }
 
+    /// For one whose spec is not even read.
+    pub fn refused(failure: Failure) -> Self {
+        Self { visible: Box::default(), federation: Err(failure.into()) }
+    }
+
     /// Its own `spec.federation`. One that cannot be read is `None`, and fails [`Self::revision`].
     pub fn federation(&self) -> Option<&InstanceFederation> {
         self.federation.as_ref().ok()?.as_deref()

@@ -9,6 +9,7 @@
 //! ```
 
 mod cleanup;
+mod cost;
 mod definitions;
 mod instance;
 pub mod names;
@@ -20,7 +21,8 @@ pub mod settings;
 mod tests;
 
 pub use cleanup::{Cleanup, Spared};
-pub use definitions::{Compiled, CompiledDefinitions, DefinitionInput, compile, template_kinds};
+pub use cost::Cost;
+pub use definitions::{Compiled, DefinitionInput, compile, template_kinds};
 pub use instance::Instance;
 pub use object::{key_of, status_of};
 pub use plain::{Plain, PlainContent, Templated};

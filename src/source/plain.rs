@@ -39,6 +39,11 @@ impl<'a> Plain<'a> {
         Self { raw: spec, spec: parse(spec) }
     }
 
+    /// For a spec that is not even parsed.
+    pub fn refused(spec: &'a Value, failure: Failure) -> Self {
+        Self { raw: spec, spec: Err(failure) }
+    }
+
     pub fn cleanup(&self) -> Cleanup {
         Cleanup::read(self.raw)
     }
@@ -49,12 +54,16 @@ impl<'a> Plain<'a> {
     }
 
     pub fn content(&self, key: &SourceKey, generation: i64) -> Result<PlainContent, Failure> {
-        let spec = self.spec.as_ref().map_err(Clone::clone)?;
-        let references = references(key, &spec.from)?;
-        if references.is_empty() {
-            return Revision::plain(key, generation, spec, &[]).map(PlainContent::Inline);
+        match self.spec.as_ref().map_err(Clone::clone)? {
+            spec if spec.from.is_empty() => Revision::plain(key, generation, spec, &[]).map(PlainContent::Inline),
+            _ => self.for_later(key).map(PlainContent::Templated),
         }
-        Ok(PlainContent::Templated(Templated { spec: canonical(self.raw).into(), references }))
+    }
+
+    /// Builds nothing yet, even if there are no templates to wait for.
+    pub fn for_later(&self, key: &SourceKey) -> Result<Templated, Failure> {
+        let references = references(key, &self.spec.as_ref().map_err(Clone::clone)?.from)?;
+        Ok(Templated { spec: canonical(self.raw).into(), references })
     }
 }
 

@@ -48,7 +48,7 @@ fn reference(owner: &SourceKey, entry: &TemplateRef) -> Result<Reference, Failur
     let kind = GroupKind::new(group, &entry.kind);
     let selector = eligible(&kind, selector);
     let name = entry.name.as_deref().map(Into::into);
-    let query = Query { kind, version: version.into(), namespace: namespace.into(), name, selector };
+    let query = Query { kind, version: version.into(), namespace: namespace.into(), name, selector, names_only: false };
     Ok(Reference { query, optional: entry.optional })
 }
 

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::*;
+use super::{definitions::CompiledDefinitions, *};
 use crate::{api::DeletionPolicy, model::canonical};
 
 fn definition(kind: &str, template: Value) -> Value {

@@ -1,19 +1,22 @@
 //! The name, help and labels of every metric.
 
 use std::{
+    cell::RefCell,
     collections::{BTreeSet, HashMap},
     sync::Mutex,
 };
 
-use prometheus::{
-    GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, core::Collector,
-};
+use prometheus::{GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, core::Collector};
+
+use crate::config::MetricsDetail;
 
 const PROPAGATION_BUCKETS: &[f64] = &[0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0];
 const RECOVERY_BUCKETS: &[f64] = &[0.25, 1.0, 2.5, 5.0, 15.0, 30.0, 60.0, 300.0, 900.0, 3600.0, 21600.0, 86400.0];
 
 pub(super) struct Families {
-    pub registry: Registry,
+    /// Sorted by name.
+    pub all: Vec<Box<dyn Collector>>,
+    pub detail: Mutex<MetricsDetail>,
     /// How many handles each member has. One that leaves and joins again briefly has two.
     pub handles: Mutex<HashMap<String, usize>>,
     pub writes: IntCounterVec,
@@ -41,11 +44,12 @@ pub(super) struct Families {
     pub leader: IntGauge,
     pub host_ready: IntGauge,
     pub tasks: IntGauge,
+    pub budget_used: IntGauge,
 }
 
 impl Families {
     pub fn new() -> Self {
-        let registry = Registry::new();
+        let registry = RefCell::new(Vec::new());
         let options = |name: &str, help: &str| Opts::new(name, help).namespace("fedsync");
         let counter = |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(options(name, help), labels));
         let gauge = |name, help, labels: &[&str]| add(&registry, GaugeVec::new(options(name, help), labels));
@@ -59,7 +63,7 @@ impl Families {
             .with_label_values(&[env!("CARGO_PKG_VERSION")])
             .set(1.0);
         #[cfg(target_os = "linux")]
-        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self())).ok();
+        registry.borrow_mut().push(Box::new(prometheus::process_collector::ProcessCollector::for_self()));
 
         let sources = options("sources", "Sources, by the worst state among their members.");
         Self {
@@ -109,15 +113,25 @@ impl Families {
             host_ready: flag("host_ready", "1 while the host can be followed."),
             leader: flag("leader", "1 if this process is the one that writes."),
             tasks: flag("tasks", "Tasks that are alive in the async runtime."),
+            budget_used: flag(
+                "memory_budget_used_bytes",
+                "Memory that work in progress and large content are charged.",
+            ),
+            detail: Mutex::default(),
             handles: Mutex::default(),
             source_kinds: Mutex::default(),
-            registry: registry.clone(),
+            all: sorted(registry.take()),
         }
     }
 }
 
-fn add<C: Collector + Clone + 'static>(registry: &Registry, family: prometheus::Result<C>) -> C {
+fn add<C: Collector + Clone + 'static>(all: &RefCell<Vec<Box<dyn Collector>>>, family: prometheus::Result<C>) -> C {
+    let family = family.expect("the names of metrics are valid constants");
+    all.borrow_mut().push(Box::new(family.clone()));
     family
-        .and_then(|family| registry.register(Box::new(family.clone())).map(|()| family))
-        .expect("the names of metrics are valid and distinct constants")
+}
+
+fn sorted(mut all: Vec<Box<dyn Collector>>) -> Vec<Box<dyn Collector>> {
+    all.sort_by_key(|family| family.desc().first().map(|desc| desc.fq_name.clone()));
+    all
 }

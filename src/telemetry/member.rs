@@ -6,10 +6,16 @@ use std::{
     time::Duration,
 };
 
-use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
-
 use super::families::Families;
-use crate::api::{Class, Reason};
+use crate::{
+    api::{Class, Reason},
+    config::MetricsDetail,
+};
+
+const OPERATIONS: [&str; 4] = ["create", "update", "delete", "orphan"];
+const RESULTS: [&str; 3] = ["done", "failed", "unknown"];
+const RETRY_TRIGGERS: [&str; 3] = ["manual", "backoff", "signal"];
+const DISCOVERY_TRIGGERS: [&str; 4] = ["timer", "failure", "signal", "manual"];
 
 /// Dropping it removes the member's series, unless another handle has the same name.
 pub struct MemberMetrics {
@@ -35,7 +41,7 @@ impl MemberMetrics {
     pub(super) fn new(families: Arc<Families>, name: &str) -> Self {
         *families.handles.lock().unwrap_or_else(PoisonError::into_inner).entry(name.into()).or_default() += 1;
         let member = Self { families, name: name.into(), blocking: Mutex::default() };
-        member.start_at_zero();
+        member.set(&MemberGauges::default());
         member
     }
 
@@ -110,49 +116,35 @@ impl MemberMetrics {
     }
 
     /// `rate()` misses the first increase of a series that was not there before.
-    fn start_at_zero(&self) {
-        let (families, name) = (&*self.families, self.name.as_str());
-        for operation in ["create", "update", "delete", "orphan"] {
-            for result in ["done", "failed", "unknown"] {
-                families.writes.with_label_values(&[name, operation, result]);
-            }
+    pub(super) fn start_at_zero(&self, detail: MetricsDetail) {
+        let (all, name) = (&*self.families, self.name.as_str());
+        for (operation, result) in OPERATIONS.into_iter().flat_map(|it| RESULTS.map(|result| (it, result))) {
+            all.writes.with_label_values(&[name, operation, result]);
+        }
+        for trigger in DISCOVERY_TRIGGERS {
+            all.discoveries.with_label_values(&[name, trigger]);
+        }
+        all.drift.with_label_values(&[name]);
+        all.propagation.with_label_values(&[name]);
+        if detail == MetricsDetail::Active {
+            return;
         }
         // The reasons up to this one are those with which an attempt can fail.
-        let failures = Reason::ALL.iter().filter(|&&reason| reason <= Reason::NotAllowed || reason == Reason::Unknown);
-        for &reason in failures {
-            families.errors.with_label_values(&self.cause(reason));
-            families.blocked.with_label_values(&self.cause(reason));
-            let triggers: &[&str] = match reason.class() {
-                Class::Recoverable => &["backoff", "signal", "manual"],
-                Class::Terminal => &["manual"],
-            };
-            for trigger in triggers {
-                families.retries.with_label_values(&[name, reason.as_str(), trigger]);
+        for &reason in Reason::ALL.iter().filter(|&&reason| reason <= Reason::NotAllowed || reason == Reason::Unknown) {
+            all.errors.with_label_values(&self.cause(reason));
+            all.blocked.with_label_values(&self.cause(reason));
+            for trigger in if reason.class() == Class::Terminal { &RETRY_TRIGGERS[..1] } else { &RETRY_TRIGGERS } {
+                all.retries.with_label_values(&[name, reason.as_str(), trigger]);
             }
         }
         // A histogram is 15 series, so only the commonest reasons get one before it is needed.
         for reason in [Reason::QuotaExceeded, Reason::Forbidden, Reason::Unreachable] {
-            families.recovery.with_label_values(&[name, reason.as_str()]);
+            all.recovery.with_label_values(&[name, reason.as_str()]);
         }
-        for trigger in ["timer", "failure", "signal", "manual"] {
-            families.discoveries.with_label_values(&[name, trigger]);
-        }
-        families.drift.with_label_values(&[name]);
-        families.propagation.with_label_values(&[name]);
-        self.set(&MemberGauges::default());
     }
 
     fn cause(&self, reason: Reason) -> [&str; 3] {
         [&self.name, reason.class().as_str(), reason.as_str()]
-    }
-
-    fn remove_from<T: MetricVecBuilder>(&self, family: &MetricVec<T>) {
-        for series in family.collect().iter().flat_map(|family| family.get_metric()) {
-            let labels = series.get_label().iter().map(|label| (label.name(), label.value()));
-            if labels.clone().any(|label| label == ("member", &self.name)) {
-                family.remove(&labels.collect::<HashMap<_, _>>()).ok();
-            }
-        }
     }
 }
 
@@ -166,13 +158,24 @@ impl Drop for MemberMetrics {
             return;
         }
         handles.remove(&self.name);
-        for counter in [&all.writes, &all.errors, &all.retries, &all.discoveries, &all.drift] {
-            self.remove_from(counter);
+        // Each series is named, since searching the families would cost by the size of the fleet.
+        let name = self.name.as_str();
+        for (operation, result) in OPERATIONS.into_iter().flat_map(|it| RESULTS.map(|result| (it, result))) {
+            all.writes.remove_label_values(&[name, operation, result]).ok();
         }
-        for histogram in [&all.recovery, &all.propagation] {
-            self.remove_from(histogram);
+        for trigger in DISCOVERY_TRIGGERS {
+            all.discoveries.remove_label_values(&[name, trigger]).ok();
         }
-        self.remove_from(&all.blocked);
+        for &reason in Reason::ALL {
+            all.errors.remove_label_values(&self.cause(reason)).ok();
+            all.blocked.remove_label_values(&self.cause(reason)).ok();
+            all.recovery.remove_label_values(&[name, reason.as_str()]).ok();
+            for trigger in RETRY_TRIGGERS {
+                all.retries.remove_label_values(&[name, reason.as_str(), trigger]).ok();
+            }
+        }
+        all.drift.remove_label_values(&[name]).ok();
+        all.propagation.remove_label_values(&[name]).ok();
         for gauge in [&all.backoff, &all.unready, &all.queue_depth, &all.held_deletes, &all.strays, &all.ready] {
             gauge.remove_label_values(&[&self.name]).ok();
         }

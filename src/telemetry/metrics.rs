@@ -5,10 +5,11 @@ use std::{
     sync::{Arc, PoisonError},
 };
 
-use prometheus::TextEncoder;
-
-use super::{MemberMetrics, families::Families};
-use crate::api::{CLUSTER_FEDERATED_RESOURCE, FEDERATED_RESOURCE, Reason, State};
+use super::{MemberMetrics, encoding::encode, families::Families};
+use crate::{
+    api::{CLUSTER_FEDERATED_RESOURCE, FEDERATED_RESOURCE, Reason, State},
+    config::MetricsDetail,
+};
 
 const STATES: [State; 7] =
     [State::Pending, State::Waiting, State::Synced, State::Retrying, State::Failed, State::Suspended, State::Removing];
@@ -90,13 +91,27 @@ impl Metrics {
         self.0.leader.set(leader.into());
     }
 
-    pub(super) fn set_tasks(&self, tasks: usize) {
+    /// Takes `metricsDetail`, for the members that there are and those to come.
+    pub fn set_detail(&self, detail: MetricsDetail) {
+        *self.0.detail.lock().unwrap_or_else(PoisonError::into_inner) = detail;
+    }
+
+    /// What is only looked up for a scrape.
+    pub(super) fn set_load(&self, tasks: usize, budget_used: usize) {
         self.0.tasks.set(tasks as i64);
+        self.0.budget_used.set(budget_used as i64);
+    }
+
+    #[cfg(test)]
+    pub fn encode(&self) -> String {
+        let mut text = String::new();
+        self.encode_in_parts(|part| text += &part);
+        text
     }
 
     /// The Prometheus text format.
-    pub fn encode(&self) -> String {
-        TextEncoder::new().encode_to_string(&self.0.registry.gather()).unwrap_or_default()
+    pub(super) fn encode_in_parts(&self, take: impl FnMut(String)) {
+        encode(&self.0, take);
     }
 }
 

@@ -1,5 +1,6 @@
 //! Metrics, logs, and the HTTP endpoints that serve metrics and probes.
 
+mod encoding;
 mod families;
 mod http;
 mod logs;
@@ -8,7 +9,7 @@ mod metrics;
 #[cfg(test)]
 mod tests;
 
-pub use http::serve;
+pub use http::{Load, serve};
 pub use logs::{LogFormat, init_logs};
 pub use member::{MemberGauges, MemberMetrics};
 pub use metrics::{FleetSeries, Metrics};

@@ -80,7 +80,8 @@ async fn readiness_follows_the_flag_and_liveness_does_not() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     let ready = watch::Sender::new(false);
-    tokio::spawn(serve(listener, Metrics::new(), ready.subscribe()));
+    let load = Load { runtimes: Vec::new(), budget: Default::default() };
+    tokio::spawn(serve(listener, Metrics::new(), load, ready.subscribe()));
     let get = async |path: &str| {
         let mut stream = TcpStream::connect(address).await.unwrap();
         stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();

@@ -7,6 +7,7 @@ use super::severity::Severity;
 use crate::{
     api::{ClusterStatus, Condition, DefinitionStatus, MemberStatus, Reason, SourceStatus, State},
     model::{Cluster, Meta, Resource, SourceKey},
+    plan::{Record, unfold},
     source::{key_of, status_of},
 };
 
@@ -53,12 +54,12 @@ fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
 
 impl SourceView {
     pub fn read(object: &Value) -> Self {
-        Self {
-            key: key_of(object),
-            generation: object.generation(),
-            deleting: object.is_deleting(),
-            status: status_of(object),
+        let mut status: SourceStatus = status_of(object);
+        if !status.folded.is_empty() {
+            unfold(&mut status, &Record::read(object).members.iter().cloned().collect(), |_| true);
+            status.folded.clear();
         }
+        Self { key: key_of(object), generation: object.generation(), deleting: object.is_deleting(), status }
     }
 
     /// Whether the status answers the spec as it is now.

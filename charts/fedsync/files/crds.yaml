@@ -678,6 +678,53 @@ spec:
                   - type
                   type: object
                 type: array
+              folded:
+                description: What fedsync must remember of the members that `clusters` does not list.
+                items:
+                  description: Members that stand alike. The fields are those of an entry of `clusters`.
+                  properties:
+                    heldDeletes:
+                      format: int32
+                      minimum: 0.0
+                      type: integer
+                    members:
+                      default: ""
+                      description: For each member, a fingerprint of its name and one of its labels.
+                      type: string
+                    prunedGeneration:
+                      format: int64
+                      type: integer
+                    prunedInputs:
+                      type: string
+                    prunedMissing:
+                      type: string
+                    ready:
+                      default: false
+                      type: boolean
+                    reason:
+                      nullable: true
+                      type: string
+                    replicas:
+                      format: int32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    revision:
+                      type: string
+                    state:
+                      default: Pending
+                      description: Where a source stands in one member.
+                      enum:
+                      - Pending
+                      - Waiting
+                      - Synced
+                      - Retrying
+                      - Failed
+                      - Suspended
+                      - Removing
+                      type: string
+                  type: object
+                type: array
               heldDeletes:
                 description: >-
                   Copies that stay because their replacement was refused, or because the
@@ -1475,6 +1522,53 @@ spec:
                   - reason
                   - status
                   - type
+                  type: object
+                type: array
+              folded:
+                description: What fedsync must remember of the members that `clusters` does not list.
+                items:
+                  description: Members that stand alike. The fields are those of an entry of `clusters`.
+                  properties:
+                    heldDeletes:
+                      format: int32
+                      minimum: 0.0
+                      type: integer
+                    members:
+                      default: ""
+                      description: For each member, a fingerprint of its name and one of its labels.
+                      type: string
+                    prunedGeneration:
+                      format: int64
+                      type: integer
+                    prunedInputs:
+                      type: string
+                    prunedMissing:
+                      type: string
+                    ready:
+                      default: false
+                      type: boolean
+                    reason:
+                      nullable: true
+                      type: string
+                    replicas:
+                      format: int32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    revision:
+                      type: string
+                    state:
+                      default: Pending
+                      description: Where a source stands in one member.
+                      enum:
+                      - Pending
+                      - Waiting
+                      - Synced
+                      - Retrying
+                      - Failed
+                      - Suspended
+                      - Removing
+                      type: string
                   type: object
                 type: array
               heldDeletes:

@@ -74,7 +74,7 @@ impl Fault {
         self.0.phase.send_replace(Phase::Released);
     }
 
-    /// Ends the fault. What it stalled is never delivered, and those connections close.
+    /// Ends the fault. What it stalled is never delivered, and those requests fail.
     pub fn discard(&self) {
         self.0.phase.send_replace(Phase::Discarded);
     }

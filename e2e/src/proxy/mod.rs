@@ -4,6 +4,7 @@
 mod fault;
 mod request;
 mod serve;
+mod wire;
 
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -17,6 +18,8 @@ use tokio::task::JoinHandle;
 use self::fault::Effect;
 pub use self::fault::Fault;
 pub use self::request::Request;
+pub(crate) use self::wire::STREAMS;
+use self::wire::{Pace, Wire};
 use crate::http::RUNTIME;
 use crate::pki::{self, Pki};
 use crate::{Cluster, Port, lock};
@@ -32,6 +35,7 @@ pub struct Proxy {
 struct Shared {
     target: Mutex<SocketAddr>,
     pki: Mutex<Arc<Pki>>,
+    wire: Mutex<Wire>,
     log: Mutex<Vec<Arc<Mutex<Request>>>>,
     faults: Mutex<Vec<Fault>>,
     watches: Mutex<Vec<Arc<Request>>>,
@@ -77,6 +81,7 @@ impl Proxy {
         let shared = Arc::new(Shared {
             target: Mutex::new(target),
             pki: Mutex::new(pki::SHARED.clone()),
+            wire: Mutex::default(),
             log: Mutex::default(),
             faults: Mutex::default(),
             watches: Mutex::default(),
@@ -122,6 +127,24 @@ impl Proxy {
     pub fn be_own_authority(&self) {
         *lock(&self.shared.pki) = Arc::new(Pki::try_generate(true).expect("certificates can be made"));
         self.drop_connections();
+    }
+}
+
+/// What new connections are like. They begin as an API server's: HTTP/2, with 100 streams.
+impl Proxy {
+    /// Offers no HTTP/2, like many a load balancer.
+    pub fn speak_http1(&self) {
+        lock(&self.shared.wire).streams = None;
+    }
+
+    /// Allows only so many requests at once on one connection.
+    pub fn limit_streams(&self, streams: u32) {
+        lock(&self.shared.wire).streams = Some(streams);
+    }
+
+    /// Makes each connection a slow link.
+    pub fn slow_down(&self, megabits_per_second: u64, round_trip: std::time::Duration) {
+        lock(&self.shared.wire).pace = Some(Pace { bits_per_second: megabits_per_second * 1_000_000, round_trip });
     }
 }
 
@@ -204,7 +227,7 @@ impl Proxy {
         self.add(Fault::new(Box::new(matches), Effect::StallReply))
     }
 
-    /// Forwards matching requests and closes the connection in place of the reply.
+    /// Forwards matching requests and ends their streams in place of the reply.
     pub fn cut_reply(&self, matches: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Fault {
         self.add(Fault::new(Box::new(matches), Effect::CutReply))
     }

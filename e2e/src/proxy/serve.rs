@@ -10,19 +10,20 @@ use http::{Response, request::Parts};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
 use tokio::net::{TcpListener, TcpStream};
 
 use super::fault::Effect;
+use super::wire::{Wire, paced};
 use super::{Request, Shared};
 use crate::http::{Connection, reuse_or_connect};
 use crate::lock;
 
 type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
-/// Each client connection has an upstream connection of its own.
-type Upstream = Arc<Mutex<Option<Connection>>>;
+/// Each client connection has upstream connections of its own, one for each request in flight.
+type Upstream = Arc<Mutex<Vec<Connection>>>;
 
 pub(super) async fn accept(listener: TcpListener, shared: Arc<Shared>) {
     while let Ok((stream, _)) = listener.accept().await {
@@ -41,18 +42,25 @@ pub(super) async fn accept(listener: TcpListener, shared: Arc<Shared>) {
 
 async fn serve(stream: TcpStream, shared: Arc<Shared>) -> Result<()> {
     stream.set_nodelay(true)?;
-    let acceptor = lock(&shared.pki).acceptor.clone();
-    let stream = TokioIo::new(acceptor.accept(stream).await?);
+    let (pki, Wire { streams, pace }) = (lock(&shared.pki).clone(), *lock(&shared.wire));
+    let acceptor = if streams.is_some() { &pki.http2_acceptor } else { &pki.acceptor };
+    let (stream, carry) = paced(stream, pace);
     let upstream = Upstream::default();
     let service = service_fn(move |request| {
         // A task of its own, so that a request outlives its client as it would on a network.
         let task = tokio::spawn(handle(request, shared.clone(), upstream.clone()));
         async move { task.await? }
     });
-    Ok(http1::Builder::new().serve_connection(stream, service).await?)
+    let mut server = auto::Builder::new(TokioExecutor::new());
+    server.http2().max_concurrent_streams(streams);
+    let talk = async {
+        let stream = TokioIo::new(acceptor.accept(stream).await?);
+        server.serve_connection(stream, service).await.map_err(anyhow::Error::from_boxed)
+    };
+    tokio::try_join!(talk, carry).map(drop)
 }
 
-/// An error closes the client's connection without a reply.
+/// An error ends the client's stream, or its HTTP/1 connection, without a reply.
 async fn handle(request: http::Request<Incoming>, shared: Arc<Shared>, upstream: Upstream) -> Result<Response<Body>> {
     let (head, body) = request.into_parts();
     let request = Request {
@@ -91,11 +99,16 @@ async fn handle(request: http::Request<Incoming>, shared: Arc<Shared>, upstream:
     }))
 }
 
-async fn forward(head: Parts, body: Bytes, shared: &Shared, upstream: &Upstream) -> Result<Response<Incoming>> {
-    let (idle, target) = (lock(upstream).take(), *lock(&shared.target));
+async fn forward(mut head: Parts, body: Bytes, shared: &Shared, upstream: &Upstream) -> Result<Response<Incoming>> {
+    let (idle, target) = (lock(upstream).extract_if(.., |it| it.is_ready()).next(), *lock(&shared.target));
     let mut connection = reuse_or_connect(idle, target, true).await?;
+    head.headers.insert("host", target.to_string().parse()?);
+    head.uri = head.uri.path_and_query().map_or("/", |path| path.as_str()).parse()?;
+    head.version = http::Version::HTTP_11;
     let response = connection.send_request(http::Request::from_parts(head, Full::new(body))).await?;
-    *lock(upstream) = Some(connection);
+    let mut upstream = lock(upstream);
+    upstream.retain(|other| !other.is_closed());
+    upstream.push(connection);
     Ok(response)
 }
 

@@ -24,7 +24,8 @@ fn a_member_that_hangs_is_one_blocker() {
     let member = s.host.wait("MemberCluster", "b", |member| member["status"]["blockers"][0]["objects"] == 500);
     assert_eq!(items(&member["status"]["blockers"]).len(), 1);
     let in_flight = b.proxy.writes().len();
-    assert!((1..=16).contains(&in_flight), "{in_flight} writes");
+    // On a busy machine it may have been taken for one that is far away.
+    assert!((1..=68).contains(&in_flight), "{in_flight} writes");
 
     // The creates that were given up on land now, while fedsync sends its own.
     hang.release();

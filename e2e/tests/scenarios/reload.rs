@@ -166,11 +166,12 @@ fn a_hundred_clusters_join_and_leave_without_a_trace() {
     s.host.wait_count("MemberCluster", 1);
     eventually("their series to go", || !daemon.metrics().text.contains("guest-"));
     eventually("their connections to close", || real.proxy.open_connections() == 0);
-    // Besides those to the host and to the member that stays: the listener, and the pipe for signals.
+    // Besides those to the host and to the member that stays: the listener, and the pipe for signals, of which
+    // each runtime has a handle.
     wait_for("their sockets to close", || {
         let (open, wanted) =
             (open_sockets(&daemon), s.host.proxy.open_connections() + s.member("a").proxy.open_connections());
-        if open <= wanted + 4 { Ok(()) } else { Err(format!("{open} sockets for {wanted} connections")) }
+        if open <= wanted + 6 { Ok(()) } else { Err(format!("{open} sockets for {wanted} connections")) }
     });
     // The scrape's own connection may be counted or not.
     eventually("their tasks to end", || other_tasks(&daemon) <= tasks + 2.0);

@@ -27,6 +27,9 @@ use crate::{
     view::{DefinitionView, MemberView, SourceView, names::full_name},
 };
 
+/// The API version, kind, namespace and name.
+type TemplateId = (Box<str>, GroupKind, String, String);
+
 /// The host's objects, and the same with the manifests applied.
 struct HostObjects<'a> {
     host: &'a Host,
@@ -35,8 +38,9 @@ struct HostObjects<'a> {
     before: Library,
     after: Library,
     offline: Offline,
-    /// The host's answers to the queries for templates.
-    templates: HashMap<Query, Vec<Value>>,
+    /// The host's answers to the queries for templates. Many may find the same large object.
+    answers: HashMap<Query, Vec<TemplateId>>,
+    templates: HashMap<TemplateId, Value>,
 }
 
 pub async fn gather(host: &Host, manifests: &[Manifest], fleet: Clusters, members: &[MemberView]) -> Result<Edits> {
@@ -52,6 +56,7 @@ pub async fn gather(host: &Host, manifests: &[Manifest], fleet: Clusters, member
         before: Library::new(&stored),
         offline: Offline::new(&after, values(), &host.namespace),
         after,
+        answers: HashMap::new(),
         templates: HashMap::new(),
     };
     manifests.iter().try_for_each(|manifest| objects.check(manifest).with_context(|| manifest.title()))?;
@@ -219,10 +224,11 @@ impl HostObjects<'_> {
     }
 
     async fn edit(&mut self, key: SourceKey, stored: Option<&Value>, object: &Value, fleet: &Clusters) -> Result<Edit> {
-        let mut on_host = Vec::new();
+        let mut found = BTreeSet::new();
         for query in stored.into_iter().chain([object]).flat_map(|source| queries(source, &key)) {
-            on_host.extend(self.read_templates(query).await?);
+            found.extend(self.read_templates(query).await?);
         }
+        let on_host: Vec<Value> = found.iter().filter_map(|id| self.templates.get(id)).cloned().collect();
         let identity = |object: &Value| (kind_of(object), object.namespace().to_owned(), object.name().to_owned());
         let replaced: BTreeSet<(GroupKind, String, String)> = self.offline.objects.iter().map(identity).collect();
         let kept = on_host.iter().filter(|object| !replaced.contains(&identity(object)));
@@ -257,8 +263,8 @@ impl HostObjects<'_> {
         Ok(Edit { key, uid, stored_generation, generation, old, new, holders, status })
     }
 
-    async fn read_templates(&mut self, query: Query) -> Result<Vec<Value>> {
-        if let Some(known) = self.templates.get(&query) {
+    async fn read_templates(&mut self, query: Query) -> Result<Vec<TemplateId>> {
+        if let Some(known) = self.answers.get(&query) {
             return Ok(known.clone());
         }
         let failed = |refusal| anyhow!("cannot read the templates of kind {} from the host: {refusal}", query.kind);
@@ -268,7 +274,13 @@ impl HostObjects<'_> {
                 Some(resource) => self.host.client.list(resource, &query).await.map_err(failed)?,
                 None => Vec::new(),
             };
-        self.templates.insert(query, found.clone());
-        Ok(found)
+        let mut ids = Vec::new();
+        for object in found {
+            let id = (query.version.clone(), query.kind.clone(), object.namespace().into(), object.name().into());
+            self.templates.insert(id.clone(), object);
+            ids.push(id);
+        }
+        self.answers.insert(query, ids.clone());
+        Ok(ids)
     }
 }

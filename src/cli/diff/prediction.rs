@@ -64,7 +64,7 @@ impl<'a> Prediction<'a> {
         let (draft, placement) = (&placed.draft, placed.placement(&facts.cluster.name));
         let mut renderer = Renderer { context: &context, member, writes: BTreeMap::new() };
         let mut rendered =
-            placement.map(|it| draft.revision.render(&it.cluster, it.share, &mut renderer)).unwrap_or_default();
+            placement.map(|it| draft.render_for(&it.cluster, it.share, &mut renderer)).unwrap_or_default();
         let writes = renderer.writes;
         member.amend(&mut rendered, &edit.key);
         let prune = Prune::new(&context, &rendered.inputs);

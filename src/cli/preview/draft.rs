@@ -1,6 +1,6 @@
 //! One source, built as the daemon builds it, and the members that it would go to.
 
-use std::sync::Arc;
+use std::{cell::OnceCell, sync::Arc};
 
 use serde_json::Value;
 
@@ -14,9 +14,10 @@ use crate::{
     api::{ClusterChoice, Reason, Settings, ShareStatus},
     cli::shared::kinds,
     config::{Config, Tenancy},
-    model::{Cluster, Failure, Inputs, Meta, Resource, SourceKey, kind_of},
+    daemon::memory::stated_limit,
+    model::{Cluster, Failure, Inputs, Meta, Resource, SourceKey, TreeLimits, kind_of},
     plan::{self, Chooser, Survey, Verdict},
-    render::{Problem, Rendered, Revision, TemplateObject},
+    render::{Effort, Member, Problem, Rendered, Revision, TemplateObject},
     source::{self, Cleanup, Instance, Plain, PlainContent, Reference},
     view::{MemberView, explain::empty_stage, text::count},
 };
@@ -38,6 +39,7 @@ pub struct Draft {
     pub inputs: Inputs,
     pub cleanup: Cleanup,
     narrowed: Option<ClusterChoice>,
+    limits: TreeLimits,
 }
 
 /// The registered members, from the config file or from the host.
@@ -81,6 +83,9 @@ impl Draft {
     /// `objects` are those that may serve as templates; `namespace` is for manifests that name none.
     pub fn new(object: &Value, namespace: &str, library: &Library, objects: &[Value]) -> Result<Self, Failure> {
         let key = library.key(object, namespace);
+        // The limit of this process's own cgroup says nothing of the daemon's.
+        let limits = TreeLimits::new(stated_limit().map_err(|why| Failure::new(Reason::Invalid, why.to_string()))?);
+        source::Cost::of(&object["spec"], limits)?;
         let draft = match library.role(object) {
             Role::Instance(name, Err(why)) => {
                 return Err(Failure::new(
@@ -102,6 +107,7 @@ impl Draft {
                     cleanup: Cleanup::read(&serde_json::json!(settings)),
                     settings,
                     key,
+                    limits,
                 }
             }
             _ => {
@@ -127,6 +133,7 @@ impl Draft {
                     cleanup: Cleanup::read(&object["spec"]),
                     settings,
                     key,
+                    limits,
                 }
             }
         };
@@ -146,9 +153,14 @@ impl Draft {
 
     /// What a member that cannot be asked would get.
     pub fn render(&self, cluster: &Cluster, share: Option<u32>, mut offline: &Offline) -> Rendered {
-        let mut rendered = self.revision.render(cluster, share, &mut offline);
+        let mut rendered = self.render_for(cluster, share, &mut offline);
         check_scalars(&mut rendered, &self.key);
         rendered
+    }
+
+    pub fn render_for(&self, cluster: &Cluster, share: Option<u32>, member: &mut dyn Member) -> Rendered {
+        let mut effort = Effort { limits: self.limits, ..Effort::default() };
+        self.revision.render_within(cluster, share, member, &mut effort).unwrap_or_default()
     }
 
     /// The user that it impersonates in members.
@@ -257,16 +269,20 @@ fn templates(
     objects: &[Value],
 ) -> Result<(Vec<Found>, Vec<Failure>), Failure> {
     let (mut templates, mut missing) = (Vec::new(), Vec::new());
+    // Many entries may find the same large object.
+    let objects: Vec<_> = objects.iter().map(|object| (object, OnceCell::new())).collect();
     for (index, Reference { query, optional }) in references.iter().enumerate() {
         let in_entry = |failure: Failure| source::in_entry(index, &failure);
         if let Some(namespaced) = kinds::is_namespaced(&query.kind) {
             let resource = Resource::new(&query.kind.group, &query.version, &query.kind.kind, "", namespaced);
             source::check_scope(&resource, query, !key.namespace().is_empty()).map_err(in_entry)?;
         }
-        let is_template = |object: &&Value| {
+        let is_template = |object: &Value| {
             kind_of(object) == query.kind && query.matches(object.namespace(), object.name(), &object.labels())
         };
-        let found: Found = objects.iter().filter(is_template).map(|it| Arc::new(TemplateObject::new(it))).collect();
+        let found = objects.iter().filter(|(object, _)| is_template(object));
+        let found: Found =
+            found.map(|(it, made)| made.get_or_init(|| Arc::new(TemplateObject::new(it))).clone()).collect();
         if found.is_empty() && !optional {
             missing.push(in_entry(source::missing(query)));
         }

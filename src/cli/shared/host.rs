@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
 use crate::{
-    api::{FEDERATED_DEFINITION, INSTANCE_GROUP, LabelSelector, MEMBER_CLUSTER},
+    api::{FEDERATED_DEFINITION, INSTANCE_GROUP, MEMBER_CLUSTER},
     daemon::credentials::{HostAccess, Terminal},
     model::{Query, Refusal, Resource, is_path_segment},
     runtime::{Client, Request},
@@ -63,13 +63,7 @@ impl HostFlags {
 
 /// Every object of a kind in `namespace`; empty means all.
 pub fn everything(resource: &Resource, namespace: &str) -> Query {
-    Query {
-        kind: resource.kind.clone(),
-        version: resource.version.clone(),
-        namespace: namespace.into(),
-        name: None,
-        selector: LabelSelector::default(),
-    }
+    Query::all(resource.kind.clone(), &resource.version, namespace)
 }
 
 /// The object at `path`, or `None` if the server says that there is none.

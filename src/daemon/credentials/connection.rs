@@ -22,6 +22,7 @@ pub fn config(cluster: Map<String, Value>, user: Map<String, Value>) -> Result<k
         proxy::choose(&config.cluster_url, cluster.proxy_url.as_deref(), |name| std::env::var(name).ok())?;
     config.root_cert = cluster.certificate_authority_data.as_deref().map(authorities).transpose()?;
     config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or_default();
+    config.disable_compression = cluster.disable_compression.unwrap_or_default();
     config.tls_server_name = cluster.tls_server_name;
     config.auth_info = typed(user)?;
     Ok(config)

@@ -47,7 +47,7 @@ impl<F: FnMut(Result<Client, String>)> Loader<F> {
     }
 
     pub async fn follow(&mut self, mut origin: Origin) -> Infallible {
-        let mut profile = origin.read().await;
+        let mut profile = Box::pin(origin.read()).await;
         let (doubted, hangups) = (Notify::new(), self.hangups.clone());
         loop {
             profile = tokio::select! {
@@ -65,7 +65,7 @@ impl<F: FnMut(Result<Client, String>)> Loader<F> {
         loop {
             let pause = backoff.next_delay(PAUSE);
             self.hangups = self.hangups.subscribe();
-            let due = match self.load(profile).await {
+            let due = match Box::pin(self.load(profile)).await {
                 Ok(expiry) => {
                     expires = expiry;
                     expires.map(|expires| time_left(expires).map_or(pause, refresh_after))
@@ -146,7 +146,7 @@ async fn next_profile(
             }
             () = hangups.next() => origin.doubt(),
         }
-        let next = origin.read().await;
+        let next = Box::pin(origin.read()).await;
         if next != *current {
             return next;
         }

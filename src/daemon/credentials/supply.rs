@@ -41,7 +41,8 @@ impl Supply {
     pub async fn run(self, host: HostAccess, hangups: Hangups) {
         let mut entry = self.entry.subscribe();
         let name = entry.borrow().cluster.name.clone();
-        let mut loader = Loader::new(Some(name), self.reload(), hangups, Terminal::NONE, |client| self.give(client));
+        let mut loader =
+            Loader::new(Some(name), self.reload(), hangups, Terminal::NONE, |client| self.give(client, &host.client));
         loop {
             let credentials = entry.borrow_and_update().credentials.clone();
             let follow = async {
@@ -57,10 +58,11 @@ impl Supply {
         }
     }
 
-    fn give(&self, client: Result<Client, String>) {
+    fn give(&self, client: Result<Client, String>, host: &Client) {
+        let is_shared = client.as_ref().is_ok_and(|client| client.is(host));
         self.access.send_modify(|access| {
             let epoch = access.as_ref().map_or(1, |access| access.epoch + 1);
-            *access = Some(Access { client, epoch, tuning: self.entry.borrow().tuning.clone() });
+            *access = Some(Access { client, epoch, is_shared, tuning: self.entry.borrow().tuning.clone() });
         });
     }
 }

@@ -12,6 +12,14 @@ pub struct Meter {
 }
 
 impl Meter {
+    pub fn with_left(steps: usize) -> Self {
+        Self { used: EVALUATION_STEPS.saturating_sub(steps), expression_end: None }
+    }
+
+    pub fn left(&self) -> usize {
+        EVALUATION_STEPS - self.used
+    }
+
     pub(super) fn begin_expression(&mut self) {
         self.expression_end = Some(self.used + EXPRESSION_STEPS);
     }

@@ -3,7 +3,7 @@
 use cel::common::ast::{Expr, IdedExpr, SelectExpr};
 
 use super::scope::CompileError;
-use crate::definition::limits::{EXPRESSION_BYTES, EXPRESSION_DEPTH};
+use crate::definition::limits::{EXPRESSION_BYTES, EXPRESSION_DEPTH, PARSER_STACK};
 
 /// The words that CEL keeps for itself.
 pub const RESERVED: &[&str] = &[
@@ -30,9 +30,6 @@ pub const RESERVED: &[&str] = &[
     "while",
 ];
 
-/// The generated parser needs megabytes of stack for a deep expression. Only touched pages count.
-const PARSER_STACK: usize = 64 << 20;
-
 pub fn parse(source: &str) -> Result<IdedExpr, CompileError> {
     if source.len() > EXPRESSION_BYTES {
         return Err(CompileError::new(format!("the expression is longer than {EXPRESSION_BYTES} bytes")));
@@ -43,14 +40,8 @@ pub fn parse(source: &str) -> Result<IdedExpr, CompileError> {
     if let Some(path) = dotted_path(source) {
         return Ok(path);
     }
-    // A thread of its own gives the parser its stack, and turns a panic into an error.
-    std::thread::scope(|threads| {
-        let parser = std::thread::Builder::new()
-            .stack_size(PARSER_STACK)
-            .spawn_scoped(threads, || run_parser(source))
-            .map_err(|error| CompileError::new(format!("cannot start the parser: {error}")))?;
-        parser.join().unwrap_or_else(|_| Err(CompileError::new("syntax error")))
-    })
+    let parsed = stacker::maybe_grow(PARSER_STACK, PARSER_STACK, || std::panic::catch_unwind(|| run_parser(source)));
+    parsed.unwrap_or_else(|_| Err(CompileError::new("syntax error")))
 }
 
 fn run_parser(source: &str) -> Result<IdedExpr, CompileError> {

@@ -144,3 +144,25 @@ fn annotations_on_the_object_steer_the_worker() {
     assert!(control.suspended && control.prune.as_deref() == Some("x1"));
     assert_eq!(entry(rig.get(&key("web")), "b")["state"], "Suspended");
 }
+
+#[test]
+fn a_suspension_ends_only_after_the_orders_that_come_with_its_end() {
+    let names: Vec<_> = (0..100).map(|n| format!("web-{n}")).collect();
+    let mut rig = Rig::with(names.iter().map(|name| source(name, json!({}))));
+    let set = |rig: &mut Rig, on: bool| {
+        rig.configure(|config| json_patch::merge(&mut config["clusters"][0], &json!({"drain": on, "suspend": on})));
+    };
+    rig.worker("a").answer = None;
+    set(&mut rig, true);
+    rig.run(SECOND);
+    let removals = |rig: &Rig| {
+        let is_removal = |name: &&String| matches!(rig.order("a", &key(name)).assignment, Assignment::Remove { .. });
+        names.iter().filter(is_removal).count()
+    };
+    assert_eq!(removals(&rig), 100);
+    set(&mut rig, false);
+    while rig.control("a").unwrap().suspended {
+        assert!(rig.step());
+    }
+    assert_eq!(removals(&rig), 0);
+}

@@ -16,7 +16,7 @@ use crate::{
     host::{
         Registration,
         agenda::{Action, Feed},
-        calls::{Call, Found, Outcome},
+        calls::{Call, Outcome},
         coordinator::Coordinator,
         crd::{self, Job, Served},
         write::{Change, Target, Write},
@@ -27,7 +27,7 @@ use crate::{
         Assignment, Cause, Control, HeldCopies, Instruction, MemberResult, MemberTotals, Order, Report, Summary,
     },
     rules::{LastPrune, edit_explains},
-    runtime::{Event, Inbox, Link, Watch, WorkerId},
+    runtime::{Budget, Event, Inbox, Link, Offload, Room, Watch, WorkerId},
     telemetry::Metrics,
 };
 
@@ -115,7 +115,7 @@ impl Rig {
         let (mut workers, mut version) = (BTreeMap::new(), 1);
         let registration = register(&config, &mut workers, &mut version);
         Self {
-            coordinator: Coordinator::new(now, registration, Metrics::new()),
+            coordinator: Coordinator::new(now, registration, Metrics::new(), Offload::without_threads(false)),
             now,
             config,
             workers,
@@ -156,7 +156,7 @@ impl Rig {
             (worker.orders, worker.pruned, worker.sent) = Default::default();
         }
         let registration = register(&self.config, &mut self.workers, &mut self.version);
-        self.coordinator = Coordinator::new(self.now, registration, Metrics::new());
+        self.coordinator = Coordinator::new(self.now, registration, Metrics::new(), Offload::without_threads(false));
         (self.feeds, self.events) = Default::default();
         self.clear();
     }
@@ -356,12 +356,16 @@ impl Rig {
                 let config_maps = Resource::new("", "v1", "ConfigMap", "configmaps", true);
                 Outcome::Discover(kind, Ok(vec![config_maps, Resource::secrets(), Resource::namespaces()]))
             }
-            Call::Read(query, _) => {
+            Call::Build(build) => Outcome::Built(build.key.clone(), build.ticket.clone(), build.revision()),
+            Call::Compile(job) => Outcome::Compiled(job.definition.clone(), job.id, job.result()),
+            Call::Read(query, _, known) => {
                 self.reads += 1;
                 let matches = |(key, object): &(&ObjectKey, &Value)| {
                     *key.kind() == query.kind && query.matches(key.namespace(), key.name(), &object.labels())
                 };
-                let found = self.objects.iter().filter(matches).map(|(_, object)| Found::new(object)).collect();
+                let take =
+                    |object: &Value| known.take(object.clone(), &query, &mut Room::default(), &Budget::default());
+                let found = self.objects.iter().filter(matches).map(|(_, object)| take(object)).collect();
                 Outcome::Read(query, self.check("read").map(|()| found))
             }
         }

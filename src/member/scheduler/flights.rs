@@ -2,20 +2,29 @@
 
 use std::{
     collections::BTreeMap,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
+use tokio::sync::Notify;
+
 use crate::{
     member::{context::Context, verdict::Action},
-    model::{ObjectKey, SourceKey},
+    model::{ObjectKey, SourceKey, Uid},
     rules::RECREATE_RULE,
 };
 
 /// How long a write of unknown outcome is expected to be able to land.
 const LATE_CREATE: Duration = Duration::from_secs(600);
+/// The bounds on requests in flight. In between, a member gets one for each [`SPACING`] that a request takes.
+const FEWEST: usize = 12;
+const MOST: usize = 64;
+const SPACING: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
 pub struct Flights {
+    /// About the shortest time that recent requests took, which is the part of it that is not spent in queues.
+    quickest: Option<Duration>,
     flying: BTreeMap<ObjectKey, Flight>,
     late_creates: BTreeMap<SourceKey, Instant>,
 }
@@ -31,7 +40,8 @@ pub struct Flight {
     pub sequence: u64,
     pub sent: Instant,
     /// The UID that it was aimed at.
-    pub uid: Option<Box<str>>,
+    pub uid: Option<Uid>,
+    pub recalled: Arc<Notify>,
 }
 
 /// How a write ended.
@@ -44,6 +54,7 @@ pub enum Ending {
     Absent,
     Failed,
     Unknown,
+    Unsent,
 }
 
 impl Flights {
@@ -53,6 +64,16 @@ impl Flights {
 
     pub fn len(&self) -> usize {
         self.flying.len()
+    }
+
+    /// How many there may be. A member that is far away needs more to be kept busy.
+    pub fn limit(&self) -> usize {
+        (self.quickest.unwrap_or_default().div_duration_f64(SPACING) as usize).clamp(FEWEST, MOST)
+    }
+
+    /// Those of the `chosen` sources that still wait for memory are not sent.
+    pub fn recall(&self, chosen: impl Fn(&SourceKey) -> bool) {
+        self.flying.values().filter(|flight| chosen(&flight.source)).for_each(|flight| flight.recalled.notify_one());
     }
 
     pub fn has_any_of(&self, source: &SourceKey) -> bool {
@@ -75,6 +96,10 @@ impl Flights {
     /// Ends a flight, counts it, and logs it if it changed who has the object.
     pub(super) fn end(&mut self, cx: &Context, key: &ObjectKey, ending: Ending) -> Option<Flight> {
         let flight = self.flying.remove(key)?;
+        if ending == Ending::Done {
+            let took = cx.now - flight.sent;
+            self.quickest = Some(self.quickest.map_or(took, |quickest| took.min(quickest.mul_f64(1.01))));
+        }
         // Any other write names a resourceVersion, and fails once the object is gone.
         if ending == Ending::Unknown && flight.action == Action::Create {
             self.late_creates.retain(|_, until| cx.now < *until);
@@ -104,13 +129,14 @@ impl Flight {
             Ending::Done | Ending::Recreating | Ending::Absent => "done",
             Ending::Failed => "failed",
             Ending::Unknown => "unknown",
+            Ending::Unsent => return,
         };
         cx.metrics.write(operation, result);
     }
 
     fn log(&self, cx: &Context, key: &ObjectKey, ending: Ending) {
         let (action, done, rule) = match &self.action {
-            _ if matches!(ending, Ending::Failed | Ending::Absent) => return,
+            _ if matches!(ending, Ending::Failed | Ending::Absent | Ending::Unsent) => return,
             Action::Delete(permit) => ("delete", "deleted".into(), permit.rule()),
             Action::Orphan(permit) => ("orphan", "orphaned".into(), permit.rule()),
             Action::HandOver(heir, permit) => ("handover", format!("handed over to {heir}"), permit.rule()),

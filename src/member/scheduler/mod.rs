@@ -11,7 +11,12 @@ mod flights;
 mod progress;
 mod queue;
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::sync::Notify;
 
 use self::queue::Queue;
 pub use self::{
@@ -30,9 +35,7 @@ use crate::{
     rules::LiveCopy,
 };
 
-/// Requests on objects in flight.
-const IN_FLIGHT: usize = 12;
-/// More for sources that have none, so that slow objects of one source do not hold up the others.
+/// Requests beyond the limit for sources that have none, so that slow objects of one source do not hold up the others.
 const RESERVE: usize = 4;
 /// Lost races in a row that are retried at once and not shown.
 const FREE_CONFLICTS: u8 = 5;
@@ -187,10 +190,12 @@ impl Scheduler {
     }
 
     /// The next task for which a request may be made.
-    pub fn next(&mut self) -> Option<(Ticket, Option<Retry>)> {
+    /// While the process `is_crowded`, more requests would only wait, and take memory for that.
+    pub fn next(&mut self, is_crowded: bool) -> Option<(Ticket, Option<Retry>)> {
+        let limit = if is_crowded { 1 } else { self.flights.limit() };
         match self.flights.len() {
-            ..IN_FLIGHT => self.queue.pop(&mut self.blockers),
-            flying if flying < IN_FLIGHT + RESERVE => {
+            flying if flying < limit => self.queue.pop(&mut self.blockers),
+            flying if flying < limit + RESERVE => {
                 Some((self.queue.pop_single(|source| !self.flights.has_any_of(source))?, None))
             }
             _ => None,
@@ -234,13 +239,24 @@ impl Scheduler {
         certain.inspect(|failure| self.fail(cx, task, failure, false)).is_some()
     }
 
-    /// The task's request is being sent. `sequence` is the inventory's.
-    pub fn send(&mut self, cx: &Context, task: &mut Scheduled<'_>, action: Action, may_recreate: bool, sequence: u64) {
+    /// The task's request is being sent. `sequence` is the inventory's. Returns what recalls it.
+    pub fn send(
+        &mut self,
+        cx: &Context,
+        task: &mut Scheduled<'_>,
+        action: Action,
+        may_recreate: bool,
+        sequence: u64,
+    ) -> Arc<Notify> {
         let (source, key) = task.ticket.clone();
         let correction = is_correction(task.progress, &action);
         let uid = task.live.map(|live| live.version.uid.clone());
-        self.flights.insert(key, Flight { source, action, correction, may_recreate, sequence, sent: cx.now, uid });
+        let (sent, recalled) = (cx.now, Arc::new(Notify::new()));
+        let flight =
+            Flight { source, action, correction, may_recreate, sequence, sent, uid, recalled: recalled.clone() };
+        self.flights.insert(key, flight);
         task.progress.phase = Phase::InFlight;
+        recalled
     }
 
     pub fn end_flight(&mut self, cx: &Context, key: &ObjectKey, ending: Ending) -> Option<Flight> {
@@ -361,7 +377,7 @@ impl Scheduler {
             return None;
         }
         let wait = Duration::from_secs(1 << count.checked_sub(FREE_CORRECTIONS)?.min(16)).min(LONGEST_DRIFT_BACKOFF);
-        let message = match task.live.map(|live| &live.last_writer) {
+        let message = match task.live.map(LiveCopy::last_writer) {
             None => "something keeps deleting it".to_owned(),
             Some(Some(other)) => format!("the field manager {other:?} keeps changing fields that fedsync sets"),
             Some(None) => "something keeps removing fields that fedsync sets".to_owned(),

@@ -123,6 +123,10 @@ fn survives_faults(seed: u64, retry: Retry, signals: bool, recovery: Duration) {
     }
     heal(&mut rig);
     rig.run(recovery);
+    // What is said of a member that has flapped lags behind. Its copies do not, unless they wait for a hold to be offered.
+    let (landed, approvals) = (rig.server.objects.clone(), rig.approvals);
+    rig.run(60 * SECOND);
+    assert!(rig.server.objects == landed || rig.approvals > approvals, "seed {seed}");
     assert_converged(&rig, &bystander, seed);
 
     let mut attempts = BTreeMap::new();

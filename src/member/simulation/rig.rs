@@ -13,14 +13,15 @@ use super::server::{Server, selects};
 use crate::{
     api::{Reason, SourceSpec},
     member::{
-        job::{Job, ObjectOutcome, Operation, Outcome, Output, WatchId},
+        Renders,
+        job::{Job, ObjectJob, ObjectOutcome, Operation, Outcome, Output, WatchId},
         worker::{Input, Setup, Worker},
     },
     model::{Cluster, Failure, Hash, ObjectKey, Refusal, Retry, Scope, SourceKey, Tuning},
     protocol::{Admission, ApplyOptions, Assignment, Control, Instruction, Order, Report},
     render::Revision,
     rules::LastPrune,
-    runtime::{Event, Watch},
+    runtime::{Event, Offload, Watch},
     telemetry::Metrics,
 };
 
@@ -49,6 +50,7 @@ pub struct Rig {
     /// Refusals that reached the worker, with the content that was refused.
     pub refusals: Vec<(Reason, ObjectKey, Hash)>,
     pub writes: usize,
+    pub approvals: usize,
     worker: Worker,
     orders: BTreeMap<SourceKey, Order>,
     control: Control,
@@ -81,8 +83,9 @@ impl Rig {
         let tuning =
             Tuning { qps: 200.0, burst: 400, retry, discovery_interval: Duration::from_secs(600), max_deletes: 20 };
         let (metrics, started) = (Metrics::new().member("member"), (now, jiff::Timestamp::UNIX_EPOCH));
+        let (federation, renders) = ("test".into(), Renders::new(Offload::without_threads(false)));
         let mut worker =
-            Worker::new(Setup { federation: "test".into(), control: control.clone(), tuning, metrics, started, seed });
+            Worker::new(Setup { federation, control: control.clone(), tuning, metrics, renders, started, seed });
         worker.handle(now, Input::Credentials(None));
         Self {
             server: Server::default(),
@@ -95,6 +98,7 @@ impl Rig {
             reports: BTreeMap::new(),
             refusals: Vec::new(),
             writes: 0,
+            approvals: 0,
             worker,
             orders: BTreeMap::new(),
             control,
@@ -177,8 +181,7 @@ impl Rig {
             self.contents.insert(job.key.clone(), content);
             if !matches!(job.operation, Operation::Get) && self.rng.random_bool(self.lossy) {
                 // The worker gives up first; the write lands then, or seconds later.
-                let lost = Outcome::Object { key: job.key.clone(), result: ObjectOutcome::Unknown(unreachable()) };
-                self.schedule(50, Happening::Reply(lost, self.connection));
+                self.schedule(50, Happening::Reply(lost(job), self.connection));
                 return self.schedule(5000, Happening::Request(Job::Object(job.clone()), u64::MAX));
             }
         }
@@ -191,9 +194,7 @@ impl Rig {
                 let outcome = match job {
                     Job::Probe { number } if self.down => Outcome::Probe { number, result: Err(unreachable()) },
                     Job::Discover { group } if self.down => Outcome::Discover { group, result: Err(unreachable()) },
-                    Job::Object(job) if self.down => {
-                        Outcome::Object { key: job.key, result: ObjectOutcome::Unknown(unreachable()) }
-                    }
+                    Job::Object(job) if self.down => lost(&job),
                     Job::Review { access } if self.down || !self.signals => {
                         Outcome::Review { access, result: Err(unreachable()) }
                     }
@@ -204,7 +205,7 @@ impl Rig {
             Happening::Reply(outcome, connection)
                 if connection == self.connection || matches!(outcome, Outcome::Probe { .. }) =>
             {
-                if let Outcome::Object { key, result: ObjectOutcome::Failed(failure) } = &outcome {
+                if let Outcome::Object { key, result: ObjectOutcome::Failed(failure), .. } = &outcome {
                     self.refusals.push((failure.reason, key.clone(), self.contents[key]));
                 }
                 self.worker.handle(self.now, Input::Outcome(outcome));
@@ -227,6 +228,7 @@ impl Rig {
                 if let (Report::Result { result, .. }, Some(order)) = (&report, self.orders.get(&source))
                     && let Some(hold) = &result.source_hold
                 {
+                    self.approvals += 1;
                     let approving = Order { approved: Some(hold.id), ..order.clone() };
                     self.worker.handle(self.now, Input::Instruction(source.clone(), Instruction::Order(approving)));
                 }
@@ -252,6 +254,7 @@ impl Rig {
                 }
             }
             Output::Unwatch(id) => drop(self.watches.remove(&id)),
+            Output::Render(_) => panic!("these sources are small enough to be rendered on the spot"),
             Output::Disconnect => self.connection += 1,
             Output::Summary(_) | Output::ReloadCredentials => {}
         }
@@ -287,4 +290,12 @@ impl Rig {
 
 fn unreachable() -> Failure {
     Failure::scoped(Reason::Unreachable, Scope::Cluster, "connection reset")
+}
+
+fn lost(job: &ObjectJob) -> Outcome {
+    Outcome::Object {
+        key: job.key.clone(),
+        result: ObjectOutcome::Unknown(unreachable()),
+        content: job.content.clone(),
+    }
 }

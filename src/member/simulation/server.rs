@@ -47,9 +47,10 @@ impl Server {
                 let rights = if self.forbidden.contains(&access.namespace) { Rights::Denied } else { Rights::Allowed };
                 Outcome::Review { access, result: Ok(rights) }
             }
-            Job::Lookup { query, .. } => Outcome::Lookup { query, result: Ok(Vec::new()) },
+            Job::Lookup { query, .. } => Outcome::Lookup { query, result: Ok(Default::default()) },
             Job::Object(job) => {
-                Outcome::Object { result: self.answer(&job).unwrap_or_else(ObjectOutcome::Failed), key: job.key }
+                let result = self.answer(&job).unwrap_or_else(ObjectOutcome::Failed);
+                Outcome::Object { result, key: job.key, content: job.content }
             }
         }
     }
@@ -116,7 +117,7 @@ impl Server {
         }
         match (&job.operation, live) {
             (Operation::Apply(apply), live) => {
-                let mut body = marked(apply).unwrap();
+                let mut body = marked(apply, &job.content.json).unwrap();
                 if apply.preconditions != guard {
                     return Err(conflict());
                 }

@@ -4,7 +4,7 @@
 //! Ready before the extras go, and why one that is short of quota does not recover merely by being
 //! relieved, only to be loaded again.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use super::{
     input::{Clock, Gate, Input, Member, Reach, ReachCounts},
@@ -73,7 +73,8 @@ fn parts(
     placed: &[&Cluster],
     stored: &[ShareStatus],
 ) -> Result<Vec<Part>, Failure> {
-    let stored_for = |cluster: &Cluster| stored.iter().find(|status| status.name == cluster.name);
+    let stored: HashMap<&str, &ShareStatus> = stored.iter().map(|status| (&*status.name, status)).collect();
+    let stored_for = |cluster: &Cluster| stored.get(&*cluster.name).copied();
     let claim = |cluster| Claim::new(source, replicas, cluster, stored_for(cluster).map_or(0, |status| status.share));
     let claims: Vec<Claim> = placed.iter().copied().map(claim).collect();
     check_fit(total, &claims)?;
@@ -101,7 +102,8 @@ impl Sign {
         if member.reach == Reach::Down {
             return Self::Trouble;
         }
-        if member.reach == Reach::Up && (member.suspended || matches!(gate, Gate::Wait(_))) {
+        let waits = member.suspended || matches!(gate, Gate::Wait(_));
+        if member.reach == Reach::Flapping || (member.reach == Reach::Up && waits) {
             return Self::Other;
         }
         let Some(result) = member.result.filter(|_| !resized) else { return Self::Unknown };

@@ -67,6 +67,8 @@ pub enum Reach {
     Unknown,
     Up,
     Down,
+    /// It answers, and is held down for flapping. That time does not count towards a failover.
+    Flapping,
 }
 
 /// How all registered members look from the host.

@@ -1,6 +1,8 @@
 //! The true state of the world, and the host's statuses as a person reads them.
 
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use super::ledger::{Copy, Ledger};
 use crate::sim::{
@@ -33,10 +35,15 @@ impl<'a> Facts<'a> {
         self.status_of(&Key::new("MemberCluster", "", self.name(member)))
     }
 
-    /// A member's entry in a source's status, or null.
+    /// A member's entry in a source's status, the folded group that stands for it, or null.
     pub fn entry(&self, id: Id, member: usize) -> &'a Value {
         let name = self.name(member);
-        items(&self.status(id)["clusters"]).iter().find(|entry| entry["name"] == name).unwrap_or(&Value::Null)
+        let listed = items(&self.status(id)["clusters"]).iter().find(|entry| entry["name"] == name);
+        let has_member = |group: &&Value| {
+            let members = BASE64_URL_SAFE_NO_PAD.decode(group["members"].as_str().unwrap()).unwrap();
+            members.chunks(7).any(|member| member[..3] == Sha256::digest(name)[..3])
+        };
+        listed.or_else(|| items(&self.status(id)["folded"]).iter().find(has_member)).unwrap_or(&Value::Null)
     }
 
     pub fn is_recorded(&self, id: Id, member: usize) -> bool {

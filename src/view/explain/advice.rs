@@ -130,6 +130,9 @@ impl<'a> Case<'a> {
                         .into(),
                 ];
             }
+            Reason::Unreachable if self.message.contains("it keeps going down") && !self.member.is_empty() => {
+                suggest("retry", &member)
+            }
             Reason::ApprovalPending => suggest("approve", self.target),
             Reason::DeletesHeld if self.held_by_source => suggest("approve-deletes", self.target),
             Reason::DeletesHeld if !self.member.is_empty() => suggest("approve-deletes", &member),
@@ -335,7 +338,10 @@ fn general(reason: Reason) -> (&'static str, &'static str) {
             TERMINAL,
             "revert the field, or use another name; if the message calls it immutable, the annotation `fedsync.io/on-immutable: Recreate` on the manifest also does it",
         ),
-        TooLarge => (TERMINAL, "make the object smaller, or split it"),
+        TooLarge => (
+            TERMINAL,
+            "make what the message names smaller, or split it; if it names fedsync's memory limit, raising that does it too",
+        ),
         RenderFailed => {
             (INPUTS, "correct what the message names; `fedsync render -f FILE --config FILE` shows the result")
         }

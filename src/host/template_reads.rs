@@ -1,0 +1,94 @@
+//! Reads the templates that one query finds. An object that many queries find is fetched and kept once.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+};
+
+use serde_json::Value;
+
+use crate::{
+    model::{Extent, Failure, Meta, Query, Refusal, Resource, drop_managed_fields},
+    render::{TemplateObject, check_memory},
+    runtime::{Budget, Charge, Client, Room, Watch},
+};
+
+/// The most that one query may hold, in bytes: all that a source may render to.
+const SIZE_LIMIT: usize = 256 << 20;
+
+/// The inner error is for what was found, and is too large.
+pub type Read = Result<Result<Vec<Arc<Found>>, Failure>, Refusal>;
+
+/// One template, as a list gave it.
+pub struct Found {
+    version: Box<str>,
+    pub object: Arc<TemplateObject>,
+    /// About the length of its JSON.
+    bytes: usize,
+    _charge: Option<Charge>,
+}
+
+/// By UID, the templates of one kind that are in memory. Clones share them.
+#[derive(Clone, Default)]
+pub struct KnownTemplates(Arc<Mutex<HashMap<Box<str>, Weak<Found>>>>);
+
+impl Found {
+    pub fn id(&self) -> (&str, &str) {
+        (self.object.uid(), &self.version)
+    }
+}
+
+impl KnownTemplates {
+    pub async fn read(&self, client: &Client, resource: &Resource, query: &Query, budget: &Budget) -> Read {
+        // What a selector finds may be large, and known from another selector.
+        let mut metadata_only = query.name.is_none() && !self.all().is_empty();
+        'list: loop {
+            let mut list = client.list_each(Watch { metadata_only, ..Watch::of(resource, query) }, None);
+            let (mut all, mut room) = (BTreeMap::new(), Room::default());
+            while let Some(object) = list.next().await? {
+                if metadata_only && self.get(&object).is_none() {
+                    metadata_only = false;
+                    continue 'list;
+                }
+                match self.take(object, query, &mut room, budget) {
+                    Ok(found) => all.insert(found.object.key().clone(), found),
+                    Err(failure) => return Ok(Err(failure)),
+                };
+            }
+            return Ok(Ok(all.into_values().collect()));
+        }
+    }
+
+    /// The template that `object` is, made unless this version of it is known.
+    pub fn take(
+        &self,
+        mut object: Value,
+        query: &Query,
+        room: &mut Room,
+        budget: &Budget,
+    ) -> Result<Arc<Found>, Failure> {
+        if let Some(found) = self.get(&object) {
+            return room.count(query, found.bytes, SIZE_LIMIT).map(|()| found);
+        }
+        drop_managed_fields(&mut object);
+        let Extent { bytes, tree, .. } = Extent::of(&object);
+        check_memory(&format!("the template {:?}", object.name()), tree, budget.limits().object)?;
+        let _charge = room.take(query, bytes, SIZE_LIMIT, budget)?;
+        let (version, template) = (object.resource_version().into(), Arc::new(TemplateObject::new(&object)));
+        let found = Arc::new(Found { version, object: template, bytes, _charge });
+        let mut all = self.all();
+        if all.len() == all.capacity() {
+            all.retain(|_, found| found.strong_count() > 0);
+        }
+        all.insert(object.uid().into(), Arc::downgrade(&found));
+        Ok(found)
+    }
+
+    fn get(&self, object: &Value) -> Option<Arc<Found>> {
+        self.all().get(object.uid())?.upgrade().filter(|found| *found.version == *object.resource_version())
+    }
+
+    fn all(&self) -> MutexGuard<'_, HashMap<Box<str>, Weak<Found>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
