@@ -55,7 +55,7 @@ pub fn run(results: &mut Results) {
     let updated = change("v2", "first");
     let updates = || daemon.metric("fedsync_writes_total", &[("operation", "update"), ("result", "done")]);
     until(started, "the change to be under way", || updates() >= 300.0);
-    let single = edit(&s, "single");
+    let single = edit(&s, &s.id, "single");
     let time = until(started, "3,000 updates", || updates() >= (3 * INSTANCES + 3) as f64);
     updated(&s);
     assert_eq!(member_writes(&s) - before, (3 * INSTANCES + 3) as f64, "the members count other writes than fedsync");

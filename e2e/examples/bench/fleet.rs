@@ -28,6 +28,11 @@ pub fn start(members: &[&str], controllers: bool) -> Scenario {
     s
 }
 
+/// A daemon that takes the chart's memory limit for its own.
+pub fn start_in_pod(s: &Scenario) -> Daemon {
+    s.start_with(&[], &[("FEDSYNC_MEMORY_LIMIT", "512Mi")])
+}
+
 /// A ConfigMap with 1 KB of data.
 pub fn kilobyte(name: &str, tag: &str) -> Value {
     config_map(name, &format!("{tag:x<1024}"))
@@ -89,7 +94,7 @@ pub fn writes(api: &Api, resources: &[&str]) -> f64 {
 }
 
 pub fn host_writes(s: &Scenario) -> f64 {
-    writes(&s.host, &["federatedresources", "memberclusters", "events"])
+    writes(&s.host, &["federatedresources", "clusterfederatedresources", "memberclusters", "events"])
 }
 
 pub fn member_writes(s: &Scenario) -> f64 {
@@ -101,9 +106,14 @@ pub fn settle(s: &Scenario, daemon: &Daemon, count: usize) {
     until(Instant::now(), "the sources to be Synced", || {
         daemon.metric("fedsync_sources", &[("state", "Synced")]) >= count as f64
     });
-    let mut last = -1.0;
+    quiet(s, Duration::from_secs(3));
+}
+
+/// Waits until the host has had no write for `time`.
+pub fn quiet(s: &Scenario, time: Duration) {
+    let mut last = host_writes(s);
     until(Instant::now(), "the host to be quiet", || {
-        thread::sleep(Duration::from_secs(3));
+        thread::sleep(time);
         let now = host_writes(s);
         std::mem::replace(&mut last, now) == now
     });
@@ -120,15 +130,25 @@ pub fn resident_mib(pid: u32) -> f64 {
     mib(&format!("/proc/{pid}/status"), "VmRSS:")
 }
 
+pub fn peak_mib(pid: u32) -> f64 {
+    mib(&format!("/proc/{pid}/status"), "VmHWM:")
+}
+
 pub fn available_mib() -> f64 {
     mib("/proc/meminfo", "MemAvailable:")
+}
+
+pub fn sockets(pid: u32) -> f64 {
+    let files = std::fs::read_dir(format!("/proc/{pid}/fd")).expect("the process runs");
+    let targets = files.filter_map(|file| std::fs::read_link(file.ok()?.path()).ok());
+    targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count() as f64
 }
 
 pub fn open_files(pid: u32) -> f64 {
     std::fs::read_dir(format!("/proc/{pid}/fd")).expect("the process runs").count() as f64
 }
 
-/// User and system time, in steps of 10 ms.
+/// User and system time of all threads, ended ones too, in steps of 10 ms.
 pub fn cpu_seconds(pid: u32) -> f64 {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).expect("the process runs");
     let after_name = stat.rsplit(") ").next().unwrap_or_default();

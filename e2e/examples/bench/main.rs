@@ -3,12 +3,16 @@
 //! docs/performance.md gives the method. A missed target is printed as such, and is no error.
 
 mod churn;
+mod costly;
 mod definition;
 mod failover;
 mod fleet;
+mod growth;
+mod links;
 mod recovery;
 mod results;
 mod scale;
+mod thousand;
 mod throughput;
 
 use std::{path::PathBuf, time::Duration};
@@ -26,6 +30,12 @@ struct Args {
     /// How long `churn` runs.
     #[arg(long, default_value_t = 60)]
     minutes: u64,
+    /// How many costly sources and definitions `generated` makes.
+    #[arg(long, default_value_t = 30)]
+    seeds: u64,
+    /// The first of their seeds.
+    #[arg(long, default_value_t = 0)]
+    first: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
@@ -38,6 +48,13 @@ enum Part {
     Footprint,
     Members,
     Parked,
+    Workload,
+    Thousand,
+    Flaps,
+    Links,
+    Costly,
+    Generated,
+    Growth,
     Churn,
 }
 
@@ -59,6 +76,13 @@ fn main() -> std::io::Result<()> {
             Part::Footprint => scale::footprint(&mut results),
             Part::Members => scale::members(&mut results),
             Part::Parked => scale::parked(&mut results),
+            Part::Workload => thousand::workload(&mut results),
+            Part::Thousand => thousand::members(&mut results),
+            Part::Flaps => links::flaps(&mut results),
+            Part::Links => links::slow(&mut results),
+            Part::Costly => costly::listed(&mut results),
+            Part::Generated => costly::generated(&mut results, args.first..args.first + args.seeds),
+            Part::Growth => growth::run(&mut results),
             Part::Churn => churn::run(&mut results, Duration::from_secs(args.minutes * 60)),
         }
     }

@@ -10,6 +10,8 @@ use crate::{
     throughput::{SOURCES, edit, propagate},
 };
 
+const RESTARTS: usize = 3;
+
 pub fn sources(results: &mut Results) {
     let s = start(&MEMBERS, false);
     let mut daemon = s.start();
@@ -21,18 +23,25 @@ pub fn sources(results: &mut Results) {
     results.at_most("time per source up to 10,000, over that for the first 1,000", rest / 9.0 / first, 1.3, "x");
     results.at_most("memory with 10,000 sources", resident_mib(daemon.pid()), 100.0, "MiB");
 
-    daemon.stop();
-    let started = Instant::now();
-    read_pages(&s.host, "FederatedResource");
-    results.note("direct reader, the 10,000 sources in pages of 500", started.elapsed().as_secs_f64(), "s");
-    let (before, started) = (host_writes(&s) + member_writes(&s), Instant::now());
-    daemon.restart();
-    results.note("restart with 10,000, until /readyz", started.elapsed().as_secs_f64(), "s");
-    edit(&s, "source-0");
-    results.at_most("restart with 10,000, until an edit has landed", started.elapsed().as_secs_f64(), 10.0, "s");
-    settle(&s, &daemon, 10 * SOURCES);
-    // The edit itself, its three copies and its status.
-    results.at_most("writes after that restart", host_writes(&s) + member_writes(&s) - before - 5.0, 0.0, "");
+    let (before, mut lists, mut restarts) = (host_writes(&s) + member_writes(&s), Vec::new(), Vec::new());
+    for _ in 0..RESTARTS {
+        daemon.stop();
+        let started = Instant::now();
+        read_pages(&s.host, "FederatedResource");
+        lists.push(started.elapsed().as_secs_f64());
+        let started = Instant::now();
+        daemon.restart();
+        edit(&s, &s.id, "source-0");
+        restarts.push(started.elapsed().as_secs_f64());
+        settle(&s, &daemon, 10 * SOURCES);
+    }
+    let (list, restart) = (median(lists), median(restarts));
+    results.note("direct reader, the 10,000 sources in pages of 500", list, "s");
+    results.at_most("restart with 10,000, until an edit has landed", restart, 10.0, "s");
+    results.at_most("that restart, over the direct reader's time", restart / list, 1.25, "x");
+    // Each edit itself, its three copies and its status.
+    let others = host_writes(&s) + member_writes(&s) - before - (5 * RESTARTS) as f64;
+    results.at_most("writes after that restart", others, 0.0, "");
     results.at_most("memory after that restart", resident_mib(daemon.pid()), 100.0, "MiB");
 }
 

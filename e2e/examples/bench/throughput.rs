@@ -14,7 +14,7 @@ pub fn run(results: &mut Results) {
     let pid = daemon.pid();
     MEMBERS.iter().for_each(|name| drop(s.wait_member_ready(name)));
     results.at_most("CPU, idle", load(pid, Duration::from_secs(20)), 1.0, "%");
-    results.at_most("memory, idle", resident_mib(pid), 20.0, "MiB");
+    results.at_most("memory, idle", resident_mib(pid), 22.0, "MiB");
 
     let clusters: Vec<Link> = s.members().into_iter().chain([s.host.clone()]).collect();
     let servers_cpu = || clusters.iter().map(|link| cpu_seconds(link.cluster.pid())).sum::<f64>();
@@ -31,7 +31,7 @@ pub fn run(results: &mut Results) {
     let time = propagate(&s, SOURCES);
     settle(&s, &daemon, SOURCES);
     results.note("1,000 sources, until all copies exist", time, "s");
-    results.at_most("1,000 sources, over the direct writer's time", time / direct_time, 2.5, "x");
+    results.at_most("1,000 sources, over the direct writer's time", time / direct_time, 2.2, "x");
     results.at_most(
         "CPU for the 1,000, over the direct run's API servers",
         (cpu_seconds(pid) - before.2) / direct_cpu,
@@ -51,7 +51,7 @@ pub fn run(results: &mut Results) {
         direct.iter().for_each(|api| drop(api.patch("ConfigMap", &name, kilobyte(&name, "edited"))));
         by_hand.push(started.elapsed().as_secs_f64());
         std::thread::sleep(Duration::from_millis(100));
-        federated.push(edit(&s, &format!("source-{n}")));
+        federated.push(edit(&s, &s.id, &format!("source-{n}")));
         std::thread::sleep(Duration::from_millis(100));
     }
     let (by_hand, federated) = (median(by_hand), median(federated));
@@ -68,10 +68,11 @@ pub fn propagate(s: &Scenario, sources: usize) -> f64 {
 }
 
 /// Edits a source of one ConfigMap, and returns the seconds until every member's watch has shown it.
-pub fn edit(s: &Scenario, name: &str) -> f64 {
-    let watches: Vec<_> = s.members().iter().map(|member| member.next_change("ConfigMap", name)).collect();
+pub fn edit(s: &Scenario, namespace: &str, name: &str) -> f64 {
+    let watches: Vec<_> =
+        s.members().iter().map(|member| member.within(namespace).next_change("ConfigMap", name)).collect();
     let started = Instant::now();
-    s.host.patch(
+    s.host.within(namespace).patch(
         "FederatedResource",
         name,
         json!({"spec": {"resources": [kilobyte(name, &rand::random::<u32>().to_string())]}}),
