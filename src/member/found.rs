@@ -12,14 +12,15 @@ use crate::{
 /// The most that one lookup may hold, in bytes. Each render parses it anew.
 const SIZE_LIMIT: usize = 32 << 20;
 
+type NamespacedName = (Box<str>, Box<str>);
+
 /// Clones share it.
 #[derive(Clone, Default)]
 pub struct Found(Arc<Objects>);
 
 #[derive(Default)]
 struct Objects {
-    /// By namespace and name.
-    json: BTreeMap<(Box<str>, Box<str>), Box<[u8]>>,
+    json: BTreeMap<NamespacedName, Box<[u8]>>,
     tree: usize,
     hash: Hash,
     charges: Vec<Charge>,

@@ -75,7 +75,7 @@ pub fn workload(results: &mut Results) {
     results.at_most("300,000 copies, peak memory", peak_mib(daemon.pid()), 450.0, "MiB");
     results.at_most("sockets for each of 1,000 members", sockets(daemon.pid()) / MEMBERS as f64, 2.0, "");
 
-    let version = s.host.get("ClusterFederatedResource", "work-0")["metadata"]["resourceVersion"].clone();
+    let page = s.host.request("GET", &format!("{}?limit=1", s.host.path("ClusterFederatedResource", "")), None).ok();
     let (before, started) = (host_writes(&s) + stand_ins.writes() as f64, Instant::now());
     let edit = |tag: &str| drop(s.host.patch("ClusterFederatedResource", "work-0", spec(0, tag)));
     let cpu = restart(&mut daemon, MEMBERS / GROUPS, edit, |tag| stand_ins.holding("work-0", "data", tag));
@@ -84,7 +84,7 @@ pub fn workload(results: &mut Results) {
     settle(&s, &daemon, SOURCES);
     results.note("CPU until all is checked", cpu_seconds(daemon.pid()), "s");
     quiet(&s, LAZY);
-    let edited = versions_since(&s, "work-0", text(&version));
+    let edited = versions_since(&s, "work-0", text(&page["metadata"]["resourceVersion"]));
     results.note("status writes for the edited source", edited as f64 - 1.0, "");
     let writes = host_writes(&s) + stand_ins.writes() as f64 - before - (edited + MEMBERS / GROUPS) as f64;
     results.at_most("other writes after that restart", writes, 0.0, "");
