@@ -18,7 +18,7 @@ use super::{
     write::{Change, Write},
 };
 use crate::{
-    api::{Class, DefinitionStatus, Reason, marks},
+    api::{Class, DefinitionStatus, DeletionPolicy, Reason, marks},
     definition::{crd_name, kind_of},
     model::{Failure, GroupKind, Hash, Meta, Resource, SourceKey, TreeLimits, canonical},
     plan::{Conditions, Now, Unread, Why},
@@ -120,6 +120,12 @@ impl DefinitionEntry {
         self.in_flux
     }
 
+    /// Whether instances of its kind keep what they have, since it may be about to serve them. If it says
+    /// `Orphan` they do not: what they have may be the policy of a definition that it has replaced.
+    pub fn may_carry_on(&self) -> bool {
+        (self.in_flux || !self.is_settled()) && self.cleanup.policy == DeletionPolicy::Delete
+    }
+
     pub fn kinds(&self) -> impl Iterator<Item = &GroupKind> {
         self.kind.iter().chain(self.served_kind())
     }
@@ -201,6 +207,10 @@ impl DefinitionEntry {
         self.compiling = false;
         self.results.truncate(1);
         self.results.insert(0, (id, result));
+    }
+
+    pub fn start_list(&mut self) {
+        self.metadata.start_list();
     }
 
     /// Returns whether it must be compiled again; `None` if this version is known already.

@@ -69,7 +69,10 @@ impl DefinitionRegistry {
 
     pub fn handle_event(&mut self, event: Event, limits: TreeLimits, writer: &mut Writer) {
         match event {
-            Event::Listing => self.unseen = self.all.keys().cloned().collect(),
+            Event::Listing => {
+                self.unseen = self.all.keys().cloned().collect();
+                self.all.values_mut().for_each(DefinitionEntry::start_list);
+            }
             Event::Listed(object) | Event::Changed(object) => self.observe(&object, limits, writer),
             Event::Deleted(object) => self.remove(object.name(), writer),
             Event::Synced => {
@@ -231,7 +234,7 @@ impl DefinitionRegistry {
         let mut kinds = ServedKinds::default();
         for (name, entry) in &self.all {
             kinds.served.extend(entry.given().map(|given| (given.0.kind.clone(), given.clone())));
-            kinds.undecided.extend(entry.kinds().filter(|_| entry.is_in_flux()).cloned());
+            kinds.undecided.extend(entry.kinds().filter(|_| entry.may_carry_on()).cloned());
             // What nested it may have gone or changed.
             if entry.metadata().deleting {
                 writer.request(Target::Definition(name.clone()), Lane::Fleet);

@@ -163,6 +163,10 @@ impl MemberEntry {
         self.timer = None;
     }
 
+    pub fn start_list(&mut self) {
+        self.object.iter_mut().for_each(|object| object.metadata.start_list());
+    }
+
     /// Takes the `MemberCluster`. False if this version is known already.
     pub fn observe(&mut self, value: &Value) -> bool {
         let object = self.object.get_or_insert_default();

@@ -158,7 +158,10 @@ impl MemberRegistry {
 
     pub fn handle_event(&mut self, event: Event, writer: &mut Writer) {
         match event {
-            Event::Listing => self.unseen = self.all.keys().cloned().collect(),
+            Event::Listing => {
+                self.unseen = self.all.keys().cloned().collect();
+                self.all.values_mut().for_each(MemberEntry::start_list);
+            }
             Event::Listed(object) | Event::Changed(object) => self.observe(&object, writer),
             Event::Deleted(object) => self.lose_object(object.name().into(), writer),
             Event::Synced => {

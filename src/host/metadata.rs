@@ -44,6 +44,11 @@ impl Metadata {
         true
     }
 
+    /// A new list begins, and no earlier event can follow. If it has a version that was replaced, the host was restored.
+    pub fn start_list(&mut self) {
+        self.superseded = Vec::new();
+    }
+
     /// Takes the reply to a write that was guarded by `guard`. False if the watch is already ahead.
     pub fn advance(&mut self, guard: &str, reply: &Value) -> bool {
         if *self.version != *guard {

@@ -123,7 +123,11 @@ impl SourceStore {
         let Some(kind) = self.kinds.get_mut(id) else { return changes };
         let key = |object: &Value| SourceKey::new(id.clone(), object.namespace(), object.name());
         match &event {
-            Event::Listing => kind.start_list(),
+            Event::Listing => {
+                kind.start_list();
+                let entries = self.entries.values_mut().filter(|entry| entry.source.key.kind() == id);
+                entries.for_each(|entry| entry.metadata.start_list());
+            }
             Event::Listed(object) | Event::Changed(object) => {
                 let key = key(object);
                 let listed = matches!(event, Event::Listed(_));

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{rig::*, *};
 use crate::{
-    api::DeletionPolicy,
+    api::{DeletionPolicy, Reason},
     model::{GroupKind, ObjectKey},
     protocol::Report,
 };
@@ -123,6 +123,42 @@ fn a_restored_definition_is_read_afresh_even_at_a_generation_that_was_seen_befor
     rig.restore(&fd(), backup, greeting("string | default=\"kept\""));
     rig.run(5 * SECOND);
     assert!(rig.crds[CRD].to_string().contains("kept"));
+}
+
+#[test]
+fn a_definition_that_replaces_its_namesake_decides_on_copies_even_before_its_crd_is_read() {
+    for policy in [DeletionPolicy::Delete, DeletionPolicy::Orphan] {
+        let mut rig = settled();
+        let backup = rig.get(&fd()).clone();
+        rig.worker("a").answer = None;
+        rig.delete(&web());
+        rig.run(5 * SECOND);
+        rig.refused.insert("serve", 500);
+        let namesake = json!({"metadata": {"uid": "other"}, "spec": {"federation": {"deletionPolicy": policy}}});
+        rig.restore(&fd(), backup, namesake);
+        rig.run(5 * SECOND);
+        assert_eq!(rig.order("a", &web()).options.deletion_policy, policy);
+    }
+}
+
+#[test]
+fn a_status_is_written_again_if_a_restore_undoes_it_before_the_watch_has_told_of_it() {
+    let mut rig = settled();
+    let keys = [web().0, fd(), own("MemberCluster", "a")];
+    let statuses = |rig: &Rig| keys.each_ref().map(|key| rig.get(key)["status"].clone());
+    let (backup, before) = (rig.objects.clone(), statuses(&rig));
+    rig.unlisted.extend(["WebApp", "FederatedDefinition", "MemberCluster"]);
+    let (seq, result) = (rig.order("a", &web()).seq, failing(Reason::Forbidden).into());
+    rig.report("a", &web(), Report::Result { seq, result });
+    rig.worker("a").summary.as_mut().unwrap().totals.as_mut().unwrap().counts.blocked = 1;
+    rig.run(60 * SECOND);
+    let changed = |rig: &Rig| statuses(rig).iter().zip(&before).map(|(now, before)| now != before).collect::<Vec<_>>();
+    assert_eq!(changed(&rig), [true; 3]);
+
+    (rig.objects, rig.unlisted) = (backup, Vec::new());
+    rig.relist();
+    rig.run(60 * SECOND);
+    assert_eq!(changed(&rig), [true; 3]);
 }
 
 #[test]

@@ -19,6 +19,7 @@ use crate::{
         calls::{Call, Outcome},
         coordinator::Coordinator,
         crd::{self, Job, Served},
+        refusals::host_failure,
         write::{Change, Target, Write},
     },
     model::{GroupKind, Hash, Meta, ObjectKey, Refusal, Resource, SourceKey, split_api_version},
@@ -372,6 +373,9 @@ impl Rig {
     }
 
     fn serve(&mut self, job: &Job) -> Served {
+        if let Err(refusal) = self.check("serve") {
+            return Served { resource: None, known: false, failure: Some(host_failure("read the CRD", &refusal)) };
+        }
         let name = if self.crds.contains_key(&job.previous) { &job.previous } else { &job.name };
         let change = crd::change(job, self.crds.get(name));
         if let Ok(Some(body)) = &change {

@@ -83,7 +83,11 @@ impl MemberWrite<'_> {
     /// Whether `id` may take over the object, which is `owner`'s or nobody's.
     fn may_take(&self, id: Id, owner: Option<Id>) -> bool {
         let Some(before) = &self.write.before else { return false };
-        let is_free = owner.is_none_or(|owner| self.views(owner).any(|view| view.source.is_none_or(|it| it.deleting)));
+        // A namesake of a kind that no definition serves is no source, and takes nothing over.
+        let is_left = |view: View<'_>| {
+            view.source.is_none_or(|it| it.deleting || (view.settings().is_none() && it.uid != stamp_of(before).0))
+        };
+        let is_free = owner.is_none_or(|owner| self.views(owner).any(is_left));
         let was_its_own = before.annotation("fedsync.io/orphaned-from") == Some(&format!("default/{}", id.owner()));
         is_free
             && before.label("fedsync.io/federation").is_none_or(|federation| federation == "default")
