@@ -40,6 +40,13 @@ struct Args {
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
+    Workload,
+    Thousand,
+    Flaps,
+    Links,
+    Costly,
+    Generated,
+    Growth,
     Recovery,
     Definition,
     Failover,
@@ -48,13 +55,6 @@ enum Part {
     Footprint,
     Members,
     Parked,
-    Workload,
-    Thousand,
-    Flaps,
-    Links,
-    Costly,
-    Generated,
-    Growth,
     Churn,
 }
 
@@ -68,6 +68,13 @@ fn main() -> std::io::Result<()> {
     for part in args.parts {
         println!("\n{part:?}");
         match part {
+            Part::Workload => thousand::workload(&mut results),
+            Part::Thousand => thousand::members(&mut results),
+            Part::Flaps => links::flaps(&mut results),
+            Part::Links => links::slow(&mut results),
+            Part::Costly => costly::listed(&mut results),
+            Part::Generated => costly::generated(&mut results, args.first..args.first + args.seeds),
+            Part::Growth => growth::run(&mut results),
             Part::Recovery => recovery::run(&mut results),
             Part::Definition => definition::run(&mut results),
             Part::Failover => failover::run(&mut results),
@@ -76,13 +83,6 @@ fn main() -> std::io::Result<()> {
             Part::Footprint => scale::footprint(&mut results),
             Part::Members => scale::members(&mut results),
             Part::Parked => scale::parked(&mut results),
-            Part::Workload => thousand::workload(&mut results),
-            Part::Thousand => thousand::members(&mut results),
-            Part::Flaps => links::flaps(&mut results),
-            Part::Links => links::slow(&mut results),
-            Part::Costly => costly::listed(&mut results),
-            Part::Generated => costly::generated(&mut results, args.first..args.first + args.seeds),
-            Part::Growth => growth::run(&mut results),
             Part::Churn => churn::run(&mut results, Duration::from_secs(args.minutes * 60)),
         }
     }
