@@ -356,21 +356,6 @@ impl Api {
         self.within(name)
     }
 
-    /// Creates or changes a ResourceQuota, such as `{"configmaps": "0"}`. Amounts must be strings
-    /// in canonical form, and the cluster needs its controllers.
-    #[track_caller]
-    pub fn quota(&self, name: &str, hard: Value) {
-        self.apply(
-            json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": name}, "spec": {"hard": hard}}),
-        );
-        // Admission is fed by the server's cache, which `resourceVersion=0` reads too.
-        let cached = format!("{name}?resourceVersion=0");
-        self.wait_described("ResourceQuota", &cached, "to be counted", &|quota| {
-            let counted = |resource: &String| !quota["status"]["used"][resource].is_null();
-            quota["status"]["hard"] == hard && hard.as_object().is_some_and(|hard| hard.keys().all(counted))
-        });
-    }
-
     /// Applies a CRD and waits until its kind is served.
     #[track_caller]
     pub fn install_crd(&self, crd: Value) {

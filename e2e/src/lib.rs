@@ -48,6 +48,7 @@ mod pool;
 mod port;
 pub mod process;
 mod proxy;
+mod quota;
 mod scenario;
 mod source;
 mod stand_in;

@@ -57,6 +57,25 @@ fn the_proxy_records_stalls_and_cuts() {
 }
 
 #[test]
+fn a_quota_is_in_force_on_return_while_the_server_is_busy() {
+    let s = Scenario::new(&["a"]);
+    std::thread::scope(|scope| {
+        for thread in 0..8 {
+            let (a, id) = (s.member("a"), &s.id);
+            scope.spawn(move || {
+                for name in (0..6).map(|n| format!("{id}-{thread}-{n}")) {
+                    a.create(manifest("v1", "Namespace", &name, json!({})));
+                    let refusal = || a.within(&name).dry_run(config_map("probe", "v1"));
+                    refusal().ok();
+                    a.within(&name).quota("tight", json!({"configmaps": "0"}));
+                    assert_contains(&refusal().text, "exceeded quota");
+                }
+            });
+        }
+    });
+}
+
+#[test]
 fn quotas_rights_and_webhooks_are_in_force_on_return() {
     let s = Scenario::new(&["a"]);
     let a = s.member("a");
