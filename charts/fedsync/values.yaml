@@ -67,8 +67,8 @@ rbac:
   # write to that namespace in the members.
   aggregateEditorTo: []
 
-# The request covers 10,000 sources of 1 KB in three members, the limit 100,000 blocked copies twice
-# over; docs/performance.md has the figures.
+# The request covers 10,000 sources of 1 KB in three members, and the limit 300,000 copies in 1,000
+# members. For a large fleet, raise the request: see "Sizing" in docs/performance.md.
 resources:
   requests:
     cpu: 50m

@@ -130,6 +130,11 @@ pub fn resident_mib(pid: u32) -> f64 {
     mib(&format!("/proc/{pid}/status"), "VmRSS:")
 }
 
+/// The part of the resident memory that is mapped from files.
+pub fn program_mib(pid: u32) -> f64 {
+    mib(&format!("/proc/{pid}/status"), "RssFile:")
+}
+
 pub fn peak_mib(pid: u32) -> f64 {
     mib(&format!("/proc/{pid}/status"), "VmHWM:")
 }

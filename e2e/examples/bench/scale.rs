@@ -31,9 +31,18 @@ pub fn sources(results: &mut Results) {
         lists.push(started.elapsed().as_secs_f64());
         let started = Instant::now();
         daemon.restart();
+        let (ready, cpu) = (started.elapsed().as_secs_f64(), cpu_seconds(daemon.pid()));
         edit(&s, &s.id, "source-0");
-        restarts.push(started.elapsed().as_secs_f64());
+        let landed = started.elapsed().as_secs_f64();
+        let cpu_after = cpu_seconds(daemon.pid()) - cpu;
+        restarts.push(landed);
         settle(&s, &daemon, 10 * SOURCES);
+        let (resident, program) = (resident_mib(daemon.pid()), program_mib(daemon.pid()));
+        println!(
+            "    ready in {ready:.2} s ({cpu:.2} CPU s), the edit {:.2} s later ({cpu_after:.2} CPU s), \
+             {resident:.1} MiB of which {program:.1} are the program",
+            landed - ready
+        );
     }
     let (list, restart) = (median(lists), median(restarts));
     results.note("direct reader, the 10,000 sources in pages of 500", list, "s");

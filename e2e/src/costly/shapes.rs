@@ -71,7 +71,7 @@ pub fn selecting(selectors: usize, kilobytes: usize) -> Costly {
 pub fn expressions(count: usize, distinct: usize) -> Costly {
     let value: String = (0..count).map(|n| format!("${{'{}'}}", n % distinct + 1)).collect();
     let spec = json!({"expand": true, "resources": [config_map("costly", &value)]});
-    Costly::source(format!("{count} expressions, {distinct} of them distinct"), spec)
+    Costly::source(format!("{count} expressions, {} of them distinct", distinct.min(count)), spec)
 }
 
 /// One value of many expressions, none of which gives the string that is needed there.
