@@ -34,11 +34,14 @@ pub fn of_source(old: &SourceStatus, new: &SourceStatus) -> Vec<Notice> {
     notices
 }
 
-/// A member's outage is one event, on its `MemberCluster`.
+/// A member's outage is one event, on its `MemberCluster`, even if a write meets it before a probe does.
 fn is_outage(entry: &ClusterStatus) -> bool {
-    use Reason::*;
-    let of_member = matches!(entry.reason, Some(Unreachable | ServerError | Unauthorized | CredentialsUnavailable));
-    of_member && entry.object.is_empty()
+    match entry.reason {
+        Some(Reason::Unreachable | Reason::Unauthorized | Reason::CredentialsUnavailable) => true,
+        // A server may fail on one object alone.
+        Some(Reason::ServerError) => entry.object.is_empty(),
+        _ => false,
+    }
 }
 
 /// A hold of the source's own that was not there before, or is of other copies.
@@ -100,4 +103,38 @@ fn warning(reason: &str, message: String) -> Notice {
 
 fn recovery(message: String) -> Notice {
     Notice { warning: false, reason: "Recovered".into(), message }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outage_is_no_event_of_a_source_even_if_a_write_meets_it_first() {
+        use Reason::*;
+        let status = |state, reason, object: &str| SourceStatus {
+            clusters: vec![ClusterStatus {
+                name: "a".into(),
+                state,
+                reason,
+                object: object.into(),
+                ..Default::default()
+            }],
+            ..Default::default()
+        };
+        let synced = status(State::Synced, None, "");
+        for (reason, object, events) in [
+            (Unreachable, "", 0),
+            (Unreachable, "ConfigMap/app", 0),
+            (Unauthorized, "ConfigMap/app", 0),
+            (CredentialsUnavailable, "ConfigMap/app", 0),
+            (ServerError, "", 0),
+            (ServerError, "ConfigMap/app", 1),
+            (QuotaExceeded, "ConfigMap/app", 1),
+        ] {
+            let failed = status(State::Retrying, Some(reason), object);
+            let counts = (of_source(&synced, &failed).len(), of_source(&failed, &synced).len());
+            assert_eq!(counts, (events, events), "{reason} {object}");
+        }
+    }
 }

@@ -82,16 +82,20 @@ fn a_member_that_flaps_is_written_to_and_stays_not_ready_until_it_is_calm_or_ret
     let (a, _daemon) = (s.member("a"), s.start());
     let web = s.federate("web", json!({"resources": [config_map("settings", "v1")]}));
     web.wait_synced();
-    let flap = |value: &str| {
+    // A failed write reads `Unreachable` too, but a cut is an outage only once a probe has met it.
+    let flap = |value: &str, wait_for_probe: &dyn Fn() -> Value| {
         a.proxy.cut();
         web.edit(json!({"resources": [config_map("settings", value)]}));
         web.wait_reason("a", "Unreachable");
+        wait_for_probe();
         a.proxy.heal();
         a.wait_field("ConfigMap", "settings", "/data/value", json!(value));
     };
-    flap("v2");
+    flap("v2", &|| s.wait_member_down("a", "Unreachable"));
     web.wait_synced();
-    ["v3", "v4", "v5"].into_iter().for_each(flap);
+    for value in ["v3", "v4", "v5"] {
+        flap(value, &|| web.wait(|it| text(&member_status(it, "a")["message"]).contains("it keeps going down")));
+    }
     let member = s.wait_member_down("a", "Unreachable");
     assert_contains(text(&condition(&member, "Ready")["message"]), "it keeps going down");
     assert_eq!(condition(&web.get(), "Ready")["status"], "False");
