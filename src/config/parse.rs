@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{ClusterChoice, LabelSelector, Labels, Operator, Requirement, check_label, marks},
-    model::{Cluster, Retry, Tuning, UNIT, is_dns_label, is_dns_subdomain, parse_quantity},
+    model::{Cluster, Retry, Tuning, is_dns_label, is_dns_subdomain, parse_size},
 };
 
 /// The largest config file or kubeconfig, in bytes.
@@ -71,9 +71,8 @@ fn config(root: &Field, directory: &Path) -> Result<Config, Error> {
 
 fn memory_budget(field: &Field) -> Result<usize, Error> {
     let text = field.text()?;
-    let bytes = parse_quantity(text.trim()).and_then(|amount| usize::try_from(amount / UNIT).ok());
     let error = || field.error(format!("expected a size from 16Mi to 1Ti, such as 256Mi, found {text:?}"));
-    bytes.filter(|bytes| (16 << 20..=1 << 40).contains(bytes)).ok_or_else(error)
+    parse_size(text.trim()).filter(|bytes| (16 << 20..=1 << 40).contains(bytes)).ok_or_else(error)
 }
 
 fn choice<T: Copy>(field: &Field, [(one, first), (other, second)]: [(&str, T); 2]) -> Result<T, Error> {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use crate::model::{UNIT, parse_quantity};
+use crate::model::parse_size;
 
 const VARIABLE: &str = "FEDSYNC_MEMORY_LIMIT";
 /// Without a limit, version 1 of cgroups shows a number near 2⁶³.
@@ -19,8 +19,7 @@ pub fn limit() -> anyhow::Result<Option<usize>> {
 /// `FEDSYNC_MEMORY_LIMIT`.
 pub fn stated_limit() -> anyhow::Result<Option<usize>> {
     let Some(text) = std::env::var(VARIABLE).ok().filter(|text| !text.is_empty()) else { return Ok(None) };
-    let bytes = parse_quantity(&text).and_then(|amount| usize::try_from(amount / UNIT).ok());
-    let bytes = bytes.filter(|bytes| *bytes >= 32 << 20);
+    let bytes = parse_size(&text).filter(|bytes| *bytes >= 32 << 20);
     bytes
         .map(Some)
         .with_context(|| format!("{VARIABLE}: expected a size of at least 32Mi, such as 512Mi, found {text:?}"))

@@ -2,13 +2,13 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, Weak},
 };
 
 use serde_json::Value;
 
 use crate::{
-    model::{Extent, Failure, Meta, Query, Refusal, Resource, drop_managed_fields},
+    model::{Extent, Failure, Meta, Query, Refusal, Resource, drop_managed_fields, lock},
     render::{TemplateObject, check_memory},
     runtime::{Budget, Charge, Client, Room, Watch},
 };
@@ -89,6 +89,6 @@ impl KnownTemplates {
     }
 
     fn all(&self) -> MutexGuard<'_, HashMap<Box<str>, Weak<Found>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

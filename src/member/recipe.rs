@@ -6,7 +6,7 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     fmt,
     sync::{
-        Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak,
+        Arc, Mutex, OnceLock, Weak,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -19,7 +19,7 @@ use super::{
     rendering::{Asked, Facts, Subject},
 };
 use crate::{
-    model::{GroupKind, Hash, ObjectKey, Query, SourceKey},
+    model::{GroupKind, Hash, ObjectKey, Query, SourceKey, lock},
     render::{Bodies, Effort, Rendered},
     runtime::{Charge, Offload},
 };
@@ -228,8 +228,4 @@ impl Facts for &Snapshot {
     fn lookup(&mut self, query: &Query) -> Known<Found> {
         self.lookups.get(query).cloned().unwrap_or(Known::Pending)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -13,6 +13,11 @@ pub fn parse_quantity(text: &str) -> Option<i128> {
     Some(if text.starts_with('-') { -amount } else { amount })
 }
 
+/// A quantity such as `512Mi`, in whole bytes.
+pub fn parse_size(text: &str) -> Option<usize> {
+    usize::try_from(parse_quantity(text)? / UNIT).ok()
+}
+
 /// `number × factor × 10^tens`, rounded up, for a decimal `number` without a sign.
 pub fn scale_decimal(number: &str, factor: u128, tens: i64) -> Option<i128> {
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));

@@ -5,7 +5,7 @@
 
 use std::{
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
@@ -14,7 +14,7 @@ use std::{
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::clock;
-use crate::model::TreeLimits;
+use crate::model::{TreeLimits, lock};
 
 const KIB: usize = 1 << 10;
 /// `memoryBudget` where the process has no limit.
@@ -242,10 +242,6 @@ fn kib_of(total: usize, sixteenths: usize) -> usize {
 
 fn default_total(limit: Option<usize>) -> usize {
     limit.map_or(DEFAULT_BUDGET, |limit| limit / 2)
-}
-
-fn lock(shares: &Mutex<Shares>) -> std::sync::MutexGuard<'_, Shares> {
-    shares.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

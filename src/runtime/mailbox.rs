@@ -6,10 +6,12 @@
 use std::{
     collections::{HashMap, VecDeque},
     hash::Hash,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use tokio::sync::Notify;
+
+use crate::model::lock;
 
 /// Clones share the queue. Any number may send; one reads.
 pub struct Mailbox<K, V>(Arc<Shared<K, V>>);
@@ -54,7 +56,7 @@ impl<K: Clone + Eq + Hash, V> Mailbox<K, V> {
     }
 
     fn lock(&self) -> MutexGuard<'_, Queue<K, V>> {
-        self.0.queue.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.queue)
     }
 }
 

@@ -3,14 +3,17 @@
 use std::{
     collections::HashMap,
     hash::Hash,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
     time::{Duration, Instant},
 };
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::budget::{Budget, Use};
-use crate::{definition::limits::PARSER_STACK, model::SourceKey};
+use crate::{
+    definition::limits::PARSER_STACK,
+    model::{SourceKey, lock},
+};
 
 /// More than there are cores, so that short work need not wait for the end of long work.
 const THREADS: usize = 4;
@@ -68,7 +71,7 @@ impl Offload {
     /// When a slot of this `length` begins, after all that were given out before. It spaces work that every worker
     /// does now and then, so that a thousand of them spend no more on it than a few.
     pub fn slot(&self, now: Instant, length: Duration) -> Instant {
-        let mut end = self.0.slots_end.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut end = lock(&self.0.slots_end);
         let start = end.map_or(now, |end| end.max(now));
         *end = Some(start + length);
         start
@@ -110,7 +113,7 @@ impl Offload {
 impl<K: Eq + Hash> Queues<K> {
     async fn join(&self, key: K, at_once: usize) -> Turn {
         let queue = {
-            let mut queues = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut queues = lock(&self.0);
             if queues.len() == queues.capacity() {
                 queues.retain(|_, queue| queue.strong_count() > 0);
             }

@@ -3,7 +3,7 @@
 
 use std::{
     error::Error,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
@@ -19,6 +19,7 @@ use hyper_util::{
 use tower::{BoxError, Service, ServiceExt};
 
 use super::connector::Connector;
+use crate::model::lock;
 
 pub(super) type Body = UnsyncBoxBody<Bytes, BoxError>;
 
@@ -152,7 +153,7 @@ impl Pool {
     }
 
     fn connections(&self) -> std::sync::MutexGuard<'_, Vec<Arc<Http2>>> {
-        self.http2.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.http2)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Makes one request to an API server: once, and under a deadline.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -21,7 +21,7 @@ use super::{
     refusals::{describe, refusal},
     request::{Reply, Request},
 };
-use crate::model::Refusal;
+use crate::model::{Refusal, lock};
 
 /// kube panics on a URL of 64 KiB, which includes the server's own path.
 const PATH_LIMIT: usize = 60_000;
@@ -189,10 +189,6 @@ impl Transport {
         pool.take_if(|(opened_by, _)| !Arc::ptr_eq(opened_by, route));
         Some(pool.get_or_insert_with(|| (route.clone(), Arc::new(Pool::new(connector.clone())))).1.clone())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn sender(config: &kube::Config) -> Result<Sender, kube::Error> {

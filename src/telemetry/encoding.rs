@@ -1,24 +1,22 @@
 //! Writes a scrape. Most of a member's series stay at zero for ever, so those are made here and never kept.
 
-use std::{
-    collections::HashSet,
-    sync::{Arc, PoisonError},
-};
+use std::{collections::HashSet, sync::Arc};
 
 use prometheus::{TextEncoder, proto::Metric};
 
 use super::{families::Families, member::MemberMetrics};
+use crate::model::lock;
 
 /// The text is handed over in parts of about this size.
 const PART: usize = 32 << 10;
 
 /// Goes family by family, since all series at once would take several times the memory of the text.
 pub(super) fn encode(families: &Families, mut take: impl FnMut(String)) {
-    let mut members = Vec::from_iter(families.handles.lock().unwrap_or_else(PoisonError::into_inner).keys().cloned());
+    let mut members = Vec::from_iter(lock(&families.handles).keys().cloned());
     members.sort();
     let blank = Arc::new(Families::new());
     let specimen = MemberMetrics::new(blank.clone(), "");
-    specimen.start_at_zero(*families.detail.lock().unwrap_or_else(PoisonError::into_inner));
+    specimen.start_at_zero(*lock(&families.detail));
 
     let mut text = String::new();
     let both =

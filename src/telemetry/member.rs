@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -10,6 +10,7 @@ use super::families::Families;
 use crate::{
     api::{Class, Reason},
     config::MetricsDetail,
+    model::lock,
 };
 
 const OPERATIONS: [&str; 4] = ["create", "update", "delete", "orphan"];
@@ -39,7 +40,7 @@ pub struct MemberGauges {
 
 impl MemberMetrics {
     pub(super) fn new(families: Arc<Families>, name: &str) -> Self {
-        *families.handles.lock().unwrap_or_else(PoisonError::into_inner).entry(name.into()).or_default() += 1;
+        *lock(&families.handles).entry(name.into()).or_default() += 1;
         let member = Self { families, name: name.into(), blocking: Mutex::default() };
         member.set(&MemberGauges::default());
         member
@@ -102,7 +103,7 @@ impl MemberMetrics {
             *total += f64::from(copies);
             *oldest = since.min(*oldest);
         }
-        let mut blocking = self.blocking.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut blocking = lock(&self.blocking);
         for &cleared in blocking.iter().filter(|reason| !totals.contains_key(reason)) {
             self.families.blocked.with_label_values(&self.cause(cleared)).set(0.0);
             // A time of zero would read as "blocked since 1970".
@@ -152,7 +153,7 @@ impl Drop for MemberMetrics {
     fn drop(&mut self) {
         let all = &*self.families;
         self.set_blocked(&[]);
-        let mut handles = all.handles.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut handles = lock(&all.handles);
         if let Some(count @ 2..) = handles.get_mut(&self.name) {
             *count -= 1;
             return;

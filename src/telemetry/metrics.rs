@@ -1,14 +1,12 @@
 //! Declares every metric, and sets those that belong to no member.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, PoisonError},
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{MemberMetrics, encoding::encode, families::Families};
 use crate::{
     api::{CLUSTER_FEDERATED_RESOURCE, FEDERATED_RESOURCE, Reason, State},
     config::MetricsDetail,
+    model::lock,
 };
 
 const STATES: [State; 7] =
@@ -51,7 +49,7 @@ impl Metrics {
         let named = counts.iter().map(|(kind, ..)| *kind);
         let kinds: BTreeSet<_> =
             named.chain([FEDERATED_RESOURCE, CLUSTER_FEDERATED_RESOURCE]).map(String::from).collect();
-        let mut known = self.0.source_kinds.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&self.0.source_kinds);
         for state in STATES {
             let label = format!("{state:?}");
             for kind in &kinds {
@@ -93,7 +91,7 @@ impl Metrics {
 
     /// Takes `metricsDetail`, for the members that there are and those to come.
     pub fn set_detail(&self, detail: MetricsDetail) {
-        *self.0.detail.lock().unwrap_or_else(PoisonError::into_inner) = detail;
+        *lock(&self.0.detail) = detail;
     }
 
     /// What is only looked up for a scrape.
