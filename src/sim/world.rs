@@ -2,7 +2,7 @@
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use rand::{SeedableRng, rngs::SmallRng};
@@ -15,6 +15,7 @@ use super::{
     specs::{HOST, Id, MAX_DELETES, MEMBER_NAMES, MEMBERS, NAMESPACES},
     timeline::{SECOND, Time, Timeline},
 };
+use crate::model::lock;
 
 /// The count towards `maxDeletes` runs over this long.
 const DELETE_WINDOW: Time = 600 * SECOND;
@@ -28,7 +29,7 @@ impl Shared {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, World> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 
