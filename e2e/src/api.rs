@@ -41,7 +41,8 @@ struct Resource {
 
 /// Where and as whom.
 impl Api {
-    pub(crate) fn new(address: SocketAddr, token: &str) -> Self {
+    /// A client of any server that has the harness's certificate.
+    pub fn new(address: SocketAddr, token: &str) -> Self {
         let server = Server { client: Client::https(address), kinds: Mutex::default() };
         Self { server: Arc::new(server), token: token.into(), namespace: "default".into() }
     }

@@ -3,6 +3,9 @@
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
 use std::ops::Range;
 
+use tokio::net::TcpStream;
+use tokio::task::{JoinHandle, JoinSet};
+
 use crate::http::RUNTIME;
 use crate::wait_for;
 
@@ -32,6 +35,22 @@ impl Port {
     /// `127.0.0.1:PORT`.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// Serves each connection until the result is aborted. One that outlived its server would answer for the next
+    /// server on this port, since clients reuse connections by address.
+    pub(crate) fn serve<F: Future<Output: Send> + Send + 'static>(
+        &self,
+        serve: impl Fn(TcpStream) -> F + Send + 'static,
+    ) -> JoinHandle<()> {
+        let listener = self.listen();
+        RUNTIME.spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((stream, _)) = listener.accept().await {
+                connections.spawn(serve(stream));
+                while connections.try_join_next().is_some() {}
+            }
+        })
     }
 
     pub(crate) fn listen(&self) -> tokio::net::TcpListener {

@@ -12,10 +12,9 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
-use crate::http::RUNTIME;
 use crate::{Api, Port, Proxy, eventually, lock, pki};
 
 type Decide = dyn Fn(&Value) -> Value + Send + Sync;
@@ -45,16 +44,15 @@ impl Webhook {
     pub fn start(decide: impl Fn(&Value) -> Value + Send + Sync + 'static) -> Self {
         let (port, calls) = (Port::reserve(), Arc::new(AtomicUsize::new(0)));
         let counter = calls.clone();
-        let decide = move |request: &Value| {
+        let decide: Arc<Decide> = Arc::new(move |request: &Value| {
             counter.fetch_add(1, Ordering::SeqCst);
             decide(request)
-        };
-        let listener = port.listen();
+        });
         Self {
             proxy: Proxy::start(port.address()),
+            server: port.serve(move |stream| serve(stream, decide.clone())),
             port,
             calls,
-            server: RUNTIME.spawn(accept(listener, Arc::new(decide))),
             installed: Mutex::default(),
         }
     }
@@ -133,12 +131,6 @@ impl Drop for Webhook {
             api.request("DELETE", path, None);
         }
         self.server.abort();
-    }
-}
-
-async fn accept(listener: TcpListener, decide: Arc<Decide>) {
-    while let Ok((stream, _)) = listener.accept().await {
-        tokio::spawn(serve(stream, decide.clone()));
     }
 }
 

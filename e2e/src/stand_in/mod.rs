@@ -19,7 +19,6 @@ use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
 use self::store::Store;
-use crate::http::RUNTIME;
 use crate::proxy::STREAMS;
 use crate::{Port, Scenario, lock, pki};
 
@@ -38,12 +37,8 @@ impl StandIns {
     pub fn start(s: &Scenario, count: usize) -> Self {
         let store = |n| (format!("member-{n:05}"), Mutex::new(Store::new(&["kube-system", &s.id])));
         let (stores, port) = (Arc::new((0..count).map(store).collect::<Stores>()), Port::reserve());
-        let (listener, shared) = (port.listen(), stores.clone());
-        let task = RUNTIME.spawn(async move {
-            while let Ok((stream, _)) = listener.accept().await {
-                tokio::spawn(serve(stream, shared.clone()));
-            }
-        });
+        let shared = stores.clone();
+        let task = port.serve(move |stream| serve(stream, shared.clone()));
         Self { stores, port, task }
     }
 

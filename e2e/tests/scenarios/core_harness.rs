@@ -97,3 +97,15 @@ fn quotas_rights_and_webhooks_are_in_force_on_return() {
     a.apply(json!({"apiVersion": format!("{}/v1", s.group()), "kind": "Widget", "metadata": {"name": "one"}}));
     wait_eq("the server's count", json!(1), || json!(a.counted_writes(&s.group())));
 }
+
+/// An API server keeps its connections for a while, and would use them for the next server on that port.
+#[test]
+fn a_webhook_that_has_ended_answers_on_no_connection_that_was_open() {
+    let webhook = Webhook::start(|_| Webhook::allow());
+    let proxy = webhook.proxy.clone();
+    let caller = Api::new(proxy.address(), "");
+    let review = || caller.request("POST", "/", Some(&json!({"request": {}})));
+    review().ok();
+    drop(webhook);
+    eventually("the webhook to fall silent", || !review().is_ok());
+}

@@ -135,7 +135,8 @@ fn a_restart_asks_once_about_what_a_webhook_changed_and_nothing_about_the_rest()
     assert_eq!(object_requests(&a, &names).len(), 3);
     source.edit(json!({"resources": resources.map(|it| merged(it, json!({"metadata": {"labels": {"round": "2"}}})))}));
     source.wait_synced();
-    a.patch("Deployment", "web", json!({"spec": {"minReadySeconds": 1}}));
+    let web = a.patch("Deployment", "web", json!({"spec": {"minReadySeconds": 1}}));
+    assert_eq!(web.pointer(CONTAINERS).unwrap()[0]["image"], "mirror.example.com/web:1");
 
     a.proxy.clear_log();
     daemon.restart();
