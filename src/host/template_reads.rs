@@ -1,14 +1,11 @@
 //! Reads the templates that one query finds. An object that many queries find is fetched and kept once.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::{Arc, Mutex, MutexGuard, Weak},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
 use crate::{
-    model::{Extent, Failure, Meta, Query, Refusal, Resource, drop_managed_fields, lock},
+    model::{Extent, Failure, Meta, Query, Refusal, Resource, WeakMap, drop_managed_fields},
     render::{TemplateObject, check_memory},
     runtime::{Budget, Charge, Client, Room, Watch},
 };
@@ -30,7 +27,7 @@ pub struct Found {
 
 /// By UID, the templates of one kind that are in memory. Clones share them.
 #[derive(Clone, Default)]
-pub struct KnownTemplates(Arc<Mutex<HashMap<Box<str>, Weak<Found>>>>);
+pub struct KnownTemplates(Arc<WeakMap<Box<str>, Found>>);
 
 impl Found {
     pub fn id(&self) -> (&str, &str) {
@@ -41,7 +38,7 @@ impl Found {
 impl KnownTemplates {
     pub async fn read(&self, client: &Client, resource: &Resource, query: &Query, budget: &Budget) -> Read {
         // What a selector finds may be large, and known from another selector.
-        let mut metadata_only = query.name.is_none() && !self.all().is_empty();
+        let mut metadata_only = query.name.is_none() && !self.0.is_unused();
         'list: loop {
             let mut list = client.list_each(Watch { metadata_only, ..Watch::of(resource, query) }, None);
             let (mut all, mut room) = (BTreeMap::new(), Room::default());
@@ -76,19 +73,11 @@ impl KnownTemplates {
         let _charge = room.take(query, bytes, SIZE_LIMIT, budget)?;
         let (version, template) = (object.resource_version().into(), Arc::new(TemplateObject::new(&object)));
         let found = Arc::new(Found { version, object: template, bytes, _charge });
-        let mut all = self.all();
-        if all.len() == all.capacity() {
-            all.retain(|_, found| found.strong_count() > 0);
-        }
-        all.insert(object.uid().into(), Arc::downgrade(&found));
+        self.0.insert(object.uid().into(), &found);
         Ok(found)
     }
 
     fn get(&self, object: &Value) -> Option<Arc<Found>> {
-        self.all().get(object.uid())?.upgrade().filter(|found| *found.version == *object.resource_version())
-    }
-
-    fn all(&self) -> MutexGuard<'_, HashMap<Box<str>, Weak<Found>>> {
-        lock(&self.0)
+        self.0.get(&object.uid().into()).filter(|found| *found.version == *object.resource_version())
     }
 }

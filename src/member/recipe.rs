@@ -6,7 +6,7 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     fmt,
     sync::{
-        Arc, Mutex, OnceLock, Weak,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -19,7 +19,7 @@ use super::{
     rendering::{Asked, Facts, Subject},
 };
 use crate::{
-    model::{GroupKind, Hash, ObjectKey, Query, SourceKey, lock},
+    model::{GroupKind, Hash, ObjectKey, Query, SourceKey, WeakMap, lock},
     render::{Bodies, Effort, Rendered},
     runtime::{Charge, Offload},
 };
@@ -33,7 +33,7 @@ const REMEMBERED: usize = 4;
 #[derive(Clone)]
 pub struct Renders {
     offload: Offload,
-    results: Arc<Mutex<HashMap<SourceKey, Weak<Results>>>>,
+    results: Arc<WeakMap<SourceKey, Results>>,
 }
 
 /// The latest results for one source, by what they were made from, so that members which are alike get one render.
@@ -73,13 +73,7 @@ impl Renders {
     }
 
     pub fn recipe(&self, subject: Subject, facts: Snapshot) -> Arc<Recipe> {
-        let mut all = lock(&self.results);
-        if all.len() == all.capacity() {
-            all.retain(|_, results| results.strong_count() > 0);
-        }
-        let known = all.entry(subject.source.clone()).or_default();
-        let results = known.upgrade().unwrap_or_default();
-        *known = Arc::downgrade(&results);
+        let results = self.results.get_or_insert_with(subject.source.clone(), Results::default);
         let (abandoned, made, batch) = Default::default();
         Arc::new(Recipe { subject, facts, offload: self.offload.clone(), results, abandoned, made, batch })
     }

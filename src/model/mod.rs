@@ -13,6 +13,7 @@ mod resource;
 mod share;
 mod stamp;
 mod uid;
+mod weak_map;
 
 pub use extent::*;
 pub use failure::*;
@@ -27,6 +28,7 @@ pub use resource::*;
 pub use share::share;
 pub use stamp::*;
 pub use uid::*;
+pub use weak_map::WeakMap;
 
 use std::time::Duration;
 

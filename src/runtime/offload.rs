@@ -1,9 +1,8 @@
 //! Runs compiling and rendering that would take long on threads of their own, where sources and namespaces take turns.
 
 use std::{
-    collections::HashMap,
     hash::Hash,
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -12,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use super::budget::{Budget, Use};
 use crate::{
     definition::limits::PARSER_STACK,
-    model::{SourceKey, lock},
+    model::{SourceKey, WeakMap, lock},
 };
 
 /// More than there are cores, so that short work need not wait for the end of long work.
@@ -39,7 +38,7 @@ struct Shared {
 }
 
 /// A queue for each key, for as long as somebody is in it.
-struct Queues<K>(Mutex<HashMap<K, Weak<Semaphore>>>);
+struct Queues<K>(WeakMap<K, Semaphore>);
 
 pub type Turn = Option<OwnedSemaphorePermit>;
 
@@ -55,7 +54,7 @@ impl Offload {
     }
 
     fn with(budget: Budget, threads: Option<Arc<Semaphore>>, inline_cost: usize) -> Self {
-        let (sources, namespaces) = (Queues(Mutex::default()), Queues(Mutex::default()));
+        let (sources, namespaces) = (Queues(WeakMap::default()), Queues(WeakMap::default()));
         Self(Arc::new(Shared { budget, sources, namespaces, threads, inline_cost, slots_end: Mutex::default() }))
     }
 
@@ -112,17 +111,7 @@ impl Offload {
 
 impl<K: Eq + Hash> Queues<K> {
     async fn join(&self, key: K, at_once: usize) -> Turn {
-        let queue = {
-            let mut queues = lock(&self.0);
-            if queues.len() == queues.capacity() {
-                queues.retain(|_, queue| queue.strong_count() > 0);
-            }
-            let known = queues.entry(key).or_default();
-            let queue = known.upgrade().unwrap_or_else(|| Arc::new(Semaphore::new(at_once)));
-            *known = Arc::downgrade(&queue);
-            queue
-        };
-        queue.acquire_owned().await.ok()
+        self.0.get_or_insert_with(key, || Semaphore::new(at_once)).acquire_owned().await.ok()
     }
 }
 
