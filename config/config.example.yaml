@@ -38,3 +38,4 @@ tenancy:
       allowAdopt: false
     - namespaces: [shop]
       clusters: [eu-1, us-1]
+      charts: ["https://charts.example.com/stable", "oci://registry.example.com/shop"] # where its charts may come from

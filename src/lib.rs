@@ -9,6 +9,7 @@
 mod api;
 pub mod cli;
 mod config;
+mod content;
 mod daemon;
 mod definition;
 mod fields;

@@ -26,6 +26,7 @@ pub enum Program {
     Kubectl,
     Helm3,
     Helm4,
+    Registry,
     Prometheus,
     Promtool,
     Shellcheck,
@@ -87,6 +88,8 @@ const PROMETHEUS: Package = Package {
 };
 /// conda-forge's package holds only the server.
 const PROMTOOL: Package = Package { debian: &["promtool", "prometheus"], ..PROMETHEUS };
+/// The CNCF's Distribution, which serves OCI artifacts. conda-forge lacks it.
+const REGISTRY: Package = Package { name: "distribution", version: "2.8", debian: &["docker-registry"], release: None };
 /// Its releases come without checksums.
 const SHELLCHECK: Package = Package { name: "shellcheck", version: "0.11.0", debian: &[], release: None };
 /// The version of the language in which Argo CD runs health checks. It is released as source only.
@@ -101,6 +104,7 @@ impl Program {
             Self::Kubectl => ("kubectl", CLIENT),
             Self::Helm3 => ("helm", HELM_3),
             Self::Helm4 => ("helm", HELM_4),
+            Self::Registry => ("docker-registry", REGISTRY),
             Self::Prometheus => ("prometheus", PROMETHEUS),
             Self::Promtool => ("promtool", PROMTOOL),
             Self::Shellcheck => ("shellcheck", SHELLCHECK),
@@ -208,7 +212,7 @@ impl Finder {
     }
 
     fn install_release(&self, name: &str, package: &Package, home: &Path) -> Result<()> {
-        let release = package.release.as_ref().context("micromamba is not on PATH, and no release has checksums")?;
+        let release = package.release.as_ref().context("no package manager here has it, and no release is known")?;
         let fill = |template: &str| {
             template
                 .replace("https://", &self.release_prefix)

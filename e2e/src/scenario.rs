@@ -203,6 +203,13 @@ impl Scenario {
         daemon
     }
 
+    /// [`Self::start`] with the harness's Helm 4, for a scenario with charts.
+    #[track_caller]
+    #[must_use]
+    pub fn start_with_helm(&self) -> Daemon {
+        self.start_with(&["--helm", &Program::Helm4.path().to_string_lossy()], &[])
+    }
+
     /// [`Self::start_with`] without the wait.
     #[must_use]
     pub fn spawn(&self, flags: &[&str], env: &[(&str, &str)]) -> Daemon {

@@ -13,6 +13,13 @@ pub const OWNER: &str = "fedsync.io/owner";
 pub const STAMP: &str = "fedsync.io/stamp";
 /// Annotation on an orphaned object: `<federation>/<owner>`, which may take it back.
 pub const ORPHANED_FROM: &str = "fedsync.io/orphaned-from";
+/// Annotation on a hook's Job or Pod: the run that it belongs to.
+pub const HOOK_RUN: &str = "fedsync.io/hook-run";
+/// Annotation on a copy with random values: which rendering of its chart they are from.
+pub const GENERATED: &str = "fedsync.io/generated";
+/// Annotation on a ConfigMap or a Secret: when an edit last changed its data. In a pod template: the latest such time
+/// among those that the pods use.
+pub const CONFIG: &str = "fedsync.io/config";
 
 /// Annotation on a source: the members that may hold its copies, separated by commas.
 pub const MEMBERS: &str = "fedsync.io/members";
@@ -29,6 +36,8 @@ pub const EXPORT: &str = "fedsync.io/export";
 pub const DELETION_POLICY: &str = "fedsync.io/deletion-policy";
 /// Annotation on a manifest: `Recreate`.
 pub const ON_IMMUTABLE: &str = "fedsync.io/on-immutable";
+/// Annotation on a manifest: an integer. It is written once the waves below that are healthy.
+pub const WAVE: &str = "fedsync.io/wave";
 /// Annotation on a definition: `"true"` accepts a schema change that breaks stored instances.
 pub const ALLOW_BREAKING_CHANGES: &str = "fedsync.io/allow-breaking-changes";
 /// Annotation on a generated CRD: the name of its definition.
@@ -48,10 +57,14 @@ pub const APPROVE_DELETES: &str = "fedsync.io/approve-deletes";
 pub const PRUNE: &str = "fedsync.io/prune";
 
 /// All annotations that fedsync reads or writes.
-pub const ANNOTATIONS: [&str; 16] = [
+pub const ANNOTATIONS: [&str; 20] = [
     OWNER,
     STAMP,
     ORPHANED_FROM,
+    HOOK_RUN,
+    GENERATED,
+    CONFIG,
+    WAVE,
     MEMBERS,
     KINDS,
     DEPENDS_ON,

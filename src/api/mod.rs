@@ -1,5 +1,6 @@
 //! The public surface in the host: custom resources, annotations and reasons.
 
+mod content;
 mod copies;
 mod crds;
 mod definition;
@@ -11,6 +12,7 @@ mod selector;
 mod source;
 mod status;
 
+pub use content::*;
 pub use copies::*;
 pub use crds::*;
 pub use definition::*;

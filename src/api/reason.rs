@@ -81,6 +81,7 @@ reasons! {
     DuplicateCluster: Recoverable,
     NoClusters: Recoverable,
     TemplateMissing: Recoverable,
+    ContentUnavailable: Recoverable,
     DefinitionInvalid: Terminal,
     DependencyCycle: Terminal,
     DeletesHeld: Recoverable,

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ClusterChoice, LabelSelector, SourceStatus, is_default, schema};
+use super::{ClusterChoice, ContentEntry, LabelSelector, SourceStatus, is_default, schema};
 
 pub const FEDERATED_RESOURCE: &str = "FederatedResource";
 pub const CLUSTER_FEDERATED_RESOURCE: &str = "ClusterFederatedResource";
@@ -24,6 +24,13 @@ pub struct SourceSpec {
     /// Objects on the host that serve as templates, followed live.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub from: Vec<TemplateRef>,
+    /// Helm charts and bundles of manifests.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub content: Vec<ContentEntry>,
+    /// For cluster-scoped sources: the namespace of a chart, and of the namespaced objects that name none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub target_namespace: String,
     #[serde(flatten)]
     pub settings: Settings,
 }
@@ -58,6 +65,9 @@ pub struct Settings {
     /// is shown as a warning. Strict removes it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub drift: Drift,
+    /// Roll a workload when a ConfigMap or a Secret of this source that its pods use is changed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restart_on_change: bool,
     /// No writes and no pruning. Deleting the source still cleans up.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
@@ -111,6 +121,9 @@ pub struct TemplateRef {
     /// Finding nothing is no error.
     #[serde(default, skip_serializing_if = "is_default")]
     pub optional: bool,
+    /// Also take the ConfigMaps, exported Secrets and ServiceAccount that a workload names.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub references: bool,
 }
 
 /// Chooses among a source's objects. An object must match each field that is given.

@@ -1,5 +1,7 @@
 //! The status of a source, alike for all kinds of source.
 
+use std::sync::Arc;
+
 use compact_str::CompactString;
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -13,7 +15,7 @@ use super::{CopySet, Reason, is_default, schema};
 pub struct SourceStatus {
     #[serde(default)]
     pub observed_generation: i64,
-    /// Follows the spec, the definition and the templates.
+    /// Follows the spec, the definition, the templates and the content.
     #[serde(default, skip_serializing_if = "CompactString::is_empty")]
     #[schemars(with = "String")]
     pub revision: CompactString,
@@ -127,6 +129,10 @@ pub struct ClusterStatus {
     /// A fingerprint of the objects that were wanted then and not there. No later deletion waits for them.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub pruned_missing: String,
+    /// Which hooks have run in this member, for which version of each chart and its values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub hooks: Option<Arc<String>>,
     /// Deletions in this member that wait for approval on its MemberCluster.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held_deletes: u32,
@@ -159,6 +165,9 @@ pub struct FoldedClusters {
     pub pruned_inputs: CompactString,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub pruned_missing: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub hooks: Option<Arc<String>>,
     #[serde(skip_serializing_if = "is_default")]
     pub held_deletes: u32,
     /// For each member, a fingerprint of its name and one of its labels.

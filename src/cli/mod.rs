@@ -1,4 +1,4 @@
-//! The command line: one file or folder per subcommand. `shared` and `preview` hold what several need.
+//! The command line: one file or folder per subcommand. `shared`, `preview` and `packing` hold what several need.
 
 mod approve;
 mod approve_deletes;
@@ -8,6 +8,8 @@ mod diff;
 mod explain;
 mod import;
 mod join;
+mod pack;
+mod packing;
 mod preview;
 mod prune;
 mod render;
@@ -75,10 +77,15 @@ enum Command {
     Render(render::Args),
     /// Show what applying files would create, change and delete in each member
     Diff(OnHost<diff::Args>),
+    /// Print a source for manifests or a chart of any size, with no cluster
+    Pack(pack::Args),
     /// Give fedsync an identity in a member, and print the member's config entry
     Join(OnHost<join::Args>),
     /// Convert another tool's objects
-    #[command(subcommand, after_help = "Example:\n  fedsync import kubefed > sources.yaml")]
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  fedsync import kubefed > sources.yaml\n  fedsync import helm web -n shop --member-context eu-1 > web.yaml"
+    )]
     Import(import::Tool),
     /// Run the daemon
     Run(run::Args),
@@ -126,7 +133,7 @@ fn parse() -> Cli {
 
 fn dispatch(command: Command, host: HostFlags) -> Result<ExitCode> {
     // A daemon that ignored `--context` would manage the wrong cluster.
-    let takes_none = matches!(command, Command::Run(_) | Command::Validate(_) | Command::Render(_));
+    let takes_none = matches!(command, Command::Run(_) | Command::Validate(_) | Command::Render(_) | Command::Pack(_));
     ensure!(
         !takes_none || host == HostFlags::default(),
         "this subcommand takes flags only after its name; see its --help"
@@ -143,6 +150,7 @@ fn dispatch(command: Command, host: HostFlags) -> Result<ExitCode> {
         Command::Validate(args) => validate::run(args),
         Command::Render(args) => render::run(args),
         Command::Diff(command) => command.run(host, diff::run),
+        Command::Pack(args) => pack::run(args),
         Command::Join(command) => block_on(join::run(command.args, command.host.or(host))),
         Command::Import(tool) => block_on(import::run(tool, host)),
         Command::Run(args) => run::run(args).map(|()| ExitCode::SUCCESS),

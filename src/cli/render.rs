@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    preview::{Clusters, Draft, Library, Offline, describe, masked},
+    preview::{Clusters, ContentFlags, Contents, Draft, Library, Offline, describe, masked, missing_hint, too_large},
     shared::{
         files::{self, Manifest},
         host,
@@ -15,12 +15,12 @@ use super::{
         terminal::{self, Format, harmless, note},
     },
 };
-use crate::{api::Reason, model::kind_of, view::names::full_name};
+use crate::{model::kind_of, view::names::full_name};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
-Give templates, definitions, and objects that expressions read, with -f too. What only a live member
-can tell, such as a Service's address, is reported as waiting. Secret values are masked.
+Give templates, archives, definitions, and objects that expressions read, with -f too. Charts are fetched.
+What only a live member can tell, such as a Service's address, is reported as waiting. Secret values are masked.
 
 Examples:
   fedsync render -f web.yaml --config config.yaml
@@ -41,6 +41,8 @@ pub struct Args {
     /// yaml prints the copies; json prints them grouped by source and member
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
     output: Format,
+    #[command(flatten)]
+    content: ContentFlags,
 }
 
 /// What one source gives one member.
@@ -57,6 +59,7 @@ struct Renderer<'a> {
     library: Library,
     offline: Offline,
     fleet: Clusters,
+    contents: Contents,
     failed: bool,
 }
 
@@ -68,7 +71,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let values = || manifests.iter().map(|manifest| &manifest.value);
     let library = Library::new(values());
     let offline = Offline::new(&library, values(), &args.namespace);
-    let mut renderer = Renderer { args: &args, library, offline, fleet: Clusters::of_config(&config), failed: false };
+    let (fleet, contents) = (Clusters::of_config(&config), args.content.open(config.tenancy.clone())?);
+    let mut renderer = Renderer { args: &args, library, offline, fleet, contents, failed: false };
     let copies: Vec<Copies> = manifests.iter().flat_map(|manifest| renderer.render(manifest)).collect();
     ensure!(renderer.failed || values().any(|object| renderer.library.is_source(object)), "the files hold no source");
     match args.output {
@@ -91,18 +95,18 @@ impl Renderer<'_> {
         let faults = match self.library.is_meant_for_fedsync(object) {
             true => self.library.check_schema(object),
             false if kind_of(object).group.ends_with(".fedsync.io") => vec!["give its definition with -f too".into()],
-            false => Vec::new(),
+            false => Vec::from_iter(too_large(object)),
         };
         faults.iter().for_each(|fault| self.fail(manifest, fault));
         if !faults.is_empty() || !self.library.is_source(object) {
             return Vec::new();
         }
-        let draft =
-            Draft::new(object, &self.args.namespace, &self.library, &self.offline.objects).and_then(Draft::complete);
+        let draft = Draft::new(object, &self.args.namespace, &self.library, &self.offline.objects, &self.contents)
+            .and_then(Draft::complete);
         let (placements, draft) = match draft.and_then(|draft| Ok((draft.placements(&self.fleet, &[])?, draft))) {
             Ok(placed) => placed,
             Err(failure) => {
-                let hint = if failure.reason == Reason::TemplateMissing { " (here, give it with -f)" } else { "" };
+                let hint = if failure.message.contains("the host has no") { missing_hint(&failure) } else { "" };
                 self.fail(manifest, &format!("{}{hint}", failure.message));
                 return Vec::new();
             }
@@ -114,7 +118,7 @@ impl Renderer<'_> {
             placements.into_iter().filter(|placement| members.is_empty() || members.contains(&placement.cluster.name));
         let copies = placements.map(|placement| {
             let (member, rendered) =
-                (&placement.cluster.name, draft.render(&placement.cluster, placement.share, &self.offline));
+                (&placement.cluster.name, draft.render(&placement.cluster, placement.share, &self.offline, None));
             rendered
                 .problems
                 .iter()

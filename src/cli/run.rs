@@ -6,6 +6,7 @@ use std::{
 };
 
 use crate::{
+    content::Helm,
     daemon::{self, Options},
     telemetry::{self, LogFormat},
 };
@@ -28,12 +29,14 @@ pub struct Args {
     /// The form of the logs on standard error. RUST_LOG sets their level
     #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
     log_format: LogFormat,
+    #[command(flatten)]
+    helm: Helm,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let Args { config, kubeconfig, listen, leader_elect, log_format } = args;
+    let Args { config, kubeconfig, listen, leader_elect, log_format, helm } = args;
     telemetry::init_logs(log_format);
-    match daemon::run(Options { config, kubeconfig, listen, leader_elect }) {
+    match daemon::run(Options { config, kubeconfig, listen, leader_elect, helm }) {
         // A collector of JSON logs would drop the most important line if it were plain text.
         Err(error) if log_format == LogFormat::Json => {
             tracing::error!(error = format!("{error:#}"), "stopped");

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     Error, scalar,
-    yaml::{self, Node, Style, YamlValue},
+    yaml::{self, Node, Reading, Style, YamlValue},
 };
 
 /// The largest manifest file, in bytes.
@@ -28,9 +28,48 @@ pub struct Document {
 pub fn documents(bytes: &[u8], file: &str) -> Result<Vec<Document>, Error> {
     let mut documents = Vec::new();
     yaml::read(bytes, FILE_LIMIT)
-        .and_then(|nodes| nodes.iter().try_for_each(|node| collect(node, &mut documents)))
+        .and_then(|nodes| nodes.iter().try_for_each(|node| collect(node, Place::Manifest, &mut documents)))
         .map_err(|error| error.in_file(file))?;
     Ok(documents)
+}
+
+/// Who wrote a file of a source's content.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Author {
+    Person,
+    Helm,
+}
+
+/// Gives each object of a file to `take`, with its line. All scalars read as kubectl and helm read them.
+/// `tree` is the most memory that one document may take.
+pub fn each_object<E>(
+    bytes: &[u8],
+    file: &str,
+    (author, tree): (Author, usize),
+    mut take: impl FnMut(usize, Value) -> Result<(), E>,
+) -> Result<Result<(), E>, Error> {
+    let (reading, mut taken) = (Reading { limit: FILE_LIMIT, tree, last_key_wins: author == Author::Helm }, Ok(()));
+    let read = yaml::read_each(bytes, reading, &mut |node| {
+        let mut documents = Vec::new();
+        collect(&node, Place::Exact, &mut documents)?;
+        drop(node);
+        taken = documents.into_iter().try_for_each(|document| take(document.line, document.value));
+        if taken.is_ok() { Ok(()) } else { Err(Error::whole("")) }
+    });
+    if taken.is_ok() { read.map(Ok).map_err(|error| error.in_file(file)) } else { Ok(taken) }
+}
+
+/// A file of values for a chart: a map for each document.
+pub fn values(bytes: &[u8], file: &str, tree: usize) -> Result<Vec<Value>, Error> {
+    let (reading, mut maps) = (Reading { limit: FILE_LIMIT, tree, last_key_wins: true }, Vec::new());
+    let read = yaml::read_each(bytes, reading, &mut |node| {
+        if !matches!(*node.content, YamlValue::Map(_)) {
+            return Err(Error::at(node.line, "expected a map of values"));
+        }
+        maps.push(value(&node, Place::Exact, &mut Vec::new())?);
+        Ok(())
+    });
+    read.map(|()| maps).map_err(|error| error.in_file(file))
 }
 
 /// A kubeconfig. Only its few boolean fields and its extensions are typed, so a context may be named `1` or `no`.
@@ -52,20 +91,20 @@ pub fn text(bytes: &[u8], file: &str) -> Result<String, Error> {
     super::text::decode(bytes, super::FILE_LIMIT).map(|text| text.content).map_err(|error| error.in_file(file))
 }
 
-fn collect(node: &Node, documents: &mut Vec<Document>) -> Result<(), Error> {
+fn collect(node: &Node, place: Place, documents: &mut Vec<Document>) -> Result<(), Error> {
     if !matches!(*node.content, YamlValue::Map(_)) {
         return Err(Error::at(node.line, "expected an object, with keys such as apiVersion and kind"));
     }
     let kind = node.get("kind").and_then(Node::text).unwrap_or_default();
     match node.get("items").filter(|items| !items.is_null()).map(|items| (items.line, &*items.content)) {
         Some((_, YamlValue::List(items))) if kind.ends_with("List") => {
-            items.iter().filter(|item| !item.is_null()).try_for_each(|item| collect(item, documents))
+            items.iter().filter(|item| !item.is_null()).try_for_each(|item| collect(item, place, documents))
         }
         Some((line, _)) if kind == "List" => Err(Error { key: "items".into(), ..Error::at(line, "expected a list") }),
         None if kind == "List" => Ok(()),
         _ => {
             let mut unquoted = Vec::new();
-            let value = value(node, Place::Manifest, &mut unquoted)?;
+            let value = value(node, place, &mut unquoted)?;
             documents.push(Document { line: node.line, value, unquoted });
             Ok(())
         }
@@ -82,6 +121,8 @@ enum Place {
     /// In a CRD, `selector` is the name of a field, and what it holds is a schema.
     Schema,
     Kubeconfig,
+    /// Nothing is read as typed, since nobody would see a warning.
+    Exact,
 }
 
 impl Place {
@@ -91,7 +132,7 @@ impl Place {
                 Self::Kubeconfig,
                 "insecure-skip-tls-verify" | "disable-compression" | "provideClusterInfo" | "colors" | "extension",
             ) => Self::Manifest,
-            (Self::Kubeconfig, _) => Self::Kubeconfig,
+            (Self::Kubeconfig | Self::Exact, _) => self,
             (Self::Schema, _) | (_, "openAPIV3Schema") => Self::Schema,
             (_, "matchExpressions") => Self::MatchExpressions,
             (_, "labels" | "annotations" | "matchLabels" | "selector" | "nodeSelector") => Self::Labels,

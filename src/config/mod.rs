@@ -1,5 +1,6 @@
 //! The config file, and the reading of YAML and JSON as people save them. Nothing here does I/O.
 
+mod charts;
 mod duration;
 mod error;
 mod field;
@@ -13,8 +14,9 @@ mod tests;
 mod text;
 mod yaml;
 
+pub use charts::{ChartPrefix, is_below, repository_url};
 pub use duration::parse_duration;
 pub use error::Error;
 pub use parse::{FILE_LIMIT, parse};
 pub use settings::{ClusterConfig, Config, Credentials, MetricsDetail, StatusDetail};
-pub use tenancy::{Tenancy, TenancyRule};
+pub use tenancy::{Tenancy, TenancyRule, allowed_charts};

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    ClusterConfig, Config, Credentials, Error, MetricsDetail, StatusDetail, Tenancy, TenancyRule,
+    ChartPrefix, ClusterConfig, Config, Credentials, Error, MetricsDetail, StatusDetail, Tenancy, TenancyRule,
     field::{Field, Section},
     yaml,
 };
@@ -59,9 +59,11 @@ fn config(root: &Field, directory: &Path) -> Result<Config, Error> {
         return Err(Error { key: "clusters".into(), ..file.given("clusters").unwrap_or(root).error(message) });
     };
     let federation = file.optional("federation", |field| name(field, 63))?;
+    let tuning = shared_tuning(&file)?;
     Ok(Config {
         federation: federation.unwrap_or_else(|| "default".into()),
-        clusters: clusters(list, &shared_tuning(&file)?, directory)?,
+        clusters: clusters(list, &tuning, directory)?,
+        retry: tuning.retry,
         tenancy: file.optional("tenancy", tenancy)?,
         memory_budget: file.optional("memoryBudget", memory_budget)?,
         status_detail: file.optional("statusDetail", |field| choice(field, status_detail))?.unwrap_or_default(),
@@ -220,7 +222,7 @@ fn tenancy(field: &Field) -> Result<Tenancy, Error> {
 }
 
 fn rule(field: &Field) -> Result<TenancyRule, Error> {
-    let section = field.section(&["namespaces", "clusters", "clusterSelector", "allowAdopt"])?;
+    let section = field.section(&["namespaces", "clusters", "clusterSelector", "allowAdopt", "charts"])?;
     Ok(TenancyRule {
         namespaces: section.required("namespaces")?.list(namespace_pattern)?,
         choice: ClusterChoice {
@@ -228,7 +230,12 @@ fn rule(field: &Field) -> Result<TenancyRule, Error> {
             cluster_selector: section.given("clusterSelector").map(selector).transpose()?,
         },
         allow_adopt: section.flag("allowAdopt")?,
+        charts: section.optional("charts", |list| list.list(chart_prefix))?.unwrap_or_default(),
     })
+}
+
+fn chart_prefix(field: &Field) -> Result<ChartPrefix, Error> {
+    ChartPrefix::parse(field.text()?).map_err(|why| field.error(why))
 }
 
 fn namespace_pattern(field: &Field) -> Result<String, Error> {

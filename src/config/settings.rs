@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use super::Tenancy;
-use crate::model::{Cluster, Tuning};
+use crate::model::{Cluster, Retry, Tuning};
 
 /// A valid config file, with its defaults filled in.
 #[derive(Debug, Clone, PartialEq)]
@@ -11,6 +11,8 @@ pub struct Config {
     pub federation: String,
     /// In the order of the file.
     pub clusters: Vec<ClusterConfig>,
+    /// For what concerns no single member.
+    pub retry: Retry,
     pub tenancy: Option<Tenancy>,
     /// In bytes. The default depends on the process's limit.
     pub memory_budget: Option<usize>,

@@ -1,6 +1,10 @@
 //! Which clusters the sources of a namespace may reach.
 
-use crate::{api::ClusterChoice, model::Cluster};
+use super::ChartPrefix;
+use crate::{
+    api::ClusterChoice,
+    model::{Cluster, SourceKey},
+};
 
 /// Binds namespaced sources.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -17,6 +21,7 @@ pub struct TenancyRule {
     pub namespaces: Vec<String>,
     pub choice: ClusterChoice,
     pub allow_adopt: bool,
+    pub charts: Vec<ChartPrefix>,
 }
 
 impl Tenancy {
@@ -30,10 +35,22 @@ impl Tenancy {
     }
 }
 
+/// Where the source may take charts from, for `cluster` or else for any.
+pub fn allowed_charts(tenancy: Option<&Tenancy>, source: &SourceKey, cluster: Option<&Cluster>) -> Vec<ChartPrefix> {
+    let namespace = source.namespace();
+    let rules = tenancy.and_then(|tenancy| tenancy.rules.as_ref()).filter(|_| !namespace.is_empty());
+    let Some(rules) = rules else { return vec![ChartPrefix::Any] };
+    let covers = |rule: &&TenancyRule| cluster.map_or(rule.binds(namespace), |it| rule.covers(namespace, it));
+    rules.iter().filter(covers).flat_map(|rule| rule.charts.clone()).collect()
+}
+
 impl TenancyRule {
     fn covers(&self, namespace: &str, cluster: &Cluster) -> bool {
+        self.binds(namespace) && self.choice.matches(&cluster.name, &cluster.labels)
+    }
+
+    fn binds(&self, namespace: &str) -> bool {
         self.namespaces.iter().any(|pattern| matches(pattern, namespace))
-            && self.choice.matches(&cluster.name, &cluster.labels)
     }
 }
 

@@ -18,6 +18,8 @@ const DEPTH_LIMIT: usize = 100;
 const ALIAS_LIMIT: usize = 16 << 20;
 /// What a node counts towards that, besides its text.
 const NODE_WEIGHT: usize = 32;
+const SCALAR_MEMORY: usize = 160;
+const COLLECTION_MEMORY: usize = 720;
 
 #[derive(Clone)]
 pub struct Node {
@@ -69,14 +71,36 @@ impl Node {
 
 /// The documents of a file of at most `limit` bytes, without the empty ones.
 pub fn read(bytes: &[u8], limit: usize) -> Result<Vec<Node>, Error> {
-    let text = text::decode(bytes, limit)?;
-    let mut builder = Builder { damaged: text.damaged, ..Builder::default() };
+    let (mut documents, reading) = (Vec::new(), Reading { limit, tree: usize::MAX, last_key_wins: false });
+    read_each(bytes, reading, &mut |document| {
+        documents.push(document);
+        Ok(())
+    })?;
+    Ok(documents)
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Reading {
+    /// The most bytes.
+    pub limit: usize,
+    /// The most memory that one document may take.
+    pub tree: usize,
+    /// Helm takes a key that is given twice, and many charts print one.
+    pub last_key_wins: bool,
+}
+
+type Take<'a> = dyn FnMut(Node) -> Result<(), Error> + 'a;
+
+/// Like [`read`], with only one document in memory at a time.
+pub fn read_each(bytes: &[u8], reading: Reading, take: &mut Take<'_>) -> Result<(), Error> {
+    let text = text::decode(bytes, reading.limit)?;
+    let mut builder = Builder { reading, damaged: text.damaged, ..Builder::default() };
     let mut lines_before = 0;
     for piece in json_pieces(&text.content).unwrap_or_else(|| vec![&text.content]) {
-        builder.read(piece, lines_before)?;
+        builder.read(piece, lines_before, take)?;
         lines_before += text::line_after(piece) - 1;
     }
-    Ok(builder.documents)
+    Ok(())
 }
 
 /// Splits JSON objects that follow one another, as `jq` prints them. That is not YAML, but kubectl reads it.
@@ -96,8 +120,11 @@ fn json_pieces(text: &str) -> Option<Vec<&str>> {
 
 #[derive(Default)]
 struct Builder {
+    reading: Reading,
     damaged: bool,
-    documents: Vec<Node>,
+    finished: Option<Node>,
+    /// About the memory of the document so far, as nodes and as the JSON that they become.
+    tree: usize,
     open: Vec<Collection>,
     anchors: HashMap<usize, Node>,
     aliased: usize,
@@ -111,7 +138,7 @@ struct Collection {
 }
 
 impl Builder {
-    fn read(&mut self, text: &str, lines_before: usize) -> Result<(), Error> {
+    fn read(&mut self, text: &str, lines_before: usize, take: &mut Take<'_>) -> Result<(), Error> {
         self.anchors.clear();
         for event in Parser::new_from_str(text) {
             let (event, span) = event.map_err(|error| {
@@ -119,7 +146,16 @@ impl Builder {
                 let (line, cause) = pasted_mistake(text, line).unwrap_or_else(|| (line, error.info()));
                 Error::at(lines_before + line, format!("not valid YAML: {cause}"))
             })?;
-            self.handle(event, lines_before + span.start.line())?;
+            let line = lines_before + span.start.line();
+            self.handle(event, line)?;
+            if self.tree > self.reading.tree {
+                let message = format!("the document would take more than {} MiB of memory", self.reading.tree >> 20);
+                return Err(Error::at(line, message));
+            }
+            if let Some(document) = self.finished.take() {
+                self.tree = 0;
+                take(document)?;
+            }
         }
         Ok(())
     }
@@ -131,21 +167,27 @@ impl Builder {
                     return Err(Error::at(line, "the text is not valid UTF-8 or UTF-16: save the file as UTF-8"));
                 }
                 let weight = NODE_WEIGHT + text.len();
+                self.tree += SCALAR_MEMORY + 2 * text.len();
                 let content = YamlValue::Scalar(text.into_owned(), style_of(style, tag.as_deref())).into();
                 self.add(Node { line, content, weight, height: 0 }, anchor);
                 Ok(())
             }
             Event::SequenceStart(_, anchor, _) | Event::MappingStart(_, anchor, _) => {
                 self.check_depth(1, line)?;
+                self.tree += COLLECTION_MEMORY;
                 self.open.push(Collection { line, anchor, children: Vec::new() });
                 Ok(())
             }
             Event::SequenceEnd => self.close(|items| Ok(YamlValue::List(items))),
-            Event::MappingEnd => self.close(|children| entries(&children).map(YamlValue::Map)),
+            Event::MappingEnd => {
+                let last_key_wins = self.reading.last_key_wins;
+                self.close(|children| entries(&children, last_key_wins).map(YamlValue::Map))
+            }
             Event::Alias(anchor) => {
                 let node = self.anchors.get(&anchor).cloned();
                 let node = node.ok_or_else(|| Error::at(line, "an alias refers to a value that contains it"))?;
                 self.aliased += node.weight;
+                self.tree += node.weight * COLLECTION_MEMORY / (3 * NODE_WEIGHT);
                 if self.aliased > ALIAS_LIMIT {
                     let message = format!("aliases expand to more than the limit of {} MiB", ALIAS_LIMIT >> 20);
                     return Err(Error::at(line, message));
@@ -174,7 +216,7 @@ impl Builder {
         match self.open.last_mut() {
             Some(parent) => parent.children.push(node),
             None if node.is_null() => {}
-            None => self.documents.push(node),
+            None => self.finished = Some(node),
         }
     }
 
@@ -214,7 +256,7 @@ fn style_of(style: ScalarStyle, tag: Option<&Tag>) -> Style {
 }
 
 /// Pairs keys with values. A map's own keys win over merged ones, and an earlier merge over a later.
-fn entries(children: &[Node]) -> Result<Vec<Pair>, Error> {
+fn entries(children: &[Node], last_key_wins: bool) -> Result<Vec<Pair>, Error> {
     let mut entries: Vec<Pair> = Vec::new();
     let mut seen = HashSet::new();
     let mut merged = Vec::new();
@@ -227,7 +269,7 @@ fn entries(children: &[Node]) -> Result<Vec<Pair>, Error> {
                 YamlValue::List(maps) => merged.extend(maps),
                 _ => merged.push(value),
             }
-        } else if seen.insert(name) {
+        } else if seen.insert(name) || last_key_wins {
             entries.push(Pair { key: name.clone(), line: key.line, value: value.clone() });
         } else {
             let first = entries.iter().find(|entry| entry.key == *name).map_or(key.line, |entry| entry.line);

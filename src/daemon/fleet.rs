@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     config::{ClusterConfig, Config},
+    content::Helm,
     host::{self, Host, Registration},
     member::{self, Member, Renders},
     runtime::{Budget, Inbox, Link, Offload, WorkerId, clock::WallClock},
@@ -35,6 +36,7 @@ pub struct Fleet {
     hangups: Hangups,
     runtimes: Runtimes,
     renders: Renders,
+    helm: Helm,
     inbox: Inbox,
     stop: watch::Sender<bool>,
     tasks: JoinSet<()>,
@@ -65,7 +67,7 @@ impl Fleet {
         metrics: Metrics,
         hangups: Hangups,
         runtimes: Runtimes,
-        budget: Budget,
+        (budget, helm): (Budget, Helm),
     ) -> Self {
         Self {
             host,
@@ -74,6 +76,7 @@ impl Fleet {
             hangups,
             runtimes,
             renders: Renders::new(Offload::new(budget)),
+            helm,
             inbox: Inbox::default(),
             stop: watch::Sender::new(false),
             tasks: JoinSet::new(),
@@ -93,6 +96,7 @@ impl Fleet {
             inbox: self.inbox.clone(),
             metrics: self.metrics.clone(),
             offload: self.renders.offload().clone(),
+            helm: self.helm.clone(),
             wall: WallClock::System,
             synced,
             stop: self.stop.subscribe(),
@@ -220,7 +224,7 @@ mod tests {
         let host = HostAccess { client: Client::new(unused).unwrap(), namespace: String::new() };
         let (config, hangups) = (watch::channel(config).1, ProcessSignals::listen().unwrap().hangups());
         let runtimes = Runtimes { workers: Handle::current(), coordinator: Handle::current() };
-        let mut fleet = Fleet::new(host, config, Metrics::new(), hangups, runtimes, Budget::default());
+        let mut fleet = Fleet::new(host, config, Metrics::new(), hangups, runtimes, Default::default());
         let registration = watch::Sender::new(fleet.follow_config());
         fleet.spawn("the worker of a".into(), task);
         fleet.supervise(&registration).await.unwrap_err().to_string()

@@ -26,6 +26,7 @@ use self::{
     signals::ProcessSignals,
 };
 use crate::{
+    content::Helm,
     host::lease::Lease,
     runtime::Budget,
     telemetry::{self, Load, Metrics},
@@ -36,6 +37,7 @@ pub struct Options {
     pub kubeconfig: Option<PathBuf>,
     pub listen: SocketAddr,
     pub leader_elect: bool,
+    pub helm: Helm,
 }
 
 /// Runs until SIGTERM or SIGINT. It fails if it cannot start, loses the lease, or a task panics.
@@ -77,10 +79,15 @@ async fn start(options: Options, runtimes: Runtimes) -> anyhow::Result<()> {
     let (listen, memory_limit) = (listener.local_addr()?, limit.map(|limit| format!("{}Mi", limit >> 20)));
     tracing::info!(version, federation, namespace = host.namespace, %listen, memory_budget, memory_limit, "started");
 
+    if let (Some(_), Err(failure)) = (&options.helm.program, options.helm.find()) {
+        tracing::warn!(error = &*failure.message, "all but charts will be served");
+    }
+
     let ready = watch::Sender::new(false);
     let lease = options.leader_elect.then(|| Lease::new(host.client.apart(), &host.namespace, &federation));
     let load = Load { runtimes: vec![runtimes.workers.clone(), runtimes.coordinator.clone()], budget: budget.clone() };
-    let fleet = Fleet::new(host, file.subscribe(), metrics.clone(), signals.hangups(), runtimes, budget);
+    let fleet =
+        Fleet::new(host, file.subscribe(), metrics.clone(), signals.hangups(), runtimes, (budget, options.helm));
     tokio::select! {
         outcome = lead(fleet, lease, &ready, &metrics, &signals) => outcome?,
         never = file.follow(signals.hangups(), &metrics) => match never {},

@@ -41,6 +41,8 @@ pub enum Timer {
     Write(Target),
     Uninstall(GroupKind),
     Templates(TemplateKind),
+    Downloads,
+    Charts(SourceKey),
     Serve(Arc<str>),
     Count(Arc<str>),
     Member(Arc<str>),

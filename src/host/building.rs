@@ -3,11 +3,15 @@
 use std::sync::{Arc, Weak};
 
 use crate::{
+    content,
     model::{Failure, Hash, SourceKey},
-    render::{Revision, TemplateObject},
-    runtime::Offload,
-    source::{self, Compiled, Cost, DefinitionInput, Templated},
+    render::Revision,
+    runtime::{Budget, Offload},
+    source::{self, Compiled, Cost, DefinitionInput, Gathered, Templated},
 };
+
+/// About how many times its compressed size an archive takes while it is read.
+const UNPACKING: usize = 20;
 
 pub struct Build {
     pub key: SourceKey,
@@ -15,7 +19,7 @@ pub struct Build {
     pub ticket: Weak<()>,
     pub generation: i64,
     pub spec: Arc<Templated>,
-    pub templates: Vec<Arc<TemplateObject>>,
+    pub gathered: Gathered,
     pub cost: Cost,
 }
 
@@ -40,13 +44,15 @@ pub type CompileResult = Result<Arc<Compiled>, Failure>;
 
 impl Build {
     /// `None` if nobody waits for it any more.
-    pub fn revision(&self) -> Option<Result<Revision, Failure>> {
-        (self.ticket.strong_count() > 0).then(|| self.spec.revision(&self.key, self.generation, &self.templates))
+    pub fn revision(&self, budget: &Budget) -> Option<Result<Revision, Failure>> {
+        let build = || content::revision(&self.spec, (&self.key, self.generation), &self.gathered, budget);
+        (self.ticket.strong_count() > 0).then(build)
     }
 
     pub async fn run(self, offload: &Offload) -> Option<Result<Revision, Failure>> {
         let (key, _turn) = (self.key.clone(), offload.turn(&self.key).await);
-        offload.run(key.namespace(), self.cost.peak, move || self.revision()).await
+        let (budget, peak) = (offload.budget().clone(), self.cost.peak + UNPACKING * self.gathered.archive_bytes());
+        offload.run(key.namespace(), peak, move || self.revision(&budget)).await
     }
 }
 

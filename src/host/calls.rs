@@ -7,13 +7,16 @@ use serde_json::Value;
 use super::{
     building::{Build, Compile, CompileResult},
     crd::{self, Served},
+    rendering::{Render, Rendered},
     template_reads::{KnownTemplates, Read},
     write::Write,
 };
 use crate::{
+    content::{self, Helm, Printing},
     model::{Failure, GroupKind, Hash, Meta, Query, Refusal, Resource, SourceKey},
     render::Revision,
     runtime::{Client, Offload, Request},
+    source::Fetched,
 };
 
 pub enum Call {
@@ -28,6 +31,8 @@ pub enum Call {
     Read(Query, Resource, KnownTemplates),
     Build(Build),
     Compile(Compile),
+    Fetch(Arc<content::Request>),
+    Render(Render),
 }
 
 pub enum Outcome {
@@ -43,6 +48,8 @@ pub enum Outcome {
     Read(Query, Read),
     Built(SourceKey, Weak<()>, Option<Result<Revision, Failure>>),
     Compiled(Arc<str>, Hash, Option<CompileResult>),
+    Fetched(Arc<content::Request>, Result<Fetched, Failure>),
+    Rendered(Box<Rendered>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -52,7 +59,7 @@ pub struct TemplateKind {
 }
 
 impl Call {
-    pub async fn make(self, client: Client, offload: Offload) -> Outcome {
+    pub async fn make(self, client: Client, offload: Offload, helm: Helm) -> Outcome {
         let metadata = |path: String| client.json(Request::get(path).metadata_only());
         match self {
             Self::Write(write) => {
@@ -99,6 +106,12 @@ impl Call {
             }
             Self::Build(build) => Outcome::Built(build.key.clone(), build.ticket.clone(), build.run(&offload).await),
             Self::Compile(job) => Outcome::Compiled(job.definition.clone(), job.id, job.run(&offload).await),
+            Self::Fetch(request) => {
+                Outcome::Fetched(request.clone(), Box::pin(content::fetch(&request, &offload)).await)
+            }
+            Self::Render(render) => {
+                Outcome::Rendered(render.run(&offload, Printing::new(helm, offload.budget().clone())).await.into())
+            }
         }
     }
 }

@@ -12,19 +12,22 @@ use super::{
     agenda::{Action, Agenda, Feed, Timer},
     calls::{Call, Outcome},
     definitions::DefinitionRegistry,
+    downloads::Downloads,
     members::{MemberRegistry, Registration},
     plan_queue::{Pace, PlanRequest, Trigger},
     planner::Planner,
     publisher::Publisher,
+    rendering::Rendered,
     sight::HostSight,
     sources::{SourceChange, SourceStore},
+    supplies::Supplies,
     templates::Templates,
     write::{Target, Write},
     writer::{Lane, Writer},
 };
 use crate::{
     api::{FEDERATED_DEFINITION, MEMBER_CLUSTER},
-    model::{GroupKind, Refusal, Resource, SourceKey},
+    model::{GroupKind, Refusal, Resource, Retry, SourceKey},
     plan::{self, Content, Heard, Now},
     protocol::{Report, Summary},
     runtime::{Budget, Event, Offload, Watch, WorkerId},
@@ -41,6 +44,7 @@ const SLICES: [(Pace, usize); 2] = [(Pace::Urgent, 256), (Pace::Bulk, 32)];
 pub struct Coordinator {
     sources: SourceStore,
     templates: Templates,
+    downloads: Downloads,
     definitions: DefinitionRegistry,
     members: MemberRegistry,
     sight: HostSight,
@@ -50,6 +54,8 @@ pub struct Coordinator {
     agenda: Agenda,
     metrics: Metrics,
     budget: Budget,
+    /// The backoff of downloads and renderings.
+    retry: Retry,
     /// The time of the last [`Self::advance`].
     advanced: Instant,
     stage: Stage,
@@ -75,6 +81,7 @@ impl Coordinator {
         let mut coordinator = Self {
             sources,
             templates: Templates::default(),
+            downloads: Downloads::default(),
             definitions: DefinitionRegistry::default(),
             members: MemberRegistry::default(),
             sight: HostSight::default(),
@@ -84,6 +91,7 @@ impl Coordinator {
             agenda,
             metrics,
             budget,
+            retry: registration.config.retry,
             advanced: now.instant,
             stage: Stage::Listing,
         };
@@ -92,6 +100,10 @@ impl Coordinator {
     }
 
     pub fn handle_registration(&mut self, now: Now, registration: Registration) {
+        self.retry = registration.config.retry;
+        if registration.config.tenancy != self.members.roster().tenancy {
+            self.downloads.users().iter().for_each(|key| self.sources.mark_stale(key));
+        }
         for member in self.members.handle_registration(registration) {
             self.sources.all_mut().for_each(|source| source.forget(&member));
             self.planner.forget_member(&member);
@@ -142,6 +154,19 @@ impl Coordinator {
             }
             Outcome::Built(.., None) => {}
             Outcome::Compiled(name, id, result) => self.definitions.handle_compiled(&name, id, result),
+            Outcome::Fetched(request, result) => {
+                self.metrics.content_fetched(request.download.origin(), result.is_ok());
+                let users = self.downloads.handle_fetched(&request, result, (now, self.retry), agenda);
+                users.iter().for_each(|key| self.rebuild(key, now));
+            }
+            Outcome::Rendered(rendered) => {
+                let Rendered { key, id, ticket, result, outcomes } = *rendered;
+                outcomes.into_iter().for_each(|is_done| self.metrics.chart_rendered(is_done));
+                let (charts, awaited) = (self.planner.charts(), (&key, id, &ticket));
+                if result.is_some_and(|result| charts.handle_rendered(awaited, result, (now, self.retry), agenda)) {
+                    self.planner.follow_up_spaced(&key, agenda, now);
+                }
+            }
         }
     }
 
@@ -156,6 +181,11 @@ impl Coordinator {
     }
 
     pub fn handle_summary(&mut self, now: Now, worker: WorkerId, summary: Summary) {
+        if let Some(name) = self.members.name_of(worker) {
+            for key in self.planner.charts().handle_summary(&name, &summary) {
+                self.planner.follow_up_spaced(&key, &mut self.agenda, now.instant);
+            }
+        }
         self.members.handle_summary(worker, summary, now.instant);
     }
 
@@ -181,6 +211,7 @@ impl Coordinator {
         self.advance_templates(now.instant);
         self.advance_members(now);
         self.advance_plans(now);
+        self.ask_for_apis(now);
         if !self.planner.is_busy() {
             self.members.resume_workers();
         }
@@ -230,6 +261,11 @@ impl Coordinator {
             Timer::Write(target) => writer.request(target, Lane::Retry),
             Timer::Uninstall(kind) => self.sources.retry_uninstall(&kind, agenda),
             Timer::Templates(kind) => self.templates.handle_timer(&kind, now, agenda),
+            Timer::Downloads => self.downloads.handle_timer(now, agenda),
+            Timer::Charts(key) => {
+                self.planner.charts().handle_timer(&key);
+                self.planner.request(&key, Pace::Bulk, Trigger::Recheck, now);
+            }
             Timer::Serve(name) => self.definitions.handle_serve_timer(&name, agenda),
             Timer::Count(name) => {
                 self.definitions.handle_count_timer(name, self.planner.is_busy(), writer, agenda, now)
@@ -252,6 +288,7 @@ impl Coordinator {
                 self.writer.reset(&Target::Source(key));
             }
             SourceChange::Dropped(source) => {
+                self.downloads.want(&source.key, Vec::new(), &mut self.agenda);
                 self.publisher.forget(&source.key, &mut self.agenda);
                 self.writer.reset(&Target::Source(source.key.clone()));
                 self.recount(source.key.kind(), now);
@@ -317,6 +354,14 @@ impl Coordinator {
         self.send_instructions();
     }
 
+    fn ask_for_apis(&mut self, now: Now) {
+        let demand = self.planner.charts().take_demand();
+        if !demand.is_empty() {
+            demand.into_iter().for_each(|(member, is_wanted)| self.members.set_wants_apis(member, is_wanted));
+            self.advance_members(now);
+        }
+    }
+
     fn send_instructions(&mut self) {
         for (member, key, instruction) in self.planner.take_instructions() {
             self.members.send(&member, key, instruction);
@@ -325,7 +370,8 @@ impl Coordinator {
 
     fn plan(&mut self, next @ (key, _): &(SourceKey, PlanRequest), now: Now) {
         let (sources, roster) = (&mut self.sources, self.members.roster());
-        sources.build(key, &self.templates, &self.metrics, &mut self.agenda);
+        let (templates, downloads, tenancy) = (&mut self.templates, &mut self.downloads, roster.tenancy.as_ref());
+        sources.build(key, &mut Supplies { templates, downloads, tenancy, agenda: &mut self.agenda }, &self.metrics);
         let planned = self.planner.plan(next, sources, &self.definitions, roster, &mut self.agenda, now);
         let Some((renewed, source)) = planned.zip(sources.get_mut(key)) else { return };
         if self.publisher.consider_record(source, roster, self.planner.pace(key), &mut self.writer) {
@@ -338,7 +384,7 @@ impl Coordinator {
 
     fn start_workers(&mut self, now: Instant) {
         let is_read = || self.definitions.are_settled() && self.sources.is_listed() && !self.templates.is_loading();
-        let loaded = || is_read() && !self.sources.is_building();
+        let loaded = || is_read() && !self.downloads.is_loading() && !self.sources.is_building();
         if self.members.has_waiting_workers() && !self.planner.is_busy() && (self.stage == Stage::Running || loaded()) {
             self.stage = Stage::Running;
             self.members.set_templates(self.templates.take_uids());

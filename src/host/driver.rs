@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{
     api::GROUP,
+    content::Helm,
     plan::Now,
     runtime::{
         Client, Event, Inbox, Offload, Watch,
@@ -42,6 +43,7 @@ pub struct Host {
     pub inbox: Inbox,
     pub metrics: Metrics,
     pub offload: Offload,
+    pub helm: Helm,
     pub wall: WallClock,
     /// Set once the host's lists are complete.
     pub synced: watch::Sender<bool>,
@@ -50,10 +52,10 @@ pub struct Host {
 
 /// Returns after `host.stop`.
 pub async fn run(host: Host) {
-    let Host { client, mut registration, inbox, metrics, offload, wall, synced, mut stop } = host;
+    let Host { client, mut registration, inbox, metrics, offload, helm, wall, synced, mut stop } = host;
     let coordinator = Coordinator::new(now(wall), registration.borrow_and_update().clone(), metrics, offload.clone());
     let (feeds, calls) = (SelectAll::new(), FuturesUnordered::new());
-    let mut driver = Driver { coordinator, client, offload, inbox, wall, feeds, handles: HashMap::new(), calls };
+    let mut driver = Driver { coordinator, client, offload, helm, inbox, wall, feeds, handles: HashMap::new(), calls };
     loop {
         driver.act();
         if driver.coordinator.is_started() && !*synced.borrow() {
@@ -82,6 +84,7 @@ struct Driver {
     coordinator: Coordinator,
     client: Client,
     offload: Offload,
+    helm: Helm,
     inbox: Inbox,
     wall: WallClock,
     feeds: SelectAll<BoxStream<'static, (Feed, Event)>>,
@@ -95,7 +98,7 @@ impl Driver {
         while let Some(action) = self.coordinator.poll_action() {
             let replaced = match action {
                 Action::Call(call) => {
-                    self.calls.push(call.make(self.client.clone(), self.offload.clone()).boxed());
+                    self.calls.push(call.make(self.client.clone(), self.offload.clone(), self.helm.clone()).boxed());
                     None
                 }
                 Action::Follow(feed, watch) => {

@@ -51,6 +51,8 @@ pub struct MemberEntry {
     lag: Option<(Instant, Instant)>,
     /// When its timer is set for.
     timer: Option<Instant>,
+    /// A chart is placed on it.
+    pub wants_apis: bool,
 }
 
 struct WorkerHandle {
@@ -253,6 +255,7 @@ impl MemberEntry {
             kinds_stored: worker.kinds_stored,
             held_id: start.held_id.clone(),
             strays_id: start.strays_id.clone(),
+            wants_apis: self.wants_apis,
             retry: object.and_then(|object| object.retry.clone()),
             approve_deletes: object.and_then(|object| object.approve_deletes.clone()),
             prune: object.and_then(|object| object.prune.clone()),

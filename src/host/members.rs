@@ -110,6 +110,11 @@ impl MemberRegistry {
         }
     }
 
+    pub fn set_wants_apis(&mut self, name: Arc<str>, is_wanted: bool) {
+        self.all.get_mut(&name).into_iter().for_each(|member| member.wants_apis = is_wanted);
+        self.outdated.insert(name);
+    }
+
     pub fn set_instance_kinds(&mut self, kinds: BTreeSet<GroupKind>) {
         if *self.host.instance_kinds != kinds {
             self.host.instance_kinds = Arc::new(kinds);

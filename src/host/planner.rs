@@ -8,6 +8,7 @@ use std::{
 
 use super::{
     agenda::{Agenda, Timer},
+    charts::Charts,
     definitions::DefinitionRegistry,
     missing::MissingSources,
     plan_queue::{Pace, PlanQueue, PlanRequest, Trigger},
@@ -34,6 +35,7 @@ pub struct Planner {
     dependencies: Dependencies,
     missing: MissingSources,
     recent_prunes: RecentPrunes,
+    charts: Charts,
     /// The sources whose last orders came from a single edit. What follows from those is urgent too.
     urgent: HashSet<SourceKey>,
     /// The sources whose plan reads the members' health.
@@ -64,6 +66,11 @@ impl Planner {
 
     pub fn take_instructions(&mut self) -> Vec<(Arc<str>, SourceKey, Instruction)> {
         std::mem::take(&mut self.outbox)
+    }
+
+    /// A plan gives each member what its charts print, so this part sits between placing and deciding.
+    pub fn charts(&mut self) -> &mut Charts {
+        &mut self.charts
     }
 
     pub fn pace(&self, key: &SourceKey) -> Pace {
@@ -156,10 +163,11 @@ impl Planner {
         }
     }
 
-    pub fn forget_member(&mut self, member: &str) {
+    pub fn forget_member(&mut self, member: &Arc<str>) {
+        self.charts.forget_member(member);
         self.missing.forget_member(member);
         self.recent_prunes.remove(member);
-        self.outbox.retain(|(name, ..)| **name != *member);
+        self.outbox.retain(|(name, ..)| name != member);
     }
 
     /// The source is gone from the host. Whatever it has not cleaned up is left as it is.
@@ -169,6 +177,7 @@ impl Planner {
         for other in dependents.into_iter().chain(self.dependencies.set(&key, &[])) {
             self.request(&other, Pace::Urgent, Trigger::Recheck, now);
         }
+        self.charts.forget_source(&key);
         self.health_readers.remove(&key);
         self.urgent.remove(&key);
         self.logged.remove(&key);
@@ -205,6 +214,7 @@ impl Planner {
         let holders = self.missing.remove(key).into_iter();
         self.outbox.extend(holders.map(|member| (member, key.clone(), Instruction::Withdraw)));
         plan::place(source, roster, &mut self.recent_prunes);
+        self.charts.resolve(source, roster, agenda);
 
         let others = &Neighbours { sources, definitions, queue: &self.queue };
         let decision =

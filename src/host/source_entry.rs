@@ -8,15 +8,17 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    agenda::Agenda, building::Build, calls::Call, kinds::InstanceConfig, metadata::Metadata, templates::Templates,
+    agenda::Agenda, building::Build, calls::Call, kinds::InstanceConfig, metadata::Metadata, supplies::Supplies,
+    templates::Templates,
 };
 use crate::{
     api::{Reason, Settings, marks},
+    content,
     model::{Failure, GroupKind, Hash, Inputs, Meta, SourceKey, fingerprint, kind_of, share},
     plan::{self, Content, Life, Record, Source, Spec},
     render::{Revision, flatten},
     runtime::{Charge, NO_ROOM, Offload},
-    source::{Cost, Instance, Plain, PlainContent, Reference, Templated},
+    source::{Cost, Instance, Origin, Plain, PlainContent, Reference, Templated},
 };
 
 pub struct SourceEntry {
@@ -29,6 +31,8 @@ pub struct SourceEntry {
     recipe: Recipe,
     /// Its revision must be built again.
     stale: bool,
+    /// `fedsync.io/retry` has a value that no build has seen.
+    is_retried: bool,
     costly: Option<Box<Costly>>,
 }
 
@@ -43,8 +47,8 @@ struct Costly {
 enum Recipe {
     /// The revision is built once for each edit.
     Inline,
-    /// With the fingerprint of the last revision.
-    Templated(Arc<Templated>, Option<Hash>),
+    /// With the host objects that it follows, and the fingerprint of the last revision.
+    Templated(Arc<Templated>, Vec<Reference>, Option<Hash>),
     /// With the fingerprint of the definition that it was last built from.
     Instance(Instance, Option<Hash>),
 }
@@ -75,7 +79,7 @@ impl SourceEntry {
     pub fn new(key: SourceKey, uid: &str) -> Self {
         let source = Source::new(key, uid);
         let (metadata, recipe) = (Metadata::default(), Recipe::Inline);
-        Self { source, metadata, epoch: 0, spec_hash: None, recipe, stale: false, costly: None }
+        Self { source, metadata, epoch: 0, spec_hash: None, recipe, stale: false, is_retried: false, costly: None }
     }
 
     /// Whether `object` is a later version of this source. It is not if it is a namesake, or if the host was
@@ -120,6 +124,7 @@ impl SourceEntry {
         let has_another_try =
             matches!(&self.source.spec.content, Content::Failed(why) if why.reason == Reason::TooLarge);
         edited |= is_retried && has_another_try;
+        self.is_retried |= is_retried || edited;
         if let Some(config) = config {
             // Its dependencies must count from now on, not from when its turn comes to be built.
             take_settings(&mut self.source.spec, config);
@@ -133,7 +138,7 @@ impl SourceEntry {
 
     pub fn references(&self) -> &[Reference] {
         match &self.recipe {
-            Recipe::Templated(templated, _) => templated.references(),
+            Recipe::Templated(_, followed, _) => followed,
             _ => &[],
         }
     }
@@ -154,30 +159,38 @@ impl SourceEntry {
     pub fn build(
         &mut self,
         config: Option<&InstanceConfig>,
-        templates: &Templates,
+        supplies: &mut Supplies<'_>,
         shared: &mut Shared,
-        agenda: &mut Agenda,
     ) -> Option<&'static str> {
+        let Source { key, spec, .. } = &mut self.source;
+        if std::mem::take(&mut self.is_retried) {
+            supplies.downloads.retry(key, supplies.agenda);
+        }
         if !std::mem::take(&mut self.stale) {
             return None;
         }
-        let Source { key, spec, .. } = &mut self.source;
         match &mut self.recipe {
-            Recipe::Inline => None,
-            Recipe::Templated(templated, _) => {
+            Recipe::Inline => {
+                supplies.downloads.want(key, Vec::new(), supplies.agenda);
+                None
+            }
+            Recipe::Templated(templated, followed, _) => {
                 self.costly.iter_mut().for_each(|costly| costly.ticket = None);
-                let content = match (templates.resolve(key, templated.references()), &mut self.costly) {
-                    (Ok(Some(found)), None) => templated.revision(key, spec.generation, &found).into(),
-                    (Ok(Some(templates)), Some(costly)) => {
+                let gathered = supplies.gather(key, templated, followed);
+                let content = match (gathered.fault(), &mut self.costly) {
+                    (Some(failure), _) => Content::failed(failure.clone()),
+                    (None, _) if gathered.is_pending => Content::Unknown,
+                    (None, None) => {
+                        content::revision(templated, (key, spec.generation), &gathered, shared.offload.budget()).into()
+                    }
+                    (None, Some(costly)) => {
                         let (ticket, cost) = (Arc::downgrade(costly.ticket.insert(Arc::default())), costly.cost);
                         let (key, generation, spec) = (key.clone(), spec.generation, templated.clone());
-                        agenda.call(Call::Build(Build { key, ticket, generation, spec, templates, cost }));
+                        supplies.agenda.call(Call::Build(Build { key, ticket, generation, spec, gathered, cost }));
                         Content::Unknown
                     }
-                    (Ok(None), _) => Content::Unknown,
-                    (Err(failure), _) => Content::failed(failure),
                 };
-                self.set_built(content, templates, shared)
+                self.set_built(content, supplies.templates, shared)
             }
             Recipe::Instance(instance, built_from) => {
                 let config = config?;
@@ -189,6 +202,12 @@ impl SourceEntry {
                 differs(built_from, definition).then_some("definition")
             }
         }
+    }
+
+    /// How many of its entries of `content` are archives on the host.
+    pub fn archives(&self) -> usize {
+        let Recipe::Templated(templated, ..) = &self.recipe else { return 0 };
+        templated.entries().iter().filter(|entry| matches!(entry.origin, Origin::Archive { .. })).count()
     }
 
     pub fn is_building(&self) -> bool {
@@ -210,11 +229,12 @@ impl SourceEntry {
     }
 
     fn set_built(&mut self, content: Content, templates: &Templates, shared: &mut Shared) -> Option<&'static str> {
-        let (Recipe::Templated(templated, built), spec) = (&mut self.recipe, &mut self.source.spec) else {
+        let (Recipe::Templated(templated, _, built), spec) = (&mut self.recipe, &mut self.source.spec) else {
             return None;
         };
-        let found = templated.references().iter().map(|it| (it, templates.found_keys(it)));
-        set_content(spec, content, plan::template_inputs(found), shared);
+        let inputs = plan::template_inputs(templated.from().iter().map(|it| (it, templates.found_keys(it))));
+        let inputs = plan::with_content_inputs(inputs, content.revision().map(|revision| &**revision));
+        set_content(spec, content, inputs, shared);
         differs(built, spec.revision().map(|revision| revision.fingerprint())).then_some("template")
     }
 
@@ -264,8 +284,9 @@ impl SourceEntry {
             let content = match content {
                 Ok(PlainContent::Inline(revision)) => Ok(revision).into(),
                 Ok(PlainContent::Templated(templated)) => {
-                    templates.subscribe(&source.key, templated.references(), agenda);
-                    recipe = Recipe::Templated(templated.into(), None);
+                    let followed = templated.references();
+                    templates.subscribe(&source.key, &followed, agenda);
+                    recipe = Recipe::Templated(templated.into(), followed, None);
                     Content::Unknown
                 }
                 Err(failure) => Content::failed(failure),
@@ -274,9 +295,9 @@ impl SourceEntry {
         } else if source.record.stored().kinds.is_none() && source.spec.revision().is_none() {
             source.spec.kinds = named_kinds(raw);
         }
-        self.stale = matches!(recipe, Recipe::Templated(..));
-        if let Recipe::Templated(old, _) = std::mem::replace(&mut self.recipe, recipe) {
-            templates.unsubscribe(&self.source.key, old.references(), self.references(), agenda);
+        self.stale = matches!(recipe, Recipe::Templated(..)) || matches!(self.recipe, Recipe::Templated(..));
+        if let Recipe::Templated(_, old, _) = std::mem::replace(&mut self.recipe, recipe) {
+            templates.unsubscribe(&self.source.key, &old, self.references(), agenda);
         }
     }
 }
@@ -291,7 +312,7 @@ impl Costly {
         let full = || Failure::new(Reason::TooLarge, NO_ROOM);
         let _charge =
             (cost.kept > Self::FREE).then(|| offload.budget().try_keep(cost.kept).ok_or_else(full)).transpose()?;
-        Ok((_charge.is_some() || cost.work > offload.inline_cost())
+        Ok((_charge.is_some() || cost.work > offload.inline_cost() || spec["content"].is_array())
             .then(|| Box::new(Self { cost, _charge, ticket: None })))
     }
 }

@@ -13,10 +13,11 @@ use super::{
     census::Census,
     kinds::{ServedKinds, SourceKind},
     source_entry::{Shared, SourceEntry},
+    supplies::Supplies,
     templates::Templates,
 };
 use crate::{
-    api::{CLUSTER_FEDERATED_RESOURCE, FEDERATED_RESOURCE, SourceStatus},
+    api::{CLUSTER_FEDERATED_RESOURCE, FEDERATED_RESOURCE, Reason, SourceStatus},
     model::{Failure, GroupKind, Meta, Refusal, Resource, SourceKey},
     plan::{self, Life, Source, Tags},
     render::Revision,
@@ -207,9 +208,9 @@ impl SourceStore {
     }
 
     /// Builds the source's revision if one of its inputs has changed.
-    pub fn build(&mut self, key: &SourceKey, templates: &Templates, metrics: &Metrics, agenda: &mut Agenda) {
+    pub fn build(&mut self, key: &SourceKey, supplies: &mut Supplies<'_>, metrics: &Metrics) {
         let (config, entry) = (self.kinds.get(key.kind()).and_then(SourceKind::config), self.entries.get_mut(key));
-        let cause = entry.and_then(|entry| entry.build(config, templates, &mut self.shared, agenda));
+        let cause = entry.and_then(|entry| entry.build(config, supplies, &mut self.shared));
         cause.inspect(|cause| metrics.repropagation(cause, 1));
     }
 
@@ -220,8 +221,10 @@ impl SourceStore {
         templates: &Templates,
         metrics: &Metrics,
     ) {
-        let cause =
-            self.entries.get_mut(key).and_then(|it| it.handle_built(ticket, built, templates, &mut self.shared));
+        let Some(entry) = self.entries.get_mut(key) else { return };
+        let is_read = !built.as_ref().is_err_and(|failure| failure.reason == Reason::ContentUnavailable);
+        (0..entry.archives()).for_each(|_| metrics.content_fetched("archive", is_read));
+        let cause = entry.handle_built(ticket, built, templates, &mut self.shared);
         cause.inspect(|cause| metrics.repropagation(cause, 1));
     }
 

@@ -1,4 +1,4 @@
-//! Follows the host objects that sources name in `from`.
+//! Follows the host objects that sources name in `from` and `content`.
 //!
 //! Each kind is discovered, and has one metadata watch and one [`QueryCache`].
 
@@ -18,9 +18,8 @@ use crate::{
     api::{LabelSelector, Reason},
     model::{Failure, ObjectKey, Query, Refusal, Resource, SourceKey},
     recovery::Sight,
-    render::TemplateObject,
     runtime::{Due, Event, QueryCache, Watch},
-    source::{Reference, check_scope, eligible, in_entry, missing},
+    source::{Objects, Reference, check_scope, eligible},
 };
 
 /// How often to look again where no watch tells of a change.
@@ -89,20 +88,13 @@ impl Templates {
         }
     }
 
-    /// The objects that the references stand for; `None` while some are unread.
-    pub fn resolve(&self, user: &SourceKey, from: &[Reference]) -> Result<Option<Vec<Arc<TemplateObject>>>, Failure> {
-        let (mut objects, mut seen, mut complete) = (Vec::new(), HashSet::new(), true);
-        for (index, reference) in from.iter().enumerate() {
-            let kind = self.kinds.get(&TemplateKind::of(&reference.query));
-            match kind.map_or(Ok(None), |kind| kind.lookup(user, reference)).map_err(|why| in_entry(index, &why))? {
-                Some(found) => {
-                    let fresh = found.iter().filter(|found| seen.insert(found.object.uid()));
-                    objects.extend(fresh.map(|found| found.object.clone()));
-                }
-                None => complete = false,
-            }
-        }
-        Ok(complete.then_some(objects))
+    /// The objects that a reference stands for; `None` until they have been read.
+    pub fn lookup(&self, user: &SourceKey, Reference { query, .. }: &Reference) -> Result<Option<Objects>, Failure> {
+        let Some(kind) = self.kinds.get(&TemplateKind::of(query)) else { return Ok(None) };
+        let Some(resource) = &kind.resource else { return Ok(None) };
+        check_scope(resource.as_ref().map_err(Clone::clone)?, query, !user.namespace().is_empty())?;
+        let found = kind.queries.get(query).and_then(|shared| shared.found.as_ref()).map(Result::as_ref).transpose();
+        Ok(found.map_err(Clone::clone)?.map(|found| found.iter().map(|found| found.object.clone()).collect()))
     }
 
     /// The keys of the objects that one reference stands for.
@@ -255,18 +247,6 @@ impl Templates {
 }
 
 impl Kind {
-    fn lookup(&self, user: &SourceKey, reference: &Reference) -> Result<Option<&[Arc<Found>]>, Failure> {
-        let Some(resource) = &self.resource else { return Ok(None) };
-        let query = &reference.query;
-        check_scope(resource.as_ref().map_err(Clone::clone)?, query, !user.namespace().is_empty())?;
-        match self.queries.get(query).and_then(|shared| shared.found.as_ref()) {
-            None => Ok(None),
-            Some(Err(failure)) => Err(failure.clone()),
-            Some(Ok(found)) if found.is_empty() && !reference.optional => Err(missing(query)),
-            Some(Ok(found)) => Ok(Some(found)),
-        }
-    }
-
     fn discover(&mut self, id: &TemplateKind, agenda: &mut Agenda) {
         if !std::mem::replace(&mut self.discovering, true) {
             agenda.call(Call::Discover(id.clone()));

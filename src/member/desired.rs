@@ -18,14 +18,14 @@ use super::{
     recipe::{Recipe, Renders},
     rendering::{Asked, Subject},
     scheduler::{Phase, Scheduler},
-    state::{Approval, Render, Role, SourceState, Task},
+    state::{Approval, HookState, Render, Role, SourceState, Staging, Task},
 };
 use crate::{
-    model::{GroupKind, ObjectKey, SourceKey, canonical, drop_managed_fields, share, split_api_version},
+    model::{GroupKind, ObjectKey, SourceKey, Stamp, canonical, drop_managed_fields, share, split_api_version},
     protocol::{ApplyOptions, Assignment, Instruction, Order},
     recovery::Trigger,
-    render::{Body, Effort, Problem, Rendered},
-    rules::{Holder, LastPrune, LiveCopy, Safeguard},
+    render::{Body, Completion, Effort, Problem, Rendered},
+    rules::{Holder, HookRecord, LastPrune, LiveCopy, Marks, Safeguard, Wave},
 };
 
 pub struct Desired {
@@ -131,11 +131,12 @@ impl Desired {
             return;
         }
         let mut live = LiveCopy::new(&cx.federation, key, &object);
-        let mut another_version = false;
+        let (mut another_version, marks) = (false, live.marks());
         if let Holder::Source(owner, stamp) = &mut live.holder {
             let source = self.entry(owner);
             *owner = source.key.clone();
             share(&mut stamp.owner_uid, &mut source.options.uid.clone());
+            source.note_hook(key, marks);
             let key = inventory.enter(owner, key);
             let task = source.tasks.entry(key.clone()).or_insert_with(|| Box::new(Task::new(&key)));
             let (_, served_in) = split_api_version(object["apiVersion"].as_str().unwrap_or_default());
@@ -146,6 +147,12 @@ impl Desired {
             }
         }
         inventory.observe(key, live, since, another_version);
+    }
+
+    /// A copy is gone, and was like this at the last. A hook may complete and be cleaned away between two events.
+    pub fn observe_departure(&mut self, cx: &Context, key: &ObjectKey, last: &Value) {
+        let owner = Stamp::read(&cx.federation, key, last).and_then(|(owner, _)| self.get_mut(&owner));
+        owner.into_iter().for_each(|source| source.note_hook(key, Marks::read(key, last)));
     }
 
     /// Nothing is done for the source until it has been rendered again.
@@ -285,6 +292,11 @@ impl Desired {
     pub fn retry(&mut self, cx: &Context, key: &SourceKey, inventory: &mut Inventory, scheduler: &mut Scheduler) {
         for (object, task) in self.get_mut(key).into_iter().flat_map(|source| &mut source.tasks) {
             scheduler.revive(cx, &mut task.progress, Trigger::Manual);
+            let hook = inventory.live(object).and_then(|live| live.marks().hook);
+            if matches!((task.hook, hook), (HookState::Open, Some((_, Completion::Failed)))) {
+                task.hook = HookState::Retried;
+                scheduler.restart_changed(&(key.clone(), object.clone()), &mut task.progress, true);
+            }
             if scheduler.expedite(cx, &(key.clone(), object.clone()), &mut task.progress)
                 && inventory.is_unwatched(object)
             {
@@ -297,6 +309,11 @@ impl Desired {
     pub fn forget_progress(&mut self) {
         for (key, task) in self.sources.values_mut().flat_map(|source| &mut source.tasks) {
             **task = Task { want: task.want.take(), dormant: task.dormant, ..Task::new(key) };
+        }
+        // What was there in the old cluster is no sign that a wave has been reached in this one.
+        for source in self.sources.values_mut().filter(|source| source.render.is_staged) {
+            source.staging = None;
+            source.tasks.iter_mut().for_each(|(_, task)| task.is_edited = true);
         }
         self.render_where(|_| true);
     }
@@ -315,7 +332,7 @@ fn take_render(
     scheduler: &mut Scheduler,
 ) {
     let complete = rendered.is_complete() || !Safeguard::CompleteRender.is_on();
-    let Rendered { bodies, problems, waiting, unready, warnings, outputs, inputs } = rendered;
+    let Rendered { bodies, problems, waiting, unready, warnings, outputs, inputs, is_staged } = rendered;
     // A source on hold is rendered only for its claims, and its failures are not shown.
     let known = source.render.problems.iter().map(|(object, trouble)| ((object, &trouble.failure.message), trouble));
     let known: BTreeMap<_, _> = known.collect();
@@ -327,7 +344,19 @@ fn take_render(
     let Asked { guessed, queries, loading } = asked;
     let (waiting, unready, outputs) = (waiting.into_iter().next(), unready.into_iter().next(), outputs.map(Box::new));
     let problems = problems.collect();
-    let render = Render { complete, loading, guessed, queries, inputs, problems, waiting, unready, warnings, outputs };
+    let render = Render {
+        complete,
+        loading,
+        is_staged,
+        guessed,
+        queries,
+        inputs,
+        problems,
+        waiting,
+        unready,
+        warnings,
+        outputs,
+    };
     let bodies = match source.revision() {
         Some((revision, _)) => revision.share(bodies),
         None => bodies.into_iter().map(Arc::new).collect(),
@@ -355,6 +384,10 @@ fn take_order(source: &mut SourceState, order: Order, inventory: &mut Inventory,
         task.established &= !is_first;
         // Others that want the same object decide by this source's role.
         inventory.touch(key);
+    }
+    if is_first || (removal_ends && source.tasks.is_empty()) {
+        let stored = options.hooks.as_ref().filter(|_| is_first).map(|text| HookRecord::read(text));
+        source.staging = stored.map(|hooks| Staging { hooks, ..Staging::default() }.into());
     }
     source.pruned_here &= !is_first;
     if !source.pruned_here {
@@ -387,13 +420,14 @@ fn set_wanted(
     inventory: &mut Inventory,
     scheduler: &mut Scheduler,
 ) {
+    let (had_content, mut is_changed) = (source.tasks.values().any(|task| task.want.is_some()), false);
     let wanted: BTreeSet<ObjectKey> = bodies.iter().map(|body| body.key.clone()).collect();
     for (key, task) in source.tasks.iter_mut().filter(|(key, _)| !wanted.contains(*key)) {
         if complete && task.want.take().is_some() {
             scheduler.restart_changed(&(source.key.clone(), key.clone()), &mut task.progress, false);
             inventory.touch(key);
         }
-        (task.dormant, task.stale) = (!complete, true);
+        (task.dormant, task.stale, task.hook) = (!complete, true, HookState::Open);
     }
     source.tasks.reserve(bodies.len().saturating_sub(source.tasks.len()));
     for mut body in bodies {
@@ -404,6 +438,7 @@ fn set_wanted(
         if task.want.as_ref().is_none_or(|known| (known.hash, &known.version) != (body.hash, &body.version)) {
             scheduler.restart_changed(&ticket, &mut task.progress, true);
             task.forget_clearance();
+            (task.is_edited, is_changed) = (had_content, true);
             if inventory.users(&body.key).len() > 1 {
                 inventory.touch(&body.key);
             }
@@ -413,6 +448,13 @@ fn set_wanted(
         if earlier != body.create_only_hash && task.progress.phase() != Phase::Done {
             scheduler.restart(&ticket, &mut task.progress);
         }
+        // Its hooks are decided again before anything is written.
+        if task.want.as_ref().is_none_or(|known| {
+            (known.traits().release, known.traits().hook) != (body.traits().release, body.traits().hook)
+        }) {
+            (task.hook, is_changed) = (HookState::Open, true);
+        }
         (task.want, task.dormant, task.stale) = (Some(body), false, true);
     }
+    source.staging.iter_mut().filter(|_| is_changed).for_each(|staging| staging.reached = Wave::Foundation);
 }

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::{found::Found, recipe::Recipe};
 use crate::{
-    model::{Access, Failure, Hash, ObjectKey, Query, Resource, SourceKey, Stamp},
+    model::{Access, Apis, Failure, Hash, ObjectKey, Query, Resource, SourceKey, Stamp},
     protocol::{Report, Summary},
-    rules::{Baseline, Preconditions, Purpose},
+    rules::{Baseline, Marks, Preconditions, Purpose},
     runtime::Watch,
 };
 
@@ -23,6 +24,7 @@ pub enum Job {
     Discover {
         group: Box<str>,
     },
+    ReadApis,
     Review {
         access: Arc<Access>,
     },
@@ -59,7 +61,7 @@ pub struct Content {
 #[derive(Debug, Clone)]
 pub enum Operation {
     Get,
-    Apply(Apply),
+    Apply(Box<Apply>),
     Delete(Preconditions),
     /// Changes only the marks, to orphan a copy or to pass it to another source.
     PatchMarks {
@@ -82,10 +84,19 @@ pub struct Apply {
     /// The object holds more than fedsync's own fields.
     pub reads_first: bool,
     pub keep: Vec<String>,
+    pub marks: WriteMarks,
     pub create_namespace: bool,
     /// Delete the object if an immutable field stands in the way.
     pub recreate: bool,
     pub sensitive: bool,
+}
+
+/// What a write puts on the copy besides its body and its stamp.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct WriteMarks {
+    pub always: Marks,
+    /// The new `fedsync.io/config`, if the write turns out to change the data.
+    pub if_changed: Option<Timestamp>,
 }
 
 #[derive(Debug)]
@@ -98,6 +109,7 @@ pub enum Outcome {
         group: Box<str>,
         result: Result<Vec<Resource>, Failure>,
     },
+    Apis(Result<Apis, Failure>),
     Review {
         access: Arc<Access>,
         result: Result<Rights, Failure>,

@@ -12,18 +12,21 @@ use super::{
     desired::Desired,
     inventory::Inventory,
     kinds::RecordedKinds,
+    marks,
     reads::Reads,
-    scheduler::Flights,
+    scheduler::{Flights, Phase},
     signals::Signals,
-    state::{Role, SourceState, Task},
+    state::{HookState, Role, SourceState, Task},
     verdict::{Action, Awaited, Verdict, WaitingFor},
 };
 use crate::{
     api::Reason,
     model::{Failure, ObjectKey, SourceKey, Stamp},
     protocol::Assignment,
-    render::Body,
-    rules::{self, Asked, Claim, ClaimFacts, Clearance, Heir, LiveCopy, Need, Removal, RemovalFacts, Replacements},
+    render::{Body, Completion},
+    rules::{
+        self, Asked, Claim, ClaimFacts, Clearance, Heir, LiveCopy, Need, Removal, RemovalFacts, Replacements, Wave,
+    },
 };
 
 pub struct Judge<'a> {
@@ -61,11 +64,15 @@ impl Judge<'_> {
             return Verdict::Wait(WaitingFor::Object);
         }
         let decision = match &task.want {
-            Some(want) => self.decide_write(want),
+            Some(_) if task.hook == HookState::Spent => Ok(Verdict::Done),
+            Some(want) => Ok(self.decide_write(want, task).unwrap_or_else(|verdict| verdict)),
             None => self.decide_removal(key, task),
         };
         let suspended = self.cx.control.suspended;
         match decision.unwrap_or_else(|verdict| verdict) {
+            verdict if task.want.as_ref().is_some_and(|want| self.awaits_wave(want, task, &verdict)) => {
+                Verdict::AwaitingWave
+            }
             Verdict::Act(_, action) if suspended && action != Action::Inspect => Verdict::Suspended,
             Verdict::Wait(WaitingFor::Replacements) if suspended => Verdict::Suspended,
             Verdict::BlockedUntilWatch(failure) if failure.reason == Reason::KindNotServed => {
@@ -78,7 +85,26 @@ impl Judge<'_> {
         }
     }
 
-    fn decide_write(&mut self, want: &Body) -> Decision {
+    /// New content waits for its wave. A repair does not.
+    fn awaits_wave(&self, want: &Body, task: &Task, verdict: &Verdict) -> bool {
+        let (source, live) = (self.source, self.inventory.live(&want.key));
+        if source.has_reached(&source.wave_of(want)) {
+            return false;
+        }
+        let runs = want.traits().hook.is_some_and(|hook| hook.runs);
+        match verdict {
+            Verdict::Act(_, Action::Create) => runs || !source.has_had(&want.key, task, self.cx.labels_input),
+            Verdict::Act(_, Action::Update { .. }) => {
+                rules::is_edit(&source.key, live, want) || marks::needs_restart(source, want, self.inventory)
+            }
+            Verdict::Act(_, Action::Rerun) => true,
+            // An earlier wave may bring the kind.
+            Verdict::BlockedUntilWatch(failure) => failure.reason == Reason::KindNotServed,
+            _ => false,
+        }
+    }
+
+    fn decide_write(&mut self, want: &Body, task: &Task) -> Decision {
         let (key, now) = (&want.key, self.cx.now);
         if rules::is_own_template(want, self.cx.control.is_host) {
             return Ok(Verdict::Done);
@@ -90,7 +116,7 @@ impl Judge<'_> {
         }
         let coverage = known(self.reads.watch_copies(now, &resource, key.namespace()))?;
         let recorded = self.kinds.require(key.kind(), if coverage.wide { "" } else { key.namespace() });
-        let needed = if self.inventory.is_unsure(key) { Ok(Action::Inspect) } else { self.needed_write(want) };
+        let needed = if self.inventory.is_unsure(key) { Ok(Action::Inspect) } else { self.needed_write(want, task) };
         let action = match (needed, coverage.blind) {
             // It was right when it was last seen.
             (Err(Verdict::Done), Some(failure)) => return Ok(Verdict::BlockedUntilWatch(failure)),
@@ -104,7 +130,7 @@ impl Judge<'_> {
         })
     }
 
-    fn needed_write(&mut self, want: &Body) -> Decision<Action> {
+    fn needed_write(&mut self, want: &Body, task: &Task) -> Decision<Action> {
         let (source, control, live) = (self.source, &self.cx.control, self.inventory.live(&want.key));
         let owner = live.and_then(LiveCopy::owner);
         let facts = ClaimFacts {
@@ -118,7 +144,11 @@ impl Judge<'_> {
                 role => Some(!matches!(role, Some(Role::Stray))),
             },
         };
+        let runs = want.traits().hook.is_some_and(|hook| hook.runs);
         let adoption = match rules::judge_claim(live, &facts) {
+            _ if runs && source.run_of(want).is_none() => return Err(Verdict::AwaitingWave),
+            Claim::Own | Claim::Adopt(_) if runs => return self.needed_run(want, task),
+            Claim::Refused(_) if let Some(verdict) = self.shared_with_owner(want) => return Err(verdict),
             Claim::Own => return self.needed_update(want, live.ok_or(Verdict::Wait(WaitingFor::Object))?),
             Claim::Create => None,
             Claim::Adopt(adoption) => Some(adoption),
@@ -142,6 +172,37 @@ impl Judge<'_> {
         Ok(if adoption.is_some() { Action::Update { adoption, autoscaled, drift: false } } else { Action::Create })
     }
 
+    /// What a hook needs whose Job or Pod exists. One that is under way is left alone, since most of it is immutable.
+    fn needed_run(&self, want: &Body, task: &Task) -> Decision<Action> {
+        let (live, run) = (self.inventory.live(&want.key), self.source.run_of(want));
+        let state = live.and_then(|live| live.marks().hook).filter(|(id, _)| run.is_some_and(|run| run.id == *id));
+        match state.filter(|_| live.and_then(LiveCopy::owner) == Some(&self.source.key)) {
+            Some((_, Completion::Succeeded)) => Err(Verdict::Done),
+            Some((_, Completion::Failed)) if task.hook == HookState::Retried => Ok(Action::Rerun),
+            Some(_) if !rules::is_edit(&self.source.key, live, want) => Err(Verdict::Done),
+            _ => Ok(Action::Rerun),
+        }
+    }
+
+    /// The verdict on another source's copy, if that may stand for this one's.
+    fn shared_with_owner(&self, want: &Body) -> Option<Verdict> {
+        let live = self.inventory.live(&want.key).filter(|live| live.watched && !live.terminating)?;
+        let owner = self.desired.get(live.owner()?).filter(|owner| !owner.is_stray())?;
+        let theirs = owner.tasks.get(&want.key)?;
+        if !want.is_shareable && !theirs.want.as_ref().is_some_and(|theirs| theirs.is_shareable) {
+            return None;
+        }
+        let has_content = live.stamp_of(&owner.key)?.content == want.hash;
+        let is_tended = owner.is_applying() && theirs.want.as_ref().is_some_and(|theirs| theirs.hash == want.hash);
+        if has_content
+            && (live.values.need(false) == Need::Nothing || (is_tended && theirs.progress.phase() == Phase::Done))
+        {
+            return Some(Verdict::Done);
+        }
+        let is_coming = owner.needs_render || (is_tended && theirs.progress.is_first_attempt());
+        is_coming.then_some(Verdict::Wait(WaitingFor::Time(self.cx.now + RIVAL_WAIT)))
+    }
+
     /// What the source's own copy needs.
     fn needed_update(&mut self, want: &Body, live: &LiveCopy) -> Decision<Action> {
         let stamp = live.stamp_of(&self.source.key).ok_or(Verdict::Wait(WaitingFor::Object))?;
@@ -156,6 +217,13 @@ impl Judge<'_> {
             Need::Read => return Ok(Action::Inspect),
             _ => self.reads_autoscalers = false,
         }
+        let restarts = marks::needs_restart(self.source, want, self.inventory);
+        // Two changes that are written together restart the pods once.
+        if restarts && want.traits().configs.iter().any(|config| self.flights.get(config).is_some()) {
+            return Err(Verdict::Wait(WaitingFor::Object));
+        }
+        let is_drift = is_drift && !restarts;
+        need = need.max(if restarts { Need::Write } else { Need::Nothing });
         let for_replicas = match want.replicas {
             Some(_) if want.replicas == live.replicas => Need::Nothing,
             Some(_) if is_drift => live.values.need_for_replicas(live.replicas),
@@ -186,6 +254,10 @@ impl Judge<'_> {
         let Some((live, stamp)) = own.filter(|_| !unsure) else { return Ok(Verdict::Act(resource, Action::Inspect)) };
         // What was seen before an outage is judged again only once it is listed again.
         known(self.reads.watch_copies(now, &resource, key.namespace()))?;
+        let wave = Wave::Numbered(live.marks().wave.unwrap_or_default());
+        if self.source.is_applying() && !live.terminating && !self.source.has_reached(&wave) {
+            return Ok(Verdict::AwaitingWave);
+        }
         Ok(match self.removal(key, task, live, stamp) {
             Removal::Delete(permit) => Verdict::Act(resource, Action::Delete(permit)),
             Removal::Orphan(permit) => Verdict::Act(resource, Action::Orphan(permit)),

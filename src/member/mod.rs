@@ -10,6 +10,7 @@
 //!            └────▶ signals ──────────────────────────────────────┘
 //! ```
 
+mod apis;
 mod call;
 mod catalog;
 mod completion;
@@ -21,6 +22,7 @@ mod driver;
 mod feeds;
 mod flapping;
 mod found;
+mod hooks;
 mod inventory;
 mod job;
 mod judge;
@@ -28,6 +30,7 @@ mod kinds;
 mod known;
 mod live_facts;
 mod lookups;
+mod marks;
 mod memory;
 mod offloaded;
 mod operation;
@@ -52,6 +55,7 @@ mod survey;
 mod sweep;
 mod verdict;
 mod wakeups;
+mod waves;
 mod worker;
 mod writing;
 

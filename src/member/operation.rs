@@ -5,6 +5,7 @@ use serde_json::json;
 use super::{
     context::Context,
     desired::Desired,
+    inventory::Inventory,
     job::{Apply, Operation},
     state::SourceState,
     verdict::Action,
@@ -12,7 +13,7 @@ use super::{
 use crate::{
     api::marks,
     model::{Hash, ObjectKey, REPLICAS, Stamp},
-    rules::{self, LiveCopy, Purpose},
+    rules::{self, Purpose},
 };
 
 /// `None` if the action does not fit the task or the live object.
@@ -21,9 +22,10 @@ pub fn operation(
     desired: &Desired,
     source: &SourceState,
     key: &ObjectKey,
-    live: Option<&LiveCopy>,
+    inventory: &Inventory,
     action: &Action,
 ) -> Option<Operation> {
+    let live = inventory.live(key);
     let preconditions = live.map(|live| live.version.clone());
     let stamp = |owner: &SourceState, content: Hash, depth: u16| Stamp {
         identity: Stamp::identity(&cx.federation, key),
@@ -31,10 +33,11 @@ pub fn operation(
         owner_uid: owner.options.uid.clone(),
         generation: owner.options.generation,
         depth,
+        is_v2: owner.options.is_v2,
     };
     Some(match action {
         Action::Inspect => Operation::Get,
-        Action::Delete(_) => Operation::Delete(preconditions?),
+        Action::Delete(_) | Action::Rerun => Operation::Delete(preconditions?),
         Action::Orphan(_) => Operation::PatchMarks {
             preconditions: preconditions?,
             labels: json!({marks::FEDERATION: null}),
@@ -64,19 +67,23 @@ pub fn operation(
                 strict: source.options.strict && !verifies,
             };
             let may_recreate = |live| rules::may_recreate(&source.key, live, want, source.policy(key));
-            Operation::Apply(Apply {
+            let marks = super::marks::for_write(cx, desired, inventory, source, want);
+            Operation::Apply(Box::new(Apply {
                 federation: cx.federation.clone(),
                 owner: source.key.clone(),
                 stamp: stamp(source, want.hash, want.depth),
                 preconditions,
                 purpose,
                 verifies,
-                reads_first: purpose.adopts || (!verifies && live.is_some_and(|live| live.values.has_leftovers)),
+                marks,
+                reads_first: purpose.adopts
+                    || marks.if_changed.is_some()
+                    || (!verifies && live.is_some_and(|live| live.values.has_leftovers)),
                 keep: want.keep.iter().cloned().chain(autoscaled.then(|| REPLICAS.to_owned())).collect(),
                 create_namespace: source.options.create_namespace,
                 recreate: !verifies && live.is_some_and(may_recreate),
                 sensitive: want.sensitive,
-            })
+            }))
         }
     })
 }

@@ -64,6 +64,7 @@ pub fn finished(
         || !source.render.complete
         || source.tasks.values().any(|task| remains(task))
         || awaited(source, inventory).any(|(_, task)| untried(task))
+        || source.tasks.values().any(|task| task.progress.phase() == Phase::AwaitingWave)
     {
         return None;
     }
@@ -92,10 +93,13 @@ fn missing<'a>(source: &'a SourceState, inventory: &Inventory) -> impl Iterator<
     })
 }
 
-/// Of those, the ones that were first wanted since the last finished prune.
+/// Of those, the ones that were first wanted since the last finished prune, and whose wave has come.
 fn awaited<'a>(source: &'a SourceState, inventory: &Inventory) -> impl Iterator<Item = (&'a ObjectKey, &'a Task)> {
     let last = source.last_prune.as_deref();
-    missing(source, inventory).filter(move |(key, task)| !task.established && rules::is_first_wanted(key, last))
+    let has_come = |(_, task): &(&ObjectKey, &Task)| task.progress.phase() != Phase::AwaitingWave;
+    missing(source, inventory)
+        .filter(has_come)
+        .filter(move |(key, task)| !task.established && rules::is_first_wanted(key, last))
 }
 
 /// The object that the task would adopt has `fedsync.io/suspend`, which is as good as a refusal.

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{
     Known,
+    apis::ApiList,
     catalog::{Catalog, trigger},
     context::Context,
     feeds::{Coverage, FeedKey, Feeds, Purpose},
@@ -19,7 +20,7 @@ use super::{
 };
 use crate::{
     api::Reason,
-    model::{Access, Failure, GroupKind, Meta, ObjectKey, Query, Resource, Scope, SourceKey},
+    model::{Access, Apis, Failure, GroupKind, Meta, ObjectKey, Query, Resource, Scope, SourceKey},
     recovery::{Trigger, Wake, read_failure},
     runtime::Event,
 };
@@ -29,6 +30,7 @@ const IN_FLIGHT: usize = 8;
 
 pub struct Reads {
     catalog: Catalog,
+    apis: ApiList,
     feeds: Feeds,
     lookups: Lookups,
     reviews: Reviews,
@@ -64,8 +66,16 @@ pub struct Needs {
 
 impl Reads {
     pub fn new(federation: &str) -> Self {
-        let (catalog, lookups, reviews) = Default::default();
-        Self { catalog, feeds: Feeds::new(federation), lookups, reviews, in_flight: 0 }
+        let (catalog, apis, lookups, reviews) = Default::default();
+        Self { catalog, apis, feeds: Feeds::new(federation), lookups, reviews, in_flight: 0 }
+    }
+
+    pub fn want_apis(&mut self, now: Instant, is_wanted: bool) {
+        self.apis.want(now, is_wanted);
+    }
+
+    pub fn apis(&self) -> Option<&Result<Arc<Apis>, Failure>> {
+        self.apis.known()
     }
 
     /// The preferred version of `kind`; `Yes(None)` if the member serves none.
@@ -135,6 +145,11 @@ impl Reads {
         changed
     }
 
+    pub fn handle_apis(&mut self, cx: &mut Context, read: Result<Apis, Failure>) {
+        self.in_flight = self.in_flight.saturating_sub(1);
+        self.apis.handle_read(cx, read);
+    }
+
     /// Returns how sure it is that the right was granted, if it may have been.
     pub fn handle_review(&mut self, now: Instant, access: &Arc<Access>, rights: Option<Rights>) -> Option<Wake> {
         self.in_flight = self.in_flight.saturating_sub(1);
@@ -186,6 +201,9 @@ impl Reads {
                         self.catalog.relist_lacking(cx.now);
                     }
                 }
+                if feed.kind.is_crd() && matches!(event, Event::Changed(_) | Event::Deleted(_) | Event::Synced) {
+                    self.apis.crd_changed(cx.now);
+                }
                 Seen::Signal { feed, event }
             }
         })
@@ -198,6 +216,7 @@ impl Reads {
 
     pub fn crd_changed(&mut self, now: Instant, group: &str) {
         self.catalog.relist(now, group, trigger::SIGNAL);
+        self.apis.crd_changed(now);
         self.feeds.wake(now, |feed, _| &*feed.kind.group == group);
     }
 
@@ -207,11 +226,12 @@ impl Reads {
 
     pub fn discover_again(&mut self, now: Instant, trigger: &'static str) {
         self.catalog.relist_all(now, trigger);
+        self.apis.reread(now);
     }
 
     /// `fedsync.io/retry`.
     pub fn retry(&mut self, now: Instant) {
-        self.catalog.relist_all(now, trigger::MANUAL);
+        self.discover_again(now, trigger::MANUAL);
         self.wake_failed(now);
     }
 
@@ -225,6 +245,7 @@ impl Reads {
         self.in_flight = 0;
         self.feeds.retain(|_, _| false);
         self.catalog.disconnected(now);
+        self.apis.disconnected(now);
         self.lookups.disconnected(now);
         self.reviews.disconnected(now);
     }
@@ -232,6 +253,7 @@ impl Reads {
     /// The member was replaced by another cluster.
     pub fn forget(&mut self) {
         (self.catalog, self.lookups) = Default::default();
+        self.apis.forget();
     }
 
     /// Ends what nothing needs. Returns the kinds that are still watched as signals.
@@ -244,7 +266,8 @@ impl Reads {
         self.lookups.retain(reads);
         let looked_up = self.lookups.iter().map(|(query, resource)| (resource.clone(), query.namespace.clone()));
         let mut signals: BTreeSet<(GroupKind, Box<str>)> = BTreeSet::new();
-        for (resource, namespace) in looked_up.chain(needs.signals) {
+        let crds = self.apis.is_wanted().then(|| (Resource::crds(), "".into()));
+        for (resource, namespace) in looked_up.chain(needs.signals).chain(crds) {
             // This also starts the watches by namespace once the one across the cluster is refused.
             if signals.insert((resource.kind.clone(), namespace.clone())) {
                 self.feeds.cover(now, Purpose::Changes, &resource, &namespace);
@@ -272,7 +295,12 @@ impl Reads {
 
     /// Leaves out jobs if the driver `may_send` none.
     pub fn next_wakeup(&self, may_send: bool) -> Option<Instant> {
-        let jobs = [self.catalog.next_wakeup(), self.lookups.next_wakeup(), self.reviews.next_wakeup()];
+        let jobs = [
+            self.catalog.next_wakeup(),
+            self.apis.next_wakeup(),
+            self.lookups.next_wakeup(),
+            self.reviews.next_wakeup(),
+        ];
         let jobs = jobs.into_iter().filter(|_| may_send && self.in_flight < IN_FLIGHT);
         jobs.chain([self.feeds.next_wakeup()]).flatten().min()
     }
@@ -286,6 +314,9 @@ impl Reads {
                 retried.into_iter().for_each(|reason| cx.metrics.retry(reason, cause));
             }
             return Some(Job::Discover { group });
+        }
+        if self.apis.poll(cx.now) {
+            return Some(Job::ReadApis);
         }
         let review = self.reviews.poll(cx.now).map(|access| Job::Review { access });
         review.or_else(|| {

@@ -13,6 +13,7 @@ use super::{
     job::{Content, ObjectJob, Operation},
     judge::Judge,
     kinds::RecordedKinds,
+    marks,
     operation::operation,
     pruning,
     reads::Reads,
@@ -22,6 +23,7 @@ use super::{
     state::{Role, SourceState, Task},
     verdict::{Awaited, Verdict, WaitingFor},
     wakeups::Wakeups,
+    waves,
 };
 use crate::{
     model::{ObjectKey, SourceKey},
@@ -31,6 +33,8 @@ use crate::{
 
 /// Queued tasks keep their bodies while the queue is this short. Beyond it they are rendered again.
 const BODIES_KEPT: usize = 256;
+/// Enough to decide a source's hooks, judge them, open a wave and judge that. Each later step needs a reply.
+const ROUNDS: usize = 6;
 
 /// The parts of a worker, lent for the work on one source while the member is online.
 pub struct Reconciler<'a> {
@@ -50,10 +54,17 @@ impl Reconciler<'_> {
     /// Decides what has changed, and reports the result. A source that waits for a render is left until then.
     pub fn reconcile(&mut self, reporter: &mut Reporter) -> Option<()> {
         self.desired.get(self.source).filter(|source| !source.needs_render)?;
-        if !self.decide_stale(true) {
-            self.render();
-            self.desired.get(self.source).filter(|source| !source.needs_render)?;
-            self.decide_stale(true);
+        marks::follow_changes(self.desired.get_mut(self.source)?, self.inventory, self.scheduler);
+        let mut has_rendered = false;
+        for _ in 0..ROUNDS {
+            if !self.decide_stale(true) && !std::mem::replace(&mut has_rendered, true) {
+                self.render();
+                self.desired.get(self.source).filter(|source| !source.needs_render)?;
+                self.decide_stale(true);
+            }
+            if !waves::advance(self.cx, self.desired.get_mut(self.source)?, self.inventory, self.scheduler) {
+                break;
+            }
         }
         self.update_replacements();
         self.decide_stale(false);
@@ -111,7 +122,7 @@ impl Reconciler<'_> {
         };
         let sequence = self.inventory.next_sequence();
         let (source, live) = (self.desired.get(self.source)?, self.inventory.live(key));
-        let operation = operation(self.cx, self.desired, source, key, live, &action)?;
+        let operation = operation(self.cx, self.desired, source, key, self.inventory, &action)?;
         let content = source.tasks.get(key)?.want.as_ref().map(|want| Content {
             hash: want.hash,
             json: want.json.clone(),
@@ -239,15 +250,18 @@ impl Reconciler<'_> {
     fn queue_due(&mut self, listed: &Known<()>) -> Option<()> {
         let source = self.desired.get_mut(self.source)?;
         let step = |(key, task): (&ObjectKey, &Task)| {
-            let stamp =
-                self.inventory.live(key).filter(|_| task.want.is_none()).and_then(|it| it.stamp_of(self.source));
+            let live = self.inventory.live(key).filter(|_| task.want.is_none());
+            let stamp = live.and_then(|live| live.stamp_of(self.source));
             Step {
                 writes: task.want.is_some(),
                 tier: task.tier,
+                wave: live.map_or(0, |live| live.marks().removal_wave(key)),
+                holds_data: key.kind().holds_data(),
                 depth: stamp.map_or(0, |stamp| stamp.depth),
                 first_attempt: task.progress.is_first_attempt(),
                 // One that is held for a replacement would keep back the very copy that is in its way.
-                awaited: !source.is_stray() && task.progress.phase() != Phase::Held(Hold::Replacement),
+                awaited: !source.is_stray()
+                    && !matches!(task.progress.phase(), Phase::Held(Hold::Replacement) | Phase::AwaitingWave),
             }
         };
         let is_due = |(_, task): &(&ObjectKey, &Task)| task.progress.phase() == Phase::Due;

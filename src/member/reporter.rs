@@ -9,11 +9,14 @@ use super::{
     Known,
     context::Context,
     delete_guard::{LISTED, count_held},
+    hooks,
     inventory::Inventory,
+    marks,
     memory::Map,
     pruning::hash_copies,
     scheduler::Phase,
-    state::{Role, SourceState, Task},
+    state::{HookState, Role, SourceState, Task},
+    waves,
 };
 use crate::{
     api::{Class, Reason, State},
@@ -146,9 +149,8 @@ impl Reporter {
         let (state, cause) = match worst_failure(source, listed) {
             Some(failure) if failure.reason.class() == Class::Terminal => (State::Failed, Some(failure)),
             Some(failure) => (State::Retrying, Some(failure)),
-            None => {
-                wait(cx, source, source_hold.as_ref()).unwrap_or_else(|| (State::Synced, unready(source, inventory)))
-            }
+            None => wait(cx, source, inventory, source_hold.as_ref())
+                .unwrap_or_else(|| (State::Synced, unready(source, inventory))),
         };
         let state = if source.is_removing() { State::Removing } else { state };
         if state != State::Synced {
@@ -163,14 +165,15 @@ impl Reporter {
         let mut warnings = Vec::from_iter(unmentioned.map(|hold| format!("{}: {}", Reason::DeletesHeld, hold.message)));
         let from_writes = source.active_tasks().flat_map(|(_, task)| task.progress.warnings());
         let added = source.active_tasks().filter_map(|(key, task)| additions(source, key, task, inventory));
-        for warning in source.render.warnings.iter().chain(from_writes).cloned().chain(added) {
+        let random = marks::of_random_values(source, inventory).into_iter();
+        for warning in random.chain(source.render.warnings.iter().chain(from_writes).cloned()).chain(added) {
             if warnings.len() < WARNINGS && !warnings.contains(&warning) {
                 warnings.push(warning);
             }
         }
         // A copy that has not been listed or judged may be one that is held, which must not read as released.
         let unjudged = |(key, task): (&ObjectKey, &Task)| {
-            let undecided = matches!(task.progress.phase(), Phase::Pending | Phase::Blocked);
+            let undecided = matches!(task.progress.phase(), Phase::Pending | Phase::Blocked | Phase::AwaitingWave);
             task.want.is_none() && (undecided || !source.acts_on(key, task))
         };
         let counted = *listed == Known::Yes(())
@@ -186,6 +189,7 @@ impl Reporter {
             held: count_held(source) as u32,
             counted,
             source_hold: source_hold.map(Box::new),
+            hooks: hooks::record(source).map(Arc::new),
         };
         self.send_result(source, result);
     }
@@ -235,7 +239,8 @@ impl Reporter {
 
 /// Why a copy that is in sync is not healthy by kstatus.
 pub fn unhealthy<'a>(key: &ObjectKey, task: &Task, inventory: &'a Inventory) -> Option<&'a Failure> {
-    task.want.as_ref().filter(|want| task.progress.phase() == Phase::Done && !want.has_health_rule)?;
+    let want = task.want.as_ref().filter(|want| task.progress.phase() == Phase::Done && !want.has_health_rule)?;
+    want.traits().hook.is_none_or(|hook| hook.runs && task.hook != HookState::Spent).then_some(())?;
     inventory.live(key)?.unhealthy()
 }
 
@@ -266,7 +271,12 @@ fn worst_failure(source: &SourceState, listed: &Known<()>) -> Option<Cause> {
 }
 
 /// What keeps a source that has no failure from being Synced.
-fn wait(cx: &Context, source: &SourceState, hold: Option<&HeldCopies>) -> Option<(State, Option<Cause>)> {
+fn wait(
+    cx: &Context,
+    source: &SourceState,
+    inventory: &Inventory,
+    hold: Option<&HeldCopies>,
+) -> Option<(State, Option<Cause>)> {
     let first = |phase| source.active_tasks().find(|(_, task)| task.progress.phase() == phase).map(|(key, _)| key);
     let because = |state, reason, key: Option<&ObjectKey>, message: &str| {
         let object = key.map(|key| label(source, key)).unwrap_or_default();
@@ -289,6 +299,8 @@ fn wait(cx: &Context, source: &SourceState, hold: Option<&HeldCopies>) -> Option
         because(State::Waiting, Reason::InputsPending, None, waiting)
     } else if let Some(hold) = hold {
         because(State::Waiting, Reason::DeletesHeld, source.own_hold().next(), &hold.message)
+    } else if first(Phase::AwaitingWave).is_some() {
+        Some((State::Waiting, Some(later_waves(source, inventory))))
     } else if let key @ Some(_) = first(Phase::AwaitingHandover) {
         let message = "it passes to another source, once that has recorded this member";
         because(State::Waiting, Reason::InputsPending, key, message)
@@ -306,10 +318,28 @@ fn unready(source: &SourceState, inventory: &Inventory) -> Option<Cause> {
     let Some((key, task, failure)) = copies.min_by_key(|(_, _, failure)| failure.reason == Reason::NotReady) else {
         return Some(cause(String::new(), &Failure::new(Reason::NotReady, source.render.unready.as_ref()?)));
     };
-    // A controller's words about a copy may quote the values in it.
-    let quotes = task.want.as_ref().is_some_and(|want| want.sensitive) && failure.reason == Reason::NotReady;
-    let withheld = Failure::new(Reason::NotReady, "it is not healthy; its own status says why");
-    Some(cause(label(source, key), if quotes { &withheld } else { failure }))
+    Some(cause(label(source, key), &shown_health(task, failure)))
+}
+
+/// A controller's words about a copy may quote the values in it. Those about a hook are fedsync's own.
+fn shown_health(task: &Task, failure: &Failure) -> Failure {
+    let may_quote = task.want.as_ref().is_some_and(|want| want.sensitive && want.traits().hook.is_none());
+    match may_quote && failure.reason == Reason::NotReady {
+        true => Failure::new(Reason::NotReady, "it is not healthy; its own status says why"),
+        false => failure.clone(),
+    }
+}
+
+/// What the objects of later waves wait for.
+fn later_waves(source: &SourceState, inventory: &Inventory) -> Cause {
+    let written = waves::laggard(source, inventory).filter(|(.., task)| task.progress.phase() == Phase::Done);
+    let Some((_, key, task)) = written else {
+        let message = "nothing is written until this status has recorded which hooks are due";
+        return cause(String::new(), &Failure::new(Reason::InputsPending, message));
+    };
+    let by_rule = || Failure::new(Reason::NotReady, "its health rule does not hold");
+    let failure = unhealthy(key, task, inventory).map_or_else(by_rule, |failure| shown_health(task, failure));
+    cause(label(source, key), &Failure::new(failure.reason, format!("later objects wait for it: {}", failure.message)))
 }
 
 fn own_hold(source: &SourceState, inventory: &Inventory) -> Option<HeldCopies> {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     call::{Call, Step, Written},
     found::{Finding, Found},
-    job::{Apply, Content, Job, ObjectJob, ObjectOutcome, Operation, Outcome},
+    job::{Apply, Content, Job, ObjectJob, ObjectOutcome, Operation, Outcome, WriteMarks},
     probes::{probe, review},
     supplies::supply,
     writing::{Existing, Mode, Writing},
@@ -14,10 +14,10 @@ use super::{
 use crate::{
     api::{Reason, marks},
     fields,
-    model::{Failure, Meta, Query, Resource, Scope, printable},
+    model::{Failure, Meta, ObjectKey, Query, Resource, Scope, printable},
     recovery::read_failure,
     render,
-    rules::{Baseline, Preconditions, calls_for_recreation},
+    rules::{Baseline, Generated, Marks, Preconditions, calls_for_recreation, changes_data},
     runtime::{Account, Client, Offload, Watch},
 };
 
@@ -45,6 +45,14 @@ pub fn perform(means: Means, job: Job) -> BoxFuture<'static, Outcome> {
                 Failure { message: printable(&message).into(), ..failure }
             });
             Outcome::Discover { group, result }
+        }),
+        Job::ReadApis => Box::pin(async move {
+            Outcome::Apis(means.client.apis().await.map_err(|refusal| {
+                let failure = read_failure(&refusal, &Resource::new("", "", "", "", false), "");
+                let message =
+                    format!("a chart needs the member's APIs, and their discovery failed: {}", failure.message);
+                Failure { message: printable(&message).into(), ..failure }
+            }))
         }),
         Job::Review { access } => Box::pin(async move {
             let result = review(&means.client, &access).await;
@@ -87,12 +95,16 @@ async fn operate(client: &Client, job: &ObjectJob, json: &[u8]) -> Step<ObjectOu
 }
 
 async fn write(call: Call<'_>, apply: &Apply, json: &[u8]) -> Step<ObjectOutcome> {
-    let mut body = marked(apply, json)?;
+    let mut body = marked(call.key, apply, json)?;
     let mut existing = apply.preconditions.clone().map(|version| Existing { version, object: None });
     let mut orphaned = false;
     if let Some(existing) = existing.as_mut().filter(|_| apply.reads_first || !apply.keep.is_empty()) {
         let mut live = call.get_as_judged(&existing.version).await?;
-        render::keep_live(&mut body, &live, &apply.keep);
+        let has_lost_value = render::keep_live(&mut body, &live, &apply.keep) && !apply.purpose.edits;
+        let WriteMarks { always, if_changed } = apply.marks;
+        let config = if_changed.filter(|_| changes_data(&body, &live));
+        let generated = always.generated.filter(|_| has_lost_value).map(|it| Generated { is_anew: true, ..it });
+        Marks { config, generated, ..Marks::default() }.write(call.key, &mut body);
         if let Some(entries) = apply.purpose.adopts.then(|| fields::take_over(&live, &body)).flatten() {
             live = call.patch_metadata(&existing.version, json!({"managedFields": entries})).await?;
         }
@@ -108,10 +120,10 @@ async fn write(call: Call<'_>, apply: &Apply, json: &[u8]) -> Step<ObjectOutcome
             if failure.reason == Reason::NamespaceMissing && apply.create_namespace =>
         {
             call.create_namespace().await?;
-            writing.run(marked(apply, json)?, None).await?
+            writing.run(marked(call.key, apply, json)?, None).await?
         }
         (Err(ObjectOutcome::Failed(failure)), Some(version)) if apply.recreate && calls_for_recreation(&failure) => {
-            let mut body = marked(apply, json)?;
+            let mut body = marked(call.key, apply, json)?;
             fields::drop_known_nulls(&mut body);
             call.check_recreatable(&body, apply.sensitive).await?;
             return call.delete(version).await;
@@ -137,7 +149,7 @@ async fn write(call: Call<'_>, apply: &Apply, json: &[u8]) -> Step<ObjectOutcome
 }
 
 /// The body with fedsync's marks.
-pub(super) fn marked(apply: &Apply, json: &[u8]) -> Result<Value, ObjectOutcome> {
+pub(super) fn marked(key: &ObjectKey, apply: &Apply, json: &[u8]) -> Result<Value, ObjectOutcome> {
     let mut body: Value = serde_json::from_slice(json).unwrap_or_default();
     let is_map = |value: &Value| value.is_object() || value.is_null();
     if !body["metadata"].is_object()
@@ -153,5 +165,6 @@ pub(super) fn marked(apply: &Apply, json: &[u8]) -> Result<Value, ObjectOutcome>
     metadata["labels"][marks::FEDERATION] = (*apply.federation).into();
     metadata["annotations"][marks::OWNER] = apply.owner.to_string().into();
     metadata["annotations"][marks::STAMP] = apply.stamp.to_string().into();
+    apply.marks.always.write(key, &mut body);
     Ok(body)
 }

@@ -3,6 +3,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use jiff::Timestamp;
 use litemap::LiteMap;
 use serde_json::Value;
 
@@ -10,8 +11,8 @@ use super::scheduler::{Phase, Progress, Scheduled, Trouble};
 use crate::{
     model::{GroupKind, Hash, Inputs, ObjectKey, Query, SourceKey},
     protocol::{ApplyOptions, Assignment},
-    render::{Body, Revision, Tier},
-    rules::{Clearance, Hold, LastPrune, LiveCopy, Owner, Policy, Replacements},
+    render::{Body, Completion, Revision, Tier},
+    rules::{Clearance, Hold, HookRecord, LastPrune, LiveCopy, Marks, Owner, Policy, Replacements, Run, Wave},
     runtime::Charge,
 };
 
@@ -37,6 +38,18 @@ pub struct SourceState {
     pub keeps_bodies: bool,
     /// For the bodies that it keeps.
     pub charge: Option<Box<Charge>>,
+    /// `None` stands for the default.
+    pub staging: Option<Box<Staging>>,
+}
+
+/// What only a source with waves, hooks or `restartOnChange` needs.
+#[derive(Default)]
+pub struct Staging {
+    /// The last wave that its present content has come to.
+    pub reached: Wave,
+    pub hooks: HookRecord,
+    /// The latest `fedsync.io/config` that its workloads have been judged by.
+    pub config: Option<Timestamp>,
 }
 
 pub enum Role {
@@ -61,6 +74,8 @@ pub struct Render {
     pub complete: bool,
     /// It lacks something that is being read from the member.
     pub loading: bool,
+    /// It has waves or hooks.
+    pub is_staged: bool,
     /// Kinds whose scope was not known, so their keys may be wrong.
     pub guessed: Vec<GroupKind>,
     pub queries: Vec<Query>,
@@ -87,7 +102,23 @@ pub struct Task {
     pub clearance: Clearance,
     /// A person has released it from the source's own hold.
     pub released: bool,
+    /// This worker has seen the change that asked for this content.
+    pub is_edited: bool,
+    pub hook: HookState,
     pub progress: Progress,
+}
+
+/// What deciding on hooks has found out about a task.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum HookState {
+    #[default]
+    Open,
+    /// It is no hook, and has been looked for, to tell an install from an adoption.
+    LookedFor,
+    /// It has completed or is not called for, so it is never written again in this run.
+    Spent,
+    /// It has failed, and a person has asked for another try.
+    Retried,
 }
 
 impl SourceState {
@@ -109,6 +140,7 @@ impl SourceState {
             needs_render: false,
             keeps_bodies: false,
             charge: None,
+            staging: None,
         }
     }
 
@@ -133,7 +165,7 @@ impl SourceState {
     }
 
     pub fn owner(&self) -> Owner<'_> {
-        Owner { uid: &self.options.uid, generation: self.options.generation }
+        Owner { uid: &self.options.uid, generation: self.options.generation, is_v2: self.options.is_v2 }
     }
 
     pub fn policy(&self, key: &ObjectKey) -> Policy {
@@ -162,6 +194,37 @@ impl SourceState {
     /// The tasks that [`acts_on`](Self::acts_on) allows.
     pub fn active_tasks(&self) -> impl Iterator<Item = (&ObjectKey, &Task)> {
         self.tasks.iter().map(|(key, task)| (key, &**task)).filter(|(key, task)| self.acts_on(key, task))
+    }
+
+    /// The run of hooks that `want` belongs to, once that is decided.
+    pub fn run_of(&self, want: &Body) -> Option<&Run> {
+        self.staging.as_ref()?.hooks.current(want.traits().release?)
+    }
+
+    /// Takes the marks of one of its copies.
+    pub fn note_hook(&mut self, key: &ObjectKey, marks: Marks) {
+        if let (Some(staging), Some((id, Completion::Succeeded))) = (&mut self.staging, marks.hook) {
+            staging.hooks.complete(id, key);
+        }
+    }
+
+    pub fn wave_of(&self, want: &Body) -> Wave {
+        Wave::of(want, self.run_of(want))
+    }
+
+    /// Whether new content may be written in this wave, and old content pruned.
+    pub fn has_reached(&self, wave: &Wave) -> bool {
+        !self.render.is_staged || wave <= self.staging.as_ref().map_or(&Wave::Foundation, |it| &it.reached)
+    }
+
+    /// Whether the member has had the task's present content, so that creating it now is a repair.
+    pub fn has_had(&self, key: &ObjectKey, task: &Task, labels: (Hash, Hash)) -> bool {
+        let was_there = |last: &Arc<LastPrune>| {
+            last.generation == self.options.generation
+                && !last.missing.contains(key)
+                && !self.all_inputs(labels).changed_since(&last.inputs)
+        };
+        task.progress.has_landed() || (!task.is_edited && self.last_prune.as_ref().is_some_and(was_there))
     }
 
     pub fn wants(&self, key: &ObjectKey) -> bool {
@@ -201,6 +264,8 @@ impl Task {
             reads_autoscalers: false,
             clearance: Clearance::Unexamined,
             released: false,
+            is_edited: false,
+            hook: HookState::Open,
             progress: Progress::default(),
         }
     }

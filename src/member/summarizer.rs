@@ -1,10 +1,14 @@
 //! Tells the coordinator and the metrics about the member as a whole, a moment after anything changed.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use super::{context::Context, delete_guard::Overview, kinds::RecordedKinds, session::Session, survey::Survey};
 use crate::{
     api::{CopySet, Counts},
+    model::{Apis, Failure},
     protocol::{MemberTotals, Summary},
     telemetry::MemberGauges,
 };
@@ -87,7 +91,12 @@ impl Summarizer {
     }
 
     /// The summary, if it has changed.
-    pub fn take_summary(&mut self, session: &Session, kinds: &RecordedKinds) -> Option<Summary> {
+    pub fn take_summary(
+        &mut self,
+        session: &Session,
+        kinds: &RecordedKinds,
+        apis: Option<&Result<Arc<Apis>, Failure>>,
+    ) -> Option<Summary> {
         let failure = session.outage().map(|(failure, _)| failure).or(session.held_down());
         let held_down = session.held_down().is_some();
         let (uid, version) = match session.identity() {
@@ -97,6 +106,7 @@ impl Summarizer {
         let unchanged = |sent: &Summary| {
             (sent.failure.as_ref(), sent.held_down, &*sent.uid, &*sent.version, sent.kinds_version)
                 == (failure, held_down, uid, version, kinds.version())
+                && sent.apis.as_ref() == apis
         };
         if !std::mem::take(&mut self.totals_changed) && self.sent.as_ref().is_some_and(unchanged) {
             return None;
@@ -109,6 +119,7 @@ impl Summarizer {
             totals: self.totals.clone(),
             kinds: kinds.to_status(),
             kinds_version: kinds.version(),
+            apis: apis.cloned(),
         });
         self.sent.clone()
     }

@@ -20,6 +20,7 @@ pub enum Verdict {
     Suspended,
     Terminating,
     AwaitingHandover,
+    AwaitingWave,
     Held(Hold),
     Act(Resource, Action),
 }
@@ -66,6 +67,8 @@ pub enum Action {
         drift: bool,
     },
     Delete(Permit),
+    /// Delete a hook's Job or Pod from another run, so that it can be created for this one.
+    Rerun,
     Orphan(Permit),
     /// Make another source the owner.
     HandOver(SourceKey, Permit),
@@ -81,6 +84,6 @@ impl Action {
     }
 
     pub fn removes(&self) -> bool {
-        matches!(self, Self::Delete(_) | Self::Orphan(_))
+        matches!(self, Self::Delete(_) | Self::Rerun | Self::Orphan(_))
     }
 }

@@ -90,9 +90,11 @@ impl Worker {
         let Setup { federation, control, tuning, metrics, renders, started, seed } = setup;
         let offload = renders.offload().clone();
         let (labels_input, rng) = (rules::labels_input(&control.cluster), SmallRng::seed_from_u64(seed));
+        let mut reads = Reads::new(&federation);
+        reads.want_apis(started.0, control.wants_apis);
         Self {
             session: Session::default(),
-            reads: Reads::new(&federation),
+            reads,
             kinds: RecordedKinds::new(&control.kinds),
             inventory: Inventory::default(),
             desired: Desired::new(renders),
@@ -191,7 +193,8 @@ impl Worker {
     pub fn take_outputs(&mut self) -> Vec<Output> {
         let mut outputs = std::mem::take(&mut self.commands);
         outputs.extend(self.reporter.take_reports().into_iter().map(|(source, report)| Output::Report(source, report)));
-        outputs.extend(self.summarizer.take_summary(&self.session, &self.kinds).map(|it| Output::Summary(it.into())));
+        let summary = self.summarizer.take_summary(&self.session, &self.kinds, self.reads.apis());
+        outputs.extend(summary.map(|it| Output::Summary(it.into())));
         outputs.extend(self.reads.take_commands());
         outputs.extend(self.desired.take_recipes().into_iter().map(Output::Render));
         outputs
@@ -217,6 +220,7 @@ impl Worker {
         let new = self.cx.control.clone();
         self.kinds.set_stored(new.kinds_stored);
         self.wakeups.fire(Awaited::KindsStored);
+        self.reads.want_apis(self.cx.now, new.wants_apis);
         if (&old.cluster, &old.instance_kinds, old.is_host) != (&new.cluster, &new.instance_kinds, new.is_host) {
             self.cx.labels_input = rules::labels_input(&new.cluster);
             self.desired.render_where(|_| true);
@@ -231,7 +235,8 @@ impl Worker {
             self.retry_reads();
             self.revive(Trigger::Manual, |_| true);
         }
-        if (&old.approve_deletes, &old.prune) != (&new.approve_deletes, &new.prune) {
+        if (&old.approve_deletes, &old.prune) != (&new.approve_deletes, &new.prune) || old.wants_apis != new.wants_apis
+        {
             self.summarizer.survey_now(self.cx.now);
         }
         let changes = self.session.update(&self.cx);
@@ -266,6 +271,7 @@ impl Worker {
                 let owner = self.inventory.live(&key).and_then(|live| self.desired.get(live.owner()?));
                 let expected = self.scheduler.flights().get(&key).is_some_and(|flight| flight.action.removes());
                 let matters = !expected && owner.is_some_and(|owner| owner.is_applying() || owner.is_removing());
+                self.desired.observe_departure(&self.cx, &key, &object);
                 self.inventory.observe_departure(&key, &object, matters);
             }
             Seen::Listed { feed, since } => {
@@ -308,6 +314,10 @@ impl Worker {
                     self.inventory.touch_kinds(|kind| *kind.group == *group);
                     self.blocked().1.wake_group(&group);
                 }
+            }
+            Outcome::Apis(read) => {
+                read.as_ref().err().inspect(|failure| self.session.suspect(now, failure));
+                self.reads.handle_apis(&mut self.cx, read);
             }
             Outcome::Review { access, result } => {
                 if let Some(wake) = self.reads.handle_review(now, &access, result.ok()) {

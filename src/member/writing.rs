@@ -59,7 +59,16 @@ impl Existing {
 
 impl Writing<'_> {
     pub async fn predict(&self, body: Value, live: Option<Value>) -> Result<Written, Failure> {
-        self.run(body, live.map(Existing::of)).await.map_err(failure_of)
+        let taken = live.as_ref().filter(|_| self.purpose.adopts).and_then(|live| {
+            let (entries, mut taken) = (fields::take_over(live, &body)?, live.clone());
+            taken["metadata"]["managedFields"] = entries;
+            Some((body.clone(), taken))
+        });
+        let written = self.run(body, live.map(Existing::of)).await.map_err(failure_of)?;
+        // An adoption first takes over the former tool's fields, which a dry run of the apply cannot go by.
+        let Some((mut body, taken)) = taken else { return Ok(written) };
+        fields::drop_known_nulls(&mut body);
+        Ok(self.outcome(self.search(&body, &taken).await.map_err(failure_of)??))
     }
 
     pub(super) async fn run(&self, mut body: Value, existing: Option<Existing>) -> Step<Written> {

@@ -1,5 +1,6 @@
 //! The values that all parts share: keys, hashes, stamps and failures.
 
+mod apis;
 mod extent;
 mod failure;
 mod hash;
@@ -8,6 +9,7 @@ mod key;
 mod lock;
 mod name;
 mod object;
+mod pods;
 mod quantity;
 mod resource;
 mod share;
@@ -15,6 +17,7 @@ mod stamp;
 mod uid;
 mod weak_map;
 
+pub use apis::*;
 pub use extent::*;
 pub use failure::*;
 pub use hash::*;
@@ -23,6 +26,7 @@ pub use key::*;
 pub use lock::lock;
 pub use name::*;
 pub use object::*;
+pub use pods::*;
 pub use quantity::*;
 pub use resource::*;
 pub use share::share;

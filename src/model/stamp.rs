@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Hash, Meta, ObjectKey, SourceKey};
 use crate::api::marks;
 
-/// The value of `fedsync.io/stamp`: `v1:<identity>:<content>:<owner's UID>:<generation>:<depth>`.
+/// The value of `fedsync.io/stamp`: `<v1 or v2>:<identity>:<content>:<owner's UID>:<generation>:<depth>`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stamp {
     /// Binds the marks to one object in one federation, so marks that a controller copied do not count.
@@ -17,6 +17,9 @@ pub struct Stamp {
     pub generation: i64,
     /// Its depth in the owner's graph. Deeper copies are deleted first.
     pub depth: u16,
+    /// `v2`: its source has fields that the first release cannot read. That release would find the copy
+    /// unwanted, and so must not take it for its own.
+    pub is_v2: bool,
 }
 
 impl Stamp {
@@ -34,8 +37,8 @@ impl Stamp {
 
 impl fmt::Display for Stamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { identity, content, owner_uid, generation, depth } = self;
-        write!(f, "v1:{identity}:{content}:{owner_uid}:{generation}:{depth}")
+        let Self { identity, content, owner_uid, generation, depth, is_v2 } = self;
+        write!(f, "v{}:{identity}:{content}:{owner_uid}:{generation}:{depth}", if *is_v2 { 2 } else { 1 })
     }
 }
 
@@ -47,8 +50,13 @@ impl FromStr for Stamp {
         fn parse<T: FromStr>(field: Option<&str>) -> Result<T, ()> {
             field.ok_or(())?.parse().map_err(drop)
         }
-        let mut fields = text.strip_prefix("v1:").ok_or(())?.split(':');
+        let mut fields = text.split(':');
         Ok(Self {
+            is_v2: match fields.next() {
+                Some("v1") => false,
+                Some("v2") => true,
+                _ => return Err(()),
+            },
             identity: parse(fields.next())?,
             content: parse(fields.next())?,
             owner_uid: fields.next().ok_or(())?.into(),
@@ -78,6 +86,8 @@ mod tests {
         assert_eq!(owner, SourceKey::plain("shop", "web"));
         assert_eq!((&*stamp.owner_uid, stamp.generation, stamp.depth), ("6d1e", 3, 1));
         assert_eq!(stamp.to_string(), STORED);
+        let v2 = Stamp { is_v2: true, ..stamp };
+        assert_eq!((v2.to_string(), v2.to_string().parse()), (STORED.replace("v1", "v2"), Ok(v2)));
 
         assert_eq!(Stamp::read("default", &key("ReplicaSet"), &object), None);
         assert_eq!(Stamp::read("other", &key("Deployment"), &object), None);

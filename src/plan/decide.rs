@@ -1,6 +1,7 @@
 //! Decides what a source wants of each member: to apply, to hold or to remove.
 
 use std::{
+    collections::HashSet,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -12,14 +13,15 @@ use super::{
     note::Note,
     roster::Roster,
     source::{RolloutAndSplit, Source},
-    spec::Life,
+    spec::{Content, Life},
 };
 use crate::{
     api::{Reason, Settings, State},
     model::{Failure, GroupKind, SourceKey},
-    protocol::Assignment,
+    protocol::{Assignment, Cause, MemberResult},
     render::Revision,
     rules::Safeguard,
+    source::settings::refuse,
 };
 
 /// What a decision may look at besides the source.
@@ -82,10 +84,14 @@ pub fn decide(source: &Source, context: &Context<'_>) -> Decision {
         decision.assignments = source.members.iter().map(held).collect();
         decision.failure = Some(failure);
     }
-    // Last, so that a rollout or a split counts a member that is only waiting for the record to be written.
+    // Last, so that a rollout or a split counts a member that is only waiting for its charts or for the record.
     for (noted, member) in decision.assignments.iter_mut().zip(&source.members) {
-        if matches!(noted.0, Assignment::Apply { .. }) && !source.is_recorded(member) {
-            *noted = hold(source, member, source.record.refusal().map(Note::from));
+        let Assignment::Apply { revision, .. } = &mut noted.0 else { continue };
+        match source.spec.content_for(&member.name) {
+            Content::Ready(own) if source.is_recorded(member) => *revision = own.clone(),
+            Content::Ready(_) => *noted = hold(source, member, source.record.refusal().map(Note::from)),
+            Content::Failed(failure) => *noted = hold(source, member, Some((&**failure).into())),
+            Content::Unknown => *noted = hold(source, member, None),
         }
     }
     decision
@@ -124,7 +130,8 @@ fn assign(source: &Source, member: &MemberPlacement, context: &Context<'_>) -> N
 }
 
 fn hold(source: &Source, member: &MemberPlacement, note: Option<Note>) -> Noted {
-    let revision = source.spec.revision().filter(|_| member.placed && source.failure().is_none()).cloned();
+    let revision = source.spec.content_for(&member.name).revision();
+    let revision = revision.filter(|_| member.placed && source.failure().is_none()).cloned();
     (Assignment::Hold { revision, recorded: source.is_recorded(member), placed: member.placed }, note)
 }
 
@@ -182,11 +189,18 @@ fn coordinate(
     let has_revision = |member: &MemberPlacement| *member.written == *revision.id();
     let names = placed.iter().map(|(member, _)| (&*member.name, has_revision(member)));
     let gates = context.dependencies.gates(&source.key, names, context);
-    let members = placed.iter().zip(gates).map(|((member, enrolled), dependencies)| fleet::Member {
+    let total = match total_replicas(source) {
+        Some(total) => total?,
+        None if settings.replicas.is_some() => return Ok(()),
+        None => None,
+    };
+    let unrendered: Vec<_> = placed.iter().map(|(member, _)| unrendered(source, member)).collect();
+    let facts = placed.iter().zip(gates).zip(&unrendered);
+    let members = facts.map(|(((member, enrolled), dependencies), unrendered)| fleet::Member {
         cluster: &enrolled.cluster,
         suspended: enrolled.suspended,
         reach: enrolled.reach,
-        result: member.result_for(revision),
+        result: unrendered.as_deref().or(member.result_for(revision)),
         has_revision: has_revision(member),
         dependencies,
     });
@@ -195,7 +209,7 @@ fn coordinate(
         source: &source.key,
         settings,
         revision: revision.id(),
-        total: revision.total_replicas()?,
+        total,
         approval: source.spec.approve.as_deref(),
         members: &members.collect::<Vec<_>>(),
         census: context.roster.members.values().map(|member| member.reach).collect(),
@@ -220,6 +234,26 @@ fn coordinate(
     decision.reads_health = settings.replicas.as_ref().is_some_and(|replicas| replicas.failover_after.is_some());
     decision.rollout_and_split = Some(RolloutAndSplit { rollout: decided.rollout, split: decided.split });
     Ok(())
+}
+
+/// The replicas to split. `None` until a chart that may hold the workload has been rendered for some member.
+fn total_replicas(source: &Source) -> Option<Result<Option<u32>, Failure>> {
+    let mut seen = HashSet::new();
+    let distinct = source.spec.ready_revisions().filter(|revision| seen.insert(revision.fingerprint()));
+    distinct.map(|revision| revision.total_replicas()).reduce(|one, other| match (one?, other?) {
+        (one, other) if one == other => Ok(one),
+        _ => {
+            Err(refuse("replicas.target", "its spec.replicas is the total, and so must be the same for every cluster"))
+        }
+    })
+}
+
+/// Stands for the answer of a member for which a chart cannot be rendered.
+fn unrendered(source: &Source, member: &MemberPlacement) -> Option<Box<MemberResult>> {
+    let Content::Failed(failure) = source.spec.content_for(&member.name) else { return None };
+    let Note { state, reason, message } = Note::from(&**failure);
+    let cause = Some(Cause { reason, object: String::new(), message });
+    Some(MemberResult { state, cause, ..MemberResult::default() }.into())
 }
 
 impl fleet::Sources for Context<'_> {

@@ -101,6 +101,7 @@ pub fn unfold(status: &mut SourceStatus, tags: &Tags, is_recorded: impl Fn(&str)
                 pruned_generation: group.pruned_generation,
                 pruned_inputs: own.map_or_else(|| group.pruned_inputs.clone(), |own| own.to_compact_string()),
                 pruned_missing: group.pruned_missing.clone(),
+                hooks: group.hooks.clone(),
                 held_deletes: group.held_deletes,
                 is_folded: true,
                 ..ClusterStatus::default()
@@ -144,6 +145,7 @@ fn groups<'a>(entries: impl Iterator<Item = &'a ClusterStatus>) -> Vec<FoldedClu
             pruned_generation: entry.pruned_generation,
             pruned_inputs: common,
             pruned_missing: entry.pruned_missing.clone(),
+            hooks: entry.hooks.clone(),
             held_deletes: entry.held_deletes,
             members: String::new(),
         };

@@ -41,6 +41,8 @@ pub struct MemberPlacement {
     /// Deletions that wait for approval on the `MemberCluster`.
     pub held: u32,
     pub source_hold: Option<Box<MemberHold>>,
+    /// Its `rules::HookRecord`, as last reported or else as stored.
+    pub hooks: Option<Arc<String>>,
 }
 
 /// How the host came to plan the source for the member.
@@ -56,7 +58,7 @@ pub enum Origin {
 /// What must be remembered of an order, to tell whether the next one differs and which reports answer it.
 #[derive(Debug)]
 pub struct SentOrder {
-    /// Orders since the first of these differ only in holds and approvals, so an answer to any stands for all.
+    /// Orders since the first of these differ only in holds, approvals and stored hooks, so an answer to any stands for all.
     pub seqs: std::ops::Range<u64>,
     pub assignment: Assignment,
     pub options: Arc<ApplyOptions>,
@@ -104,6 +106,7 @@ impl MemberPlacement {
             written: entry.map(|entry| entry.revision.clone()).unwrap_or_default(),
             held: entry.map_or(0, |entry| entry.held_deletes),
             source_hold: entry.and_then(|entry| MemberHold::resume(status, entry)).map(Box::new),
+            hooks: entry.and_then(|entry| entry.hooks.clone()),
             name,
         }
     }
@@ -118,7 +121,7 @@ impl MemberPlacement {
     /// Until a new revision's order is committed, the answer at hand is still about the last revision.
     pub fn result_for(&self, current: &Arc<Revision>) -> Option<&MemberResult> {
         match &self.order.as_ref()?.assignment {
-            Assignment::Apply { revision, .. } if Arc::ptr_eq(revision, current) => self.result(),
+            Assignment::Apply { revision, .. } if revision.is_of(current) => self.result(),
             _ => None,
         }
     }
@@ -164,7 +167,7 @@ impl MemberPlacement {
         if self.answered_order(seq).is_none() || !self.is_removing() {
             return false;
         }
-        (self.held, self.source_hold) = (0, None);
+        (self.held, self.source_hold, self.hooks) = (0, None, None);
         std::mem::replace(&mut self.answer, Answer::Gone) != Answer::Gone
     }
 
@@ -189,6 +192,9 @@ impl MemberPlacement {
                 let approved = earlier.is_some_and(|earlier| earlier.approved && earlier.copies.id == copies.id);
                 Box::new(MemberHold { copies: copies.clone(), generation, slip, approved })
             });
+        }
+        if result.counted || result.hooks.is_some() {
+            self.hooks.clone_from(&result.hooks);
         }
         self.answer = Answer::Result(result);
         true

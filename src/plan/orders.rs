@@ -113,7 +113,8 @@ fn send(
 ) {
     let approved = member.source_hold.as_ref().filter(|hold| hold.approved).map(|hold| hold.copies.id);
     let same_work = member.order.as_ref().filter(|sent| {
-        let apart_from_holds = ApplyOptions { held: sent.options.held, ..options.clone() };
+        let apart_from_holds =
+            ApplyOptions { held: sent.options.held, hooks: sent.options.hooks.clone(), ..options.clone() };
         !sent.outdated && is_same(&sent.assignment, &assignment) && *sent.options == apart_from_holds
     });
     if same_work.is_some_and(|sent| *sent.options == options && sent.approved.as_deref() == approved.as_ref()) {
@@ -163,6 +164,9 @@ fn options(source: &Source, member: &MemberPlacement, may_adopt: bool) -> ApplyO
         deleting: source.is_deleting(),
         held: member.held > 0,
         retry: spec.retry.clone(),
+        is_v2: spec.cleanup.is_v2,
+        restart_on_change: settings.is_some_and(|settings| settings.restart_on_change),
+        hooks: member.hooks.as_ref().and_then(|_| source.status.entry(&member.name)?.hooks.clone()),
     }
 }
 

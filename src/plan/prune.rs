@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use crate::{
     api::{ClusterStatus, Reason, SourceStatus, State},
     model::{Hash, Inputs, ObjectKey, SourceKey},
+    render::Revision,
     rules::{LastPrune, PlacementFacts, Slip, judge_slip},
     source::Reference,
 };
@@ -57,6 +58,14 @@ pub fn template_inputs<'a, K: IntoIterator<Item = &'a ObjectKey>>(
         inputs.add(name, Hash::of_parts(keys.iter().flat_map(|key| [key.namespace(), key.name()])));
     }
     inputs
+}
+
+/// Adds what the revision's content and references bring. Without those, the inputs stay as they were stored.
+pub fn with_content_inputs(templates: Inputs, revision: Option<&Revision>) -> Inputs {
+    match revision.map(Revision::inputs).filter(|inputs| !inputs.is_empty()) {
+        Some(content) => templates.joined(&content),
+        None => templates,
+    }
 }
 
 impl<'a> PruneFacts<'a> {

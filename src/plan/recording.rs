@@ -26,7 +26,7 @@ pub fn record_change(source: &Source, roster: &Roster) -> Option<Record> {
     if let Some(pending) = source.record.pending() {
         return Some(pending.clone());
     }
-    let can_write = source.spec.revision().is_some() && source.failure().is_none();
+    let can_write = source.spec.ready_revisions().next().is_some() && source.failure().is_none();
     let belongs = |member: &&MemberPlacement| {
         let admitted = roster.members.get(&member.name).is_some_and(|enrolled| enrolled.duplicate.is_none());
         is_answerable(member) || (member.placed && can_write && admitted)

@@ -120,6 +120,11 @@ impl Source {
         }
     }
 
+    /// The members that its placement chooses.
+    pub fn placed(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.members.iter().filter(|member| member.placed).map(|member| &member.name)
+    }
+
     /// Drops what is known of a member whose worker is gone.
     pub fn forget(&mut self, name: &str) {
         self.members.retain(|member| &*member.name != name);
@@ -142,7 +147,9 @@ impl Source {
             return Heard::News;
         };
         let fails = |result: &MemberResult| result.cause.as_ref().is_some_and(|cause| is_fault(cause.reason));
-        let is_routine = had_no_holds && has_no_holds(member) && member.result().is_some_and(|result| !fails(result));
+        let is_routine = had_no_holds
+            && has_no_holds(member)
+            && member.result().is_some_and(|result| !fails(result) && (result.hooks.is_none() || result.ready));
         self.awaited = self.awaited.saturating_sub(1);
         match self.awaited {
             0 => Heard::All,

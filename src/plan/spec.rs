@@ -1,6 +1,6 @@
 //! What a source's author wants, whatever its kind.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     api::{InstanceFederation, Settings},
@@ -18,6 +18,8 @@ pub struct Spec {
     pub instance: Option<Box<InstanceFederation>>,
     pub cleanup: Cleanup,
     pub content: Content,
+    /// If the revision has charts: for each member that it is placed on, the revision with those rendered.
+    pub charted: Option<Box<Charted>>,
     /// What the last revision took from its templates or its definition.
     pub inputs: Inputs,
     /// Those of the last revision, sorted. For a source that is deleted before it has one, those that its spec names.
@@ -28,9 +30,11 @@ pub struct Spec {
     pub approve_deletes: Option<Box<str>>,
 }
 
+pub type Charted = BTreeMap<Arc<str>, Content>;
+
 #[derive(Debug, Clone, Default)]
 pub enum Content {
-    /// A template or the definition has not been read yet.
+    /// A template, the content or the definition has not been read yet.
     #[default]
     Unknown,
     Ready(Arc<Revision>),
@@ -50,10 +54,24 @@ pub enum Life {
 
 impl Spec {
     pub fn revision(&self) -> Option<&Arc<Revision>> {
-        match &self.content {
-            Content::Ready(revision) => Some(revision),
-            _ => None,
+        self.content.revision()
+    }
+
+    /// What this member is to be given.
+    pub fn content_for(&self, member: &str) -> &Content {
+        match self.revision() {
+            Some(revision) if !revision.charts().is_empty() => {
+                self.charted.as_ref().and_then(|charted| charted.get(member)).unwrap_or(&Content::Unknown)
+            }
+            _ => &self.content,
         }
+    }
+
+    /// The revisions that members are to be given. Until a chart has been rendered for one, there is none.
+    pub fn ready_revisions(&self) -> impl Iterator<Item = &Arc<Revision>> {
+        let charted = self.charted.iter().flat_map(|charted| charted.values()).filter_map(Content::revision);
+        let (own, has_charts) = (self.revision(), self.revision().is_some_and(|it| !it.charts().is_empty()));
+        own.filter(|_| !has_charts).into_iter().chain(charted.filter(move |_| has_charts))
     }
 
     pub fn is_suspended(&self) -> bool {
@@ -63,6 +81,10 @@ impl Spec {
 }
 
 impl Content {
+    pub fn revision(&self) -> Option<&Arc<Revision>> {
+        if let Self::Ready(revision) = self { Some(revision) } else { None }
+    }
+
     pub fn failed(failure: Failure) -> Self {
         Self::Failed(Box::new(failure))
     }

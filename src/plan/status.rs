@@ -27,7 +27,7 @@ const RESERVED: usize = 16 << 10;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Progress {
     Settled,
-    /// Some are silent, and there is a failure to show.
+    /// Some are silent, and there is a failure to show, or a record of hooks that a member waits for.
     Failing,
     Awaited,
 }
@@ -37,9 +37,12 @@ pub fn progress(source: &Source) -> Progress {
         let reported = || Some(member.result()?.cause.as_ref()?.reason);
         member.note.as_ref().map(|note| note.reason).or_else(reported).is_some_and(is_fault)
     };
+    let has_new_hooks = |member: &MemberPlacement| {
+        member.hooks.is_some() && source.status.entry(&member.name).is_none_or(|entry| entry.hooks != member.hooks)
+    };
     if !source.members.iter().any(MemberPlacement::is_awaited) && !is_unknown(source) {
         Progress::Settled
-    } else if !source.placement.refused.is_empty() || source.members.iter().any(fails) {
+    } else if !source.placement.refused.is_empty() || source.members.iter().any(|it| fails(it) || has_new_hooks(it)) {
         Progress::Failing
     } else {
         Progress::Awaited
@@ -113,7 +116,8 @@ fn build(source: &Source, roster: &Roster, fields: Fields, blind: Option<&Failur
 /// Where the source stands in one member, apart from `since`.
 fn entry(source: &Source, member: &MemberPlacement) -> ClusterStatus {
     let stored = source.status.entry(&member.name);
-    let mut entry = ClusterStatus { held_deletes: member.held, ..shown(source, member, stored) };
+    let mut entry =
+        ClusterStatus { held_deletes: member.held, hooks: member.hooks.clone(), ..shown(source, member, stored) };
     entry.source_hold = member
         .source_hold
         .as_ref()

@@ -17,7 +17,12 @@ fn choice(value: Value) -> ClusterChoice {
 
 /// Lets `shop` reach every cluster, as `tenant`.
 fn tenancy() -> Tenancy {
-    let rule = TenancyRule { namespaces: vec!["shop".into()], choice: ClusterChoice::default(), allow_adopt: false };
+    let rule = TenancyRule {
+        namespaces: vec!["shop".into()],
+        choice: ClusterChoice::default(),
+        allow_adopt: false,
+        charts: Vec::new(),
+    };
     Tenancy { service_account_name: Some("tenant".into()), rules: Some(vec![rule]) }
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     api::{BlockerStatus, CopySet, Counts, RecordedKind},
-    model::{Cluster, Failure, GroupKind},
+    model::{Apis, Cluster, Failure, GroupKind},
 };
 
 /// What the coordinator tells a worker about the member as a whole. The first one is sent after
@@ -33,6 +33,8 @@ pub struct Control {
     /// The ids in `MemberCluster.status.heldDeletes` and `status.strays`, as found at the start.
     pub held_id: Option<String>,
     pub strays_id: Option<String>,
+    /// A chart is placed on the member, so [`Summary::apis`] is needed.
+    pub wants_apis: bool,
     /// The `MemberCluster`'s annotations of these names.
     pub retry: Option<String>,
     pub approve_deletes: Option<String>,
@@ -71,6 +73,8 @@ pub struct Summary {
     pub kinds: Vec<RecordedKind>,
     /// Rises whenever `kinds` changes. Version 0 is [`Control::kinds`].
     pub kinds_version: u64,
+    /// While the host wants them, and once they have been read.
+    pub apis: Option<Result<Arc<Apis>, Failure>>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -90,4 +90,9 @@ pub struct ApplyOptions {
     pub held: bool,
     /// The source's `fedsync.io/retry`. A new value retries everything at once.
     pub retry: Option<Arc<str>>,
+    /// Its copies get a `v2` stamp.
+    pub is_v2: bool,
+    pub restart_on_change: bool,
+    /// The member's `rules::HookRecord`, as the source's status has it stored.
+    pub hooks: Option<Arc<String>>,
 }

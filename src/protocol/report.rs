@@ -38,6 +38,9 @@ pub struct MemberResult {
     /// Every copy has been listed and judged, so `held` and `source_hold` are complete even where they are empty.
     pub counted: bool,
     pub source_hold: Option<Box<HeldCopies>>,
+    /// Its `rules::HookRecord`, to be stored without delay: the hooks wait for that. `None` says that there is
+    /// none only if the result is `counted`.
+    pub hooks: Option<Arc<String>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -25,8 +25,15 @@ const SERVER_FIELDS: &[&str] = &[
 ];
 
 /// Labels and annotations that only fedsync, or someone at the live copy, may set.
-pub(super) const OWN_MARKS: &[&str] =
-    &[marks::FEDERATION, marks::OWNER, marks::STAMP, marks::ORPHANED_FROM, marks::SUSPEND];
+pub(super) const OWN_MARKS: &[&str] = &[
+    marks::FEDERATION,
+    marks::OWNER,
+    marks::STAMP,
+    marks::ORPHANED_FROM,
+    marks::SUSPEND,
+    marks::HOOK_RUN,
+    marks::GENERATED,
+];
 
 /// Nobody writes these by hand.
 const GENERATED_ANNOTATIONS: &[&str] = &[

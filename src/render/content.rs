@@ -1,6 +1,6 @@
 //! Manifests as a revision keeps them: cleaned, checked, and stored as bytes.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use bytes::Bytes;
 use serde_json::Value;
@@ -13,9 +13,11 @@ use super::{
     json::{items, pack, set, unpack},
     limits::check_object,
     place::{check_kind, identify},
+    traits::{HOOK, Provenance},
     within,
 };
 use crate::{
+    api::{FLUX_GROUP, marks},
     definition::{Budget, Template},
     model::{Extent, Failure, Hash, Meta, ObjectKey, kind_of},
 };
@@ -73,6 +75,8 @@ pub struct TemplateObject {
     key: ObjectKey,
     manifest: Result<Manifest, Failure>,
     pub(super) hashes: ContentHashes,
+    /// Of a Flux source, whose status names its artifact.
+    status: Option<Box<Value>>,
 }
 
 impl TemplateObject {
@@ -85,9 +89,30 @@ impl TemplateObject {
         if key.kind().is("", "Secret") {
             hashes.public = Hash::of_parts([host_object.uid(), host_object.resource_version()]);
         }
-        let manifest = Manifest::new(object, Expand::No, &format!("template {key}"));
+        let manifest = Manifest::new(object, Expand::No, None, &format!("template {key}"));
         let manifest = manifest.map(|manifest| Manifest { is_template: true, ..manifest });
-        Self { uid: host_object.uid().into(), key, manifest, hashes }
+        let status = (key.kind().group == FLUX_GROUP).then(|| host_object["status"].clone().into());
+        Self { uid: host_object.uid().into(), key, manifest, hashes, status }
+    }
+
+    /// As it was cleaned.
+    pub fn object(&self) -> Result<Value, Failure> {
+        Ok(self.manifest()?.json().map(|json| unpack(json)).unwrap_or_default())
+    }
+
+    /// About the length of its JSON.
+    pub fn bytes(&self) -> usize {
+        self.manifest.as_ref().map_or(0, Manifest::bytes)
+    }
+
+    /// Null unless it is a Flux source.
+    pub fn status(&self) -> &Value {
+        self.status.as_deref().unwrap_or(&Value::Null)
+    }
+
+    /// Changes with its content, and tells nothing of a Secret's data.
+    pub fn version(&self) -> Hash {
+        self.hashes.public
     }
 
     pub fn uid(&self) -> &str {
@@ -148,6 +173,10 @@ pub(super) struct Manifest {
     /// `spec.replicas`, if it is a plain number.
     pub replicas: Option<u64>,
     pub is_template: bool,
+    /// It has a wave or is a hook.
+    pub is_staged: bool,
+    /// If it comes from `content`.
+    pub provenance: Option<Box<Provenance>>,
 }
 
 impl Manifest {
@@ -158,14 +187,32 @@ impl Manifest {
         expand: Expand,
         field: &str,
     ) -> Result<(Self, ContentHashes), Failure> {
-        let mut object = written.clone();
-        clean_manifest(&mut object);
-        let is_unset = written["metadata"]["namespace"].is_null() || written["metadata"]["namespace"] == "";
-        if is_unset && !namespace.is_empty() {
-            set(&mut object, "/metadata", "namespace", namespace);
-        }
+        let object = cleaned(written.clone(), namespace);
         let hashes = ContentHashes::of(&object);
-        Ok((Self::new(object, expand, field)?, hashes))
+        Ok((Self::new(object, expand, None, field)?, hashes))
+    }
+
+    /// Reads an object of a chart or a bundle, and gives its hash too.
+    pub fn of_content(
+        object: Value,
+        namespace: &str,
+        provenance: Provenance,
+        field: &str,
+    ) -> Result<(Self, Hash), Failure> {
+        let object = cleaned(object, namespace);
+        let hash = Hash::of_json(&object);
+        Ok((Self::new(object, Expand::No, Some(provenance), field)?, hash))
+    }
+
+    /// About the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        let own = self.untouched.iter().map(|body| &body.json);
+        let lengths: BTreeMap<_, _> = own.chain(self.json()).map(|json| (json.as_ptr(), json.len())).collect();
+        size_of::<Self>() + lengths.values().sum::<usize>()
+    }
+
+    pub fn json(&self) -> Option<&Bytes> {
+        if let Form::Literal(json) = &self.content.form { Some(json) } else { None }
     }
 
     /// Whether it may become the object with this key, in some namespace.
@@ -174,22 +221,44 @@ impl Manifest {
         self.key.kind() == key.kind() && (is_computed || self.key.name() == key.name())
     }
 
-    fn new(object: Value, expand: Expand, field: &str) -> Result<Self, Failure> {
+    fn new(object: Value, expand: Expand, provenance: Option<Provenance>, field: &str) -> Result<Self, Failure> {
         let in_field = |failure| within(field, failure);
         let key = ObjectKey::new(check_kind(&object).map_err(in_field)?, object.namespace(), object.name());
         let content = Expandable::new(&object, expand, field)?;
         let replicas = object["spec"]["replicas"].as_u64();
+        let is_staged =
+            object.annotation(marks::WAVE).or(object.annotation(HOOK).filter(|_| provenance.is_some())).is_some();
         let mut untouched = None;
         if let Form::Literal(json) = &content.form {
             identify(&object).map_err(in_field)?;
             // A failure or a warning is left for each render to report.
             let mut warnings = Vec::new();
-            untouched = finish(key.clone(), object, Vec::new(), &mut warnings).ok().filter(|_| warnings.is_empty());
+            untouched = finish(key.clone(), object, Vec::new(), provenance.as_ref(), &mut warnings)
+                .ok()
+                .filter(|_| warnings.is_empty());
             untouched.iter_mut().filter(|body| body.json == json).for_each(|body| body.json = json.clone());
             untouched.iter_mut().for_each(|body| body.is_shared = true);
         }
-        Ok(Self { key, content, untouched, replicas, is_template: false })
+        Ok(Self {
+            key,
+            content,
+            untouched,
+            replicas,
+            is_template: false,
+            is_staged,
+            provenance: provenance.map(Box::new),
+        })
     }
+}
+
+/// `namespace` is given to an object that names none.
+fn cleaned(mut object: Value, namespace: &str) -> Value {
+    let is_unset = object["metadata"]["namespace"].is_null() || object["metadata"]["namespace"] == "";
+    clean_manifest(&mut object);
+    if is_unset && !namespace.is_empty() {
+        set(&mut object, "/metadata", "namespace", namespace);
+    }
+    object
 }
 
 /// The manifests in `spec.resources`, those inside lists included, each with the field where it stands.

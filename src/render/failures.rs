@@ -11,6 +11,6 @@ pub(super) fn not_allowed(message: impl AsRef<str>) -> Failure {
 }
 
 /// Says in which field the failure arose.
-pub(super) fn within(field: impl std::fmt::Display, failure: Failure) -> Failure {
+pub fn within(field: impl std::fmt::Display, failure: Failure) -> Failure {
     Failure::new(failure.reason, format!("{field}: {}", failure.message))
 }

@@ -6,10 +6,11 @@ use serde_json::{Map, Value};
 use super::{
     Body,
     clean::{remove_ca_bundles, remove_server_fields},
-    failed,
+    failed, generated,
     json::{pack, remove, set, text},
-    keep::without_kept,
+    keep::{SET_ONCE, without_kept},
     limits::check_object,
+    traits::{Provenance, Traits},
 };
 use crate::{
     api::marks,
@@ -20,6 +21,7 @@ pub(super) fn finish(
     key: ObjectKey,
     mut object: Value,
     mut keep: Vec<String>,
+    provenance: Option<&Provenance>,
     warnings: &mut Vec<String>,
 ) -> Result<Body, Failure> {
     remove_server_fields(&mut object);
@@ -30,19 +32,29 @@ pub(super) fn finish(
         annotations.filter(|key| key.starts_with("fedsync.io/") && !marks::ANNOTATIONS.contains(&key.as_str()));
     warnings.extend(unknown.map(|key| format!("the annotation {key} means nothing to fedsync; check its spelling")));
     let recreate = choice(&object, marks::ON_IMMUTABLE, &["Recreate"])?;
+    let mut traits = Traits::read(&key, &object, provenance, warnings)?;
+    if let Some(provenance) = provenance {
+        let random = generated::locate(&provenance.generated, &object);
+        traits.draw = (!random.is_empty()).then_some(provenance.draw);
+        keep.extend(random);
+    }
 
     // Whatever we own of a field that the member fills in, we would fight over.
     remove_ca_bundles(&mut object, |bundle| bundle.is_null() || bundle == "");
     let kind = key.kind();
-    let sensitive = kind.is("", "Secret");
-    if sensitive {
+    let sensitive = kind.is("", "Secret") || provenance.is_some_and(|provenance| provenance.is_secret);
+    if kind.is("", "Secret") {
         encode_string_data(&mut object)?;
-        for pointer in keep.iter_mut().filter(|pointer| pointer.starts_with("/stringData")) {
+        for pointer in keep.iter_mut().filter(|pointer| pointer.trim_start_matches(SET_ONCE).starts_with("/stringData"))
+        {
             *pointer = pointer.replacen("/stringData", "/data", 1);
         }
     } else if kind.is("rbac.authorization.k8s.io", "ClusterRole") && object["aggregationRule"].is_object() {
         remove(&mut object, "", &["rules"]);
-    } else if kind.is("batch", "Job") && remove(&mut object, "/spec", &["ttlSecondsAfterFinished"]) {
+    } else if kind.is("batch", "Job")
+        && remove(&mut object, "/spec", &["ttlSecondsAfterFinished"])
+        && traits.hook.is_none()
+    {
         warnings.push("ttlSecondsAfterFinished is left out, or the finished Job would vanish and be run again".into());
     }
 
@@ -52,6 +64,8 @@ pub(super) fn finish(
     Ok(Body {
         version: split_api_version(text(&object["apiVersion"])).1.into(),
         replicas: object["spec"]["replicas"].as_i64().filter(|_| !keep.iter().any(|pointer| keeps_replicas(pointer))),
+        // Many charts and bundles bring the same CRDs.
+        is_shareable: provenance.is_some() && kind.is_crd(),
         key,
         create_only_hash: if keep.is_empty() { 0 } else { fingerprint(&json) },
         tree: extent.tree.try_into().unwrap_or(u32::MAX),
@@ -66,11 +80,13 @@ pub(super) fn finish(
         split: false,
         is_template: false,
         has_health_rule: false,
+        fails_health_rule: false,
+        traits: (traits != Traits::default()).then(|| traits.into()),
     })
 }
 
 pub(super) fn keeps_replicas(pointer: &str) -> bool {
-    pointer == REPLICAS || pointer == "/spec"
+    matches!(pointer.trim_start_matches(SET_ONCE), REPLICAS | "/spec")
 }
 
 /// fedsync's marks are added to these maps, so they must be maps.

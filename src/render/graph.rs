@@ -88,7 +88,7 @@ impl Walk<'_, '_, '_> {
             Some(_) => None,
             None if !read && !self.pass.effort.bodies.include(&key) => None,
             None => {
-                let body = self.pass.build(&key, manifest)?;
+                let body = self.pass.build(&key, manifest, None)?;
                 self.pass.accept(Body { depth, read, ..body })?
             }
         };

@@ -46,6 +46,23 @@ pub fn unhealthy(kind: &GroupKind, live: &Value) -> Option<Failure> {
     check.err().map(not_ready)
 }
 
+/// How far a hook's Job or Pod has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Completion {
+    Running,
+    Succeeded,
+    Failed,
+}
+
+pub fn completion(live: &Value) -> Completion {
+    let is = |name| condition(live, name).is_some_and(|found| found["status"] == "True");
+    match text(&live["status"]["phase"]) {
+        phase if phase == "Succeeded" || is("Complete") => Completion::Succeeded,
+        phase if phase == "Failed" || is("Failed") => Completion::Failed,
+        _ => Completion::Running,
+    }
+}
+
 pub(super) const UNSEEN: &str = "its controller has not seen the latest change";
 
 /// What holds for every kind.

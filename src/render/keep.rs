@@ -4,14 +4,40 @@ use serde_json::{Map, Value};
 
 use super::json::steps;
 
+/// Before a pointer, it marks a random value. Unlike a `createOnly` field, that is set whenever the copy lacks it.
+pub(super) const SET_ONCE: char = '?';
+
 /// Puts live values at the `keep` pointers of `body`; where `live` has none, removes the field.
-pub fn keep_live(body: &mut Value, live: &Value, keep: &[String]) {
-    let mut paths: Vec<Vec<String>> = keep.iter().map(|pointer| steps(pointer)).collect();
+/// Returns whether `live` lacks a random value, so that the body's own stands.
+pub fn keep_live(body: &mut Value, live: &Value, keep: &[String]) -> bool {
+    let mut lacks_one = false;
+    for pointer in keep.iter().filter(|pointer| pointer.starts_with(SET_ONCE)) {
+        let path = steps(pointer);
+        match find(body, live, &path) {
+            Some(_) => keep_at(body, Some(live), &path),
+            None => lacks_one = true,
+        }
+    }
+    let create_only = keep.iter().filter(|pointer| !pointer.starts_with(SET_ONCE));
+    let mut paths: Vec<Vec<String>> = create_only.map(|pointer| steps(pointer)).collect();
     // Later items first, so that removing one does not move those that other pointers name.
     paths.sort_by_cached_key(|path| path.iter().map(|step| (step.len(), step.clone())).collect::<Vec<_>>());
     paths.dedup();
     for path in paths.iter().rev() {
         keep_at(body, Some(live), path);
+    }
+    lacks_one
+}
+
+/// What `live` has in the place that `path` names in `body`.
+fn find<'a>(body: &Value, live: &'a Value, path: &[String]) -> Option<&'a Value> {
+    let Some((step, rest)) = path.split_first() else { return Some(live) };
+    match body {
+        Value::Array(list) => {
+            let index: usize = step.parse().ok()?;
+            find(list.get(index)?, counterpart(live.as_array()?, list.get(index)?, index)?, rest)
+        }
+        _ => find(body.get(step)?, live.get(step)?, rest),
     }
 }
 
@@ -54,6 +80,11 @@ fn branch(live: &Value, path: &[String]) -> Option<Value> {
 pub(super) fn without_kept(body: &Value, keep: &[String]) -> Value {
     let mut rest = body.clone();
     for pointer in keep {
+        // That the field is there still counts.
+        if let Some(pointer) = pointer.strip_prefix(SET_ONCE) {
+            rest.pointer_mut(pointer).map(Value::take);
+            continue;
+        }
         let Some((parent, _)) = pointer.rsplit_once('/') else { continue };
         match (rest.pointer_mut(parent), steps(pointer).last()) {
             (Some(Value::Object(map)), Some(field)) => drop(map.remove(field)),
@@ -82,6 +113,7 @@ mod tests {
             (json!({"d": {"a": 1, "c": 1}}), json!({}), "/d/a", json!({"d": {"c": 1}})),
             (json!({}), json!({"d": {"a": 2, "c": 2}}), "/d/a /d/x/y", json!({"d": {"a": 2}})),
             (json!({"l": [1, 2, 3]}), json!({"l": [9]}), "/l/0 /l/1 /l/2 /l/7 /l/x", json!({"l": [9]})),
+            (json!({"d": {"a": 1, "b": 1}}), json!({"d": {"a": 2}}), "?/d/a ?/d/b", json!({"d": {"a": 2, "b": 1}})),
             (json!({"d": "text"}), json!({"d": {"a": 1}}), "/d/a", json!({"d": "text"})),
             (
                 json!({"l": [named("web", "1")]}),

@@ -1,25 +1,29 @@
 //! Turns a revision into the bodies that one member should hold.
 //!
 //! ```text
-//! manifests, templates ─ clean ─┐
-//!                               ├─▶ place ─▶ share ─▶ overrides ─▶ finish ─▶ Body
-//! definition ─ graph ─ clean ───┘
+//! manifests, templates, content ─ clean ─┐
+//!                                        ├─▶ place ─▶ share ─▶ overrides ─▶ finish ─▶ Body
+//! definition ─ graph ─ clean ────────────┘
 //! ```
 //!
 //! It also judges the health of live copies.
 
+mod bundle;
 mod change;
+mod chart;
 mod clean;
 mod content;
 mod effort;
 mod failures;
 mod finish;
+mod generated;
 mod graph;
 mod health;
 mod json;
 mod keep;
 mod limits;
 mod output;
+mod parts;
 mod pass;
 mod patch;
 mod place;
@@ -28,13 +32,20 @@ mod rules;
 #[cfg(test)]
 mod tests;
 mod tier;
+mod traits;
 
+pub use bundle::Bundle;
+pub use chart::{Chart, ChartInputs, ChartSettings, Package, Values, check_chart_origin, merge_values, shown_url};
 pub use content::{TemplateObject, flatten};
 pub use effort::{Bodies, Effort};
-use failures::{failed, not_allowed, within};
-pub use health::unhealthy;
+pub use failures::within;
+use failures::{failed, not_allowed};
+pub use generated::{differences, may_be_kept};
+pub use health::{Completion, completion, unhealthy};
 pub use keep::keep_live;
 pub use limits::check_memory;
 pub use output::*;
-pub use revision::{Blueprint, Revision, visible_part};
+pub use parts::{Content, Parts};
+pub use revision::{Blueprint, Revision, default_namespace, visible_part};
 pub use tier::Tier;
+pub use traits::{HOOK, Hook, Provenance, Release, Timing, wave_of};

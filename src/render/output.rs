@@ -5,6 +5,7 @@ use std::{fmt, sync::Arc};
 use bytes::Bytes;
 use serde_json::Value;
 
+use super::traits::Traits;
 use crate::model::{Failure, GroupKind, Hash, Inputs, ObjectKey, Query};
 
 /// What is known about the member that is being rendered for.
@@ -54,9 +55,20 @@ pub struct Body {
     pub is_template: bool,
     /// A `health` rule judges it, so kstatus does not.
     pub has_health_rule: bool,
+    /// That rule does not hold.
+    pub fails_health_rule: bool,
+    /// Another source's copy will do, if it has the same content.
+    pub is_shareable: bool,
+    /// `None` stands for the default.
+    pub traits: Option<Arc<Traits>>,
 }
 
 impl Body {
+    pub fn traits(&self) -> &Traits {
+        static NONE: Traits = Traits { wave: None, hook: None, release: None, draw: None, configs: Vec::new() };
+        self.traits.as_deref().unwrap_or(&NONE)
+    }
+
     /// Whether the two are equal and share their JSON, which is found without reading it.
     pub(super) fn is(&self, other: &Self) -> bool {
         let bare = |body: &Self| Self { json: Bytes::new(), ..body.clone() };
@@ -93,9 +105,16 @@ pub struct Rendered {
     pub outputs: Option<Value>,
     /// What was read from the member that decides which objects there are.
     pub inputs: Inputs,
+    /// Some object has a wave or is a hook, perhaps one that failed to render.
+    pub is_staged: bool,
 }
 
 impl Rendered {
+    /// Of a source that fails as a whole.
+    pub fn failed(failure: Failure) -> Self {
+        Self { problems: vec![Problem { object: String::new(), failure }], ..Self::default() }
+    }
+
     /// Only a complete render may cause deletions.
     pub fn is_complete(&self) -> bool {
         self.problems.is_empty() && self.waiting.is_empty()

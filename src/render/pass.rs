@@ -23,12 +23,15 @@ use super::{
     patch::{self, Carried},
     place::{Confinement, Home, identify},
     rules::{Override, Rules, matches},
+    traits::{Provenance, Traits},
     within,
 };
 use crate::{
     api::Target,
     definition::Budget,
-    model::{Cluster, Extent, Failure, GroupKind, Hash, Meta, ObjectKey, Query, SourceKey, printable},
+    model::{
+        Cluster, Extent, Failure, GroupKind, Hash, Meta, ObjectKey, Query, SourceKey, named_by_pods, printable, rolls,
+    },
 };
 
 /// More warnings than this help nobody.
@@ -176,7 +179,9 @@ impl<'a, 'b> Pass<'a, 'b> {
     }
 
     /// Renders one object of a plain source.
-    pub fn add_manifest(&mut self, manifest: &Manifest, homes: &[Home]) {
+    pub fn add_manifest(&mut self, manifest: &Manifest, homes: &[Home], is_shareable: bool) {
+        self.out.is_staged |= manifest.is_staged;
+        let provenance = manifest.provenance.as_deref();
         let is_left_out =
             matches!(self.effort.bodies, Bodies::Only(keys) if !keys.iter().any(|it| manifest.may_become(it)));
         if !self.has_room() || is_left_out {
@@ -196,11 +201,12 @@ impl<'a, 'b> Pass<'a, 'b> {
             };
             let body = match (&manifest.untouched, &expanded) {
                 (Some(body), _) if body.key == key && !self.is_touched(&key) => Ok(body.clone()),
-                (_, Some(object)) => self.build(&key, object.clone()),
-                _ => self.evaluate(&manifest.content).and_then(|object| self.build(&key, object)),
+                (_, Some(object)) => self.build(&key, object.clone(), provenance),
+                _ => self.evaluate(&manifest.content).and_then(|object| self.build(&key, object, provenance)),
             };
             let is_template = manifest.is_template && key == manifest.key;
-            if let Err(failure) = body.and_then(|body| self.accept(Body { is_template, ..body })) {
+            let body = body.map(|body| Body { is_template, is_shareable: is_shareable || body.is_shareable, ..body });
+            if let Err(failure) = body.and_then(|body| self.accept(body)) {
                 self.fail(self.label(&key), failure);
             }
         }
@@ -218,6 +224,7 @@ impl<'a, 'b> Pass<'a, 'b> {
 
     fn is_touched(&self, key: &ObjectKey) -> bool {
         self.share_of(key).is_some()
+            || (self.rules.restarts && rolls(key.kind()))
             || self.overrides.iter().any(|index| matches(&self.rules.overrides[*index].target, key))
             || self.rules.create_only.iter().any(|rule| matches(&rule.target, key))
     }
@@ -227,7 +234,12 @@ impl<'a, 'b> Pass<'a, 'b> {
     }
 
     /// Makes the body of a cleaned object whose place is `key`.
-    pub fn build(&mut self, key: &ObjectKey, mut object: Value) -> Result<Body, Failure> {
+    pub fn build(
+        &mut self,
+        key: &ObjectKey,
+        mut object: Value,
+        provenance: Option<&Provenance>,
+    ) -> Result<Body, Failure> {
         if key.namespace().is_empty() {
             remove(&mut object, "/metadata", &["namespace"]);
         } else {
@@ -259,7 +271,12 @@ impl<'a, 'b> Pass<'a, 'b> {
                 keep.retain(|pointer| !keeps_replicas(pointer));
             }
         }
-        let body = finish(key.clone(), object, keep, &mut warnings)?;
+        let named = (self.rules.restarts && rolls(key.kind())).then(|| named_by_pods(&object, key.namespace()));
+        let configs: Vec<_> = named.into_iter().flatten().filter(|(_, it)| it.is_config).map(|(key, _)| key).collect();
+        let mut body = finish(key.clone(), object, keep, provenance, &mut warnings)?;
+        if !configs.is_empty() {
+            body.traits = Some(Traits { configs, ..body.traits().clone() }.into());
+        }
         self.pay(body.tree as usize)?;
         warnings.iter().for_each(|warning| self.warn(&format!("{}/{}: {warning}", key.kind().kind, key.name())));
         Ok(Body { split: share.is_some(), ..body })
@@ -328,15 +345,18 @@ impl<'a, 'b> Pass<'a, 'b> {
             self.bytes += body.json.len();
             return Err(failure);
         }
-        body.has_health_rule = self.rules.health.iter().any(|rule| matches(&rule.target, &body.key));
+        body.has_health_rule =
+            body.traits().hook.is_none() && self.rules.health.iter().any(|rule| matches(&rule.target, &body.key));
         body.read |= body.has_health_rule;
         let live = if body.read { self.member.copy(&body) } else { None };
         if body.has_health_rule {
-            let before = self.health_budget.left();
+            let (before, unready) = (self.health_budget.left(), self.out.unready.len());
             self.judge_health(&body.key, live.as_ref());
+            body.fails_health_rule = self.out.unready.len() > unready;
             self.pay_for_steps(before, &Budget::of(self.health_budget.left()));
         }
         self.bytes += body.json.len();
+        self.out.is_staged |= body.traits().is_staged();
         let is_given =
             body.is_shared || (!matches!(self.effort.bodies, Bodies::Hashes) && self.effort.bodies.include(&body.key));
         if !is_given {
@@ -388,7 +408,7 @@ impl<'a, 'b> Pass<'a, 'b> {
             (self.is_full, check_total(self.out.bodies.len() + self.out.problems.len(), self.bytes))
         {
             self.is_full = true;
-            self.out = Rendered { problems: vec![Problem { object: String::new(), failure }], ..Rendered::default() };
+            self.out = Rendered::failed(failure);
         }
         !self.is_full && !self.effort.is_given_up()
     }

@@ -91,7 +91,9 @@ impl Confinement<'_> {
             Home::Own => given.namespace(),
         };
         if namespace.is_empty() && namespaced == Some(true) {
-            return Err(failed("metadata.namespace is required, since the source itself has no namespace"));
+            return Err(failed(
+                "metadata.namespace is required, since the source itself has no namespace and no targetNamespace",
+            ));
         }
         Ok(Some(if namespace == given.namespace() {
             given.clone()

@@ -1,7 +1,7 @@
 //! A source's content: immutable, and shared by all members.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     fmt,
     sync::{Arc, OnceLock},
 };
@@ -12,10 +12,14 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Body, Effort, Member, Rendered, TemplateObject,
+    bundle::Bundle,
+    chart::Chart,
     content::{ContentHashes, Expand, Expandable, Manifest, flatten},
     failed, graph,
     json::{pack, remove, unpack},
     limits::check_total,
+    not_allowed,
+    parts::{Content, Parts},
     pass::Pass,
     rules::{Override, Rules, matches},
 };
@@ -23,7 +27,8 @@ use crate::{
     api::{DefinitionFederation, SourceSpec, marks},
     definition::{Definition, preview},
     model::{
-        Cluster, Extent, Failure, GroupKind, Hash, Meta, ObjectKey, SourceKey, TreeLimits, kind_of, split_api_version,
+        Cluster, Extent, Failure, GroupKind, Hash, Inputs, Meta, ObjectKey, SourceKey, TreeLimits, is_dns_label,
+        kind_of, split_api_version,
     },
 };
 
@@ -40,8 +45,23 @@ pub struct Revision {
 }
 
 enum Origin {
-    Plain { inline: Box<[Manifest]>, templates: Box<[Arc<TemplateObject>]>, rules: Arc<Rules> },
-    Instance { blueprint: Arc<Blueprint>, instance: Bytes, tree: usize },
+    Plain {
+        inline: Box<[Manifest]>,
+        templates: Box<[Arc<TemplateObject>]>,
+        rules: Arc<Rules>,
+        content: Option<Box<Content>>,
+    },
+    /// A plain revision with what its charts print for some members, whose APIs have this hash.
+    Charted {
+        base: Arc<Revision>,
+        printed: Box<[Arc<Bundle>]>,
+        apis: Option<Hash>,
+    },
+    Instance {
+        blueprint: Arc<Blueprint>,
+        instance: Bytes,
+        tree: usize,
+    },
 }
 
 impl Revision {
@@ -50,9 +70,14 @@ impl Revision {
         owner: &SourceKey,
         generation: i64,
         spec: &SourceSpec,
-        templates: &[Arc<TemplateObject>],
+        Parts { mut templates, content }: Parts,
     ) -> Result<Revision, Failure> {
-        let mut templates = templates.to_vec();
+        let namespace = default_namespace(owner, spec)?;
+        if !content.charts.is_empty() && spec.settings.placement.namespace_selector.is_some() {
+            return Err(failed("spec.placement.namespaceSelector: a chart is rendered for one namespace"));
+        }
+        let bundled: HashSet<&ObjectKey> = content.bundles.iter().flat_map(Bundle::keys).collect();
+        templates.retain(|it| !(content.referenced.contains(it.key()) && bundled.contains(it.key())));
         templates.sort_by(|a, b| a.key().cmp(b.key()));
         templates.dedup_by(|a, b| a.key() == b.key());
         let resources = flatten(&spec.resources);
@@ -64,7 +89,7 @@ impl Revision {
         let mut fields = HashMap::new();
         let (mut inline, mut parts) = (Vec::with_capacity(resources.len()), Vec::new());
         for (field, written) in &resources {
-            let (manifest, hashes) = Manifest::inline(written, owner.namespace(), expand, field)?;
+            let (manifest, hashes) = Manifest::inline(written, namespace, expand, field)?;
             if let Some(first) = fields.insert(manifest.key.clone(), field).filter(|_| !manifest.key.name().is_empty())
             {
                 return Err(failed(format!("{field}: {} is also {first}", manifest.key)));
@@ -81,18 +106,63 @@ impl Revision {
         }
 
         let mut keys = fields.keys().chain(templates.iter().map(|template| template.key()));
-        let has_secret = keys.any(|key| key.kind().is("", "Secret"));
+        let has_secret = keys.any(|key| key.kind().is("", "Secret"))
+            || bundled.iter().any(|key| key.kind().is("", "Secret"))
+            || !content.charts.is_empty();
+        parts.extend(content.bundles.iter().map(|bundle| bundle.hashes));
+        parts.extend(content.charts.iter().map(|chart| chart.hashes));
         let rules = Rules::new(&spec.settings, "spec", !owner.namespace().is_empty(), has_secret)?;
         parts.push(rules.hashes);
         let mut hashes = ContentHashes::of_parts(&parts);
         if rules.has_secret_override {
             hashes.public = Hash::of_parts([hashes.public, by_generation.public]);
         }
-        Ok(Self::new(
-            owner,
-            hashes,
-            Origin::Plain { inline: inline.into(), templates: templates.into(), rules: rules.shared() },
-        ))
+        if !content.is_empty() {
+            let rest = format!("{:?}", (&content.referenced, &content.inputs, &content.warnings));
+            hashes.exact = Hash::of_parts([hashes.exact.as_ref(), rest.as_bytes()]);
+        }
+        let content = (!content.is_empty()).then(|| content.into());
+        let origin =
+            Origin::Plain { inline: inline.into(), templates: templates.into(), rules: rules.shared(), content };
+        Ok(Self::new(owner, hashes, origin))
+    }
+
+    /// This revision for the members for which its charts have `printed` these objects. It has the same id.
+    /// `apis` is the hash of what those members serve, if they were asked.
+    pub fn charted(self: &Arc<Self>, printed: Vec<Arc<Bundle>>, apis: Option<Hash>) -> Revision {
+        let parts = printed.iter().map(|bundle| bundle.hashes.exact).chain(apis);
+        let fingerprint = Hash::of_parts(parts.chain([self.fingerprint]));
+        let origin = Origin::Charted { base: self.clone(), printed: printed.into(), apis };
+        Self { owner: self.owner.clone(), id: self.id.clone(), fingerprint, origin, first: OnceLock::new() }
+    }
+
+    /// The charts that must be rendered before a member can be given it: see [`Self::charted`].
+    pub fn charts(&self) -> &[Chart] {
+        match &self.origin {
+            Origin::Plain { content: Some(content), .. } => &content.charts,
+            _ => &[],
+        }
+    }
+
+    /// Whether it is `other`, or `other` with its charts rendered.
+    pub fn is_of(self: &Arc<Self>, other: &Arc<Self>) -> bool {
+        Arc::ptr_eq(if let Origin::Charted { base, .. } = &self.origin { base } else { self }, other)
+    }
+
+    /// Whether a Secret feeds some of its content.
+    pub fn has_secret_content(&self) -> bool {
+        self.charts().iter().any(Chart::is_secret) || self.bundles().any(Bundle::is_secret)
+    }
+
+    /// The CRDs in its content.
+    pub fn bundled_crds(&self) -> impl Iterator<Item = Value> {
+        let crds = self.bundles().flat_map(|bundle| &bundle.manifests).filter(|it| it.key.kind().is_crd());
+        crds.filter_map(|crd| crd.json().map(|json| unpack(json)))
+    }
+
+    /// What its content and its references bring that decides the set of copies.
+    pub fn inputs(&self) -> Inputs {
+        self.content().map(|content| content.inputs.clone()).unwrap_or_default()
     }
 
     /// The content of an instance of a definition.
@@ -136,7 +206,7 @@ impl Revision {
     pub fn kinds(&self) -> Vec<GroupKind> {
         match &self.origin {
             Origin::Instance { blueprint, .. } => blueprint.kinds.clone(),
-            Origin::Plain { .. } => {
+            Origin::Plain { .. } | Origin::Charted { .. } => {
                 BTreeSet::from_iter(self.manifests().map(|manifest| manifest.key.kind())).into_iter().cloned().collect()
             }
         }
@@ -145,7 +215,7 @@ impl Revision {
     /// About how many objects it has.
     pub fn size(&self) -> usize {
         match &self.origin {
-            Origin::Plain { inline, templates, .. } => inline.len() + templates.len(),
+            Origin::Plain { .. } | Origin::Charted { .. } => self.manifests().count(),
             Origin::Instance { blueprint, .. } => blueprint.size,
         }
     }
@@ -155,7 +225,7 @@ impl Revision {
         let rules = self.rules();
         let Some(target) = &rules.split else { return Ok(None) };
         let mut workloads: Vec<(ObjectKey, Option<u64>)> = match &self.origin {
-            Origin::Plain { .. } => {
+            Origin::Plain { .. } | Origin::Charted { .. } => {
                 self.manifests().map(|manifest| (manifest.key.clone(), manifest.replicas)).collect()
             }
             Origin::Instance { blueprint, instance, .. } => {
@@ -194,9 +264,18 @@ impl Revision {
     ) -> Option<Rendered> {
         let mut pass = Pass::new(&self.owner, self.rules(), cluster, share, member, effort);
         match &self.origin {
-            Origin::Plain { .. } => {
+            Origin::Plain { .. } | Origin::Charted { .. } => {
+                self.content().iter().flat_map(|content| &content.warnings).for_each(|warning| pass.warn(warning));
+                for bundle in self.bundles() {
+                    bundle.warnings().iter().for_each(|warning| pass.warn(warning));
+                    pass.out.waiting.extend(bundle.doubt.clone());
+                }
+                if let Origin::Charted { apis: Some(apis), .. } = self.origin {
+                    pass.out.inputs.add(Hash::of_bytes(b"apis"), apis);
+                }
+                let is_referenced = |key| self.content().is_some_and(|content| content.referenced.contains(key));
                 let homes = pass.homes();
-                self.manifests().for_each(|manifest| pass.add_manifest(manifest, &homes));
+                self.manifests().for_each(|it| pass.add_manifest(it, &homes, is_referenced(&it.key)));
             }
             Origin::Instance { blueprint, instance, tree } => {
                 pass.effort.spend(*tree).then_some(())?;
@@ -218,7 +297,9 @@ impl Revision {
         let overrides = &self.rules().overrides;
         let changes: usize = overrides.iter().flat_map(Override::parts).map(|part| part.tree).sum();
         let largest = match &self.origin {
-            Origin::Plain { .. } => self.manifests().map(|manifest| manifest.content.tree).max().unwrap_or_default(),
+            Origin::Plain { .. } | Origin::Charted { .. } => {
+                self.manifests().map(|manifest| manifest.content.tree).max().unwrap_or_default()
+            }
             Origin::Instance { tree, .. } => *tree,
         };
         let copied = if overrides.iter().any(|entry| entry.may_copy) { limits.copied } else { 0 };
@@ -230,7 +311,9 @@ impl Revision {
         let is_in_reach = !self.rules().is_confined || key.namespace() == self.owner.namespace();
         is_in_reach
             && match &self.origin {
-                Origin::Plain { .. } => self.manifests().any(|manifest| manifest.may_become(key)),
+                Origin::Plain { .. } | Origin::Charted { .. } => {
+                    self.manifests().any(|manifest| manifest.may_become(key))
+                }
                 Origin::Instance { blueprint, .. } => blueprint.kinds.contains(key.kind()),
             }
     }
@@ -246,17 +329,48 @@ impl Revision {
     fn rules(&self) -> &Rules {
         match &self.origin {
             Origin::Plain { rules, .. } => rules,
+            Origin::Charted { base, .. } => base.rules(),
             Origin::Instance { blueprint, .. } => &blueprint.rules,
         }
     }
 
     /// Those of a plain source. [`Self::plain`] has refused any template that has none.
     fn manifests(&self) -> impl Iterator<Item = &Manifest> {
-        let (inline, templates) = match &self.origin {
+        let (inline, templates) = match self.base() {
             Origin::Plain { inline, templates, .. } => (&inline[..], &templates[..]),
-            Origin::Instance { .. } => (&[][..], &[][..]),
+            _ => (&[][..], &[][..]),
         };
-        inline.iter().chain(templates.iter().filter_map(|template| template.manifest().ok()))
+        let templates = templates.iter().filter_map(|template| template.manifest().ok());
+        inline.iter().chain(templates).chain(self.bundles().flat_map(|bundle| &bundle.manifests))
+    }
+
+    fn bundles(&self) -> impl Iterator<Item = &Bundle> {
+        let printed = if let Origin::Charted { printed, .. } = &self.origin { &printed[..] } else { &[] };
+        self.content().into_iter().flat_map(|content| &content.bundles).chain(printed.iter().map(|bundle| &**bundle))
+    }
+
+    fn content(&self) -> Option<&Content> {
+        if let Origin::Plain { content, .. } = self.base() { content.as_deref() } else { None }
+    }
+
+    fn base(&self) -> &Origin {
+        if let Origin::Charted { base, .. } = &self.origin { &base.origin } else { &self.origin }
+    }
+}
+
+/// The namespace of a plain source's charts, and of its objects that name none. It may be empty.
+pub fn default_namespace<'a>(owner: &'a SourceKey, spec: &'a SourceSpec) -> Result<&'a str, Failure> {
+    let (own, target) = (owner.namespace(), spec.target_namespace.as_str());
+    if target.is_empty() || target == own {
+        Ok(own)
+    } else if !own.is_empty() {
+        Err(not_allowed("spec.targetNamespace: a FederatedResource keeps to its own; use a ClusterFederatedResource"))
+    } else if !is_dns_label(target) {
+        Err(failed(format!("spec.targetNamespace: {target:?} is not the name of a namespace")))
+    } else if spec.settings.placement.namespace_selector.is_some() {
+        Err(failed("spec.targetNamespace: give either this or placement.namespaceSelector"))
+    } else {
+        Ok(target)
     }
 }
 

@@ -28,6 +28,8 @@ pub(super) struct Rules {
     pub split: Option<Target>,
     pub namespaces: Option<LabelSelector>,
     pub is_confined: bool,
+    /// `restartOnChange`.
+    pub restarts: bool,
     pub hashes: ContentHashes,
     /// Some override may carry Secret data, and so is left out of the public hash.
     pub has_secret_override: bool,
@@ -68,6 +70,8 @@ impl Rules {
         let shown: Vec<_> = settings.overrides.iter().filter(|entry| !is_secret(entry)).collect();
         let public = Hash::of_json(&json!([shown, settings.expand, settings.create_only, settings.health]));
         let exact = Hash::of_json(&json!([public.to_string(), settings.overrides, split, namespaces, is_confined]));
+        let restarts = settings.restart_on_change;
+        let exact = if restarts { Hash::of_parts([exact]) } else { exact };
         Ok(Self {
             field,
             has_secret_override: shown.len() < overrides.len(),
@@ -77,6 +81,7 @@ impl Rules {
             split,
             namespaces,
             is_confined,
+            restarts,
             hashes: ContentHashes { public, exact },
         })
     }

@@ -100,7 +100,12 @@ fn settings<T: serde::de::DeserializeOwned>(mut written: Value) -> T {
 
 fn plain(namespace: &str, generation: i64, spec: Value, templates: &[Value]) -> Result<Revision, Failure> {
     let templates: Vec<_> = templates.iter().map(|template| Arc::new(TemplateObject::new(template))).collect();
-    Revision::plain(&SourceKey::plain(namespace, "web"), generation, &settings(spec), &templates)
+    Revision::plain(
+        &SourceKey::plain(namespace, "web"),
+        generation,
+        &settings(spec),
+        Parts { templates, ..Parts::default() },
+    )
 }
 
 /// Renders a source in `namespace` for `eu-1`.

@@ -25,6 +25,8 @@ const ADDITIONS_NAMED: usize = 3;
 pub struct Owner<'a> {
     pub uid: &'a str,
     pub generation: i64,
+    /// Its copies get [`Stamp::is_v2`].
+    pub is_v2: bool,
 }
 
 impl Owner<'_> {
@@ -35,7 +37,7 @@ impl Owner<'_> {
 
     /// Whether the copy was last written with `want`. After a restore of the host, its stamp is written afresh.
     pub fn wrote(&self, stamp: &Stamp, want: &Body) -> bool {
-        stamp.content == want.hash && !self.is_behind(stamp)
+        stamp.content == want.hash && stamp.is_v2 == self.is_v2 && !self.is_behind(stamp)
     }
 }
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use serde_json::Value;
 
-use super::Values;
+use super::{HOOK_FAILED, Marks, Values};
 use crate::{
-    api::{DeletionPolicy, marks},
+    api::{DeletionPolicy, Reason, marks},
     fields::Managers,
     model::{Failure, Meta, ObjectKey, SourceKey, Stamp, Uid, fingerprint, own_policy},
-    render::{self, Body},
+    render::{self, Body, Completion},
 };
 
 #[derive(Debug)]
@@ -40,6 +40,7 @@ struct Rare {
     last_writer: Option<Box<str>>,
     allocated: Option<Box<Allocated>>,
     body: Option<Arc<[u8]>>,
+    marks: Option<Box<Marks>>,
 }
 
 /// The state in which an object was judged. A write to any other state is refused.
@@ -76,8 +77,17 @@ impl LiveCopy {
         let last_writer = others.max_by_key(|entry| entry["time"].as_str().unwrap_or("~"));
         let (holder, content_hash) = (holder(federation, key, object), content(object));
         let stamp = if let Holder::Source(_, stamp) = &holder { Some(stamp) } else { None };
+        let marks = Marks::read(key, object);
+        let not_ready = |message: &str| Some(Failure::new(Reason::NotReady, message));
+        let unhealthy = match marks.hook {
+            None => render::unhealthy(key.kind(), object),
+            Some((_, Completion::Running)) => not_ready("the hook has not completed"),
+            Some((_, Completion::Failed)) => not_ready(&format!("{HOOK_FAILED}; `fedsync retry` runs it again")),
+            Some((_, Completion::Succeeded)) => None,
+        };
         let rare = Rare {
-            unhealthy: render::unhealthy(key.kind(), object).map(Box::new),
+            unhealthy: unhealthy.map(Box::new),
+            marks: (marks != Marks::default()).then(|| marks.into()),
             last_writer: last_writer.and_then(|entry| entry["manager"].as_str()).map(Box::from),
             allocated: Allocated::of(key, &object["spec"]).map(Box::new),
             body: None,
@@ -99,6 +109,10 @@ impl LiveCopy {
 
     pub fn unhealthy(&self) -> Option<&Failure> {
         self.rare.as_ref()?.unhealthy.as_deref()
+    }
+
+    pub fn marks(&self) -> Marks {
+        self.rare.as_ref().and_then(|rare| rare.marks.as_deref()).copied().unwrap_or_default()
     }
 
     /// The other field manager that wrote it last.

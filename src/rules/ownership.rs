@@ -56,6 +56,13 @@ pub fn is_own_template(want: &Body, member_is_host: bool) -> bool {
     want.is_template && member_is_host
 }
 
+/// Whether another source's copy may stand for `want`, by the content that it was written with.
+pub fn is_shared(want: &Body, live: &LiveCopy) -> bool {
+    want.is_shareable
+        && !live.terminating
+        && matches!(&live.holder, Holder::Source(_, stamp) if stamp.content == want.hash)
+}
+
 pub fn judge_claim(live: Option<&LiveCopy>, facts: &ClaimFacts<'_>) -> Claim {
     let Some(live) = live else { return Claim::Create };
     let not_owned = |message: String| Claim::Refused(Failure::new(Reason::NotOwned, message));

@@ -149,7 +149,9 @@ pub fn judge_removal(key: &ObjectKey, live: &LiveCopy, stamp: &Stamp, facts: &Re
     let Some(heirs) = facts.heirs else { return Removal::AwaitsHeirs };
     // The heir could delete what this source would have kept, which takes the right to adopt.
     let heir = heirs.iter().find(|heir| deletes || heir.may_adopt || !Safeguard::HandoverTenancy.is_on());
-    let permit = match permit(key, deletes, owner.is_behind(stamp), facts) {
+    // The first release's CRDs drop `content` from a source, with no edit, and it does not come back with the new ones.
+    let has_lost_fields = stamp.is_v2 && !owner.is_v2 && facts.asked == Asked::No;
+    let permit = match permit(key, deletes, owner.is_behind(stamp) || has_lost_fields, facts) {
         Ok(permit) => permit,
         Err(_) if heir.is_some() && !Safeguard::HandoverHolds.is_on() => Permit::Edit,
         Err(wait) => return wait,

@@ -19,7 +19,7 @@ fn source(name: &str) -> SourceKey {
 
 fn stamp(key: &ObjectKey) -> Stamp {
     let identity = Stamp::identity("ours", key);
-    Stamp { identity, content: Hash::default(), owner_uid: "uid".into(), generation: 2, depth: 0 }
+    Stamp { identity, content: Hash::default(), owner_uid: "uid".into(), generation: 2, depth: 0, is_v2: false }
 }
 
 /// A copy of `owner`, or an unmarked object if that is empty, with `patch` merged in.
@@ -95,8 +95,11 @@ fn removal(changes: &str) -> String {
     let asks = [("unasked", Asked::No), ("deleted", Asked::ByDeletingTheSource)];
     let other = source("other");
     let heirs = [Heir { source: &other, recorded: !has("unrecorded"), may_adopt: !has("tenant") }];
-    let owner =
-        Owner { uid: if has("remade") { "new" } else { "uid" }, generation: if has("restored") { 1 } else { 3 } };
+    let owner = Owner {
+        uid: if has("remade") { "new" } else { "uid" },
+        generation: if has("restored") { 1 } else { 3 },
+        is_v2: has("has-content"),
+    };
     let default = if has("orphan") { DeletionPolicy::Orphan } else { DeletionPolicy::Delete };
     let facts = RemovalFacts {
         owner: (!has("stray")).then_some(owner),
@@ -109,7 +112,7 @@ fn removal(changes: &str) -> String {
         released: has("released"),
         heirs: (!has("rendering")).then_some(&heirs[..usize::from(has("heir"))]),
     };
-    match judge_removal(&key, &live(&key, "web", patch), &stamp(&key), &facts) {
+    match judge_removal(&key, &live(&key, "web", patch), &Stamp { is_v2: has("v2"), ..stamp(&key) }, &facts) {
         Removal::HandOver(_, permit) => format!("HandOver({permit:?})"),
         removal => format!("{removal:?}"),
     }
@@ -139,6 +142,10 @@ fn each_rule_of_removal_in_turn() {
         ("restored deleted", "Held(Approval)"),
         ("remade counted", "Held(Approval)"),
         ("restored approved", "Delete(Approved)"),
+        ("v2 unasked counted", "Held(Approval)"),
+        ("v2 unasked counted has-content", "Delete(WithinLimit)"),
+        ("v2 unasked approved", "Delete(Approved)"),
+        ("v2", "Delete(Edit)"),
         ("stray heir", "Held(Approval)"),
         ("stray approved heir", "Delete(Pruned)"),
         ("stray approved claim", "Orphan(Pruned)"),
@@ -258,6 +265,9 @@ fn body(key: &ObjectKey, manifest: Value) -> Body {
         split: false,
         is_template: false,
         has_health_rule: false,
+        fails_health_rule: false,
+        is_shareable: false,
+        traits: None,
     }
 }
 
@@ -281,7 +291,15 @@ fn only_an_own_copy_that_could_be_deleted_is_recreated() {
 
 #[test]
 fn writes_go_by_tier_and_then_removals_in_reverse() {
-    let write = |tier, first_attempt| Step { writes: true, tier, depth: 0, first_attempt, awaited: true };
+    let write = |tier, first_attempt| Step {
+        writes: true,
+        tier,
+        wave: 0,
+        depth: 0,
+        first_attempt,
+        awaited: true,
+        holds_data: false,
+    };
     let remove = |tier, first_attempt| Step { writes: false, ..write(tier, first_attempt) };
     let (config, workload) = (Tier::Configuration, Tier::Workload);
     for (steps, expected) in [
@@ -293,6 +311,9 @@ fn writes_go_by_tier_and_then_removals_in_reverse() {
         ([remove(workload, true), remove(Tier::Custom, false)], [false, true]),
         ([remove(workload, true), Step { awaited: false, ..remove(Tier::Custom, false) }], [true, true]),
         ([Step { depth: 1, ..remove(config, true) }, remove(workload, true)], [true, false]),
+        ([Step { wave: 1, ..remove(config, true) }, remove(Tier::Custom, true)], [true, false]),
+        ([Step { wave: 1, ..remove(config, false) }, remove(workload, true)], [true, false]),
+        ([Step { wave: 1, holds_data: true, ..remove(config, false) }, remove(workload, true)], [true, true]),
     ] {
         let turn = Turn::of(steps.into_iter());
         assert_eq!(steps.map(|step| turn.allows(step, true)), expected, "{steps:?}");

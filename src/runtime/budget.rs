@@ -23,6 +23,8 @@ const DEFAULT_BUDGET: usize = 256 << 20;
 const MEMBERS_PER_SHARE: usize = 8;
 /// The largest write that needs no turn, if its member has no other such write.
 const SPARE: usize = 128 * KIB;
+/// With less, helm does not start.
+const LEAST_PROGRAM: usize = 128 << 20;
 const BACKLOG_CHECK: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -148,6 +150,16 @@ impl Budget {
         let mut charge = self.book(bytes, None);
         charge.is_lasting = true;
         Some(charge)
+    }
+
+    /// The most that a helm child may take. Two of them and a busy daemon fit into twice the budget.
+    pub fn program_limit(&self) -> usize {
+        (self.total() / 4 * 3).max(LEAST_PROGRAM)
+    }
+
+    /// Counts a helm child, which has had its turn.
+    pub fn count_program(&self) -> Charge {
+        self.book(self.program_limit(), None)
     }
 
     fn book(&self, bytes: usize, permit: Option<OwnedSemaphorePermit>) -> Charge {

@@ -6,6 +6,7 @@ use futures::{FutureExt, stream::BoxStream};
 use serde_json::Value;
 
 use super::{
+    apis::read_apis,
     budget::Account,
     discovery::discover,
     list::{List, Watch},
@@ -13,7 +14,7 @@ use super::{
     transport::Transport,
     watch::{Event, watch},
 };
-use crate::model::{Meta, Query, Refusal, Resource, drop_managed_fields};
+use crate::model::{Apis, Meta, Query, Refusal, Resource, drop_managed_fields};
 
 /// A connection to one API server. Clones share it.
 #[derive(Clone)]
@@ -98,5 +99,10 @@ impl Client {
     /// not served. A partial answer is an error, never a shorter list.
     pub async fn discover(&self, group: &str) -> Result<Vec<Resource>, Refusal> {
         discover(&|path| self.json(Request::get(path)).boxed(), group).await
+    }
+
+    /// The server's version, and every kind of every group.
+    pub async fn apis(&self) -> Result<Apis, Refusal> {
+        read_apis(&|request| self.json(request).boxed()).await
     }
 }

@@ -1,5 +1,6 @@
 //! Requests, watches and mailboxes: what the drivers are made of.
 
+mod apis;
 mod budget;
 mod client;
 pub mod clock;
@@ -14,6 +15,7 @@ mod mailbox;
 mod offload;
 mod page;
 mod pool;
+pub mod proxy;
 mod queries;
 mod refusals;
 mod request;
@@ -21,6 +23,7 @@ mod request;
 mod tests;
 mod transport;
 mod watch;
+mod web;
 mod yaml;
 
 pub use budget::*;
@@ -33,3 +36,5 @@ pub use offload::*;
 pub use queries::*;
 pub use request::*;
 pub use watch::*;
+pub use web::WebClient;
+pub use yaml::as_yaml;

@@ -17,6 +17,10 @@ use crate::{
 /// More than there are cores, so that short work need not wait for the end of long work.
 const THREADS: usize = 4;
 const THREADS_PER_NAMESPACE: usize = 2;
+/// Programs that run at once. Each may take most of the memory budget, for a moment.
+const PROGRAMS: usize = 2;
+/// Downloads from one server at once.
+const DOWNLOADS: usize = 2;
 /// They yield the cores to the threads that serve everybody else.
 const NICENESS: i32 = 10;
 /// Work that costs at most this is done on the spot. Building this many bytes of trees takes about a millisecond.
@@ -30,6 +34,9 @@ struct Shared {
     budget: Budget,
     sources: Queues<SourceKey>,
     namespaces: Queues<Box<str>>,
+    /// Those who run programs, and the servers that are downloaded from.
+    outside: Queues<String>,
+    programs: Arc<Semaphore>,
     /// `None` in a simulation, which could not repeat with threads.
     threads: Option<Arc<Semaphore>>,
     inline_cost: usize,
@@ -55,7 +62,17 @@ impl Offload {
 
     fn with(budget: Budget, threads: Option<Arc<Semaphore>>, inline_cost: usize) -> Self {
         let (sources, namespaces) = (Queues(WeakMap::default()), Queues(WeakMap::default()));
-        Self(Arc::new(Shared { budget, sources, namespaces, threads, inline_cost, slots_end: Mutex::default() }))
+        let (outside, programs) = (Queues(WeakMap::default()), Arc::new(Semaphore::new(PROGRAMS)));
+        Self(Arc::new(Shared {
+            budget,
+            sources,
+            namespaces,
+            outside,
+            programs,
+            threads,
+            inline_cost,
+            slots_end: Mutex::default(),
+        }))
     }
 
     pub fn budget(&self) -> &Budget {
@@ -92,20 +109,42 @@ impl Offload {
         let turn = self.0.namespaces.join(namespace.into(), THREADS_PER_NAMESPACE).await;
         let Some(threads) = self.0.threads.clone() else { return work() };
         let held = (turn, threads.acquire_owned().await, self.0.budget.charge(Use::Render, bytes).await);
-        let (done, result) = oneshot::channel();
-        let thread = std::thread::Builder::new().name("render".into()).stack_size(2 * PARSER_STACK).spawn(move || {
-            #[cfg(target_os = "linux")]
-            rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS).ok();
-            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
-            drop(held);
-            done.send(outcome).ok();
-        });
-        match (thread, result.await) {
-            (_, Ok(Ok(result))) => result,
-            (_, Ok(Err(panic))) => std::panic::resume_unwind(panic),
-            // As when memory runs out, only a new process can help.
-            (thread, Err(_)) => panic!("cannot start a thread: {:?}", thread.err()),
-        }
+        on_own_thread(held, work).await
+    }
+
+    /// Runs `work`, which waits for a program. A namespace, or a source that has none, runs one at a time,
+    /// and holds up no render.
+    pub async fn run_program<T: Send + 'static>(
+        &self,
+        source: &SourceKey,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        let owner = if source.namespace().is_empty() { source.to_string() } else { source.namespace().into() };
+        let turn = self.0.outside.join(owner, 1).await;
+        on_own_thread((turn, self.0.programs.clone().acquire_owned().await), work).await
+    }
+
+    /// A turn to download from the server at this URL. One that is slow holds up only those who use it.
+    pub async fn download_turn(&self, server: String) -> Turn {
+        self.0.outside.join(server, DOWNLOADS).await
+    }
+}
+
+/// `held` is dropped when the work ends.
+async fn on_own_thread<T: Send + 'static>(held: impl Send + 'static, work: impl FnOnce() -> T + Send + 'static) -> T {
+    let (done, result) = oneshot::channel();
+    let thread = std::thread::Builder::new().name("render".into()).stack_size(2 * PARSER_STACK).spawn(move || {
+        #[cfg(target_os = "linux")]
+        rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS).ok();
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+        drop(held);
+        done.send(outcome).ok();
+    });
+    match (thread, result.await) {
+        (_, Ok(Ok(result))) => result,
+        (_, Ok(Err(panic))) => std::panic::resume_unwind(panic),
+        // As when memory runs out, only a new process can help.
+        (thread, Err(_)) => panic!("cannot start a thread: {:?}", thread.err()),
     }
 }
 

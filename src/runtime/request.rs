@@ -16,7 +16,7 @@ use crate::{
 pub const DEADLINE: Duration = Duration::from_secs(15);
 
 /// A large body adds to the deadline what it takes to send it and get it back at this many bytes a second.
-const SLOWEST_LINK: usize = 32 << 10;
+pub const SLOWEST_LINK: usize = 32 << 10;
 
 pub struct Request {
     pub(super) method: Method,
@@ -80,6 +80,11 @@ impl Request {
     /// The same for each item of a list.
     pub(super) fn metadata_of_items_only(self) -> Self {
         Self { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json", ..self }
+    }
+
+    /// Asks for all groups with their kinds in one discovery document. A server before 1.30 lists only the groups.
+    pub(super) fn aggregated(self) -> Self {
+        Self { accept: "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json", ..self }
     }
 
     /// Lets the server compress the reply.

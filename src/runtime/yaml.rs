@@ -10,7 +10,7 @@ use serde_json::Value;
 const LONGEST_PLAIN_KEY: usize = 1000;
 
 /// The JSON of `value`, but for very long keys.
-pub(super) fn as_yaml(value: &Value) -> Vec<u8> {
+pub fn as_yaml(value: &Value) -> Vec<u8> {
     let mut out = Vec::new();
     write(value, &mut out);
     out

@@ -10,7 +10,7 @@ use std::{collections::BTreeSet, path::Path};
 use imports::{Graph, graph};
 
 /// Each imports only those before it.
-const LAYERS: [&str; 18] = [
+const LAYERS: [&str; 19] = [
     "api",
     "model",
     "config",
@@ -25,6 +25,7 @@ const LAYERS: [&str; 18] = [
     "view",
     "runtime",
     "telemetry",
+    "content",
     "host",
     "member",
     "daemon",

@@ -66,6 +66,7 @@ impl Process {
         let registration = watch::Sender::new(registration(config, &workers));
         let coordinator = Task::spawn(|stop| {
             host::run(Host {
+                helm: Default::default(),
                 client: network::client(world, wiring.caller(HOST)),
                 registration: registration.subscribe(),
                 inbox: wiring.inbox.clone(),

@@ -17,6 +17,8 @@ pub struct Cleanup {
     pub spared: Spared,
     pub account: Box<str>,
     pub account_namespace: Box<str>,
+    /// It has a field that the first release ignores, and so its copies get [`crate::model::Stamp::is_v2`].
+    pub is_v2: bool,
 }
 
 impl Cleanup {
@@ -25,11 +27,15 @@ impl Cleanup {
         let policy = &settings["deletionPolicy"];
         let deletes = settings.is_object() && (policy.is_null() || policy == "Delete");
         let text = |field: &str| settings[field].as_str().unwrap_or_default().into();
+        let items = |field: &str| settings[field].as_array().into_iter().flatten();
         Self {
             policy: if deletes { DeletionPolicy::Delete } else { DeletionPolicy::Orphan },
             spared: Spared::read(settings),
             account: text("serviceAccountName"),
             account_namespace: text("serviceAccountNamespace"),
+            is_v2: items("content").next().is_some()
+                || settings["targetNamespace"].as_str().is_some_and(|name| !name.is_empty())
+                || items("from").any(|entry| entry["references"] == true),
         }
     }
 }

@@ -3,7 +3,7 @@
 //!
 //! ```text
 //! fr, cfr ───── Plain ─────┬────────────────────────────┬─▶ Revision
-//!                          └─ Templated + its templates ┤
+//!                          └─ Templated + Gathered ─────┤
 //! instance ──── Instance ──┬────────────────────────────┘
 //! definitions ─ compile ─▶ Compiled
 //! ```
@@ -11,6 +11,9 @@
 mod cleanup;
 mod cost;
 mod definitions;
+mod download;
+mod entries;
+mod gather;
 mod instance;
 pub mod names;
 mod object;
@@ -23,7 +26,10 @@ mod tests;
 pub use cleanup::{Cleanup, Spared};
 pub use cost::Cost;
 pub use definitions::{Compiled, DefinitionInput, compile, template_kinds};
+pub use download::{Download, Fetched, Login, data, unavailable};
+pub use entries::{Entry, Origin};
+pub use gather::{Archive, Gathered, Objects, Supplier, Supply};
 pub use instance::Instance;
 pub use object::{key_of, status_of};
 pub use plain::{Plain, PlainContent, Templated};
-pub use references::{Reference, check_scope, eligible, in_entry, missing, references};
+pub use references::{Reference, check_scope, eligible};

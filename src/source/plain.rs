@@ -1,19 +1,19 @@
 //! A `FederatedResource` or a `ClusterFederatedResource`.
 
-use std::sync::Arc;
-
 use serde_json::Value;
 
 use super::{
     cleanup::Cleanup,
+    entries::{Entry, entries},
+    gather::{Gathered, Supplier},
     object::parse,
     references::{Reference, references},
     settings::without_content,
 };
 use crate::{
     api::{Settings, SourceSpec},
-    model::{Failure, SourceKey, canonical},
-    render::{Revision, TemplateObject},
+    model::{Failure, Meta, ObjectKey, SourceKey, canonical, kind_of},
+    render::{Parts, Revision, default_namespace, flatten},
 };
 
 /// A parsed `spec`. Each part is read on its own, so a source whose content is at fault can still be deleted.
@@ -24,14 +24,17 @@ pub struct Plain<'a> {
 
 pub enum PlainContent {
     Inline(Revision),
-    /// It has `from`, so its revision waits for the templates.
+    /// It has `from` or `content`, so its revision waits for those.
     Templated(Templated),
 }
 
 /// What building a revision again needs, when a template changes. The spec is kept as JSON, which is smaller.
 pub struct Templated {
     spec: Box<[u8]>,
-    references: Vec<Reference>,
+    from: Vec<Reference>,
+    entries: Vec<Entry>,
+    /// The keys of its inline objects, if it has `references`.
+    inline: Vec<ObjectKey>,
 }
 
 impl<'a> Plain<'a> {
@@ -55,31 +58,46 @@ impl<'a> Plain<'a> {
 
     pub fn content(&self, key: &SourceKey, generation: i64) -> Result<PlainContent, Failure> {
         match self.spec.as_ref().map_err(Clone::clone)? {
-            spec if spec.from.is_empty() => Revision::plain(key, generation, spec, &[]).map(PlainContent::Inline),
+            spec if spec.from.is_empty() && spec.content.is_empty() => {
+                Revision::plain(key, generation, spec, Parts::default()).map(PlainContent::Inline)
+            }
             _ => self.for_later(key).map(PlainContent::Templated),
         }
     }
 
     /// Builds nothing yet, even if there are no templates to wait for.
     pub fn for_later(&self, key: &SourceKey) -> Result<Templated, Failure> {
-        let references = references(key, &self.spec.as_ref().map_err(Clone::clone)?.from)?;
-        Ok(Templated { spec: canonical(self.raw).into(), references })
+        let spec = self.spec.as_ref().map_err(Clone::clone)?;
+        let (from, entries, default) =
+            (references(key, &spec.from)?, entries(key, &spec.content)?, default_namespace(key, spec)?);
+        let inline = from.iter().any(|reference| reference.takes_named).then(|| flatten(&spec.resources));
+        let inline = inline.into_iter().flatten().map(|(_, it)| {
+            ObjectKey::new(kind_of(it), if it.namespace().is_empty() { default } else { it.namespace() }, it.name())
+        });
+        Ok(Templated { spec: canonical(self.raw).into(), inline: inline.collect(), from, entries })
     }
 }
 
 impl Templated {
-    pub fn references(&self) -> &[Reference] {
-        &self.references
+    /// The entries of `from`.
+    pub fn from(&self) -> &[Reference] {
+        &self.from
     }
 
-    /// `templates` are all that its references found.
-    pub fn revision(
-        &self,
-        key: &SourceKey,
-        generation: i64,
-        templates: &[Arc<TemplateObject>],
-    ) -> Result<Revision, Failure> {
-        let spec = parse(&serde_json::from_slice(&self.spec).unwrap_or_default())?;
-        Revision::plain(key, generation, &spec, templates)
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The host objects that it reads, as far as its spec alone tells.
+    pub fn references(&self) -> Vec<Reference> {
+        self.from.iter().chain(self.entries.iter().flat_map(Entry::references)).cloned().collect()
+    }
+
+    pub fn gather(&self, supplier: &mut dyn Supplier) -> Gathered {
+        Gathered::of(&self.from, &self.entries, &self.inline, supplier)
+    }
+
+    pub fn spec(&self) -> Result<SourceSpec, Failure> {
+        parse(&serde_json::from_slice(&self.spec).unwrap_or_default())
     }
 }

@@ -2,17 +2,42 @@
 
 use crate::{
     api::{LabelSelector, Operator, Reason, Requirement, TemplateRef, marks},
-    model::{Failure, GroupKind, Query, Resource, SourceKey, is_path_segment, split_api_version},
+    model::{
+        Failure, GroupKind, ObjectKey, Query, Resource, SourceKey, is_path_segment, named_by_pods, split_api_version,
+    },
+    render::TemplateObject,
 };
 
 /// The most entries in `from`.
-const MAX_REFERENCES: usize = 1000;
+pub(super) const MAX_REFERENCES: usize = 1000;
 
-/// One entry of `from`.
+/// What every namespace has of its own.
+const EVERYWHERE: [(&str, &str); 3] =
+    [("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"), ("ConfigMap", "openshift-service-ca.crt")];
+
+/// Host objects that a source reads.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Reference {
     pub query: Query,
     pub optional: bool,
+    /// `references: true`.
+    pub takes_named: bool,
+}
+
+impl Reference {
+    /// The one object of this name, whatever it is read for.
+    pub fn to(key: &ObjectKey, optional: bool) -> Self {
+        let selector = eligible(key.kind(), LabelSelector::default());
+        let all = Query::all(key.kind().clone(), "v1", key.namespace());
+        Self { query: Query { name: Some(key.name().into()), selector, ..all }, optional, takes_named: false }
+    }
+}
+
+/// What the pods of a template name, each with whether it is optional.
+pub(super) fn named_by(workload: &TemplateObject) -> Result<Vec<(ObjectKey, bool)>, Failure> {
+    let named = named_by_pods(&workload.object()?, workload.key().namespace()).into_iter();
+    let is_own = |key: &ObjectKey| is_path_segment(key.name()) && !EVERYWHERE.contains(&(&key.kind().kind, key.name()));
+    Ok(named.filter(|(key, _)| is_own(key)).map(|(key, named)| (key, named.is_optional)).collect())
 }
 
 /// Checks a source's `from`, and confines it.
@@ -49,7 +74,7 @@ fn reference(owner: &SourceKey, entry: &TemplateRef) -> Result<Reference, Failur
     let selector = eligible(&kind, selector);
     let name = entry.name.as_deref().map(Into::into);
     let query = Query { kind, version: version.into(), namespace: namespace.into(), name, selector, names_only: false };
-    Ok(Reference { query, optional: entry.optional })
+    Ok(Reference { query, optional: entry.optional, takes_named: entry.references })
 }
 
 /// Narrows a selector to what may be a template: no copy, and no Secret that is not exported.
@@ -75,19 +100,22 @@ pub fn check_scope(resource: &Resource, query: &Query, confined: bool) -> Result
     Err(Failure::new(reason, format!("{} {problem}", query.kind)))
 }
 
-/// The failure of a query that must find something and does not.
-pub fn missing(query: &Query) -> Failure {
+/// The failure of an entry of `from` that must find something and does not.
+pub(super) fn missing(query: &Query) -> Failure {
+    Failure::new(Reason::TemplateMissing, format!("{}, or set optional", not_found(query)))
+}
+
+pub(super) fn not_found(query: &Query) -> String {
     let what = match &query.name {
         Some(name) => format!("{} {name:?}", query.kind),
         None => format!("{} that matches the selector", query.kind),
     };
     let place = if query.namespace.is_empty() { String::new() } else { format!(" in namespace {}", query.namespace) };
     let label = if query.kind.is("", "Secret") { format!(" labelled {}=true", marks::EXPORT) } else { String::new() };
-    let message = format!("the host has no {what}{place}{label}; create one (a copy does not count), or set optional");
-    Failure::new(Reason::TemplateMissing, message)
+    format!("the host has no {what}{place}{label}; create one (a copy does not count)")
 }
 
 /// Says which entry of `from` a failure is about.
-pub fn in_entry(index: usize, failure: &Failure) -> Failure {
+pub(super) fn in_entry(index: usize, failure: &Failure) -> Failure {
     Failure::new(failure.reason, format!("from[{index}]: {}", failure.message))
 }

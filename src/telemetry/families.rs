@@ -35,6 +35,8 @@ pub(super) struct Families {
     pub strays: GaugeVec,
     pub ready: GaugeVec,
     pub repropagations: IntCounterVec,
+    pub fetches: IntCounterVec,
+    pub chart_renders: IntCounterVec,
     pub rollouts: GaugeVec,
     pub waiting: GaugeVec,
     pub shares: GaugeVec,
@@ -101,6 +103,8 @@ impl Families {
                 "Sources rendered again because something that they depend on changed.",
                 &["trigger"],
             ),
+            fetches: counter("content_fetches_total", "Attempts to get a chart or an archive.", &["origin", "result"]),
+            chart_renders: counter("chart_renders_total", "Renderings of a chart, each two runs of helm.", &["result"]),
             rollouts: gauge("rollouts", "Rollouts in progress, by the stage that they are in.", &["stage", "phase"]),
             waiting: gauge("waiting_sources", "Sources that are Waiting in a member.", &["member", "reason"]),
             shares: gauge(

@@ -30,6 +30,12 @@ impl Metrics {
         for trigger in ["definition", "template", "cluster"] {
             metrics.repropagation(trigger, 0);
         }
+        for result in ["done", "failed"] {
+            for origin in ["chart", "archive", "flux"] {
+                metrics.0.fetches.with_label_values(&[origin, result]);
+            }
+            metrics.0.chart_renders.with_label_values(&[result]);
+        }
         metrics.set_reload_successful(true);
         metrics
     }
@@ -42,6 +48,15 @@ impl Metrics {
     /// `trigger` is `definition`, `template` or `cluster`.
     pub fn repropagation(&self, trigger: &'static str, sources: u64) {
         self.0.repropagations.with_label_values(&[trigger]).inc_by(sources);
+    }
+
+    /// `origin` is `chart`, `archive` or `flux`.
+    pub fn content_fetched(&self, origin: &'static str, is_done: bool) {
+        self.0.fetches.with_label_values(&[origin, if is_done { "done" } else { "failed" }]).inc();
+    }
+
+    pub fn chart_rendered(&self, is_done: bool) {
+        self.0.chart_renders.with_label_values(&[if is_done { "done" } else { "failed" }]).inc();
     }
 
     /// Replaces all counts. A state that is left out is zero; a generated kind that is left out has no series.

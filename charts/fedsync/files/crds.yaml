@@ -51,6 +51,181 @@ spec:
               adopt:
                 description: Take over an existing object that no source owns.
                 type: boolean
+              content:
+                description: Helm charts and bundles of manifests.
+                items:
+                  description: A chart or a bundle of manifests, from one origin.
+                  properties:
+                    archive:
+                      description: One .tar.gz, cut into parts under the key archive.tar.gz of these host objects.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: A Secret needs the label fedsync.io/export=true.
+                          enum:
+                          - ConfigMap
+                          - Secret
+                          type: string
+                        names:
+                          description: In order.
+                          items:
+                            type: string
+                          minItems: 1
+                          type: array
+                        namespace:
+                          description: For cluster-scoped sources.
+                          nullable: true
+                          type: string
+                        sha256:
+                          description: Of the whole archive, in hex. Nothing is written until the parts match it.
+                          nullable: true
+                          type: string
+                      required:
+                      - kind
+                      - names
+                      type: object
+                    chart:
+                      description: A chart in a chart repository or an OCI registry.
+                      nullable: true
+                      properties:
+                        name:
+                          type: string
+                        repository:
+                          description: An https://, http:// or oci:// URL, without the chart's name.
+                          type: string
+                        secretRef:
+                          description: >-
+                            An exported Secret with `username` and `password`, or a `.dockerconfigjson`,
+                            and perhaps `ca.crt`.
+                          nullable: true
+                          properties:
+                            name:
+                              type: string
+                            namespace:
+                              description: For cluster-scoped sources.
+                              nullable: true
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        version:
+                          description: An exact version.
+                          type: string
+                      required:
+                      - name
+                      - repository
+                      - version
+                      type: object
+                    flux:
+                      description: A source of source.toolkit.fluxcd.io on the host, such as a GitRepository.
+                      nullable: true
+                      properties:
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          description: For cluster-scoped sources.
+                          nullable: true
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    helm:
+                      description: >-
+                        How a chart is rendered. Values are merged in the order valuesFrom, values,
+                        clusterValues.
+                      nullable: true
+                      properties:
+                        clusterValues:
+                          description: Values for some clusters.
+                          items:
+                            description: Chooses clusters. A cluster must match each field that is given.
+                            properties:
+                              clusterSelector:
+                                description: Clusters by label. An empty selector is every cluster.
+                                nullable: true
+                                properties:
+                                  matchExpressions:
+                                    items:
+                                      properties:
+                                        key:
+                                          type: string
+                                        operator:
+                                          enum:
+                                          - In
+                                          - NotIn
+                                          - Exists
+                                          - DoesNotExist
+                                          type: string
+                                        values:
+                                          items:
+                                            type: string
+                                          type: array
+                                      required:
+                                      - key
+                                      - operator
+                                      type: object
+                                    type: array
+                                  matchLabels:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                type: object
+                              clusters:
+                                description: Clusters by name. An empty list is none.
+                                items:
+                                  type: string
+                                nullable: true
+                                type: array
+                              values:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - values
+                            type: object
+                          type: array
+                        releaseName:
+                          description: The default is the source's name.
+                          type: string
+                        values:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        valuesFrom:
+                          description: Files of values in host objects, followed live.
+                          items:
+                            properties:
+                              key:
+                                description: The default is values.yaml.
+                                type: string
+                              kind:
+                                description: A Secret needs the label fedsync.io/export=true.
+                                enum:
+                                - ConfigMap
+                                - Secret
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                description: For cluster-scoped sources.
+                                nullable: true
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            type: object
+                          type: array
+                      type: object
+                    path:
+                      description: The folder or file within an archive or a Flux artifact. The default is the top.
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give exactly one of chart, archive and flux
+                    rule: "(has(self.chart) ? 1 : 0) + (has(self.archive) ? 1 : 0) + (has(self.flux) ? 1 : 0) == 1"
+                maxItems: 32
+                type: array
               createNamespace:
                 description: Create the namespace where it is missing. It is never deleted.
                 type: boolean
@@ -136,6 +311,11 @@ spec:
                       type: string
                     optional:
                       description: Finding nothing is no error.
+                      type: boolean
+                    references:
+                      description: >-
+                        Also take the ConfigMaps, exported Secrets and ServiceAccount that a workload
+                        names.
                       type: boolean
                     selector:
                       description: A Kubernetes label selector. An empty one matches everything.
@@ -469,6 +649,11 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
+              restartOnChange:
+                description: >-
+                  Roll a workload when a ConfigMap or a Secret of this source that its pods use
+                  is changed.
+                type: boolean
               rollout:
                 description: Rolls each new revision out in stages.
                 nullable: true
@@ -556,6 +741,9 @@ spec:
               suspend:
                 description: No writes and no pruning. Deleting the source still cleans up.
                 type: boolean
+              targetNamespace:
+                description: "For cluster-scoped sources: the namespace of a chart, and of the namespaced objects that name none."
+                type: string
             required:
             - placement
             type: object
@@ -571,6 +759,12 @@ spec:
                       format: int32
                       minimum: 0.0
                       type: integer
+                    hooks:
+                      description: >-
+                        Which hooks have run in this member, for which version of each chart and its
+                        values.
+                      nullable: true
+                      type: string
                     message:
                       type: string
                     name:
@@ -687,6 +881,9 @@ spec:
                       format: int32
                       minimum: 0.0
                       type: integer
+                    hooks:
+                      nullable: true
+                      type: string
                     members:
                       default: ""
                       description: For each member, a fingerprint of its name and one of its labels.
@@ -763,7 +960,7 @@ spec:
                 format: int64
                 type: integer
               revision:
-                description: Follows the spec, the definition and the templates.
+                description: Follows the spec, the definition, the templates and the content.
                 type: string
               rollout:
                 nullable: true
@@ -897,6 +1094,181 @@ spec:
               adopt:
                 description: Take over an existing object that no source owns.
                 type: boolean
+              content:
+                description: Helm charts and bundles of manifests.
+                items:
+                  description: A chart or a bundle of manifests, from one origin.
+                  properties:
+                    archive:
+                      description: One .tar.gz, cut into parts under the key archive.tar.gz of these host objects.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: A Secret needs the label fedsync.io/export=true.
+                          enum:
+                          - ConfigMap
+                          - Secret
+                          type: string
+                        names:
+                          description: In order.
+                          items:
+                            type: string
+                          minItems: 1
+                          type: array
+                        namespace:
+                          description: For cluster-scoped sources.
+                          nullable: true
+                          type: string
+                        sha256:
+                          description: Of the whole archive, in hex. Nothing is written until the parts match it.
+                          nullable: true
+                          type: string
+                      required:
+                      - kind
+                      - names
+                      type: object
+                    chart:
+                      description: A chart in a chart repository or an OCI registry.
+                      nullable: true
+                      properties:
+                        name:
+                          type: string
+                        repository:
+                          description: An https://, http:// or oci:// URL, without the chart's name.
+                          type: string
+                        secretRef:
+                          description: >-
+                            An exported Secret with `username` and `password`, or a `.dockerconfigjson`,
+                            and perhaps `ca.crt`.
+                          nullable: true
+                          properties:
+                            name:
+                              type: string
+                            namespace:
+                              description: For cluster-scoped sources.
+                              nullable: true
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        version:
+                          description: An exact version.
+                          type: string
+                      required:
+                      - name
+                      - repository
+                      - version
+                      type: object
+                    flux:
+                      description: A source of source.toolkit.fluxcd.io on the host, such as a GitRepository.
+                      nullable: true
+                      properties:
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          description: For cluster-scoped sources.
+                          nullable: true
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    helm:
+                      description: >-
+                        How a chart is rendered. Values are merged in the order valuesFrom, values,
+                        clusterValues.
+                      nullable: true
+                      properties:
+                        clusterValues:
+                          description: Values for some clusters.
+                          items:
+                            description: Chooses clusters. A cluster must match each field that is given.
+                            properties:
+                              clusterSelector:
+                                description: Clusters by label. An empty selector is every cluster.
+                                nullable: true
+                                properties:
+                                  matchExpressions:
+                                    items:
+                                      properties:
+                                        key:
+                                          type: string
+                                        operator:
+                                          enum:
+                                          - In
+                                          - NotIn
+                                          - Exists
+                                          - DoesNotExist
+                                          type: string
+                                        values:
+                                          items:
+                                            type: string
+                                          type: array
+                                      required:
+                                      - key
+                                      - operator
+                                      type: object
+                                    type: array
+                                  matchLabels:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                type: object
+                              clusters:
+                                description: Clusters by name. An empty list is none.
+                                items:
+                                  type: string
+                                nullable: true
+                                type: array
+                              values:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - values
+                            type: object
+                          type: array
+                        releaseName:
+                          description: The default is the source's name.
+                          type: string
+                        values:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        valuesFrom:
+                          description: Files of values in host objects, followed live.
+                          items:
+                            properties:
+                              key:
+                                description: The default is values.yaml.
+                                type: string
+                              kind:
+                                description: A Secret needs the label fedsync.io/export=true.
+                                enum:
+                                - ConfigMap
+                                - Secret
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                description: For cluster-scoped sources.
+                                nullable: true
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            type: object
+                          type: array
+                      type: object
+                    path:
+                      description: The folder or file within an archive or a Flux artifact. The default is the top.
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give exactly one of chart, archive and flux
+                    rule: "(has(self.chart) ? 1 : 0) + (has(self.archive) ? 1 : 0) + (has(self.flux) ? 1 : 0) == 1"
+                maxItems: 32
+                type: array
               createNamespace:
                 description: Create the namespace where it is missing. It is never deleted.
                 type: boolean
@@ -982,6 +1354,11 @@ spec:
                       type: string
                     optional:
                       description: Finding nothing is no error.
+                      type: boolean
+                    references:
+                      description: >-
+                        Also take the ConfigMaps, exported Secrets and ServiceAccount that a workload
+                        names.
                       type: boolean
                     selector:
                       description: A Kubernetes label selector. An empty one matches everything.
@@ -1315,6 +1692,11 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
+              restartOnChange:
+                description: >-
+                  Roll a workload when a ConfigMap or a Secret of this source that its pods use
+                  is changed.
+                type: boolean
               rollout:
                 description: Rolls each new revision out in stages.
                 nullable: true
@@ -1402,6 +1784,9 @@ spec:
               suspend:
                 description: No writes and no pruning. Deleting the source still cleans up.
                 type: boolean
+              targetNamespace:
+                description: "For cluster-scoped sources: the namespace of a chart, and of the namespaced objects that name none."
+                type: string
             required:
             - placement
             type: object
@@ -1417,6 +1802,12 @@ spec:
                       format: int32
                       minimum: 0.0
                       type: integer
+                    hooks:
+                      description: >-
+                        Which hooks have run in this member, for which version of each chart and its
+                        values.
+                      nullable: true
+                      type: string
                     message:
                       type: string
                     name:
@@ -1533,6 +1924,9 @@ spec:
                       format: int32
                       minimum: 0.0
                       type: integer
+                    hooks:
+                      nullable: true
+                      type: string
                     members:
                       default: ""
                       description: For each member, a fingerprint of its name and one of its labels.
@@ -1609,7 +2003,7 @@ spec:
                 format: int64
                 type: integer
               revision:
-                description: Follows the spec, the definition and the templates.
+                description: Follows the spec, the definition, the templates and the content.
                 type: string
               rollout:
                 nullable: true
@@ -2097,6 +2491,11 @@ spec:
                     required:
                     - target
                     type: object
+                  restartOnChange:
+                    description: >-
+                      Roll a workload when a ConfigMap or a Secret of this source that its pods use
+                      is changed.
+                    type: boolean
                   rollout:
                     description: Rolls each new revision out in stages.
                     nullable: true

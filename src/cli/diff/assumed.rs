@@ -17,7 +17,7 @@ use crate::{
         preview::{Offline, check_scalars},
         shared::kinds,
     },
-    model::{Failure, GroupKind, Inputs, ObjectKey, Query, SourceKey},
+    model::{Apis, Failure, GroupKind, Inputs, ObjectKey, Query, SourceKey},
     render::{Body, Member, Rendered},
     rules,
 };
@@ -25,6 +25,8 @@ use crate::{
 pub struct AssumedMember<'a> {
     name: &'a str,
     offline: &'a Offline,
+    /// Only its version is known.
+    apis: Apis,
     objects: BTreeMap<ObjectKey, (&'a SourceKey, Value)>,
     /// The sources whose version on the host does not render.
     unknown: Vec<&'a SourceKey>,
@@ -33,14 +35,18 @@ pub struct AssumedMember<'a> {
 impl<'a> AssumedMember<'a> {
     pub fn new(edits: &'a Edits, facts: &'a MemberFacts) -> Self {
         let name = facts.cluster.name.as_str();
-        let mut member = Self { name, offline: &edits.offline, objects: BTreeMap::new(), unknown: Vec::new() };
+        let apis = Apis::new(&facts.status.version, Default::default());
+        let mut member =
+            Self { name, apis: apis.clone(), offline: &edits.offline, objects: BTreeMap::new(), unknown: Vec::new() };
         let mut holders: Vec<&Edit> = edits.list.iter().collect();
         // Of two sources that want one object, only its owner is Synced.
         holders.sort_by_key(|edit| edit.entry(name).is_some_and(|entry| entry.state == State::Synced));
         for edit in holders {
             let render = |old: &super::edits::Placed| {
                 let placement = old.placement(name);
-                placement.map(|it| old.draft.render(&it.cluster, it.share, &edits.offline)).unwrap_or_default()
+                placement
+                    .map(|it| old.draft.render(&it.cluster, it.share, &edits.offline, Some(&apis)))
+                    .unwrap_or_default()
             };
             let rendered = edit.old.as_ref().map(render);
             if rendered.as_ref().is_none_or(|rendered| !rendered.problems.is_empty()) {
@@ -74,6 +80,10 @@ fn check_served(body: &Body) -> Result<(), Failure> {
 impl DryRun for AssumedMember<'_> {
     fn scope(&mut self, kind: &GroupKind) -> Option<bool> {
         self.offline.scope(kind)
+    }
+
+    fn apis(&mut self) -> Result<Apis, Failure> {
+        Ok(self.apis.clone())
     }
 
     fn lookup(&mut self, query: &Query) -> Result<Option<Vec<Value>>, Failure> {

@@ -36,6 +36,9 @@ pub struct Change {
     /// What the fields leave out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<&'static str>,
+    /// The workload's pods are replaced.
+    #[serde(rename = "restartsPods", skip_serializing_if = "std::ops::Not::not")]
+    pub restarts_pods: bool,
     /// The source that hands the object over.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
@@ -61,12 +64,28 @@ pub struct Section {
 impl Change {
     pub fn new(action: Action, edit: &Edit, key: &ObjectKey, refusal: Option<Failure>) -> Self {
         let refusal = refusal.map(|failure| Refused { reason: failure.reason, message: failure.message.to_string() });
-        Self { action, object: key.label_for(&edit.key), fields: Vec::new(), refusal, warning: None, from: None }
+        Self {
+            action,
+            object: key.label_for(&edit.key),
+            fields: Vec::new(),
+            refusal,
+            warning: None,
+            restarts_pods: false,
+            from: None,
+        }
     }
 
     pub fn failed(reason: Reason, message: impl Into<String>) -> Self {
         let refusal = Some(Refused { reason, message: message.into() });
-        Self { action: Action::Fail, object: String::new(), fields: Vec::new(), refusal, warning: None, from: None }
+        Self {
+            action: Action::Fail,
+            object: String::new(),
+            fields: Vec::new(),
+            refusal,
+            warning: None,
+            restarts_pods: false,
+            from: None,
+        }
     }
 }
 

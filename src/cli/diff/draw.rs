@@ -43,7 +43,8 @@ pub fn draw(mut page: Page, sections: &[Section]) -> Page {
         Some(action) => format!("{number} to {}", word(*action)),
         None => format!("{number} refused"),
     });
-    let totals = totals.collect::<Vec<_>>().join(", ");
+    let restarts = sections.iter().flat_map(|section| &section.changes).filter(|change| change.restarts_pods).count();
+    let totals = totals.chain((restarts > 0).then(|| format!("{restarts} to restart"))).collect::<Vec<_>>().join(", ");
     page.gap();
     page.line(if totals.is_empty() { "No changes." } else { &totals });
     page
@@ -61,7 +62,8 @@ fn draw_change(page: &mut Page, change: &Change) {
         Action::Fail => (Tone::Bad, '!'),
     };
     let from = change.from.as_ref().map(|source| format!(" from {source}")).unwrap_or_default();
-    page.toned(tone, format!("  {sign} {} {}{from}", word(change.action), change.object).trim_end());
+    let restart = if change.restarts_pods { " (restarts its pods)" } else { "" };
+    page.toned(tone, format!("  {sign} {} {}{from}{restart}", word(change.action), change.object).trim_end());
     if let Some(refusal) = &change.refusal {
         page.toned(Tone::Bad, format!("      ! {}: {}", refusal.reason, refusal.message));
     }

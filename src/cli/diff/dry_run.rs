@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{edits::Edit, quota::Limit};
 use crate::{
     api::MemberStatus,
-    model::{Cluster, Failure, GroupKind, ObjectKey, Query, SourceKey},
+    model::{Apis, Cluster, Failure, GroupKind, ObjectKey, Query, SourceKey},
     render::{Body, Rendered},
     rules::Purpose,
 };
@@ -43,6 +43,8 @@ pub struct Apply<'a> {
 pub trait DryRun {
     /// Whether the kind is namespaced there; `None` if that is not known.
     fn scope(&mut self, kind: &GroupKind) -> Option<bool>;
+    /// What a chart is told of the member.
+    fn apis(&mut self) -> Result<Apis, Failure>;
     fn lookup(&mut self, query: &Query) -> Result<Option<Vec<Value>>, Failure>;
     /// Makes up for what this way of asking cannot find out.
     fn amend(&self, rendered: &mut Rendered, source: &SourceKey);

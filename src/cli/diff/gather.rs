@@ -3,16 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::edits::{Edit, Edits, KnownSources, Placed};
 use crate::{
-    api::{
-        self, CLUSTER_FEDERATED_RESOURCE, CopySet, FEDERATED_DEFINITION, FEDERATED_RESOURCE, Reason, TemplateRef, marks,
-    },
+    api::{self, CLUSTER_FEDERATED_RESOURCE, CopySet, FEDERATED_DEFINITION, FEDERATED_RESOURCE, Reason, marks},
     cli::{
-        preview::{Clusters, Draft, Library, Offline, Role},
+        preview::{Clusters, Contents, Draft, Library, Offline, Role, queries, too_large},
         shared::{
             files::Manifest,
             host::{Host, everything, find},
@@ -23,7 +20,7 @@ use crate::{
     model::{Failure, GroupKind, Meta, Query, Resource, SourceKey, kind_of},
     plan::Record,
     render::Blueprint,
-    source::{key_of, references},
+    source::key_of,
     view::{DefinitionView, MemberView, SourceView, names::full_name},
 };
 
@@ -34,6 +31,7 @@ type TemplateId = (Box<str>, GroupKind, String, String);
 struct HostObjects<'a> {
     host: &'a Host,
     members: &'a [MemberView],
+    contents: &'a Contents,
     definitions: Vec<DefinitionView>,
     before: Library,
     after: Library,
@@ -43,7 +41,13 @@ struct HostObjects<'a> {
     templates: HashMap<TemplateId, Value>,
 }
 
-pub async fn gather(host: &Host, manifests: &[Manifest], fleet: Clusters, members: &[MemberView]) -> Result<Edits> {
+pub async fn gather(
+    host: &Host,
+    manifests: &[Manifest],
+    fleet: Clusters,
+    members: &[MemberView],
+    contents: &Contents,
+) -> Result<Edits> {
     let stored = host.list_if_allowed(FEDERATED_DEFINITION).await?;
     let mut sources = KnownSources { definitions_are_hidden: stored.is_none(), ..KnownSources::default() };
     let stored = stored.unwrap_or_default();
@@ -52,6 +56,7 @@ pub async fn gather(host: &Host, manifests: &[Manifest], fleet: Clusters, member
     let mut objects = HostObjects {
         host,
         members,
+        contents,
         definitions: stored.iter().map(DefinitionView::read).collect(),
         before: Library::new(&stored),
         offline: Offline::new(&after, values(), &host.namespace),
@@ -83,7 +88,7 @@ pub async fn gather(host: &Host, manifests: &[Manifest], fleet: Clusters, member
 
     let (mut list, mut warnings) = (Vec::new(), Vec::new());
     for (key, stored, object) in pairs {
-        sources.queries.extend(queries(&object, &key));
+        sources.queries.extend(queries(&object, &key, &[]));
         let edit = objects.edit(key, stored.as_ref(), &object, &fleet).await?;
         let found = edit.new.iter().flat_map(|new| new.draft.placement_warnings(&fleet));
         warnings.extend(found.map(|warning| format!("{}: {warning}", full_name(&edit.key))));
@@ -101,7 +106,7 @@ pub async fn gather(host: &Host, manifests: &[Manifest], fleet: Clusters, member
         if !sources.keys.insert(source.key.clone()) || source.deleting {
             continue;
         }
-        sources.queries.extend(queries(object, &source.key));
+        sources.queries.extend(queries(object, &source.key, &[]));
         // One whose templates the user may not read is no reason to refuse the whole diff.
         if !source.is("Synced") {
             waiting.extend(objects.edit(source.key, Some(object), object, &fleet).await.ok());
@@ -121,13 +126,6 @@ fn applied(manifest: &Value, stored: Option<&Value>) -> Value {
     object
 }
 
-/// What a source asks of the host as templates; nothing if its `from` is at fault.
-fn queries(source: &Value, key: &SourceKey) -> Vec<Query> {
-    let from = Vec::<TemplateRef>::deserialize(&source["spec"]["from"]).ok().filter(|_| key.is_plain());
-    let references = references(key, &from.unwrap_or_default()).unwrap_or_default();
-    references.into_iter().map(|reference| reference.query).collect()
-}
-
 fn blueprint<'a>(library: &'a Library, name: &str) -> Option<&'a Blueprint> {
     Some(&library.definition(name)?.as_ref().ok()?.compiled.blueprint)
 }
@@ -141,7 +139,7 @@ impl HostObjects<'_> {
                 !kind_of(object).group.ends_with(".fedsync.io"),
                 "its definition is neither in the files nor readable on the host"
             );
-            return Ok(());
+            return too_large(object).map_or(Ok(()), |fault| Err(anyhow!(fault)));
         }
         if let Some(fault) = self.after.check_schema(object).first() {
             bail!("{fault}");
@@ -190,13 +188,16 @@ impl HostObjects<'_> {
             };
             // Labels are left aside, since the manifest may be taking its object out of a selector.
             followers.extend(sources.into_iter().filter(|source| {
-                queries(source, &key_of(source)).into_iter().any(|query| {
-                    let any_labels = Query { selector: Default::default(), ..query };
-                    objects.iter().any(|object| {
-                        kind_of(object) == any_labels.kind
-                            && any_labels.matches(object.namespace(), object.name(), &object.labels())
+                // Which objects those take is known only from the workloads.
+                let mut from = source["spec"]["from"].as_array().into_iter().flatten();
+                from.any(|entry| entry["references"] == true)
+                    || queries(source, &key_of(source), &[]).into_iter().any(|query| {
+                        let any_labels = Query { selector: Default::default(), ..query };
+                        objects.iter().any(|object| {
+                            kind_of(object) == any_labels.kind
+                                && any_labels.matches(object.namespace(), object.name(), &object.labels())
+                        })
                     })
-                })
             }));
         }
         followers.retain(|source| !source.is_deleting());
@@ -225,10 +226,15 @@ impl HostObjects<'_> {
 
     async fn edit(&mut self, key: SourceKey, stored: Option<&Value>, object: &Value, fleet: &Clusters) -> Result<Edit> {
         let mut found = BTreeSet::new();
-        for query in stored.into_iter().chain([object]).flat_map(|source| queries(source, &key)) {
-            found.extend(self.read_templates(query).await?);
+        let mut on_host = Vec::new();
+        // The second round reads what the workloads of the first one name.
+        for _ in 0..2 {
+            let known: Vec<Value> = on_host.into_iter().chain(self.offline.objects.iter().cloned()).collect();
+            for query in stored.into_iter().chain([object]).flat_map(|source| queries(source, &key, &known)) {
+                found.extend(self.read_templates(query).await?);
+            }
+            on_host = found.iter().filter_map(|id| self.templates.get(id)).cloned().collect();
         }
-        let on_host: Vec<Value> = found.iter().filter_map(|id| self.templates.get(id)).cloned().collect();
         let identity = |object: &Value| (kind_of(object), object.namespace().to_owned(), object.name().to_owned());
         let replaced: BTreeSet<(GroupKind, String, String)> = self.offline.objects.iter().map(identity).collect();
         let kept = on_host.iter().filter(|object| !replaced.contains(&identity(object)));
@@ -236,7 +242,7 @@ impl HostObjects<'_> {
 
         let status = stored.map(|stored| SourceView::read(stored).status).unwrap_or_default();
         let place = |object, library, templates: &[Value]| {
-            let draft = Draft::new(object, key.namespace(), library, templates)?.complete()?;
+            let draft = Draft::new(object, key.namespace(), library, templates, self.contents)?.complete()?;
             Ok::<_, Failure>(Placed {
                 placements: draft.placements(fleet, &status.split)?,
                 survey: draft.survey(fleet),

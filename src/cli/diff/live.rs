@@ -18,7 +18,7 @@ use crate::{
     cli::{preview::Offline, shared::host::everything},
     fields,
     member::{Call, Mode, Writing},
-    model::{Failure, GroupKind, Meta, ObjectKey, Query, Refusal, Resource, Scope, SourceKey},
+    model::{Apis, Failure, GroupKind, Meta, ObjectKey, Query, Refusal, Resource, Scope, SourceKey},
     recovery::{Attempt, Verb, classify, read_failure},
     render::{Body, Rendered},
     runtime::{Client, Request},
@@ -101,6 +101,11 @@ fn attempt<'a>(verb: Verb, resource: &'a Resource, apply: &'a Apply<'_>) -> Atte
 impl DryRun for LiveMember<'_> {
     fn scope(&mut self, kind: &GroupKind) -> Option<bool> {
         self.resource(kind, None).ok().map(|resource| resource.namespaced).or_else(|| self.offline.scope(kind))
+    }
+
+    fn apis(&mut self) -> Result<Apis, Failure> {
+        let read = self.runtime.block_on(self.client.apis());
+        read.map_err(|refusal| read_failure(&refusal, &Resource::new("", "", "", "", false), ""))
     }
 
     fn lookup(&mut self, query: &Query) -> Result<Option<Vec<Value>>, Failure> {

@@ -4,7 +4,6 @@
 //! With a config file the facts come from the members, by dry runs. Without one, each member is taken
 //! to hold what the host's objects render to.
 
-mod adoption;
 mod assumed;
 mod change;
 mod draw;
@@ -12,6 +11,7 @@ mod dry_run;
 mod edits;
 mod fields;
 mod gather;
+mod hooks;
 mod live;
 mod member;
 mod prediction;
@@ -33,7 +33,7 @@ use self::{
     live::LiveMember,
 };
 use super::{
-    preview::Clusters,
+    preview::{Clusters, ContentFlags},
     shared::{
         credentials::OWN_NAMESPACE,
         files,
@@ -59,7 +59,7 @@ const CONCURRENCY: usize = 8;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
-A changed definition or template is followed into the sources that use it. Secret values are masked.
+A changed definition, template or archive is followed into the sources that use it. Secret values are masked.
 The exit code is 0 for no change, 1 for changes, 2 for an error, and 3 if something would be refused or held.
 
 Examples:
@@ -78,6 +78,8 @@ pub struct Args {
     /// Print it for a program to read
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
+    #[command(flatten)]
+    content: ContentFlags,
 }
 
 pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
@@ -86,7 +88,8 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
     let members =
         if config.is_some() { host.members().await?.unwrap_or_default() } else { host.required_members().await? };
     let fleet = config.as_ref().map_or_else(|| Clusters::of_members(&members), Clusters::of_config);
-    let edits = gather::gather(&host, &manifests, fleet, &members).await?;
+    let contents = args.content.open(fleet.tenancy.clone())?;
+    let edits = gather::gather(&host, &manifests, fleet, &members, &contents).await?;
     edits.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
     let host_uid = cluster_uid(&host.client).await;
     let mut sections = match config {

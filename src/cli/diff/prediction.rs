@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{
     change::{Action, Change, Section},
     dry_run::DryRun,
-    fields,
+    fields, hooks,
     prune::Prune,
     removals::RemovalPrediction,
     writes::{Context, Write},
@@ -62,9 +62,13 @@ impl<'a> Prediction<'a> {
     pub fn render(context: Context<'a>, member: &mut dyn DryRun) -> Self {
         let Context { edit, placed, facts, .. } = context;
         let (draft, placement) = (&placed.draft, placed.placement(&facts.cluster.name));
+        let apis = placement.filter(|_| draft.has_charts()).map(|_| member.apis()).transpose();
         let mut renderer = Renderer { context: &context, member, writes: BTreeMap::new() };
-        let mut rendered =
-            placement.map(|it| draft.render_for(&it.cluster, it.share, &mut renderer)).unwrap_or_default();
+        let mut rendered = apis.map_or_else(Rendered::failed, |apis| {
+            placement
+                .map(|it| draft.render_for(&it.cluster, it.share, &mut renderer, apis.as_ref()))
+                .unwrap_or_default()
+        });
         let writes = renderer.writes;
         member.amend(&mut rendered, &edit.key);
         let prune = Prune::new(&context, &rendered.inputs);
@@ -87,8 +91,18 @@ impl<'a> Prediction<'a> {
             return;
         }
         let context = self.context;
-        for body in &self.rendered.bodies {
+        let bodies = &self.rendered.bodies;
+        for body in bodies.iter().filter(|body| body.traits().hook.is_none_or(|hook| !hook.runs)) {
             self.writes.entry(body.key.clone()).or_insert_with(|| context.predict_write(member, body));
+        }
+        for body in bodies {
+            if let Some(write) = hooks::predict(&context, member, body, (bodies, &self.writes)) {
+                self.writes.insert(body.key.clone(), write);
+            }
+            let follows = body.traits().configs.iter().any(|key| self.writes.get(key).is_some_and(Write::changes_data));
+            if let Some(write) = self.writes.get_mut(&body.key).filter(|write| follows && write.live.is_some()) {
+                write.restarts_pods = write.refusal.is_none();
+            }
         }
         if context.edit.held_in(&context.facts.cluster.name) {
             let copies = member.copies(context.edit, &mut self.notes).into_iter();
@@ -139,7 +153,13 @@ impl<'a> Prediction<'a> {
             }
             let change = Change::new(write.action, edit, &body.key, write.refusal);
             let from = write.from.as_ref().map(full_name);
-            section.changes.push(Change { fields: write.fields, warning: write.warning, from, ..change });
+            section.changes.push(Change {
+                fields: write.fields,
+                warning: write.warning,
+                restarts_pods: write.restarts_pods,
+                from,
+                ..change
+            });
         }
         for RemovalPrediction { key, action, refusal, warning, .. } in self.unwanted {
             // A handover that goes through is shown once, under the source that takes the object.

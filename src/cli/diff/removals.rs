@@ -71,7 +71,11 @@ impl RemovalPrediction {
         let Some(stamp) = self.live.stamp_of(&edit.key).cloned() else { return Effect::None };
         let is_asked = rules::edit_explains(Some(&prune.last), edit.generation, &prune.inputs, &stamp);
         let facts = RemovalFacts {
-            owner: Some(Owner { uid: &edit.uid, generation: edit.generation }),
+            owner: Some(Owner {
+                uid: &edit.uid,
+                generation: edit.generation,
+                is_v2: context.placed.draft.cleanup.is_v2,
+            }),
             policy: context.policy(&self.key),
             orphan_all: false,
             asked: if is_asked { Asked::ByAnEdit } else { Asked::No },

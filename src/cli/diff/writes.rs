@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{
-    adoption,
     change::Action,
     dry_run::{Apply, DryRun, MemberFacts},
     edits::{Edit, Edits, Placed},
@@ -14,9 +13,9 @@ use super::{
 use crate::{
     api::{Drift, Reason, marks},
     config::Tenancy,
-    model::{Failure, Hash, ObjectKey, REPLICAS, SourceKey, Stamp},
+    model::{Failure, Hash, ObjectKey, REPLICAS, SourceKey, Stamp, rolls},
     render::{self, Body},
-    rules::{self, Claim, ClaimFacts, LiveCopy, Policy, Purpose},
+    rules::{self, Claim, ClaimFacts, LiveCopy, Marks, Policy, Purpose},
 };
 
 /// One source in one member.
@@ -34,6 +33,7 @@ pub struct Write {
     pub fields: Vec<Field>,
     pub refusal: Option<Failure>,
     pub warning: Option<&'static str>,
+    pub restarts_pods: bool,
     /// The source that hands it over.
     pub from: Option<SourceKey>,
     /// What has its name before the write.
@@ -45,7 +45,7 @@ pub struct Write {
 impl Write {
     fn new(action: Action, live: Option<LiveCopy>, outcome: Result<Value, Failure>) -> Self {
         let (result, refusal) = (outcome.as_ref().ok().cloned(), outcome.err());
-        Self { action, fields: Vec::new(), refusal, warning: None, from: None, live, result }
+        Self { action, fields: Vec::new(), refusal, warning: None, restarts_pods: false, from: None, live, result }
     }
 
     /// The source does not get the object, and no request is made.
@@ -53,8 +53,23 @@ impl Write {
         Self { fields: fields::between(None, object), ..Self::new(Action::Create, live, Err(failure)) }
     }
 
+    pub fn idle() -> Self {
+        Self::new(Action::Change, None, Ok(Value::Null))
+    }
+
     pub fn is_idle(&self) -> bool {
-        self.action == Action::Change && self.fields.is_empty() && self.refusal.is_none()
+        self.action == Action::Change && self.fields.is_empty() && self.refusal.is_none() && !self.restarts_pods
+    }
+
+    /// Of a ConfigMap or a Secret.
+    pub fn changes_data(&self) -> bool {
+        self.changes("data") || self.changes("binaryData")
+    }
+
+    fn changes(&self, path: &str) -> bool {
+        let is_below =
+            |field: &Field| field.path.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        self.refusal.is_none() && self.fields.iter().any(is_below)
     }
 }
 
@@ -92,6 +107,16 @@ impl Context<'_> {
         }
     }
 
+    /// A hook's Job or Pod that is to run. One from an earlier run is deleted first.
+    pub fn predict_run(&self, member: &mut dyn DryRun, body: &Body) -> Write {
+        let mut write = self.predict_write(member, body);
+        let is_claimed = matches!(write.action, Action::Change | Action::Adopt | Action::Recreate);
+        if is_claimed && write.refusal.as_ref().is_none_or(|refusal| refusal.reason == Reason::Immutable) {
+            (write.action, write.refusal) = (Action::Recreate, member.remove(&body.key, true, self.identity()).err());
+        }
+        write
+    }
+
     /// The marks pass first, so the heir writes the object as its own.
     pub fn predict_handover(&self, member: &mut dyn DryRun, body: &Body, copy: &Value, from: &SourceKey) -> Write {
         let passed = with_marks(copy.clone(), &body.key, self.facts, self.edit, self.edit.generation);
@@ -116,6 +141,9 @@ impl Context<'_> {
         };
         let claim = rules::judge_claim(live.as_ref(), &facts);
         let mut action = match &claim {
+            Claim::Refused(_) if live.as_ref().is_some_and(|live| rules::is_shared(body, live)) => {
+                return Write::idle();
+            }
             Claim::Refused(failure) => return Write::denied(&object, live, failure.clone()),
             Claim::Create => Action::Create,
             _ if owner == Some(source) => Action::Change,
@@ -134,6 +162,7 @@ impl Context<'_> {
         if let Some(stored) = stored {
             let keep: Vec<String> = body.keep.iter().cloned().chain(is_scaled.then(|| REPLICAS.into())).collect();
             render::keep_live(&mut object, stored, &keep);
+            Marks::read(key, stored).write(key, &mut object);
         }
         let apply = Apply {
             body,
@@ -156,9 +185,6 @@ impl Context<'_> {
             write.refusal =
                 member.check_recreatable(&apply).and_then(|()| member.remove(key, true, self.identity())).err();
         }
-        if let (Action::Adopt, Some(stored), Some(result)) = (action, stored, &mut write.result) {
-            write.warning = adoption::predict_removals(stored, &object, result);
-        }
         write.action = action;
         write.fields = match (stored, &write.result) {
             (Some(stored), Some(result)) => fields::between(Some(&content(stored)), &content(result)),
@@ -169,8 +195,10 @@ impl Context<'_> {
             }
             (None, _) => fields::between(None, &object),
         };
+        let is_replaced = action == Action::Recreate && write.refusal.is_none();
+        write.restarts_pods = rolls(key.kind()) && stored.is_some() && (is_replaced || write.changes("spec.template"));
         if claim == Claim::Suspended && !write.is_idle() {
-            (write.refusal, write.result) = (Some(suspended()), None);
+            (write.refusal, write.result, write.restarts_pods) = (Some(suspended()), None, false);
         }
         write
     }
@@ -183,7 +211,14 @@ pub fn suspended() -> Failure {
 /// `object` as a copy that this generation of the source has written.
 pub fn with_marks(mut object: Value, key: &ObjectKey, facts: &MemberFacts, edit: &Edit, generation: i64) -> Value {
     let identity = Stamp::identity(&facts.federation, key);
-    let stamp = Stamp { identity, content: Hash::default(), owner_uid: edit.uid.as_str().into(), generation, depth: 0 };
+    let stamp = Stamp {
+        identity,
+        content: Hash::default(),
+        owner_uid: edit.uid.as_str().into(),
+        generation,
+        depth: 0,
+        is_v2: false,
+    };
     let marks = json!({"metadata": {
         "labels": {marks::FEDERATION: facts.federation},
         "annotations": {marks::OWNER: edit.key.to_string(), marks::STAMP: stamp.to_string()},
@@ -195,7 +230,15 @@ pub fn with_marks(mut object: Value, key: &ObjectKey, facts: &MemberFacts, edit:
 /// A live object without what changes at every write, or is not the source's to say.
 fn content(object: &Value) -> Value {
     let mut content = object.clone();
-    let own_marks = [marks::FEDERATION, marks::OWNER, marks::STAMP, marks::ORPHANED_FROM];
+    let own_marks = [
+        marks::FEDERATION,
+        marks::OWNER,
+        marks::STAMP,
+        marks::ORPHANED_FROM,
+        marks::HOOK_RUN,
+        marks::GENERATED,
+        marks::CONFIG,
+    ];
     let removals: [(&str, &[&str]); 4] = [
         ("", &["status"]),
         ("/metadata", &["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"]),

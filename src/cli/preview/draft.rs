@@ -1,24 +1,27 @@
 //! One source, built as the daemon builds it, and the members that it would go to.
 
-use std::{cell::OnceCell, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
 
 use serde_json::Value;
 
 use super::{
+    contents::Contents,
     library::{Library, Role},
     nulls::without_nulls,
-    offline::Offline,
+    offline::{Offline, scope_of},
     scalars::check_scalars,
 };
 use crate::{
     api::{ClusterChoice, Reason, Settings, ShareStatus},
-    cli::shared::kinds,
-    config::{Config, Tenancy},
-    daemon::memory::stated_limit,
-    model::{Cluster, Failure, Inputs, Meta, Resource, SourceKey, TreeLimits, kind_of},
+    config::{Config, Tenancy, allowed_charts},
+    content::{self, Printer, Printing},
+    model::{Apis, Cluster, Failure, GroupKind, Inputs, Meta, Query, SourceKey, lock},
     plan::{self, Chooser, Survey, Verdict},
-    render::{Effort, Member, Problem, Rendered, Revision, TemplateObject},
-    source::{self, Cleanup, Instance, Plain, PlainContent, Reference},
+    render::{Body, Effort, Member, Problem, Rendered, Revision},
+    source::{self, Cleanup, Instance, Plain, PlainContent},
     view::{MemberView, explain::empty_stage, text::count},
 };
 
@@ -29,17 +32,19 @@ pub struct Draft {
     pub key: SourceKey,
     /// Without what only rendering needs.
     pub settings: Settings,
-    pub revision: Revision,
+    pub revision: Arc<Revision>,
     pub suspended: bool,
-    /// It is an instance of a definition that writes or reads a Secret.
+    /// It is an instance of a definition that writes or reads a Secret, or a Secret feeds its content.
     pub handles_secrets: bool,
-    /// The entries of `from` that found nothing, each as the daemon would report it.
+    /// The host objects that were not found, each as the daemon would report it.
     pub missing: Vec<Failure>,
     /// What it takes from its definition or its templates that decides the set of copies.
     pub inputs: Inputs,
     pub cleanup: Cleanup,
     narrowed: Option<ClusterChoice>,
-    limits: TreeLimits,
+    printing: Printing,
+    printer: Mutex<Printer>,
+    tenancy: Option<Tenancy>,
 }
 
 /// The registered members, from the config file or from the host.
@@ -81,11 +86,16 @@ impl Clusters {
 
 impl Draft {
     /// `objects` are those that may serve as templates; `namespace` is for manifests that name none.
-    pub fn new(object: &Value, namespace: &str, library: &Library, objects: &[Value]) -> Result<Self, Failure> {
+    pub fn new(
+        object: &Value,
+        namespace: &str,
+        library: &Library,
+        objects: &[Value],
+        contents: &Contents,
+    ) -> Result<Self, Failure> {
         let key = library.key(object, namespace);
-        // The limit of this process's own cgroup says nothing of the daemon's.
-        let limits = TreeLimits::new(stated_limit().map_err(|why| Failure::new(Reason::Invalid, why.to_string()))?);
-        source::Cost::of(&object["spec"], limits)?;
+        let (printing, printer, tenancy) = (contents.printing.clone(), Mutex::default(), contents.tenancy.clone());
+        source::Cost::of(&object["spec"], printing.budget.limits())?;
         let draft = match library.role(object) {
             Role::Instance(name, Err(why)) => {
                 return Err(Failure::new(
@@ -98,7 +108,7 @@ impl Draft {
                 let own = instance.federation().cloned().unwrap_or_default();
                 let settings = Settings::clone(&served.compiled.settings);
                 Self {
-                    revision: instance.revision(&key, &served.compiled)?,
+                    revision: instance.revision(&key, &served.compiled)?.into(),
                     suspended: settings.suspend || own.suspend,
                     handles_secrets: served.handles_secrets,
                     missing: Vec::new(),
@@ -107,7 +117,9 @@ impl Draft {
                     cleanup: Cleanup::read(&serde_json::json!(settings)),
                     settings,
                     key,
-                    limits,
+                    printing,
+                    printer,
+                    tenancy,
                 }
             }
             _ => {
@@ -117,23 +129,28 @@ impl Draft {
                 let (revision, missing, inputs) = match plain.content(&key, generation)? {
                     PlainContent::Inline(revision) => (revision, Vec::new(), Inputs::default()),
                     PlainContent::Templated(templated) => {
-                        let (found, missing) = templates(templated.references(), &key, objects)?;
-                        let keys = found.iter().map(|templates| templates.iter().map(|template| template.key()));
-                        let inputs = plan::template_inputs(templated.references().iter().zip(keys));
-                        (templated.revision(&key, generation, &found.concat())?, missing, inputs)
+                        let gathered = contents.gather(&key, &templated, objects);
+                        gathered.failure.clone().map_or(Ok(()), Err)?;
+                        let revision = content::revision(&templated, (&key, generation), &gathered, &printing.budget)?;
+                        let keys = gathered.found.iter().map(|found| found.iter().map(|template| template.key()));
+                        let inputs = plan::template_inputs(templated.from().iter().zip(keys));
+                        let inputs = plan::with_content_inputs(inputs, Some(&revision));
+                        (revision, gathered.missing, inputs)
                     }
                 };
                 Self {
-                    revision,
+                    handles_secrets: revision.has_secret_content(),
+                    revision: revision.into(),
                     suspended: settings.suspend,
-                    handles_secrets: false,
                     missing,
                     inputs,
                     narrowed: None,
                     cleanup: Cleanup::read(&object["spec"]),
                     settings,
                     key,
-                    limits,
+                    printing,
+                    printer,
+                    tenancy,
                 }
             }
         };
@@ -152,15 +169,46 @@ impl Draft {
     }
 
     /// What a member that cannot be asked would get.
-    pub fn render(&self, cluster: &Cluster, share: Option<u32>, mut offline: &Offline) -> Rendered {
-        let mut rendered = self.render_for(cluster, share, &mut offline);
+    pub fn render(
+        &self,
+        cluster: &Cluster,
+        share: Option<u32>,
+        mut offline: &Offline,
+        apis: Option<&Apis>,
+    ) -> Rendered {
+        let mut rendered = self.render_for(cluster, share, &mut offline, apis);
         check_scalars(&mut rendered, &self.key);
         rendered
     }
 
-    pub fn render_for(&self, cluster: &Cluster, share: Option<u32>, member: &mut dyn Member) -> Rendered {
-        let mut effort = Effort { limits: self.limits, ..Effort::default() };
-        self.revision.render_within(cluster, share, member, &mut effort).unwrap_or_default()
+    pub fn render_for(
+        &self,
+        cluster: &Cluster,
+        share: Option<u32>,
+        member: &mut dyn Member,
+        apis: Option<&Apis>,
+    ) -> Rendered {
+        let revision = match self.revision_for(cluster, apis) {
+            Ok(revision) => revision,
+            Err(failure) => return Rendered::failed(failure),
+        };
+        let mut member = WithCrds { member, scopes: revision.bundled_crds().map(|crd| scope_of(&crd)).collect() };
+        let mut effort = Effort { limits: self.printing.budget.limits(), ..Effort::default() };
+        revision.render_within(cluster, share, &mut member, &mut effort).unwrap_or_default()
+    }
+
+    pub fn has_charts(&self) -> bool {
+        !self.revision.charts().is_empty()
+    }
+
+    /// With its charts rendered. Without `apis`, helm takes its own idea of a cluster.
+    fn revision_for(&self, cluster: &Cluster, apis: Option<&Apis>) -> Result<Arc<Revision>, Failure> {
+        if !self.has_charts() {
+            return Ok(self.revision.clone());
+        }
+        let allowed = allowed_charts(self.tenancy.as_ref(), &self.key, Some(cluster));
+        self.revision.charts().iter().try_for_each(|chart| chart.check_origin(&allowed))?;
+        lock(&self.printer).revision(&self.printing, &self.revision, (cluster, apis), &|| true).map(Arc::new)
     }
 
     /// The user that it impersonates in members.
@@ -174,7 +222,12 @@ impl Draft {
         let chosen =
             fleet.clusters.iter().filter(|(cluster, drained)| chooser.verdict(cluster, *drained) == Verdict::Chosen);
         let chosen: Vec<&Arc<Cluster>> = chosen.map(|(cluster, _)| cluster).collect();
-        let shares = match self.settings.replicas.as_ref().zip(self.revision.total_replicas()?) {
+        let total = match chosen.first().filter(|_| self.settings.replicas.is_some()) {
+            Some(cluster) => self.revision_for(cluster, None)?.total_replicas()?,
+            None if self.has_charts() => None,
+            None => self.revision.total_replicas()?,
+        };
+        let shares = match self.settings.replicas.as_ref().zip(total) {
             Some((split, total)) if !chosen.is_empty() => {
                 let placed: Vec<&Cluster> = chosen.iter().map(|cluster| &***cluster).collect();
                 plan::fleet::shares(&self.key, split, total, &placed, stored)?
@@ -240,6 +293,15 @@ impl Draft {
     }
 }
 
+/// What to do, with no cluster, about an object that the host would have to have.
+pub fn missing_hint(failure: &Failure) -> &'static str {
+    if failure.message.contains(".flux: ") {
+        " (here, give its files with --artifact)"
+    } else {
+        " (here, give it with -f)"
+    }
+}
+
 pub fn describe(Problem { object, failure }: &Problem) -> String {
     if object.is_empty() { failure.message.to_string() } else { format!("{object}: {}", failure.message) }
 }
@@ -260,33 +322,26 @@ fn as_stored(instance: &Value, key: &SourceKey) -> Value {
     stored
 }
 
-/// What one entry of `from` found.
-type Found = Vec<Arc<TemplateObject>>;
+/// A member that knows the scope of the kinds that a source's content brings, before it serves them.
+struct WithCrds<'a> {
+    member: &'a mut dyn Member,
+    scopes: HashMap<GroupKind, bool>,
+}
 
-fn templates(
-    references: &[Reference],
-    key: &SourceKey,
-    objects: &[Value],
-) -> Result<(Vec<Found>, Vec<Failure>), Failure> {
-    let (mut templates, mut missing) = (Vec::new(), Vec::new());
-    // Many entries may find the same large object.
-    let objects: Vec<_> = objects.iter().map(|object| (object, OnceCell::new())).collect();
-    for (index, Reference { query, optional }) in references.iter().enumerate() {
-        let in_entry = |failure: Failure| source::in_entry(index, &failure);
-        if let Some(namespaced) = kinds::is_namespaced(&query.kind) {
-            let resource = Resource::new(&query.kind.group, &query.version, &query.kind.kind, "", namespaced);
-            source::check_scope(&resource, query, !key.namespace().is_empty()).map_err(in_entry)?;
-        }
-        let is_template = |object: &Value| {
-            kind_of(object) == query.kind && query.matches(object.namespace(), object.name(), &object.labels())
-        };
-        let found = objects.iter().filter(|(object, _)| is_template(object));
-        let found: Found =
-            found.map(|(it, made)| made.get_or_init(|| Arc::new(TemplateObject::new(it))).clone()).collect();
-        if found.is_empty() && !optional {
-            missing.push(in_entry(source::missing(query)));
-        }
-        templates.push(found);
+impl Member for WithCrds<'_> {
+    fn namespaced(&mut self, kind: &GroupKind) -> Option<bool> {
+        self.member.namespaced(kind).or_else(|| self.scopes.get(kind).copied())
     }
-    Ok((templates, missing))
+
+    fn is_instance_kind(&mut self, kind: &GroupKind) -> bool {
+        self.member.is_instance_kind(kind)
+    }
+
+    fn copy(&mut self, body: &Body) -> Option<Value> {
+        self.member.copy(body)
+    }
+
+    fn lookup(&mut self, query: &Query) -> Result<Option<Vec<Value>>, Failure> {
+        self.member.lookup(query)
+    }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::{nulls::without_nulls, schema};
+use super::{nulls::without_nulls, schema, size::too_large};
 use crate::{
     api::{self, FEDERATED_DEFINITION, GROUP, MEMBER_CLUSTER, VERSION},
     definition,
@@ -130,7 +130,8 @@ impl Library {
         if object["apiVersion"] != *api_version {
             return vec![format!("apiVersion: must be {api_version}")];
         }
-        schema::check(object, &spec["versions"][0]["schema"]["openAPIV3Schema"])
+        let faults = schema::check(object, &spec["versions"][0]["schema"]["openAPIV3Schema"]);
+        faults.into_iter().chain(too_large(object)).collect()
     }
 
     /// Of two definitions of a kind, the one that compiled serves it.

@@ -1,6 +1,7 @@
 //! What the daemon would make of some manifests, by the daemon's own code. `validate`, `render`
 //! and `diff` all start here.
 
+mod contents;
 mod draft;
 mod library;
 mod mask;
@@ -8,9 +9,12 @@ mod nulls;
 mod offline;
 mod scalars;
 mod schema;
+mod size;
 
-pub use draft::{Clusters, Draft, Placement, describe};
+pub use contents::{ContentFlags, Contents, queries};
+pub use draft::{Clusters, Draft, Placement, describe, missing_hint};
 pub use library::{Library, Role};
 pub use mask::{MASK, masked};
 pub use offline::Offline;
 pub use scalars::check_scalars;
+pub use size::{ANNOTATIONS_LIMIT, needs_server_side, too_large};

@@ -23,13 +23,7 @@ impl Offline {
         let (mut objects, mut scopes) = (Vec::new(), HashMap::new());
         for manifest in manifests {
             let inner = manifest["spec"]["resources"].as_array().into_iter().flatten();
-            for crd in inner.chain([manifest]).filter(|object| kind_of(object).is_crd()) {
-                let (spec, text) = (&crd["spec"], |value: &'a Value| value.as_str().unwrap_or_default());
-                scopes.insert(
-                    GroupKind::new(text(&spec["group"]), text(&spec["names"]["kind"])),
-                    spec["scope"] != "Cluster",
-                );
-            }
+            scopes.extend(inner.chain([manifest]).filter(|object| kind_of(object).is_crd()).map(scope_of));
             if matches!(library.role(manifest), super::Role::Other) {
                 objects.push(manifest.clone());
             }
@@ -48,6 +42,12 @@ impl Offline {
     pub fn scope(&self, kind: &GroupKind) -> Option<bool> {
         kinds::is_namespaced(kind).or_else(|| self.scopes.get(kind).copied())
     }
+}
+
+/// The kind that a CRD defines, and whether it is namespaced.
+pub(super) fn scope_of(crd: &Value) -> (GroupKind, bool) {
+    let text = |pointer| crd.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    (GroupKind::new(text("/spec/group"), text("/spec/names/kind")), text("/spec/scope") != "Cluster")
 }
 
 impl Member for &Offline {

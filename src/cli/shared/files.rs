@@ -1,7 +1,7 @@
 //! Reads what `-f` names: files, directories, or standard input.
 
 use std::{
-    fs::File,
+    fs::{DirEntry, File},
     io::Read,
     path::{Path, PathBuf},
 };
@@ -13,6 +13,7 @@ use super::{host::Host, target::Located, terminal::note};
 use crate::{
     api::{CLUSTER_FEDERATED_RESOURCE, FEDERATED_RESOURCE},
     config::{self, Config, input},
+    content::{Files, UNPACKED_LIMIT, is_manifest},
     model::{Meta, Resource, kind_of},
 };
 
@@ -88,19 +89,46 @@ pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 
 /// Hidden entries are left out, and links to directories are not followed, so the walk ends.
 fn walk(directory: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
-    let entries = directory.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let mut entries = entries.with_context(|| directory.display().to_string())?;
-    entries.sort_by_key(|entry| entry.file_name());
-    for entry in entries.iter().filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')) {
+    for entry in entries(directory)? {
         let path = entry.path();
-        let extension = path.extension().unwrap_or_default();
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             walk(&path, files)?;
-        } else if ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+        } else if is_manifest(&entry.file_name().to_string_lossy()) {
             files.push(path);
         }
     }
     Ok(())
+}
+
+/// A `.tar.gz` as it is, or a directory as one, without its hidden entries and its links.
+pub fn archive(path: &Path) -> Result<Vec<u8>> {
+    if !path.is_dir() {
+        return bytes(path);
+    }
+    let (mut files, mut pending, mut total) = (Files::default(), vec![path.to_owned()], 0);
+    while let Some(directory) = pending.pop() {
+        for entry in entries(&directory)? {
+            let (file, kind) = (entry.path(), entry.file_type()?);
+            if kind.is_dir() {
+                pending.push(file);
+            } else if kind.is_file() {
+                let content = bytes(&file)?;
+                total += content.len();
+                ensure!(total <= UNPACKED_LIMIT, "{}: it holds more than {} MiB", name(path), UNPACKED_LIMIT >> 20);
+                files.0.insert(file.strip_prefix(path)?.to_string_lossy().into_owned(), content);
+            }
+        }
+    }
+    Ok(files.pack()?)
+}
+
+/// Those that are not hidden, sorted.
+fn entries(directory: &Path) -> Result<Vec<DirEntry>> {
+    let entries = directory.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let mut entries = entries.with_context(|| directory.display().to_string())?;
+    entries.retain(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
+    entries.sort_by_key(|entry| entry.file_name());
+    Ok(entries)
 }
 
 /// Reads one byte past the limit, so that an endless file is refused as too large.

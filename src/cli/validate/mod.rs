@@ -13,7 +13,10 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{
-    preview::{Clusters, Draft, Library, Offline, Role, describe},
+    preview::{
+        Clusters, ContentFlags, Contents, Draft, Library, Offline, Role, describe, missing_hint, needs_server_side,
+        too_large,
+    },
     shared::{
         files::{self, Manifest},
         host, kinds,
@@ -30,7 +33,8 @@ use crate::{
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 The files are checked together: an instance against its definition, and with a config file among them,
-each source as it would be rendered for each cluster. Other manifests count as templates.
+each source as it would be rendered for each cluster. Other manifests count as templates and archives.
+Charts are fetched and rendered.
 
 Examples:
   fedsync validate config.yaml
@@ -46,6 +50,8 @@ pub struct Args {
     /// The namespace of manifests that name none
     #[arg(short, long, value_name = "NAME", default_value = "default", value_parser = host::namespace)]
     namespace: String,
+    #[command(flatten)]
+    content: ContentFlags,
 }
 
 #[derive(Debug, Default)]
@@ -66,7 +72,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             Err(error) => validation.errors.push(format!("{error:#}")),
         }
     }
-    validation.check(&args.namespace);
+    let tenancy = validation.configs.first().and_then(|config| config.tenancy.clone());
+    validation.check(&args.namespace, args.content.open(tenancy)?);
     validation.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
     validation.errors.iter().for_each(|error| note(format!("error: {error}")));
     validation.passed.iter().try_for_each(|passed| say(format!("{passed} is valid")))?;
@@ -100,12 +107,13 @@ impl Validation {
         }
     }
 
-    fn check(&mut self, namespace: &str) {
+    fn check(&mut self, namespace: &str, contents: Contents) {
         let manifests = std::mem::take(&mut self.manifests);
         let values = || manifests.iter().map(|manifest| &manifest.value);
         let library = Library::new(values());
         let fleets: Vec<Clusters> = self.configs.iter().map(Clusters::of_config).collect();
-        let checker = Checker { offline: Offline::new(&library, values(), namespace), library, fleets, namespace };
+        let checker =
+            Checker { offline: Offline::new(&library, values(), namespace), library, fleets, namespace, contents };
         let mut seen = HashMap::new();
         for manifest in &manifests {
             let (object, title) = (&manifest.value, manifest.title());
@@ -115,6 +123,7 @@ impl Validation {
                 continue;
             }
             let (mut errors, mut warnings) = (checker.library.check_schema(object), misspelt_kinds(object));
+            warnings.extend(needs_server_side(object));
             if let Some(first) = seen.insert(checker.library.key(object, namespace), &manifest.origin) {
                 errors.push(format!("it is also at {first}"));
             }
@@ -135,6 +144,8 @@ impl Validation {
         let (object, title) = (&manifest.value, manifest.title());
         if let Some(key) = ["apiVersion", "kind"].iter().find(|key| !object[key].is_string()) {
             self.errors.push(format!("{title}: {key}: is required"));
+        } else if let Some(fault) = too_large(object) {
+            self.errors.push(format!("{title}: {fault}"));
         } else if kind_of(object).group.ends_with(".fedsync.io") {
             self.warnings.push(format!("{title}: not checked, since its definition is not among the files"));
         }
@@ -162,6 +173,7 @@ struct Checker<'a> {
     offline: Offline,
     fleets: Vec<Clusters>,
     namespace: &'a str,
+    contents: Contents,
 }
 
 impl Checker<'_> {
@@ -176,21 +188,24 @@ impl Checker<'_> {
                 .collect());
         }
         let draft = self.draft(object)?;
+        let unseen = draft.missing.iter().filter(|failure| failure.message.starts_with("spec.content"));
+        warnings.extend(unseen.map(|failure| format!("not checked: {}{}", failure.message, missing_hint(failure))));
         // A template that is not among the files may well be on the host, and may be the workload to split.
-        if draft.missing.is_empty() {
-            draft.revision.total_replicas()?;
-        } else if draft.settings.replicas.is_some() {
+        if !draft.missing.is_empty() && draft.settings.replicas.is_some() {
             return Ok(Vec::new());
         }
+        if !draft.has_charts() {
+            draft.revision.total_replicas()?;
+        }
         if self.fleets.is_empty() {
-            return self.check_anywhere(object, &draft);
+            return self.check_anywhere(object, &draft, warnings);
         }
         // The same fault in many clusters is said once.
         let mut faults: BTreeMap<(bool, String), Vec<String>> = BTreeMap::new();
         for fleet in &self.fleets {
             warnings.extend(draft.placement_warnings(fleet));
             for placement in draft.placements(fleet, &[])? {
-                let rendered = draft.render(&placement.cluster, placement.share, &self.offline);
+                let rendered = draft.render(&placement.cluster, placement.share, &self.offline, None);
                 let idle = rendered.warnings.into_iter().filter(|_| draft.missing.is_empty());
                 for fault in rendered
                     .problems
@@ -210,23 +225,36 @@ impl Checker<'_> {
     }
 
     /// With no cluster to render for, finds the faults that no cluster's name or labels could cure.
-    fn check_anywhere(&self, object: &Value, draft: &Draft) -> Result<Vec<String>, Failure> {
+    fn check_anywhere(
+        &self,
+        object: &Value,
+        draft: &Draft,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<String>, Failure> {
         let nameless = Cluster { name: "any".into(), labels: Default::default() };
-        let is_literal = draft.key.is_plain() && !draft.settings.expand;
+        let mut entries = object["spec"]["content"].as_array().into_iter().flatten();
+        let has_cluster_values = entries.any(|entry| entry["helm"]["clusterValues"].is_array());
+        let is_literal = draft.key.is_plain() && !draft.settings.expand && !has_cluster_values;
         let has_overrides = object["spec"]["overrides"].as_array().is_some_and(|overrides| !overrides.is_empty());
-        let mut rendered = draft.render(&nameless, None, &self.offline);
+        let mut rendered = draft.render(&nameless, None, &self.offline, None);
+        // A rule that finds nothing here may find its object in a real cluster.
+        let is_certain = |warning: &String| (is_literal && draft.missing.is_empty()) || !warning.contains(" no object");
+        warnings.extend(std::mem::take(&mut rendered.warnings).into_iter().filter(is_certain));
+        if draft.has_charts() && !is_literal && !rendered.problems.is_empty() {
+            warnings.push("its chart's values depend on the cluster, so it is checked only with a config file".into());
+        }
         if !is_literal || has_overrides {
             rendered.problems.retain(|problem| problem.failure.reason == Reason::NotAllowed);
         }
         if is_literal && has_overrides && rendered.problems.is_empty() {
             let mut bare = object.clone();
             bare["spec"]["overrides"].take();
-            rendered = self.draft(&bare)?.render(&nameless, None, &self.offline);
+            rendered = self.draft(&bare)?.render(&nameless, None, &self.offline, None);
         }
         Ok(rendered.problems.iter().map(describe).collect())
     }
 
     fn draft(&self, object: &Value) -> Result<Draft, Failure> {
-        Draft::new(object, self.namespace, &self.library, &self.offline.objects)
+        Draft::new(object, self.namespace, &self.library, &self.offline.objects, &self.contents)
     }
 }

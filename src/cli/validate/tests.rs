@@ -15,7 +15,7 @@ spec:
 fn validate(files: &[&str]) -> Validation {
     let mut validation = Validation::default();
     files.iter().for_each(|text| validation.read(text.as_bytes(), Path::new("f")));
-    validation.check("default");
+    validation.check("default", super::ContentFlags::default().open(None).unwrap());
     validation
 }
 

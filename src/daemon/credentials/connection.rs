@@ -10,8 +10,8 @@ use rustls::{
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::proxy;
 use crate::runtime::Client;
+use crate::runtime::proxy;
 
 /// `cluster` and `user` are a kubeconfig's, with every file read in.
 pub fn config(cluster: Map<String, Value>, user: Map<String, Value>) -> Result<kube::Config, String> {

@@ -8,7 +8,6 @@ mod host;
 mod loader;
 mod origin;
 mod profile;
-mod proxy;
 mod secret;
 mod supply;
 #[cfg(test)]

@@ -357,7 +357,10 @@ impl Rig {
                 let config_maps = Resource::new("", "v1", "ConfigMap", "configmaps", true);
                 Outcome::Discover(kind, Ok(vec![config_maps, Resource::secrets(), Resource::namespaces()]))
             }
-            Call::Build(build) => Outcome::Built(build.key.clone(), build.ticket.clone(), build.revision()),
+            Call::Build(build) => {
+                Outcome::Built(build.key.clone(), build.ticket.clone(), build.revision(&Budget::default()))
+            }
+            Call::Fetch(_) | Call::Render(_) => panic!("content is tested against real servers"),
             Call::Compile(job) => Outcome::Compiled(job.definition.clone(), job.id, job.result()),
             Call::Read(query, _, known) => {
                 self.reads += 1;
@@ -500,6 +503,7 @@ fn register(config: &Value, workers: &mut BTreeMap<String, Worker>, ids: &mut u6
     for name in names {
         *ids += 1;
         let summary = Summary {
+            apis: None,
             uid: format!("uid-{name}"),
             version: "v1.34.0".into(),
             totals: Some(MemberTotals { listed: true, ..MemberTotals::default() }),

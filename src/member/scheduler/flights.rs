@@ -121,7 +121,7 @@ impl Flight {
             Action::Inspect | Action::Verify { .. } => return,
             _ if ending == Ending::Recreating => "delete",
             Action::Create => "create",
-            Action::Delete(_) => "delete",
+            Action::Delete(_) | Action::Rerun => "delete",
             Action::Orphan(_) => "orphan",
             Action::Update { .. } | Action::HandOver(..) => "update",
         };
@@ -138,6 +138,7 @@ impl Flight {
         let (action, done, rule) = match &self.action {
             _ if matches!(ending, Ending::Failed | Ending::Absent | Ending::Unsent) => return,
             Action::Delete(permit) => ("delete", "deleted".into(), permit.rule()),
+            Action::Rerun => ("recreate", "deleted, to be recreated".into(), "it is a hook that must run afresh"),
             Action::Orphan(permit) => ("orphan", "orphaned".into(), permit.rule()),
             Action::HandOver(heir, permit) => ("handover", format!("handed over to {heir}"), permit.rule()),
             Action::Update { adoption: Some(adoption), .. } => ("adopt", "adopted".into(), adoption.rule()),

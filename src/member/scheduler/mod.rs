@@ -177,6 +177,7 @@ impl Scheduler {
             (Verdict::Suspended, _) => Phase::Suspended,
             (Verdict::Terminating, _) => Phase::Terminating,
             (Verdict::AwaitingHandover, _) => Phase::AwaitingHandover,
+            (Verdict::AwaitingWave, _) => Phase::AwaitingWave,
             (Verdict::Held(hold), _) => Phase::Held(*hold),
         };
         self.blockers.leave(&task.ticket);

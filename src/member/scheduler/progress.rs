@@ -47,6 +47,8 @@ pub enum Phase {
     Terminating,
     /// It passes to another source, once that one has the member on its record.
     AwaitingHandover,
+    /// Its wave has not been reached.
+    AwaitingWave,
     Held(Hold),
     Done,
 }
@@ -69,6 +71,11 @@ impl Progress {
 
     pub fn trouble(&self) -> Option<&Trouble> {
         self.trouble.as_deref().filter(|trouble| trouble.current)
+    }
+
+    /// Whether the content that is wanted has been in the member.
+    pub fn has_landed(&self) -> bool {
+        self.landed
     }
 
     /// What the member warned of at the last write.

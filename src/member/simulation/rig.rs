@@ -66,6 +66,7 @@ impl Rig {
     pub fn new(seed: u64, retry: Retry, signals: bool) -> Self {
         let now = Instant::now();
         let control = Control {
+            wants_apis: false,
             cluster: Arc::new(Cluster { name: "member".into(), labels: BTreeMap::new() }),
             suspended: false,
             admission: Admission::Pending,
@@ -116,7 +117,7 @@ impl Rig {
         let intent = content.as_ref().map_or(Assignment::Remove { kinds: Box::default(), recorded: false, slip: false }, |content| {
             let manifest = |(name, value)| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"value": value}});
             let spec = SourceSpec { resources: content.iter().map(manifest).collect(), ..SourceSpec::default() };
-            Assignment::Apply { revision: Arc::new(Revision::plain(source, 1, &spec, &[]).unwrap()), share: None }
+            Assignment::Apply { revision: Arc::new(Revision::plain(source, 1, &spec, Default::default()).unwrap()), share: None }
         });
         let terms = ApplyOptions {
             uid: source.to_string().into(),

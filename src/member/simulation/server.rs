@@ -43,6 +43,7 @@ impl Server {
             Job::Discover { group } => {
                 Outcome::Discover { group, result: Ok(vec![Resource::new("", "v1", "ConfigMap", "configmaps", true)]) }
             }
+            Job::ReadApis => Outcome::Apis(Ok(Default::default())),
             Job::Review { access } => {
                 let rights = if self.forbidden.contains(&access.namespace) { Rights::Denied } else { Rights::Allowed };
                 Outcome::Review { access, result: Ok(rights) }
@@ -117,7 +118,7 @@ impl Server {
         }
         match (&job.operation, live) {
             (Operation::Apply(apply), live) => {
-                let mut body = marked(apply, &job.content.json).unwrap();
+                let mut body = marked(&job.key, apply, &job.content.json).unwrap();
                 if apply.preconditions != guard {
                     return Err(conflict());
                 }

@@ -205,7 +205,12 @@ fn an_untouched_body_shares_its_bytes_among_members_and_sources() {
     let shared = Arc::new(TemplateObject::new(&template));
     let [first, second] = [("a", "eu"), ("b", "us")].map(|(name, region)| {
         let twice = [shared.clone(), shared.clone()];
-        let revision = Revision::plain(&SourceKey::plain("shop", name), 1, &settings(json!({"expand": true})), &twice);
+        let revision = Revision::plain(
+            &SourceKey::plain("shop", name),
+            1,
+            &settings(json!({"expand": true})),
+            Parts { templates: twice.to_vec(), ..Parts::default() },
+        );
         revision.unwrap().render(&cluster(region), None, &mut Fake::default())
     });
     assert!(first.is_complete() && first.bodies.len() == 1 && first.bodies[0].is_template);

@@ -10,6 +10,7 @@ use crate::{
     api::Reason,
     model::{Hash, UNIT, is_dns_subdomain, parse_quantity},
     recovery::{Amounts, Denial, Quota},
+    rules::HOOK_FAILED,
     view::text::quoted,
 };
 
@@ -132,6 +133,11 @@ impl<'a> Case<'a> {
             }
             Reason::Unreachable if self.message.contains("it keeps going down") && !self.member.is_empty() => {
                 suggest("retry", &member)
+            }
+            Reason::NotReady if self.message.contains(HOOK_FAILED) => {
+                finding.retry = "no: not until the chart or its values change, or `fedsync retry` asks for it";
+                finding.fix = vec!["read the logs of the hook's pods in the member, and correct the cause".into()];
+                suggest("retry", self.target)
             }
             Reason::ApprovalPending => suggest("approve", self.target),
             Reason::DeletesHeld if self.held_by_source => suggest("approve-deletes", self.target),
@@ -358,6 +364,10 @@ fn general(reason: Reason) -> (&'static str, &'static str) {
         TemplateMissing => (
             WATCHED,
             "create the template on the host (a Secret needs the label fedsync.io/export=true), or mark it `optional`",
+        ),
+        ContentUnavailable => (
+            "yes, for ever: with backoff, and as soon as a host object that it names changes",
+            "restore or correct what the message names; the copies stay as they are meanwhile",
         ),
         DefinitionInvalid => (INPUTS, "correct the definition; `fedsync validate FILE` checks it first"),
         DependencyCycle => (INPUTS, "remove one of the `dependsOn` entries that the message lists"),

@@ -1,4 +1,4 @@
-//! Chooses the proxy for an API server, by kubectl's rules.
+//! Chooses the proxy for a server, by kubectl's rules.
 
 use std::net::IpAddr;
 

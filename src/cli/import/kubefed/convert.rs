@@ -167,7 +167,7 @@ impl<'a> Converter<'a> {
         if target.namespaced {
             metadata["namespace"] = json!(namespace);
         }
-        let spec = SourceSpec { resources: vec![manifest], from: Vec::new(), settings };
+        let spec = SourceSpec { resources: vec![manifest], from: Vec::new(), settings, ..SourceSpec::default() };
         Ok(Some(
             json!({"apiVersion": format!("{GROUP}/{VERSION}"), "kind": key.kind().kind, "metadata": metadata, "spec": spec}),
         ))

@@ -1,0 +1,235 @@
+//! `pack`, `import helm`, and the previews of content.
+
+use base64::prelude::*;
+use fedsync_e2e::*;
+
+use crate::content_support::*;
+
+fn with_helm(s: &Scenario, args: &[&str]) -> Output {
+    s.cli(&[args, &["--helm", Program::Helm4.path().to_str().unwrap()]].concat())
+}
+
+fn write_stream(s: &Scenario, name: &str, objects: &[Value]) {
+    s.write_file(name, objects.iter().map(|object| format!("---\n{object}\n")).collect::<String>().as_bytes());
+}
+
+#[test]
+fn a_packed_bundle_goes_in_with_plain_kubectl_apply_and_the_previews_see_through_it() {
+    let s = Scenario::new(&["a"]);
+    let a = s.member("a");
+    let _daemon = s.start();
+    let noise = || BASE64_STANDARD.encode((0..30_000).map(|_| rand::random()).collect::<Vec<u8>>());
+    let mut objects: Vec<_> = (0..10).map(|index| config_map(&format!("big-{index}"), &noise())).collect();
+    objects.push(manifest("v1", "Secret", "keys", json!({"stringData": {"password": "hunter2"}})));
+    let pack = |objects: &[Value]| {
+        write_stream(&s, "all.yaml", objects);
+        let packed = s.cli(&["pack", "web", "-f", "all.yaml", "-n", &s.id, "--all-clusters"]).ok();
+        s.write_file("packed.yaml", packed.as_bytes());
+        packed
+    };
+    let packed = pack(&objects);
+    assert_eq!(pack(&objects), packed);
+    let kinds: Vec<_> = yaml_documents(&packed).iter().map(|it| text(&it["kind"]).to_owned()).collect();
+    assert_eq!(kinds, ["ConfigMap", "ConfigMap", "Secret", "FederatedResource"]);
+    assert_contains(&s.cli(&["validate", "packed.yaml", "config.yaml"]).ok(), "is valid");
+    let rendered = s.cli(&["render", "-f", "packed.yaml", "--config", "config.yaml"]).ok();
+    assert!(yaml_documents(&rendered).len() == 11 && !rendered.contains(&BASE64_STANDARD.encode("hunter2")));
+
+    s.kubectl(&["apply", "-f", "packed.yaml"]).ok();
+    let web = Source::new(&s.host, "FederatedResource", "web");
+    web.wait_synced();
+    assert_eq!(a.get("ConfigMap", "big-9")["data"], objects[9]["data"]);
+    assert_eq!(secret_value(&a.get("Secret", "keys"), "password"), "hunter2");
+    for flags in [&[][..], &["--config", "config.yaml"]] {
+        pack(&objects);
+        assert_contains(&s.cli(&[&["diff", "-f", "packed.yaml"], flags].concat()).ok(), "No changes.");
+        pack(&objects[1..]);
+        assert_contains(
+            &s.cli(&[&["diff", "-f", "packed.yaml"], flags].concat()).stdout,
+            "- delete ConfigMap/big-0\n\n1 to delete",
+        );
+    }
+
+    assert_eq!(
+        yaml_documents(&pack(&[config_map("small", "v1")]))[0]["spec"]["resources"],
+        json!([config_map("small", "v1")])
+    );
+    write_stream(&s, "role.yaml", &[manifest("rbac.authorization.k8s.io/v1", "ClusterRole", "role", json!({}))]);
+    assert_contains(&s.cli(&["pack", "web", "-f", "role.yaml"]).err(), "use --cluster-scoped");
+}
+
+#[test]
+fn a_packed_chart_is_previewed_with_its_hooks_and_its_restarts() {
+    let s = Scenario::new(&["a"]);
+    let (a, chart) = (s.member("a"), Chart::shop(None));
+    chart.write(".helmignore", "private.txt\n");
+    chart.write("private.txt", "kind: Secret\nstringData: {key: hunter2}\n");
+    let _daemon = s.start_with_helm();
+    let pack = |values: Value| {
+        s.write_file("values.yaml", values.to_string().as_bytes());
+        let packed = with_helm(
+            &s,
+            &["pack", "web", "--chart", chart.dir.to_str().unwrap(), "-f", "values.yaml", "--clusters", "a"],
+        )
+        .ok();
+        s.write_file("packed.yaml", packed.as_bytes());
+        yaml_documents(&packed)
+    };
+    let objects = pack(json!({"password": "hunter2", "zone": "eu"}));
+    assert_eq!(
+        objects.iter().map(|it| text(&it["kind"])).collect::<Vec<_>>(),
+        ["ConfigMap", "Secret", "FederatedResource"]
+    );
+    assert_eq!(objects[2]["spec"]["content"][0]["helm"]["values"], json!({"zone": "eu"}));
+
+    pack(json!({"zone": "eu"}));
+    assert_contains(&with_helm(&s, &["render", "-f", "packed.yaml", "--config", "config.yaml"]).ok(), "zone: eu");
+    s.kubectl(&["apply", "-f", "packed.yaml"]).ok();
+    Source::new(&s.host, "FederatedResource", "web").wait_synced();
+    a.proxy.clear_log();
+    for flags in [&[][..], &["--config", "config.yaml"]] {
+        let diff = || with_helm(&s, &[&["diff", "-f", "packed.yaml"], flags].concat());
+        pack(json!({"zone": "eu"}));
+        assert_contains(&diff().ok(), "No changes.");
+        pack(json!({"zone": "eu", "image": "shop:2", "hooks": true}));
+        let shown = diff().stdout;
+        assert_contains(&shown, "~ change Deployment/web (restarts its pods)");
+        assert!(shown.contains("+ create Job/web-migrate") && !shown.contains("Job/web-prepare"), "{shown}");
+    }
+    assert_eq!(a.proxy.writes(), []);
+    pack(json!({"replicas": -1}));
+    assert_contains(&with_helm(&s, &["validate", "packed.yaml"]).err(), "replicas");
+}
+
+#[test]
+fn a_release_made_by_helm_install_is_taken_over_with_no_restart_and_no_hook() {
+    let (s, site) = (Scenario::new(&["a"]), Site::start());
+    let (a, chart) = (s.member("a"), Chart::shop(None));
+    chart.replace(
+        "templates/deployment.yaml",
+        "      annotations:\n",
+        "      annotations:\n        revision: '{{ .Release.Revision }}'\n",
+    );
+    site.publish(&[&chart]);
+    let _daemon = s.start_with_helm();
+    for (name, program) in [("three", Program::Helm3), ("four", Program::Helm4)] {
+        let helm = |args: &[&str]| run(s.as_admin(program.command()).args(args).args(["--kube-context", "a"]));
+        for verb in ["install", "upgrade"] {
+            helm(&[verb, name, chart.dir.to_str().unwrap(), "--no-hooks", "--set", "hooks=true,zone=eu,cache.size=9"])
+                .ok();
+        }
+        let running = || {
+            json!([
+                a.get("Deployment", name)["spec"],
+                a.uid("Deployment", name),
+                a.get("Secret", &format!("{name}-keys"))["data"]
+            ])
+        };
+        let before = running();
+        assert_contains(
+            &with_helm(&s, &["import", "helm", name, "--member-context", "a"]).err(),
+            "--repository or --chart",
+        );
+        let imported = with_helm(&s, &["import", "helm", name, "--member-context", "a", "--repository", &site.url()]);
+        let retire = imported.stderr.lines().find(|line| line.starts_with("  kubectl")).unwrap().to_owned();
+        s.write_file("imported.yaml", imported.ok().as_bytes());
+        let shown = with_helm(&s, &["diff", "-f", "imported.yaml", "--config", "config.yaml"]).stdout;
+        assert!(
+            shown.contains("~ adopt Deployment") && !shown.contains("restart") && !shown.contains("Job/"),
+            "{shown}"
+        );
+
+        s.kubectl(&["apply", "-f", "imported.yaml"]).ok();
+        let source = Source::new(&s.host, "FederatedResource", name);
+        source.edit(json!({"restartOnChange": true}));
+        source.wait_synced();
+        assert_eq!((running(), a.list("Job")), (before.clone(), vec![]));
+        s.kubectl(&retire.split_whitespace().skip(1).collect::<Vec<_>>()).ok();
+        assert_contains(&helm(&["uninstall", name]).err(), "not found");
+        assert_eq!(running(), before);
+    }
+}
+
+#[test]
+fn a_release_without_subcharts_is_imported_from_its_record_and_a_change_by_hand_is_named() {
+    let s = Scenario::new(&["a"]);
+    let a = s.member("a");
+    let role = manifest("rbac.authorization.k8s.io/v1", "ClusterRole", &s.id, json!({}));
+    let secret = manifest("v1", "Secret", "dsn", json!({"stringData": {"dsn": "{{ .Values.dsn }}"}}));
+    let chart = Chart::new("plain", &format!("{}\n---\n{role}\n---\n{secret}", deployment("web", "web:1", 1)));
+    run(s
+        .as_admin(Program::Helm4.command())
+        .args(["install", "web", "--kube-context", "a", "--set", "dsn=db://me:hunter2"])
+        .arg(&chart.dir))
+    .ok();
+    let import = || with_helm(&s, &["import", "helm", "web", "--member-context", "a", "--archive-namespace", &s.id]);
+    let imported = import().ok();
+    assert!(imported.contains("kind: ClusterFederatedResource") && !imported.contains("hunter2"), "{imported}");
+    s.write_file("imported.yaml", imported.as_bytes());
+
+    s.kubectl(&["--context", "a", "set", "image", "deployment/web", "web=web:hotfix"]).ok();
+    let warned = import();
+    assert!(warned.code == 3 && warned.stderr.contains("image has been changed"), "{}", warned.stderr);
+    s.kubectl(&["--context", "a", "set", "image", "deployment/web", "web=web:1"]).ok();
+    let (_daemon, before) = (s.start_with_helm(), a.get("Deployment", "web")["spec"].take());
+    s.kubectl(&["apply", "-f", "imported.yaml"]).ok();
+    Source::new(&s.host, "ClusterFederatedResource", "web").wait_synced();
+    assert_eq!(
+        (a.get("Deployment", "web")["spec"].take(), secret_value(&a.get("Secret", "dsn"), "dsn")),
+        (before, "db://me:hunter2".into())
+    );
+}
+
+#[test]
+fn the_previews_refuse_what_the_host_cannot_store_and_warn_of_a_hook_under_resources() {
+    let s = Scenario::new(&["a"]);
+    let source = |resources: Value| {
+        manifest(
+            "fedsync.io/v1alpha1",
+            "FederatedResource",
+            "web",
+            json!({"spec": {"placement": {"clusters": ["a"]}, "resources": resources}}),
+        )
+    };
+    let large = source(json!(["one", "two"].map(|name| config_map(name, &"x".repeat(850_000)))));
+    write_stream(&s, "large.yaml", std::slice::from_ref(&large));
+    for command in [&["validate"][..], &["render", "--config", "config.yaml"], &["diff", "--config", "config.yaml"]] {
+        assert_contains(
+            &s.cli(&[command, &["-f", "large.yaml"]].concat()).err(),
+            "the host stores no object above 1.5 MiB",
+        );
+    }
+    assert!(!s.host.try_apply(large).is_ok());
+
+    let job = manifest("batch/v1", "Job", "wipe", json!({"metadata": {"annotations": {"helm.sh/hook": "pre-delete"}}}));
+    write_stream(&s, "hook.yaml", &[source(json!([job]))]);
+    assert_contains(&s.cli(&["validate", "hook.yaml"]).stderr, "Job/wipe: helm.sh/hook counts only in spec.content");
+}
+
+#[test]
+fn diff_says_what_an_adoption_drops_and_whether_pods_restart() {
+    let s = Scenario::new(&["a"]);
+    let a = s.member("a");
+    let [mut loaded, harmless] = ["loaded", "harmless"].map(|name| deployment(name, "web:1", 1));
+    let wanted = json!([loaded, harmless]);
+    let containers = json!([{"name": "loaded", "image": "web:1", "env": [{"name": "MODE", "value": "x"}]}, {"name": "sidecar", "image": "side:1"}]);
+    loaded["spec"]["template"]["spec"]["containers"] = containers;
+    a.create(loaded);
+    a.create(merged(harmless, json!({"spec": {"minReadySeconds": 5}})));
+    let spec = json!({"placement": {"clusters": ["a"]}, "adopt": true, "resources": wanted});
+    write_stream(&s, "web.yaml", &[manifest("fedsync.io/v1alpha1", "FederatedResource", "web", json!({"spec": spec}))]);
+    let shown = s.cli(&["diff", "-f", "web.yaml", "--config", "config.yaml"]).stdout;
+    for line in [
+        "~ adopt Deployment/loaded (restarts its pods)",
+        "containers[0].env[0].name",
+        "containers[1].name",
+        "~ adopt Deployment/harmless\n      - spec.minReadySeconds: 5\n",
+    ] {
+        assert_contains(&shown, line);
+    }
+
+    let (_daemon, before) = (s.start(), a.get("Deployment", "harmless")["spec"]["template"].take());
+    s.federate("web", spec).wait_synced();
+    assert_eq!(a.get("Deployment", "harmless")["spec"]["template"], before);
+    assert_eq!(items(&a.get("Deployment", "loaded")["spec"]["template"]["spec"]["containers"]).len(), 1);
+}

@@ -1,0 +1,123 @@
+//! Tells what in a chart or in its values may be secret, and so must go into a Secret.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::{Map, Value};
+
+use crate::{config::input, content::Files};
+
+/// A shorter value would be found in any Secret by chance.
+const SHORTEST: usize = 4;
+
+static SECRET_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)(pass(word|wd|phrase)?|secret|token|credentials?|(api|access|private|secret|license)[_-]?key)s?$")
+});
+/// Such keys name a Secret, and hold none.
+static NAMING_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)existing|pullsecret"));
+/// The data of a Secret in a template, up to its first entry that is written out.
+static LITERAL_DATA: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?m)^(?:data|stringData):[ \t]*(?:\{[^{}\n]+\}|\n(?:(?:[ \t{#].*)?\n)*?[ \t]+[\w.-]+:[ \t]+[^\s{|>][^{\n]*$)",
+    )
+});
+static SECRET_KIND: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?m)^kind:[ \t]*["']?Secret\b"#));
+
+/// Takes out of `values`, and returns, those whose key suggests a secret or whose text is among the `known` secrets.
+pub fn take_secret_values(values: &mut Value, known: &[String]) -> Value {
+    let mut taken = Map::new();
+    if let Value::Object(map) = values {
+        map.retain(|key, value| {
+            let had_entries = value.as_object().is_some_and(|inner| !inner.is_empty());
+            let secret = match value {
+                Value::Object(_) => {
+                    Some(take_secret_values(value, known)).filter(|it| *it != Value::Object(Map::new()))
+                }
+                _ => is_secret(key, value, known).then(|| value.take()),
+            };
+            let stays = secret.is_none() || (had_entries && *value != Value::Object(Map::new()));
+            taken.extend(secret.map(|secret| (key.clone(), secret)));
+            stays
+        });
+    }
+    taken.into()
+}
+
+/// Whether the chart's own files spell out a Secret's data, or a default for a password.
+pub fn chart_holds_secrets(files: &Files) -> bool {
+    files.0.iter().any(|(name, content)| {
+        let text = String::from_utf8_lossy(content);
+        if name.ends_with(".tgz") {
+            // One level is what `helm dependency build` makes. Anything deeper counts as secret.
+            let is_flat = |inner: &Files| inner.0.keys().all(|name| !name.ends_with(".tgz"));
+            Files::of(content).is_ok_and(|inner| !is_flat(&inner) || chart_holds_secrets(&inner))
+        } else if name.rsplit('/').next().is_some_and(|base| base.starts_with("values") && base.ends_with(".yaml")) {
+            input::values(content, name, usize::MAX).unwrap_or_default().iter().any(|values| is_secret("", values, &[]))
+        } else {
+            text.split("\n---").any(|document| SECRET_KIND.is_match(document) && LITERAL_DATA.is_match(document))
+        }
+    })
+}
+
+fn is_secret(key: &str, value: &Value, known: &[String]) -> bool {
+    let text = match value {
+        Value::Array(items) => return items.iter().any(|item| is_secret(key, item, known)),
+        // An entry of `env` has its key beside its value.
+        Value::Object(map) => {
+            let named = value["name"].as_str().is_some_and(|name| is_secret(name, &value["value"], known));
+            return named || map.iter().any(|(key, inner)| is_secret(key, inner, known));
+        }
+        Value::String(text) => text.clone(),
+        Value::Number(number) => number.to_string(),
+        Value::Null | Value::Bool(_) => return false,
+    };
+    let is_known = text.len() >= SHORTEST && known.iter().any(|secret| secret.contains(&text));
+    is_known || (!text.is_empty() && !text.contains("{{") && SECRET_KEY.is_match(key) && !NAMING_KEY.is_match(key))
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn values_are_split_by_their_keys_and_by_what_secrets_hold() {
+        let mut values = json!({
+            "db": {"password": "hunter2", "existingSecret": "db", "host": "db", "adminPassword": ""},
+            "only": {"apiKey": 12345}, "empty": {}, "gone": null, "dsn": "postgres://u:p@db",
+            "env": [{"name": "API_TOKEN", "value": "t"}], "args": ["--fast"],
+        });
+        let taken = take_secret_values(&mut values, &["url=postgres://u:p@db".into()]);
+        let secret = json!({
+            "db": {"password": "hunter2"}, "only": {"apiKey": 12345}, "dsn": "postgres://u:p@db",
+            "env": [{"name": "API_TOKEN", "value": "t"}],
+        });
+        let rest = json!({
+            "db": {"existingSecret": "db", "host": "db", "adminPassword": ""}, "empty": {}, "gone": null, "args": ["--fast"],
+        });
+        assert_eq!((taken, values), (secret, rest));
+    }
+
+    #[test]
+    fn a_chart_is_secret_only_if_it_spells_a_secret_out() {
+        for (name, text, expected) in [
+            ("c/values.yaml", "auth: {password: ''}", false),
+            ("c/values.yaml", "auth: {password: changeme}", true),
+            (
+                "c/templates/s.yaml",
+                "kind: Secret\ndata:\n  {{- if .a }}\n  a: {{ .a | b64enc }}\n  {{- end }}\ntype: Opaque\n",
+                false,
+            ),
+            ("c/templates/s.yaml", "kind: Secret\nstringData:\n  a: {{ .a }}\n  b: hunter2\n", true),
+            ("c/templates/s.yaml", "kind: Secret\nstringData: {b: hunter2}\n", true),
+            ("c/templates/s.yaml", "kind: ConfigMap\ndata:\n  b: plain\n", false),
+        ] {
+            assert_eq!(chart_holds_secrets(&Files([(name.into(), text.into())].into())), expected, "{text}");
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Builds the revision of a plain source from what was gathered for it. It may take long, and does no I/O.
+
+use std::{borrow::Cow, collections::BTreeSet};
+
+use super::{
+    archive::{ARCHIVE_LIMIT, Allowance, Files, UNPACKED_LIMIT, too_large},
+    digest::sha256,
+    layout::{Layout, layout},
+    package::package,
+};
+use crate::{
+    api::{ARCHIVE_KEY, HelmSettings, Reason, SourceSpec},
+    config::{
+        self,
+        input::{self, Author},
+    },
+    model::{Failure, Hash, SourceKey},
+    render::{
+        Bundle, Chart, ChartInputs, ChartSettings, Content, Parts, Provenance, Release, Revision, TemplateObject,
+        default_namespace, within,
+    },
+    runtime::{Budget, Charge, NO_ROOM},
+    source::{Archive, Entry, Gathered, Objects, Origin, Supply, Templated, data, unavailable},
+};
+
+/// The most memory for one document, where the process has no limit.
+const TREE_LIMIT: usize = 256 << 20;
+/// Content of at most this many bytes is never refused, or one tenant's large bundles could starve all others.
+const FREE: usize = 256 << 10;
+
+/// An entry whose supply is lacking is left out, so the caller must have checked [`Gathered::fault`].
+pub fn revision(
+    templated: &Templated,
+    (key, generation): (&SourceKey, i64),
+    gathered: &Gathered,
+    budget: &Budget,
+) -> Result<Revision, Failure> {
+    let spec = templated.spec()?;
+    let content = Content {
+        referenced: gathered.referenced.iter().map(|object| object.key().clone()).collect(),
+        inputs: gathered.inputs.clone(),
+        warnings: gathered.warnings.clone(),
+        ..Content::default()
+    };
+    let mut builder = Builder { spec: &spec, namespace: default_namespace(key, &spec)?, budget, content };
+    for ((entry, written), supply) in templated.entries().iter().zip(&spec.content).zip(&gathered.supplies) {
+        supply.iter().try_for_each(|supply| builder.add(entry, written.helm.as_ref(), supply))?;
+    }
+    let content = builder.content;
+    Revision::plain(key, generation, &spec, Parts { templates: gathered.templates(), content })
+}
+
+struct Builder<'a> {
+    spec: &'a SourceSpec,
+    namespace: &'a str,
+    budget: &'a Budget,
+    content: Content,
+}
+
+impl Builder<'_> {
+    fn add(&mut self, entry: &Entry, helm: Option<&HelmSettings>, supply: &Supply) -> Result<(), Failure> {
+        let in_entry = |failure| within(&entry.field, failure);
+        let mut allowance = Allowance { unpacked: UNPACKED_LIMIT, kept: tree_limit(self.budget).min(UNPACKED_LIMIT) };
+        let files = whole(entry, &supply.archive).and_then(|bytes| Files::unpack(&bytes, &entry.path, &mut allowance));
+        let secret_parts = match &supply.archive {
+            Archive::Parts(parts) => versions_of_secrets(parts),
+            Archive::Fetched(_) => None,
+        };
+        match files.and_then(|files| layout(files, &entry.path)).map_err(in_entry)? {
+            Layout::Chart(files) => {
+                let mut package = package(files, &mut allowance, tree_limit(self.budget)).map_err(in_entry)?;
+                package.charge = keep(self.budget, package.archive.len())?.map(|charge| Box::new(charge) as _);
+                if let Archive::Fetched(fetched) = &supply.archive {
+                    package.urls = fetched.urls.clone();
+                }
+                self.content.inputs.add(entry.input_name(), secret_parts.unwrap_or(package.digest));
+                let public = if secret_parts.is_some() { Hash::default() } else { package.digest };
+                let inputs = ChartInputs { package, values: Vec::new(), public, secrets: secret_parts };
+                self.add_chart(entry, &helm.cloned().unwrap_or_default(), &supply.values, inputs)
+            }
+            Layout::Manifests(_) if helm.is_some() || matches!(entry.origin, Origin::Chart { .. }) => {
+                Err(in_entry(Failure::new(Reason::RenderFailed, "it has no Chart.yaml, so it is no chart for helm")))
+            }
+            Layout::Manifests(files) => self.add_bundle(entry, files, secret_parts),
+        }
+    }
+
+    fn add_chart(
+        &mut self,
+        entry: &Entry,
+        helm: &HelmSettings,
+        values: &Objects,
+        mut inputs: ChartInputs,
+    ) -> Result<(), Failure> {
+        for (index, (object, (_, key))) in values.iter().zip(&entry.values).enumerate() {
+            let (field, file) =
+                (format!("{}.helm.valuesFrom[{index}]", entry.field), format!("{} {key}", object.key()));
+            let lacking =
+                || Failure::new(Reason::TemplateMissing, format!("{field}: {} has no key {key}", object.key()));
+            let bytes = data(&object.object()?, key).ok_or_else(lacking)?;
+            let maps = input::values(&bytes, &file, tree_limit(self.budget));
+            inputs.values.extend(maps.map_err(|error| within(&field, unreadable(error, is_secret(object))))?);
+            let version = if is_secret(object) { object.version() } else { Hash::of_bytes(&bytes) };
+            self.content.inputs.add(Hash::of_parts(["values", &file]), version);
+            if is_secret(object) {
+                inputs.secrets =
+                    Some(Hash::of_parts(inputs.secrets.into_iter().chain([version, Hash::of_parts([&file])])));
+            } else {
+                inputs.public = Hash::of_parts([inputs.public, version]);
+            }
+        }
+        let (Entry { field, release_name, name, .. }, namespace) = (entry, self.namespace);
+        let settings =
+            ChartSettings { field, helm, release_name, namespace, name: *name, expands: self.spec.settings.expand };
+        self.content.charts.push(Chart::new(settings, inputs)?);
+        Ok(())
+    }
+
+    /// `secret_parts` is of the versions of the Secrets that hold the files, if any does.
+    fn add_bundle(&mut self, entry: &Entry, files: Files, secret_parts: Option<Hash>) -> Result<(), Failure> {
+        let (is_secret, digest) = (secret_parts.is_some(), files.digest());
+        let version = if is_secret { 0 } else { digest.prefix() };
+        let release = Release { name: entry.name, version, secrets: secret_parts.unwrap_or_default().prefix() };
+        let provenance = Provenance { release, is_secret, ..Provenance::default() };
+        let mut bundle = Bundle::new(&entry.field, self.namespace, provenance, secret_parts.unwrap_or(digest));
+        for (name, content) in files.0 {
+            let add = |line, object| bundle.add(object, &[], &format!("{name}:{line}"));
+            let read = input::each_object(&content, &name, (Author::Person, tree_limit(self.budget)), add);
+            read.map_err(|error| within(&entry.field, unreadable(error, is_secret)))??;
+        }
+        let keys = BTreeSet::from_iter(bundle.keys());
+        if keys.is_empty() {
+            return Err(Failure::new(Reason::RenderFailed, format!("{}: its files hold no object", entry.field)));
+        }
+        self.content.inputs.add(entry.input_name(), Hash::of_parts(keys.iter().map(|key| key.to_string())));
+        keep(self.budget, bundle.bytes())?.into_iter().for_each(|charge| bundle.keep_charge(charge));
+        self.content.bundles.push(bundle);
+        Ok(())
+    }
+}
+
+/// The archive's bytes, joined and checked.
+fn whole<'a>(entry: &Entry, archive: &'a Archive) -> Result<Cow<'a, [u8]>, Failure> {
+    let parts = match archive {
+        Archive::Fetched(fetched) => return Ok(Cow::Borrowed(&fetched.bytes)),
+        Archive::Parts(parts) => parts,
+    };
+    let mut bytes = Vec::new();
+    for part in parts {
+        let lacking = || unavailable(format!("{} has no key {ARCHIVE_KEY}", part.key()));
+        bytes.extend(data(&part.object()?, ARCHIVE_KEY).ok_or_else(lacking)?);
+        if bytes.len() > ARCHIVE_LIMIT {
+            return Err(too_large(format!("the archive is larger than {} MiB", ARCHIVE_LIMIT >> 20)));
+        }
+    }
+    match &entry.origin {
+        Origin::Archive { sha256: Some(expected), .. } if *expected != sha256(&bytes) => {
+            Err(unavailable("the parts do not match archive.sha256; apply them and the source from one `fedsync pack`"))
+        }
+        _ => Ok(bytes.into()),
+    }
+}
+
+fn is_secret(object: &TemplateObject) -> bool {
+    object.key().kind().is("", "Secret")
+}
+
+fn versions_of_secrets(parts: &Objects) -> Option<Hash> {
+    parts.iter().any(|part| is_secret(part)).then(|| Hash::of_parts(parts.iter().map(|part| part.version())))
+}
+
+/// A parser's words may quote a key or a character of what `is_secret`.
+pub(super) fn unreadable(error: config::Error, is_secret: bool) -> Failure {
+    let hidden = config::Error { key: String::new(), message: "not a valid YAML map".into(), ..error.clone() };
+    Failure::new(Reason::RenderFailed, if is_secret { hidden } else { error }.to_string())
+}
+
+pub(super) fn tree_limit(budget: &Budget) -> usize {
+    budget.limits().source.min(TREE_LIMIT)
+}
+
+/// Room for content that stays until its source changes.
+pub(super) fn keep(budget: &Budget, bytes: usize) -> Result<Option<Charge>, Failure> {
+    (bytes > FREE).then(|| budget.try_keep(bytes).ok_or_else(|| too_large(NO_ROOM.into()))).transpose()
+}
