@@ -1,6 +1,9 @@
 # Everything in the image, under /rootfs. scripts/image.sh puts a directory in this stage's place.
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
+COPY scripts/helm.sh scripts/
+ARG HELM_DOWNLOADS
+RUN scripts/helm.sh /rootfs/usr/local/bin/helm
 COPY . .
 # A static glibc resolves host names with no shared library from version 2.34 on. Naming the
 # target keeps the flag away from procedural macros, which cannot be static.
@@ -14,7 +17,7 @@ COPY --from=build /rootfs/ /
 LABEL org.opencontainers.image.title="fedsync" \
       org.opencontainers.image.description="Keeps federated resources in sync across Kubernetes clusters" \
       org.opencontainers.image.licenses="Apache-2.0"
-# Exec plugins keep caches under HOME, where the chart mounts a volume.
+# Exec plugins keep caches under HOME, and charts are rendered there, so the chart mounts a volume on it.
 ENV PATH=/usr/local/bin HOME=/tmp
 USER 65532:65532
 EXPOSE 8080

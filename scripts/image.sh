@@ -6,6 +6,7 @@
 #   IMAGE           the image's name; default fedsync:<version>
 #   ENGINE          buildah, podman or docker; default the first that is installed
 #   FEDSYNC_BINARY  a static binary to use instead of building one
+#   HELM_BINARY     a static helm to use instead of the one that helm.sh downloads
 #   CA_BUNDLE       the authorities that the image trusts; default this machine's
 set -eu
 
@@ -16,6 +17,16 @@ fail() {
 
 find_engine() {
     command -v buildah || command -v podman || command -v docker || fail "install buildah, podman or docker"
+}
+
+# Puts the program $1 into the image under the name $2.
+add_program() {
+    [ -f "$1" ] || fail "$1 is not a file"
+    segments=$(readelf --program-headers -- "$1") || fail "cannot read $1 as an executable"
+    case $segments in
+    *INTERP*) fail "$1 is linked dynamically, and the image has no libraries" ;;
+    esac
+    install -D -m 0755 -- "$1" "$stage/rootfs/usr/local/bin/$2"
 }
 
 build_binary() {
@@ -38,17 +49,13 @@ engine=${ENGINE:-$(find_engine)}
 authorities=${CA_BUNDLE:-/etc/ssl/certs/ca-certificates.crt}
 [ -f "$authorities" ] || fail "$authorities is not a file; set CA_BUNDLE"
 
-binary=${FEDSYNC_BINARY:-}
-[ -n "$binary" ] || build_binary
-[ -f "$binary" ] || fail "$binary is not a file"
-segments=$(readelf --program-headers -- "$binary") || fail "cannot read $binary as an executable"
-case $segments in
-*INTERP*) fail "$binary is linked dynamically, and the image has no libraries" ;;
-esac
-
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
-install -D -m 0755 -- "$binary" "$stage/rootfs/usr/local/bin/fedsync"
+[ -n "${HELM_BINARY:-}" ] || "$root/scripts/helm.sh" "$stage/helm" || fail "cannot get helm; set HELM_BINARY"
+add_program "${HELM_BINARY:-$stage/helm}" helm
+binary=${FEDSYNC_BINARY:-}
+[ -n "$binary" ] || build_binary
+add_program "$binary" fedsync
 install -D -m 0644 -- "$authorities" "$stage/rootfs/etc/ssl/certs/ca-certificates.crt"
 "$engine" build --file "$root/Dockerfile" --build-context "build=$stage" --tag "$image" "$@" "$stage"
 echo "built $image"

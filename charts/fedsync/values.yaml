@@ -49,12 +49,15 @@ serviceAccount:
 
 rbac:
   create: true
-  # The kinds that `spec.from` may read, in every namespace of the host. Whoever may write a
-  # source can copy these out of its namespace. RBAC cannot select by label, so adding `secrets`
-  # lets fedsync's account list all of them.
+  # The kinds that `spec.from` and `spec.content` may read, in every namespace of the host. Whoever
+  # may write a source can copy these out of its namespace. A chart's credentials, and values or an
+  # archive in a Secret, need `secrets`. RBAC cannot select by label, so adding it lets fedsync's
+  # account list all of them.
   templates:
     - apiGroups: [""]
       resources: [configmaps]
+    - apiGroups: [source.toolkit.fluxcd.io]
+      resources: [gitrepositories, ocirepositories, buckets, helmcharts, externalartifacts]
   # The API groups of the kinds that FederatedDefinitions serve. With none, fedsync may not
   # write CRDs.
   definitionGroups: [apps.fedsync.io]
@@ -153,6 +156,7 @@ networkPolicy:
     - namespaceSelector:
         matchLabels:
           kubernetes.io/metadata.name: monitoring
-  # Egress rules, which must allow DNS and the API servers of the host and of every member.
+  # Egress rules, which must allow DNS, the API servers of the host and of every member, and what
+  # `spec.content` names: chart repositories, registries, Flux's source-controller.
   # With none, egress is not limited.
   egress: []

@@ -72,7 +72,7 @@ spec:
           volumeMounts:
             {{- /* The whole directory: the kubelet never updates a subPath mount. */}}
             - {name: config, mountPath: /etc/fedsync, readOnly: true}
-            {{- /* The image's HOME, where exec plugins keep their caches. */}}
+            {{- /* The image's HOME, where exec plugins keep their caches and helm finds the chart that it renders. */}}
             - {name: tmp, mountPath: /tmp}
             {{- range .Values.extraVolumeMounts }}
             - {{ toJson . }}
@@ -82,7 +82,8 @@ spec:
           configMap:
             name: {{ include "fedsync.fullname" . | toJson }}
         - name: tmp
-          emptyDir: {medium: Memory, sizeLimit: 16Mi}
+          {{- /* Two charts of 32 MiB at most are rendered at once. */}}
+          emptyDir: {medium: Memory, sizeLimit: 80Mi}
         {{- range .Values.extraVolumes }}
         - {{ toJson . }}
         {{- end }}
