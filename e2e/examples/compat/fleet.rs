@@ -128,6 +128,11 @@ impl Fleet {
         daemon
     }
 
+    pub fn apply_crds(&self, version: &Version) {
+        let path = scratch_file(&run(version.command().arg("crds")).ok());
+        self.s.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", &path]).ok();
+    }
+
     /// A rolling update: the new pod stands by until the old one has stopped.
     pub fn replace_pod(&self, daemon: &mut Daemon, version: &Version) {
         let next = self.start_pod(version);

@@ -10,6 +10,7 @@ mod fleet;
 mod metrics;
 mod report;
 mod rest;
+mod rollback;
 mod schema;
 mod states;
 mod upgrade;
@@ -40,6 +41,8 @@ enum Part {
     OldCrds,
     /// An upgrade that finishes it under the new CRDs
     NewCrds,
+    /// A return to the release, under sources that it cannot read
+    Rollback,
 }
 
 fn main() -> ExitCode {
@@ -55,6 +58,7 @@ fn main() -> ExitCode {
             }
             Part::Chart => chart::compare(&old, &new, &mut report),
             Part::OldCrds => upgrade::run(&old, &new, Crds::Old, &mut report),
+            Part::Rollback => rollback::run(&old, &new, &mut report),
             Part::NewCrds => upgrade::run(&old, &new, Crds::New, &mut report),
         }
     }

@@ -75,7 +75,7 @@ fn settle(fleet: &Fleet) -> Result<(), String> {
 
 /// Returns once the daemon has had its turn at all that it means to write. The copy that
 /// [`crate::states`] keeps blocked serves as its clock.
-fn give_time(fleet: &Fleet) {
+pub fn give_time(fleet: &Fleet) {
     let retries = || fleet.s.member(US).proxy.matching(is_refused_by_quota).len();
     fleet.s.barrier_on(&[EU, US]);
     let seen = retries();

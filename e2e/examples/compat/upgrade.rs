@@ -22,10 +22,7 @@ pub fn run(old: &Version, new: &Version, crds: Crds, report: &mut Report) {
     let released_crds = generated();
 
     let restart = |version| move |daemon: &mut Daemon| fleet.replace_pod(daemon, version);
-    let apply_crds = |_: &mut Daemon| {
-        let path = crate::version::scratch_file(&fedsync_e2e::run(new.command().arg("crds")).ok());
-        fleet.s.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", &path]).ok();
-    };
+    let apply_crds = |_: &mut Daemon| fleet.apply_crds(new);
     let (mut served_before, mut served_after) = (Served::default(), Served::default());
 
     // What the release does not pass itself cannot be asked of its successor.
