@@ -374,8 +374,11 @@ fn take_order(source: &mut SourceState, order: Order, inventory: &mut Inventory,
     let restarts = is_first || rights(&source.options) != rights(&options);
     // What was approved for one removal from the member must not be waiting for the next.
     let removal_ends = source.is_removing() && !matches!(assignment, Assignment::Remove { .. });
+    let restamps = !is_first && source.options.is_v2 != options.is_v2;
     for (key, task) in &mut source.tasks {
-        if restarts {
+        if restamps && task.want.is_some() {
+            scheduler.restart_changed(&(source.key.clone(), key.clone()), &mut task.progress, true);
+        } else if restarts {
             scheduler.restart(&(source.key.clone(), key.clone()), &mut task.progress);
         }
         if is_first || removal_ends {

@@ -78,7 +78,7 @@ fn a_pinned_archive_s_deletions_are_asked_for_and_copies_follow_the_source_into_
     let s = Scenario::new(&["a"]);
     let a = s.member("a");
     s.configure(json!({"safety": {"maxDeletes": 0}}));
-    let _daemon = s.start();
+    let daemon = s.start();
     let stamp = || text(&a.get("ConfigMap", "one")["metadata"]["annotations"]["fedsync.io/stamp"])[..2].to_owned();
     let [one, two] = ["one", "two"].map(|name| config_map(name, "v1"));
     let web = s.federate("web", json!({"resources": [one, two]}));
@@ -95,6 +95,7 @@ fn a_pinned_archive_s_deletions_are_asked_for_and_copies_follow_the_source_into_
     web.edit(json!({"resources": [one], "content": null}));
     web.wait_synced();
     assert_eq!((stamp(), a.uid("ConfigMap", "one")), ("v1".into(), uid));
+    assert_eq!(daemon.metric("fedsync_drift_corrections_total", &[]), 0.0);
 }
 
 #[test]
