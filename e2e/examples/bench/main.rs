@@ -3,6 +3,7 @@
 //! docs/performance.md gives the method. A missed target is printed as such, and is no error.
 
 mod churn;
+mod content;
 mod costly;
 mod definition;
 mod failover;
@@ -44,6 +45,8 @@ enum Part {
     Thousand,
     Flaps,
     Links,
+    Chart,
+    Bundle,
     Costly,
     Generated,
     Growth,
@@ -72,6 +75,8 @@ fn main() -> std::io::Result<()> {
             Part::Thousand => thousand::members(&mut results),
             Part::Flaps => links::flaps(&mut results),
             Part::Links => links::slow(&mut results),
+            Part::Chart => content::chart(&mut results),
+            Part::Bundle => content::bundle(&mut results),
             Part::Costly => costly::listed(&mut results),
             Part::Generated => costly::generated(&mut results, args.first..args.first + args.seeds),
             Part::Growth => growth::run(&mut results),

@@ -20,6 +20,8 @@ pub fn run(old: &Version, new: &Version, report: &mut Report) {
     let template = json!({"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["list", "watch"]});
     role["rules"].as_array_mut().expect("a list").push(template);
     fleet.s.host.patch("ClusterRole", "fedsync", json!({"rules": role["rules"]}));
+    // Else a hold would save the copies.
+    fleet.s.configure(json!({"safety": {"maxDeletes": 100}}));
     fleet.apply_crds(new);
     let daemon = &mut fleet.start_pod(new);
     let sources = store(fleet);
