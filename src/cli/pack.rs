@@ -6,12 +6,12 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    packing::{Packed, PlacementFlags, Scope, read_chart},
+    packing::{Packed, PlacementFlags, Scope, read_chart, secret_texts},
     preview::describe,
     shared::{credentials::OWN_NAMESPACE, files, host, terminal::note},
 };
 use crate::{
-    api::Reason,
+    api::{Reason, marks},
     config::input,
     content::Helm,
     model::{Meta, kind_of},
@@ -53,6 +53,12 @@ pub struct Args {
     /// Take over the objects that members already have
     #[arg(long)]
     adopt: bool,
+    /// Create a namespace that a member lacks
+    #[arg(long)]
+    create_namespace: bool,
+    /// Roll a workload when its ConfigMap or Secret changes
+    #[arg(long)]
+    restart_on_change: bool,
     #[command(flatten)]
     helm: Helm,
 }
@@ -60,27 +66,27 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let (manifests, values) = read(&args)?;
     ensure!(args.chart.is_some() || !manifests.is_empty(), "the files hold no object");
-    let mut spec = json!({"placement": args.placement.placement().unwrap_or(json!({"clusters": []}))});
-    if args.adopt {
-        spec["adopt"] = true.into();
-    }
-    args.target_namespace.iter().for_each(|namespace| spec["targetNamespace"] = json!(namespace));
-    let named = || manifests.iter().map(Meta::namespace).find(|name| !name.is_empty()).map(String::from);
-    let namespace = if args.cluster_scoped { Some(args.archive_namespace) } else { args.namespace.or_else(named) };
-    let mut packed = Packed::new(&args.name, Scope { is_cluster: args.cluster_scoped, namespace }, spec)?;
-    if let Some(path) = &args.chart {
-        ensure!(
-            !args.cluster_scoped || args.target_namespace.is_some(),
-            "a cluster-scoped chart needs --target-namespace"
-        );
-        let mut entry = packed.chart(&read_chart(path, &args.helm)?)?;
-        // With this, an archive that is no chart is refused, and not taken for manifests.
-        entry["helm"] = json!({"releaseName": args.name});
-        packed.add_chart(entry, values, &[])?;
-    }
-    packed.add_manifests(manifests)?;
-
+    ensure!(
+        args.chart.is_none() || !args.cluster_scoped || args.target_namespace.is_some(),
+        "a cluster-scoped chart needs --target-namespace"
+    );
+    let chart = args.chart.as_ref().map(|path| read_chart(path, &args.helm)).transpose()?;
+    let pack = |secrets: &[String]| {
+        let mut packed = empty(&args, &manifests)?;
+        if let Some(files) = &chart {
+            let mut entry = packed.chart(files)?;
+            // With this, an archive that is no chart is refused, and not taken for manifests.
+            entry["helm"] = json!({"releaseName": args.name});
+            packed.add_chart(entry, values.clone(), secrets)?;
+        }
+        packed.add_manifests(manifests.clone()).map(|()| packed)
+    };
+    let mut packed = pack(&[])?;
     let rendered = packed.render(&args.helm, None)?;
+    if chart.is_some() {
+        let printed = rendered.bodies.iter().filter_map(|body| serde_json::from_slice(&body.json).ok());
+        packed = pack(&secret_texts(&printed.collect::<Vec<_>>()))?;
+    }
     for problem in &rendered.problems {
         match problem.failure.reason {
             Reason::NotAllowed => bail!("{}; use --cluster-scoped", describe(problem)),
@@ -94,6 +100,24 @@ pub fn run(args: Args) -> Result<ExitCode> {
         note("warning: it is placed on no member; --clusters, -l or --all-clusters chooses some");
     }
     packed.print().map(|()| ExitCode::SUCCESS)
+}
+
+/// The source, with no object yet.
+fn empty(args: &Args, manifests: &[Value]) -> Result<Packed> {
+    // Applied over a source that has copies, `clusters: []` would delete them. This holds them.
+    let nowhere = json!({"clusterSelector": {"matchLabels": {marks::CLUSTER: ""}}});
+    let mut spec = json!({"placement": args.placement.placement().unwrap_or(nowhere)});
+    let switches = [
+        ("adopt", args.adopt),
+        ("createNamespace", args.create_namespace),
+        ("restartOnChange", args.restart_on_change),
+    ];
+    switches.into_iter().filter(|(_, is_on)| *is_on).for_each(|(field, _)| spec[field] = true.into());
+    args.target_namespace.iter().for_each(|namespace| spec["targetNamespace"] = json!(namespace));
+    let named = manifests.iter().map(Meta::namespace).find(|name| !name.is_empty());
+    let namespace =
+        if args.cluster_scoped { Some(&*args.archive_namespace) } else { args.namespace.as_deref().or(named) };
+    Packed::new(&args.name, Scope { is_cluster: args.cluster_scoped, namespace: namespace.map(Into::into) }, spec)
 }
 
 /// The manifests, and the chart's values.
@@ -110,7 +134,7 @@ fn read(args: &Args) -> Result<(Vec<Value>, Value)> {
         for manifest in files::parse(&bytes, &path)? {
             let (title, kind) = (manifest.title(), kind_of(&manifest.value));
             ensure!(
-                &*kind.group != "kustomize.config.k8s.io",
+                &*kind.group != "kustomize.config.k8s.io" && path.file_stem().is_none_or(|it| it != "kustomization"),
                 "{title}: pipe `kubectl kustomize` into `fedsync pack -f -`"
             );
             ensure!(

@@ -106,7 +106,8 @@ fn walk(
     let walked = entries(&mut stream, visit).and_then(|()| io::copy(&mut stream, &mut io::sink()).map_err(damaged));
     let exceeded = || too_large(format!("the archive unpacks to more than {} MiB", UNPACKED_LIMIT / MIB));
     *allowance = (stream.limit() as usize).checked_sub(1).ok_or_else(exceeded)?;
-    walked.map(drop)
+    // The reader stops at the first of the two empty blocks that end an archive, or else at a cut between two files.
+    if walked? == 0 { Err(damaged(io::ErrorKind::UnexpectedEof.into())) } else { Ok(()) }
 }
 
 fn entries(

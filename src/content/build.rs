@@ -1,9 +1,14 @@
 //! Builds the revision of a plain source from what was gathered for it. It may take long, and does no I/O.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::{
+    borrow::Cow,
+    collections::{BTreeSet, HashMap},
+};
+
+use serde_json::Value;
 
 use super::{
-    archive::{ARCHIVE_LIMIT, Allowance, Files, UNPACKED_LIMIT, too_large},
+    archive::{ARCHIVE_LIMIT, Allowance, Files, UNPACKED_LIMIT, refused, too_large},
     digest::sha256,
     layout::{Layout, layout},
     package::package,
@@ -62,10 +67,8 @@ impl Builder<'_> {
         let in_entry = |failure| within(&entry.field, failure);
         let mut allowance = Allowance { unpacked: UNPACKED_LIMIT, kept: tree_limit(self.budget).min(UNPACKED_LIMIT) };
         let files = whole(entry, &supply.archive).and_then(|bytes| Files::unpack(&bytes, &entry.path, &mut allowance));
-        let secret_parts = match &supply.archive {
-            Archive::Parts(parts) => versions_of_secrets(parts),
-            Archive::Fetched(_) => None,
-        };
+        let is_in_secrets = matches!(&supply.archive, Archive::Parts(parts) if parts.iter().any(|it| is_secret(it)));
+        let secret_parts = is_in_secrets.then_some(supply.version);
         match files.and_then(|files| layout(files, &entry.path)).map_err(in_entry)? {
             Layout::Chart(files) => {
                 let mut package = package(files, &mut allowance, tree_limit(self.budget)).map_err(in_entry)?;
@@ -81,7 +84,7 @@ impl Builder<'_> {
             Layout::Manifests(_) if helm.is_some() || matches!(entry.origin, Origin::Chart { .. }) => {
                 Err(in_entry(Failure::new(Reason::RenderFailed, "it has no Chart.yaml, so it is no chart for helm")))
             }
-            Layout::Manifests(files) => self.add_bundle(entry, files, secret_parts),
+            Layout::Manifests(files) => self.add_bundle(entry, &files, supply.version, is_in_secrets),
         }
     }
 
@@ -116,17 +119,11 @@ impl Builder<'_> {
         Ok(())
     }
 
-    /// `secret_parts` is of the versions of the Secrets that hold the files, if any does.
-    fn add_bundle(&mut self, entry: &Entry, files: Files, secret_parts: Option<Hash>) -> Result<(), Failure> {
-        let (is_secret, digest) = (secret_parts.is_some(), files.digest());
-        let version = if is_secret { 0 } else { digest.prefix() };
-        let release = Release { name: entry.name, version, secrets: secret_parts.unwrap_or_default().prefix() };
-        let provenance = Provenance { release, is_secret, ..Provenance::default() };
-        let mut bundle = Bundle::new(&entry.field, self.namespace, provenance, secret_parts.unwrap_or(digest));
-        for (name, content) in files.0 {
-            let add = |line, object| bundle.add(object, &[], &format!("{name}:{line}"));
-            let read = input::each_object(&content, &name, (Author::Person, tree_limit(self.budget)), add);
-            read.map_err(|error| within(&entry.field, unreadable(error, is_secret)))??;
+    fn add_bundle(&mut self, entry: &Entry, files: &Files, version: Hash, is_secret: bool) -> Result<(), Failure> {
+        let mut bundle = self.read_bundle(entry, files, is_secret.then_some(version), is_secret)?;
+        if !is_secret && bundle.keys().any(|key| key.kind().is("", "Secret")) {
+            drop(bundle);
+            bundle = self.read_bundle(entry, files, Some(version), false)?;
         }
         let keys = BTreeSet::from_iter(bundle.keys());
         if keys.is_empty() {
@@ -136,6 +133,36 @@ impl Builder<'_> {
         keep(self.budget, bundle.bytes())?.into_iter().for_each(|charge| bundle.keep_charge(charge));
         self.content.bundles.push(bundle);
         Ok(())
+    }
+
+    /// With a `version`, that stands for the files in all that is shown: their digest would follow a Secret's data.
+    fn read_bundle(
+        &self,
+        entry: &Entry,
+        files: &Files,
+        version: Option<Hash>,
+        is_secret: bool,
+    ) -> Result<Bundle, Failure> {
+        let shown = version.unwrap_or_else(|| files.digest());
+        let (public, secrets) = if version.is_some() { (0, shown.prefix()) } else { (shown.prefix(), 0) };
+        let release = Release { name: entry.name, version: public, secrets };
+        let provenance = Provenance { release, is_secret, ..Provenance::default() };
+        let (mut bundle, mut places) = (Bundle::new(&entry.field, self.namespace, provenance, shown), HashMap::new());
+        for (name, content) in &files.0 {
+            let add = |line, object: Value| {
+                let place = format!("{name}:{line}");
+                let fault = |why: &str| within(&entry.field, refused(&place, why));
+                if object["apiVersion"].is_null() && object["kind"].is_null() {
+                    return Err(fault("is no manifest; move it out of `path`, or start its name with a dot"));
+                }
+                let Some(key) = bundle.add(object, &[], &place)? else { return Ok(()) };
+                let earlier = places.insert(key.clone(), place.clone());
+                earlier.map_or(Ok(()), |earlier| Err(fault(&format!("has {key}, as {earlier} does"))))
+            };
+            let read = input::each_object(content, name, (Author::Person, tree_limit(self.budget)), add);
+            read.map_err(|error| within(&entry.field, unreadable(error, is_secret)))??;
+        }
+        Ok(bundle)
     }
 }
 
@@ -163,10 +190,6 @@ fn whole<'a>(entry: &Entry, archive: &'a Archive) -> Result<Cow<'a, [u8]>, Failu
 
 fn is_secret(object: &TemplateObject) -> bool {
     object.key().kind().is("", "Secret")
-}
-
-fn versions_of_secrets(parts: &Objects) -> Option<Hash> {
-    parts.iter().any(|part| is_secret(part)).then(|| Hash::of_parts(parts.iter().map(|part| part.version())))
 }
 
 /// A parser's words may quote a key or a character of what `is_secret`.

@@ -151,7 +151,10 @@ pub(super) fn cause(errors: &str, is_secret: bool) -> String {
         _ if !is_secret => format!("helm: {}", error.split_whitespace().collect::<Vec<_>>().join(" ")),
         Some(place) => format!("helm fails at {}; {HIDDEN}", &place[1]),
         None if error.starts_with("values don't meet") => {
-            format!("the values do not meet values.schema.json; {HIDDEN}")
+            // Only the first line comes before any value.
+            let first = error.lines().nth(2).and_then(|line| line.strip_prefix("- at '")?.split_once("': "));
+            let place = first.filter(|(path, _)| !path.is_empty()).map(|(path, _)| format!(" at {path}"));
+            format!("the values do not meet values.schema.json{}; {HIDDEN}", place.unwrap_or_default())
         }
         None => format!("helm fails; {HIDDEN}"),
     }

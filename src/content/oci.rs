@@ -10,7 +10,7 @@ use super::{
     archive::ARCHIVE_LIMIT,
     session::{Reply, Session},
 };
-use crate::{model::Failure, render::shown_url, source::unavailable};
+use crate::{model::Failure, render::shown_url, runtime::NO_TLS, source::unavailable};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 /// The second is what Helm wrote before 3.7.
@@ -36,7 +36,7 @@ pub(super) async fn fetch(
         session.own = address(format!("{scheme}://{}/v2/{repository}/", given.authority()))?;
         session.implied = vec![session.own.clone()];
         first = session.get(&address(format!("{}{tagged}", session.own))?, MANIFEST, DOCUMENT_LIMIT).await;
-        if !first.as_ref().is_err_and(|failure| failure.message.contains("InvalidContentType")) {
+        if !first.as_ref().is_err_and(|failure| failure.message.ends_with(NO_TLS)) {
             break;
         }
     }

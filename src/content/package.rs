@@ -63,6 +63,7 @@ fn inspect(
             inspect(&inner, &format!("{name}: "), package, allowance, depth + 1)?;
         } else if is_in("templates") || base_name(path) == "values.yaml" {
             package.calls_lookup |= !path.ends_with("NOTES.txt") && LOOKUP.is_match(content);
+            package.reads_revision |= memchr::memmem::find(content, b".Release.Revision").is_some();
             package.reads_clock |= CLOCK.is_match(content);
             let named = API_KIND.captures_iter(content).map(|found| String::from_utf8_lossy(&found[1]).into_owned());
             package.named_apis.extend(named);

@@ -131,7 +131,7 @@ fn render(printing: &Printing, run: &Run<'_>, values: &Values, earlier: Option<&
                 object.pointer_mut(pointer).filter(|_| may_be_kept(pointer)).ok_or_else(|| unsteady(chart, place))?;
             known.get(&(&key, pointer.as_str())).inspect(|value| field.clone_from(value));
         }
-        bundle.add(object, &generated, place)
+        bundle.add(object, &generated, place).map(drop)
     })?;
     if others.len() > bundle.keys().count() {
         return Err(unsteady(chart, "helm's output"));
@@ -146,6 +146,12 @@ fn finish(mut bundle: Bundle, Run { chart, apis, .. }: &Run<'_>, budget: &Budget
     }
     if chart.package.calls_lookup {
         bundle.warn("the chart calls lookup, which finds nothing here, as with `helm template`");
+    }
+    if chart.package.reads_revision
+        && bundle.keys().any(|key| key.kind().is("batch", "Job") && key.name().ends_with('1'))
+    {
+        let cure = "for a Job that it names, set fedsync.io/on-immutable: Recreate by an override";
+        bundle.warn(&format!(".Release.Revision is always 1 here; {cure}"));
     }
     if let Some(api) = apis.iter().flat_map(|apis| apis.unlisted()).find(|api| chart.package.named_apis.contains(*api))
     {
@@ -185,7 +191,6 @@ fn key_of(chart: &Chart, object: &Value) -> ObjectKey {
 }
 
 fn unsteady(chart: &Chart, place: &str) -> Failure {
-    let why =
-        "an object's name, or the name of a label or an annotation, differs at each rendering; set it in the values";
+    let why = "an object's name, or the name of a label or an annotation, differs at each rendering; if no value sets it, change the chart";
     Failure::new(Reason::RenderFailed, format!("{}: {place}: {why}", chart.field))
 }

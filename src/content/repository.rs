@@ -8,7 +8,7 @@ use super::{
     archive::ARCHIVE_LIMIT,
     session::{Reply, Session},
 };
-use crate::{model::Failure, render::shown_url, runtime::Offload, source::unavailable};
+use crate::{model::Failure, render::shown_url, runtime::Offload, source::unavailable, view::text::some_of};
 
 /// The largest public indexes have about half of this.
 const INDEX_LIMIT: usize = 64 << 20;
@@ -61,6 +61,8 @@ pub(super) fn find(index: &[u8], name: &str, version: &str) -> Result<Listed, St
     let is_wanted = |listed: &Listed| {
         listed.version.as_ref().is_some_and(|it| it.trim_start_matches('v') == version.trim_start_matches('v'))
     };
-    let place = all.iter().position(is_wanted).ok_or_else(|| format!("lists no version {version} of {name}"))?;
+    let others = || some_of(all.iter().filter_map(|listed| listed.version.as_ref()), 3);
+    let place = all.iter().position(is_wanted);
+    let place = place.ok_or_else(|| format!("lists no version {version} of {name}, but {}", others()))?;
     Ok(all.swap_remove(place))
 }

@@ -1,8 +1,8 @@
 //! Archives, layouts, schemas and helm's errors. What needs helm or a server is a scenario.
 
-use std::io::Write;
+use std::io::{Read, Write};
 
-use flate2::{Compression, write::GzEncoder};
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use proptest::prelude::*;
 use tar::{EntryType, Header};
 
@@ -102,6 +102,9 @@ fn an_archive_that_is_cut_anywhere_is_never_read_as_a_smaller_one() {
     for length in 0..whole.len() {
         assert!(found(&whole[..length], "").starts_with("ContentUnavailable"), "{length}");
     }
+    let mut plain = Vec::new();
+    GzDecoder::new(&whole[..]).read_to_end(&mut plain).unwrap();
+    assert!(found(&gzip(&plain[..512]), "").contains("cut short"));
 }
 
 #[test]
@@ -157,6 +160,7 @@ fn helm_s_error_is_cut_to_its_place_where_a_secret_feeds_the_chart() {
         ("warning: hunter2\nError: template: web/templates/a.yaml:7:1: executing hunter2", "web/templates/a.yaml:7"),
         ("Error: YAML parse error on web/templates/a.yaml: hunter2", "web/templates/a.yaml"),
         ("Error: values don't meet the specifications of the schema(s):\n- got hunter2", "values.schema.json"),
+        ("Error: values don't meet the schema(s):\nweb:\n- at '/a/b': 'hunter2\n- at '/hunter2': bad", "json at /a/b;"),
         ("Error: cannot use hunter2 in template: web/hunter2:1", "helm fails;"),
     ] {
         let (open, cut) = (cause(errors, false), cause(errors, true));
@@ -170,7 +174,7 @@ fn an_index_gives_the_exact_version() {
     let index = b"entries:\n  web:\n  - {version: 1.10, digest: a}\n  - {version: v1.1.0, digest: b}\n  gone:\n";
     let digest = |name, version| find(index, name, version).map(|listed| listed.digest.unwrap());
     assert_eq!([digest("web", "1.10"), digest("web", "1.1.0")], [Ok("a".into()), Ok("b".into())]);
-    assert_eq!(digest("web", "1.1"), Err("lists no version 1.1 of web".into()));
+    assert_eq!(digest("web", "1.1"), Err("lists no version 1.1 of web, but 1.10, v1.1.0".into()));
     assert_eq!(digest("gone", "1.0.0"), Err("lists no chart gone".into()));
     assert!(find(b"Not Found", "web", "1.1.0").is_err());
 }

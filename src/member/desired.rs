@@ -210,6 +210,17 @@ impl Desired {
         revisions.any(|(revision, _)| revision.may_have(key))
     }
 
+    /// Another source here with a feed of `source`'s, whose content is being read or cannot be, and may have the object.
+    pub fn unread_sibling(&self, source: &SourceState, key: &ObjectKey) -> Option<&SourceKey> {
+        let feeds = Some(&source.options.feeds).filter(|feeds| source.is_applying() && !feeds.is_empty())?;
+        let is_unread = |other: &&SourceState| {
+            matches!(other.role, Role::Assigned(Assignment::Hold { revision: None, placed: true, .. }))
+                && feeds.overlap(&other.options.feeds)
+                && ["", key.namespace()].contains(&other.key.namespace())
+        };
+        self.iter().filter(is_unread).map(|other| &other.key).min()
+    }
+
     /// Whether the source's place in the queue of renders still has a point.
     pub fn is_due(&self, key: &SourceKey) -> bool {
         let needs_render = self.get(key).is_some_and(|source| source.needs_render);

@@ -270,6 +270,7 @@ impl Judge<'_> {
             Removal::NeedsCounting => Verdict::Wait(WaitingFor::DeleteCount),
             Removal::AwaitsHeirs if self.desired.is_rendering() => Verdict::Wait(WaitingFor::Event(Awaited::Renders)),
             Removal::AwaitsHeirs => Verdict::Wait(WaitingFor::Event(Awaited::CostlyRender)),
+            Removal::AwaitsSibling(sibling) => Verdict::AwaitingSibling(sibling),
             Removal::AwaitsHeirsRecord => Verdict::AwaitingHandover,
             Removal::AwaitsReplacements => Verdict::Wait(WaitingFor::Replacements),
         })
@@ -309,6 +310,7 @@ impl Judge<'_> {
             replacements: source.replacements.as_deref().unwrap_or(&arrived),
             released: task.released,
             heirs: (!self.desired.is_rendering() && !self.desired.may_yet_want(key)).then_some(&heirs[..]),
+            unread_sibling: self.desired.unread_sibling(source, key),
         };
         rules::judge_removal(key, live, stamp, &facts)
     }

@@ -193,6 +193,10 @@ impl Reconciler<'_> {
             }
             Verdict::Wait(what) => self.wakeups.wait(self.source, *what),
             Verdict::BlockedUntilWatch(_) => self.wakeups.wait(self.source, reads),
+            Verdict::AwaitingSibling(sibling) => {
+                self.wakeups.wait(self.source, WaitingFor::Event(Awaited::Siblings));
+                self.desired.get_mut(self.source)?.sibling = Some(sibling.clone().into());
+            }
             Verdict::KindGone => self.inventory.remove(key),
             _ => {}
         }

@@ -304,6 +304,9 @@ fn wait(
     } else if let key @ Some(_) = first(Phase::AwaitingHandover) {
         let message = "it passes to another source, once that has recorded this member";
         because(State::Waiting, Reason::InputsPending, key, message)
+    } else if let (key @ Some(_), Some(sibling)) = (first(Phase::AwaitingSibling), &source.sibling) {
+        let message = format!("it may have moved to {sibling}, and stays until that source's content can be read");
+        because(State::Waiting, Reason::InputsPending, key, &message)
     } else if let key @ Some(_) = first(Phase::Terminating).filter(|_| source.is_removing()) {
         because(State::Removing, Reason::Terminating, key, "it is being deleted, and its finalizers have not finished")
     } else {

@@ -100,10 +100,14 @@ async fn write(call: Call<'_>, apply: &Apply, json: &[u8]) -> Step<ObjectOutcome
     let mut orphaned = false;
     if let Some(existing) = existing.as_mut().filter(|_| apply.reads_first || !apply.keep.is_empty()) {
         let mut live = call.get_as_judged(&existing.version).await?;
-        let has_lost_value = render::keep_live(&mut body, &live, &apply.keep) && !apply.purpose.edits;
+        let lacks_value = render::keep_live(&mut body, &live, &apply.keep);
         let WriteMarks { always, if_changed } = apply.marks;
         let config = if_changed.filter(|_| changes_data(&body, &live));
-        let generated = always.generated.filter(|_| has_lost_value).map(|it| Generated { is_anew: true, ..it });
+        let generated = always.generated.filter(|_| lacks_value).map(|it| match apply.purpose.edits {
+            // An added value is from another rendering than those in the other copies.
+            true => Generated { draw: it.draw.wrapping_add(1), ..it },
+            false => Generated { is_anew: true, ..it },
+        });
         Marks { config, generated, ..Marks::default() }.write(call.key, &mut body);
         if let Some(entries) = apply.purpose.adopts.then(|| fields::take_over(&live, &body)).flatten() {
             live = call.patch_metadata(&existing.version, json!({"managedFields": entries})).await?;

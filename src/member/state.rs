@@ -40,6 +40,8 @@ pub struct SourceState {
     pub charge: Option<Box<Charge>>,
     /// `None` stands for the default.
     pub staging: Option<Box<Staging>>,
+    /// The source whose content a removal last waited for.
+    pub sibling: Option<Box<SourceKey>>,
 }
 
 /// What only a source with waves, hooks or `restartOnChange` needs.
@@ -141,6 +143,7 @@ impl SourceState {
             keeps_bodies: false,
             charge: None,
             staging: None,
+            sibling: None,
         }
     }
 

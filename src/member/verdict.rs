@@ -20,6 +20,8 @@ pub enum Verdict {
     Suspended,
     Terminating,
     AwaitingHandover,
+    /// It may be passing to this source, whose content is not known.
+    AwaitingSibling(SourceKey),
     AwaitingWave,
     Held(Hold),
     Act(Resource, Action),
@@ -51,6 +53,8 @@ pub enum Awaited {
     Renders,
     /// A render on another thread ends, or is given up.
     CostlyRender,
+    /// A source that follows a repository or an archive gets another order.
+    Siblings,
 }
 
 #[derive(Debug, Clone, PartialEq)]

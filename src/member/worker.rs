@@ -252,6 +252,9 @@ impl Worker {
         if self.desired.offloaded().pending().any(|other| other == source) {
             self.wakeups.fire(Awaited::CostlyRender);
         }
+        if self.desired.get(source).is_some_and(|state| !state.options.feeds.is_empty()) {
+            self.wakeups.fire(Awaited::Siblings);
+        }
         if self.desired.instruct(&self.cx, source, instruction, &mut self.inventory, &mut self.scheduler) {
             self.retry_reads();
             self.desired.retry(&self.cx, source, &mut self.inventory, &mut self.scheduler);

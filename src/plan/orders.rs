@@ -165,6 +165,7 @@ fn options(source: &Source, member: &MemberPlacement, may_adopt: bool) -> ApplyO
         held: member.held > 0,
         retry: spec.retry.clone(),
         is_v2: spec.cleanup.is_v2,
+        feeds: spec.cleanup.feeds.clone(),
         restart_on_change: settings.is_some_and(|settings| settings.restart_on_change),
         hooks: member.hooks.as_ref().and_then(|_| source.status.entry(&member.name)?.hooks.clone()),
     }

@@ -9,7 +9,7 @@ use crate::{
     model::{GroupKind, Hash, Inputs},
     render::Revision,
     rules::LastPrune,
-    source::Spared,
+    source::{Feeds, Spared},
 };
 
 /// The latest word about a source. With none, the source is unknown: nothing is written or deleted.
@@ -92,6 +92,7 @@ pub struct ApplyOptions {
     pub retry: Option<Arc<str>>,
     /// Its copies get a `v2` stamp.
     pub is_v2: bool,
+    pub feeds: Feeds,
     pub restart_on_change: bool,
     /// The member's `rules::HookRecord`, as the source's status has it stored.
     pub hooks: Option<Arc<String>>,

@@ -58,12 +58,13 @@ impl Bundle {
         object.annotation(HOOK).is_some() && Hook::read(&kind_of(object), object).is_none()
     }
 
-    /// Adds the object that stands at `place`. `generated` are pointers to its random fields.
-    pub fn add(&mut self, mut object: Value, generated: &[String], place: &str) -> Result<(), Failure> {
+    /// Adds the object that stands at `place`. `generated` are pointers to its random fields. Returns its key,
+    /// unless it is left out.
+    pub fn add(&mut self, mut object: Value, generated: &[String], place: &str) -> Result<Option<ObjectKey>, Failure> {
         if Self::leaves_out(&object) {
             // Its name may be random, and would change the status at each start.
             self.left_out.push(format!("{} in {place}", kind_of(&object).kind));
-            return Ok(());
+            return Ok(None);
         }
         if object.annotation("helm.sh/resource-policy").is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
             && object.annotation(marks::DELETION_POLICY).is_none()
@@ -80,8 +81,9 @@ impl Bundle {
         let (manifest, hash) = Manifest::of_content(object, &self.namespace, provenance, &field)?;
         self.hashes.exact = Hash::of_parts([self.hashes.exact, hash]);
         self.bytes += manifest.bytes();
+        let key = manifest.key.clone();
         self.manifests.push(manifest);
-        check_total(self.manifests.len(), self.bytes)
+        check_total(self.manifests.len(), self.bytes).map(|()| Some(key))
     }
 
     pub fn warn(&mut self, warning: &str) {

@@ -38,6 +38,7 @@ pub struct Package {
     pub named_apis: BTreeSet<String>,
     pub calls_lookup: bool,
     pub reads_clock: bool,
+    pub reads_revision: bool,
     /// Each address that had a part in fetching it; none for an archive or a Flux artifact.
     pub urls: Vec<Url>,
     /// Stands for its memory in the budget.

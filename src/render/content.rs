@@ -75,6 +75,8 @@ pub struct TemplateObject {
     key: ObjectKey,
     manifest: Result<Manifest, Failure>,
     pub(super) hashes: ContentHashes,
+    /// Of its UID and resourceVersion.
+    pub stored: Hash,
     /// Of a Flux source, whose status names its artifact.
     status: Option<Box<Value>>,
 }
@@ -86,13 +88,14 @@ impl TemplateObject {
         let mut object = host_object.clone();
         clean_live(&mut object);
         let mut hashes = ContentHashes::of(&object);
+        let stored = Hash::of_parts([host_object.uid(), host_object.resource_version()]);
         if key.kind().is("", "Secret") {
-            hashes.public = Hash::of_parts([host_object.uid(), host_object.resource_version()]);
+            hashes.public = stored;
         }
         let manifest = Manifest::new(object, Expand::No, None, &format!("template {key}"));
         let manifest = manifest.map(|manifest| Manifest { is_template: true, ..manifest });
         let status = (key.kind().group == FLUX_GROUP).then(|| host_object["status"].clone().into());
-        Self { uid: host_object.uid().into(), key, manifest, hashes, status }
+        Self { uid: host_object.uid().into(), key, manifest, hashes, stored, status }
     }
 
     /// As it was cleaned.

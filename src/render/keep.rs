@@ -10,11 +10,22 @@ pub(super) const SET_ONCE: char = '?';
 /// Puts live values at the `keep` pointers of `body`; where `live` has none, removes the field.
 /// Returns whether `live` lacks a random value, so that the body's own stands.
 pub fn keep_live(body: &mut Value, live: &Value, keep: &[String]) -> bool {
-    let mut lacks_one = false;
-    for pointer in keep.iter().filter(|pointer| pointer.starts_with(SET_ONCE)) {
+    let (mut replaced, mut new) = (Vec::new(), Vec::new());
+    for pointer in keep.iter().filter_map(|pointer| pointer.strip_prefix(SET_ONCE)) {
         let path = steps(pointer);
         match find(body, live, &path) {
-            Some(_) => keep_at(body, Some(live), &path),
+            Some(kept) => {
+                replaced.extend(body.pointer(pointer).map(|rendered| (rendered.clone(), kept)));
+                keep_at(body, Some(live), &path);
+            }
+            None => new.push(pointer),
+        }
+    }
+    // What the chart prints twice, such as the authority of two webhooks, must stay equal.
+    let mut lacks_one = false;
+    for pointer in new {
+        match body.pointer_mut(pointer).and_then(|field| Some((replaced.iter().find(|it| it.0 == *field)?.1, field))) {
+            Some((kept, field)) => field.clone_from(kept),
             None => lacks_one = true,
         }
     }
@@ -113,7 +124,8 @@ mod tests {
             (json!({"d": {"a": 1, "c": 1}}), json!({}), "/d/a", json!({"d": {"c": 1}})),
             (json!({}), json!({"d": {"a": 2, "c": 2}}), "/d/a /d/x/y", json!({"d": {"a": 2}})),
             (json!({"l": [1, 2, 3]}), json!({"l": [9]}), "/l/0 /l/1 /l/2 /l/7 /l/x", json!({"l": [9]})),
-            (json!({"d": {"a": 1, "b": 1}}), json!({"d": {"a": 2}}), "?/d/a ?/d/b", json!({"d": {"a": 2, "b": 1}})),
+            (json!({"d": {"a": 1, "b": 3}}), json!({"d": {"a": 2}}), "?/d/a ?/d/b", json!({"d": {"a": 2, "b": 3}})),
+            (json!({"d": {"a": 1, "b": 1}}), json!({"d": {"b": 2}}), "?/d/a ?/d/b", json!({"d": {"a": 2, "b": 2}})),
             (json!({"d": "text"}), json!({"d": {"a": 1}}), "/d/a", json!({"d": "text"})),
             (
                 json!({"l": [named("web", "1")]}),

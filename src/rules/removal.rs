@@ -40,6 +40,8 @@ pub struct RemovalFacts<'a> {
     pub released: bool,
     /// The other sources that want the object, first come first; `None` until all have been rendered.
     pub heirs: Option<&'a [Heir<'a>]>,
+    /// A source that follows the same repository or archive, and whose present content is not known.
+    pub unread_sibling: Option<&'a SourceKey>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -86,6 +88,8 @@ pub enum Removal {
     /// A source that has not been rendered yet may want it.
     AwaitsHeirs,
     AwaitsHeirsRecord,
+    /// The change that dropped it may have moved it to this source.
+    AwaitsSibling(SourceKey),
     AwaitsReplacements,
 }
 
@@ -149,6 +153,10 @@ pub fn judge_removal(key: &ObjectKey, live: &LiveCopy, stamp: &Stamp, facts: &Re
     let Some(heirs) = facts.heirs else { return Removal::AwaitsHeirs };
     // The heir could delete what this source would have kept, which takes the right to adopt.
     let heir = heirs.iter().find(|heir| deletes || heir.may_adopt || !Safeguard::HandoverTenancy.is_on());
+    let is_judged = matches!(facts.clearance, Clearance::Held | Clearance::Approved);
+    if let Some(sibling) = facts.unread_sibling.filter(|_| heir.is_none() && facts.asked == Asked::No && !is_judged) {
+        return Removal::AwaitsSibling(sibling.clone());
+    }
     // The first release's CRDs drop `content` from a source, with no edit, and it does not come back with the new ones.
     let has_lost_fields = stamp.is_v2 && !owner.is_v2 && facts.asked == Asked::No;
     let permit = match permit(key, deletes, owner.is_behind(stamp) || has_lost_fields, facts) {

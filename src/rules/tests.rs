@@ -110,10 +110,12 @@ fn removal(changes: &str) -> String {
         slip: has("slip"),
         replacements: &replacements.into_iter().find(|(name, _)| has(name)).map(|(_, it)| it).unwrap_or_default(),
         released: has("released"),
+        unread_sibling: has("sibling").then_some(&other),
         heirs: (!has("rendering")).then_some(&heirs[..usize::from(has("heir"))]),
     };
     match judge_removal(&key, &live(&key, "web", patch), &Stamp { is_v2: has("v2"), ..stamp(&key) }, &facts) {
         Removal::HandOver(_, permit) => format!("HandOver({permit:?})"),
+        Removal::AwaitsSibling(_) => "AwaitsSibling".into(),
         removal => format!("{removal:?}"),
     }
 }
@@ -164,6 +166,10 @@ fn each_rule_of_removal_in_turn() {
         ("slip released", "Delete(Approved)"),
         ("slip deleted", "Delete(SourceDeleted)"),
         // Who takes it over?
+        ("sibling", "Delete(Edit)"),
+        ("sibling unasked counted", "AwaitsSibling"),
+        ("sibling unasked held", "Held(Approval)"),
+        ("sibling unasked counted heir", "HandOver(WithinLimit)"),
         ("heir", "HandOver(Edit)"),
         ("heir tenant", "HandOver(Edit)"),
         ("heir unrecorded", "AwaitsHeirsRecord"),

@@ -36,5 +36,5 @@ pub use offload::*;
 pub use queries::*;
 pub use request::*;
 pub use watch::*;
-pub use web::WebClient;
+pub use web::{NO_TLS, WebClient};
 pub use yaml::as_yaml;

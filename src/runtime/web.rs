@@ -13,6 +13,8 @@ use super::{
     proxy,
 };
 
+pub const NO_TLS: &str = "the server does not speak TLS";
+
 /// It follows no redirect, and adds no header but `Host`.
 #[derive(Clone)]
 pub struct WebClient(Client<Connector, Empty<Bytes>>);
@@ -31,7 +33,8 @@ impl WebClient {
     pub async fn send(&self, request: Request<Empty<Bytes>>) -> Result<Response<Incoming>, String> {
         self.0.request(request).await.map_err(|error| {
             let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-            causes.last().map(ToString::to_string).unwrap_or_default()
+            let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+            if cause.contains("InvalidContentType") { NO_TLS.into() } else { cause }
         })
     }
 }

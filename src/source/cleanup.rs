@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     api::DeletionPolicy,
-    model::{Meta, ObjectKey, kind_of, own_policy},
+    model::{Hash, Meta, ObjectKey, kind_of, own_policy},
     render::flatten,
 };
 
@@ -19,6 +19,7 @@ pub struct Cleanup {
     pub account_namespace: Box<str>,
     /// It has a field that the first release ignores, and so its copies get [`crate::model::Stamp::is_v2`].
     pub is_v2: bool,
+    pub feeds: Feeds,
 }
 
 impl Cleanup {
@@ -36,7 +37,29 @@ impl Cleanup {
             is_v2: items("content").next().is_some()
                 || settings["targetNamespace"].as_str().is_some_and(|name| !name.is_empty())
                 || items("from").any(|entry| entry["references"] == true),
+            feeds: Feeds::read(settings),
         }
+    }
+}
+
+/// The Flux sources and archives that a source follows. One change there can move an object between two sources.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Feeds(Option<Arc<Vec<u32>>>);
+
+impl Feeds {
+    fn read(spec: &Value) -> Self {
+        let entries = spec["content"].as_array().into_iter().flatten();
+        let names = entries.flat_map(|entry| [&entry["flux"]["name"], &entry["archive"]["names"][0]]);
+        let feeds: Vec<u32> = names.filter(|name| name.is_string()).map(|name| Hash::of_json(name).prefix()).collect();
+        Self((!feeds.is_empty()).then(|| Arc::new(feeds)))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn overlap(&self, other: &Self) -> bool {
+        self.0.as_ref().zip(other.0.as_ref()).is_some_and(|(own, other)| own.iter().any(|feed| other.contains(feed)))
     }
 }
 

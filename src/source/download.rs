@@ -55,7 +55,8 @@ impl Download {
     pub(super) fn of_flux(source: &TemplateObject) -> Result<Self, Failure> {
         let (artifact, name) = (&source.status()["artifact"], source.key());
         let Some((url, digest)) = artifact["url"].as_str().zip(artifact["digest"].as_str()) else {
-            let cause = flux_trouble(source).unwrap_or_else(|| "is Flux's source-controller running?".into());
+            let cause = flux_trouble(source)
+                .unwrap_or_else(|| "see that Flux's source-controller runs; for a command, give --artifact".into());
             return Err(unavailable(format!("{name} has no artifact with a digest yet; {cause}")));
         };
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));

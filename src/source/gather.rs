@@ -50,6 +50,8 @@ pub struct Gathered {
 
 pub struct Supply {
     pub archive: Archive,
+    /// Changes whenever the archive does, and tells nothing of what that holds.
+    pub version: Hash,
     /// For each of the entry's `values`.
     pub values: Objects,
 }
@@ -135,22 +137,19 @@ impl Gathered {
             self.one(supplier, reference, format_args!("{field}.helm.valuesFrom[{index}]"), Reason::TemplateMissing)
         });
         let values: Vec<_> = values.collect();
-        let archive = self.archive(entry, supplier)?;
-        Some(Supply { archive, values: values.into_iter().collect::<Option<_>>()? })
+        let (archive, version) = self.archive(entry, supplier)?;
+        Some(Supply { archive, version, values: values.into_iter().collect::<Option<_>>()? })
     }
 
-    fn archive(&mut self, Entry { field, origin, .. }: &Entry, supplier: &mut dyn Supplier) -> Option<Archive> {
+    fn archive(&mut self, Entry { field, origin, .. }: &Entry, supplier: &mut dyn Supplier) -> Option<(Archive, Hash)> {
         const LACKING: Reason = Reason::ContentUnavailable;
+        let mut version = Hash::default();
         let (field, download) = match origin {
             Origin::Archive { parts, .. } => {
                 let part = |part| self.one(supplier, part, format_args!("{field}.archive"), LACKING);
-                return parts
-                    .iter()
-                    .map(part)
-                    .collect::<Vec<_>>()
-                    .into_iter()
-                    .collect::<Option<_>>()
-                    .map(Archive::Parts);
+                let parts: Objects = parts.iter().map(part).collect::<Vec<_>>().into_iter().collect::<Option<_>>()?;
+                let version = Hash::of_parts(parts.iter().map(|part| part.stored));
+                return Some((Archive::Parts(parts), version));
             }
             Origin::Chart { repository, name, version, secret } => {
                 let login = match secret {
@@ -164,18 +163,22 @@ impl Gathered {
                 (format!("{field}.chart"), login.map(|login| Download::Chart { repository, name, version, login }))
             }
             Origin::Flux(reference) => {
-                if let Some(local) = supplier.local_artifact() {
-                    return Some(Archive::Fetched(local));
-                }
                 let field = format!("{field}.flux");
+                if let Some(local) = supplier.local_artifact() {
+                    let is_absent =
+                        supplier.objects(reference).is_ok_and(|found| found.is_some_and(|it| it.is_empty()));
+                    self.warnings.extend(is_absent.then(|| format!("{field}: {}", not_found(&reference.query))));
+                    return Some((Archive::Fetched(local), version));
+                }
                 let source = self.one(supplier, reference, &field, LACKING)?;
                 let stale = |cause| format!("{field}: {cause} for {}, so its last artifact is used", source.key());
                 self.warnings.extend(flux_trouble(&source).map(stale));
+                version = Hash::of_json(&source.status()["artifact"]["revision"]);
                 (field, Download::of_flux(&source))
             }
         };
         let fetched = download.and_then(|download| supplier.download(download));
-        self.take(fetched.map_err(|failure| within(field, failure))).map(Archive::Fetched)
+        self.take(fetched.map_err(|failure| within(field, failure))).map(|it| (Archive::Fetched(it), version))
     }
 
     /// `lacking` is the reason if a required object is not there.

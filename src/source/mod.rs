@@ -23,7 +23,7 @@ pub mod settings;
 #[cfg(test)]
 mod tests;
 
-pub use cleanup::{Cleanup, Spared};
+pub use cleanup::{Cleanup, Feeds, Spared};
 pub use cost::Cost;
 pub use definitions::{Compiled, DefinitionInput, compile, template_kinds};
 pub use download::{Download, Fetched, Login, data, unavailable};

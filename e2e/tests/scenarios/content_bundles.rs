@@ -74,6 +74,59 @@ fn a_flux_artifact_is_followed_and_what_a_commit_drops_is_unasked() {
 }
 
 #[test]
+fn an_object_that_moves_to_a_broken_or_slow_source_of_the_same_archive_stays_and_passes_over() {
+    let s = Scenario::new(&["a"]);
+    let a = s.member("a");
+    let _daemon = s.start_with_helm();
+    let [one, two, moved] = ["one", "two", "moved"].map(|name| config_map(name, "v1").to_string());
+    let publish = |more: &[(&str, &str)]| {
+        let chart = ("api/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}");
+        archive(
+            &s,
+            "part",
+            &tar_gz(&[&[("web/one.yaml", &*one), chart, ("api/templates/two.yaml", &two)], more].concat()),
+        )
+    };
+    let entry = publish(&[("web/moved.yaml", &moved)]);
+    let [web, api] =
+        ["web", "api"].map(|name| s.federate(name, json!({"content": [merged(entry.clone(), json!({"path": name}))]})));
+    [&web, &api].iter().for_each(|source| drop(source.wait_synced()));
+    let uid = a.uid("ConfigMap", "moved");
+
+    // A chart that reads the clock takes longer to render than a deletion waits to be counted.
+    let slow = format!("{{{{ $_ := now }}}}{moved}");
+    publish(&[("api/templates/moved.yaml", &slow), ("api/templates/bad.yaml", "{{ fail `no` }}")]);
+    api.wait_reason("a", "RenderFailed");
+    wait_fault(&web, "InputsPending", &format!("it may have moved to FederatedResource/{}/api", s.id));
+    publish(&[("api/templates/moved.yaml", &slow)]);
+    a.wait("ConfigMap", "moved", |copy| text(&copy["metadata"]["annotations"]["fedsync.io/owner"]).ends_with("/api"));
+    web.wait_synced();
+    assert_eq!(a.uid("ConfigMap", "moved"), uid);
+
+    publish(&[("web/moved.yaml", &moved), ("web/values.yaml", "size: 1")]);
+    wait_fault(&web, "RenderFailed", "web/values.yaml:1 is no manifest");
+    publish(&[("web/again.yaml", &one)]);
+    wait_fault(&web, "RenderFailed", "as web/again.yaml:1 does");
+    assert_eq!(a.uid("ConfigMap", "moved"), uid);
+    publish(&[]);
+    a.wait_gone("ConfigMap", "moved");
+}
+
+#[test]
+fn the_revision_does_not_follow_the_data_of_a_secret_in_a_bundle() {
+    let s = Scenario::new(&["a"]);
+    let _daemon = s.start();
+    let revisions = ["one", "two", "one"].map(|password| {
+        let secret = manifest("v1", "Secret", "keys", json!({"stringData": {"password": password}}));
+        let web = s.federate("web", json!({"content": [archive(&s, "part", &bundle("", &[secret]))]}));
+        s.member("a").wait("Secret", "keys", |copy| secret_value(copy, "password") == password);
+        s.barrier();
+        web.wait_synced()["status"]["revision"].take()
+    });
+    assert!(revisions[0] != revisions[1] && revisions[0] != revisions[2], "{revisions:?}");
+}
+
+#[test]
 fn a_pinned_archive_s_deletions_are_asked_for_and_copies_follow_the_source_into_v2() {
     let s = Scenario::new(&["a"]);
     let a = s.member("a");

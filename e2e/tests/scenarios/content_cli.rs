@@ -59,6 +59,53 @@ fn a_packed_bundle_goes_in_with_plain_kubectl_apply_and_the_previews_see_through
 }
 
 #[test]
+fn neither_half_of_a_pack_nor_one_without_a_placement_deletes_a_copy() {
+    let s = Scenario::new(&["a"]);
+    let a = s.member("a");
+    s.configure(json!({"safety": {"maxDeletes": 0}}));
+    let _daemon = s.start();
+    let pack = |name: &str, flags: &[&str]| {
+        write_stream(&s, "all.yaml", &[manifest("v1", "Secret", name, json!({"stringData": {"a": "b"}}))]);
+        yaml_documents(&s.cli(&[&["pack", "web", "-f", "all.yaml"], flags].concat()).ok())
+    };
+    let apply = |objects: &[Value]| objects.iter().for_each(|object| drop(s.host.apply(object.clone())));
+    let web = Source::new(&s.host, "FederatedResource", "web");
+    apply(&pack("old", &["--all-clusters"]));
+    web.wait_synced();
+
+    let renamed = pack("new", &["--all-clusters"]);
+    apply(&renamed[..1]);
+    s.barrier();
+    assert!(a.exists("Secret", "old") && !a.exists("Secret", "new"));
+    apply(&renamed);
+    a.wait_gone("Secret", "old");
+
+    apply(&pack("new", &[]));
+    web.wait_condition("DeletesHeld", "DeletesHeld");
+    assert!(a.exists("Secret", "new"));
+}
+
+#[test]
+fn pack_keeps_out_of_the_source_what_a_chart_puts_into_a_secret_and_validate_names_slips_in_values() {
+    let s = Scenario::new(&["a"]);
+    let secret = manifest("v1", "Secret", "keys", json!({"stringData": {"seed": "{{ .Values.seed }}"}}));
+    let chart = Chart::new("plain", &secret.to_string());
+    s.write_file("values.yaml", b"{seed: hunter2, size: 1}");
+    let flags = ["pack", "web", "--chart", chart.dir.to_str().unwrap(), "-f", "values.yaml", "--all-clusters"];
+    let mut packed = yaml_documents(&with_helm(&s, &flags).ok());
+    let helm = &mut packed.last_mut().unwrap()["spec"]["content"][0]["helm"];
+    assert_eq!(helm["values"], json!({"size": 1}));
+
+    helm["clusterValues"] = json!([{"clusters": ["aa"], "values": {"size": null, "name": "${cluster.name}"}}]);
+    write_stream(&s, "packed.yaml", &packed);
+    let said = with_helm(&s, &["validate", "packed.yaml", "config.yaml"]).stderr;
+    for words in ["drops the nulls", "without `expand: true`", "no cluster aa is registered"] {
+        assert_contains(&said, words);
+    }
+    assert_contains(&s.cli(&["diff", "-f", "packed.yaml", "--artifact", "."]).err(), "--artifact needs --config");
+}
+
+#[test]
 fn a_packed_chart_is_previewed_with_its_hooks_and_its_restarts() {
     let s = Scenario::new(&["a"]);
     let (a, chart) = (s.member("a"), Chart::shop(None));
@@ -156,16 +203,21 @@ fn a_release_without_subcharts_is_imported_from_its_record_and_a_change_by_hand_
     let a = s.member("a");
     let role = manifest("rbac.authorization.k8s.io/v1", "ClusterRole", &s.id, json!({}));
     let secret = manifest("v1", "Secret", "dsn", json!({"stringData": {"dsn": "{{ .Values.dsn }}"}}));
-    let chart = Chart::new("plain", &format!("{}\n---\n{role}\n---\n{secret}", deployment("web", "web:1", 1)));
+    let workload = deployment("web", "web:1{{ .Values.suffix }}", 1);
+    let chart = Chart::new("plain", &format!("{workload}\n---\n{role}\n---\n{secret}"));
+    chart.write("values.yaml", "suffix: -debug");
     run(s
         .as_admin(Program::Helm4.command())
-        .args(["install", "web", "--kube-context", "a", "--set", "dsn=db://me:hunter2"])
+        .args(["install", "web", "--kube-context", "a", "--set", "dsn=db://me:hunter2,suffix=null"])
         .arg(&chart.dir))
     .ok();
     let import = || with_helm(&s, &["import", "helm", "web", "--member-context", "a", "--archive-namespace", &s.id]);
     let imported = import().ok();
     assert!(imported.contains("kind: ClusterFederatedResource") && !imported.contains("hunter2"), "{imported}");
     s.write_file("imported.yaml", imported.as_bytes());
+    chart.replace("Chart.yaml", "1.0.0", "1.1.0");
+    let flags = ["import", "helm", "web", "--member-context", "a", "--chart", chart.dir.to_str().unwrap()];
+    assert_contains(&with_helm(&s, &flags).err(), "is not version \"1.0.0\"");
 
     s.kubectl(&["--context", "a", "set", "image", "deployment/web", "web=web:hotfix"]).ok();
     let warned = import();

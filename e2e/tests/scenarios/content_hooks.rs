@@ -57,6 +57,7 @@ fn hooks_run_in_order_once_for_each_version_and_are_never_repaired() {
     let failed = end_job(&a, "web-migrate", false);
     wait_fault(&web, "NotReady", "the hook has failed");
     assert_contains(&s.cli(&["explain", "fr/web"]).stdout, "fedsync retry fr/web");
+    assert_eq!(s.cli(&["status", "fr/web", "--wait", "--timeout", "20s"]).code, 3);
     // What the last revision wrote is still repaired, and the new one waits.
     a.delete("ServiceAccount", "web");
     a.wait_exists("ServiceAccount", "web");

@@ -22,7 +22,7 @@ mod writes;
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt};
 
 use self::{
@@ -33,7 +33,7 @@ use self::{
     live::LiveMember,
 };
 use super::{
-    preview::{Clusters, ContentFlags},
+    preview::{Clusters, ContentFlags, needs_server_side},
     shared::{
         credentials::OWN_NAMESPACE,
         files,
@@ -83,7 +83,12 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
+    let why = "without it, the files would stand for the old content too";
+    ensure!(args.config.is_some() || args.content.artifact.is_none(), "--artifact needs --config; {why}");
     let manifests = files::read_to_apply(&args.filenames)?;
+    for manifest in &manifests {
+        needs_server_side(&manifest.value).inspect(|warning| note(format!("warning: {}: {warning}", manifest.title())));
+    }
     let config = args.config.as_deref().map(files::config).transpose()?;
     let members =
         if config.is_some() { host.members().await?.unwrap_or_default() } else { host.required_members().await? };

@@ -84,6 +84,7 @@ impl RemovalPrediction {
             replacements,
             released: false,
             heirs: Some(heirs),
+            unread_sibling: None,
         };
         let removal = rules::judge_removal(&self.key, &self.live, &stamp, &facts);
         // What is held is shown as what would be done to it once it is let go.
@@ -111,7 +112,11 @@ impl RemovalPrediction {
                 return Effect::None;
             }
             // Every heir and every replacement has been tried by now, so only the first of these can be.
-            Removal::Terminating | Removal::AwaitsHeirs | Removal::AwaitsHeirsRecord | Removal::AwaitsReplacements => {
+            Removal::Terminating
+            | Removal::AwaitsHeirs
+            | Removal::AwaitsSibling(_)
+            | Removal::AwaitsHeirsRecord
+            | Removal::AwaitsReplacements => {
                 self.action = None;
                 return Effect::None;
             }

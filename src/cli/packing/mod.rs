@@ -6,3 +6,4 @@ mod secrets;
 
 pub use packed::{Packed, Scope, read_chart};
 pub use placement::PlacementFlags;
+pub use secrets::secret_texts;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::secrets::{chart_holds_secrets, take_secret_values};
+use super::secrets::{chart_holds_secrets, take_secret_values, take_values};
 use crate::{
     api::{ARCHIVE_KEY, CLUSTER_FEDERATED_RESOURCE, DataKind, FEDERATED_RESOURCE, GROUP, VERSION, marks},
     cli::{
@@ -17,7 +17,7 @@ use crate::{
         },
     },
     content::{ARCHIVE_LIMIT, Files, Helm, sha256},
-    model::{Apis, Cluster, Meta, canonical, is_dns_subdomain, kind_of},
+    model::{Apis, Cluster, Hash, Meta, canonical, is_dns_subdomain, kind_of},
     render::{HOOK, Rendered},
 };
 
@@ -60,7 +60,10 @@ impl Packed {
             push(&mut self.spec["content"], entry);
         }
         if !secrets.is_empty() {
-            let entry = self.archive("secrets", DataKind::Secret, &as_files(&secrets))?;
+            // With no digest to pin it, this makes it an edit of the source to add or drop a Secret.
+            let names = Hash::of_parts(secrets.iter().flat_map(|secret| [secret.namespace(), secret.name()]));
+            let entry =
+                self.archive(&format!("secrets-{:08x}", names.prefix()), DataKind::Secret, &as_files(&secrets))?;
             push(&mut self.spec["content"], entry);
         }
         Ok(())
@@ -75,10 +78,14 @@ impl Packed {
     /// `known` are the texts of Secrets, by which a secret among the `values` is told.
     pub fn add_chart(&mut self, mut entry: Value, mut values: Value, known: &[String]) -> Result<()> {
         let secret = take_secret_values(&mut values, known);
-        if secret != json!({}) {
-            let (name, text) = (format!("{}-values", self.name), terminal::yaml(&secret)?);
-            self.add_object(DataKind::Secret, &name, "values.yaml", text.as_bytes());
-            entry["helm"]["valuesFrom"] = json!([self.located(json!({"kind": "Secret", "name": name}))]);
+        // Plain `kubectl apply` would drop them from the source.
+        let nulls = take_values(&mut values, &|_, value| value.is_null());
+        for (kind, role, taken) in [(DataKind::Secret, "values", secret), (DataKind::ConfigMap, "nulls", nulls)] {
+            if taken != json!({}) {
+                let name = format!("{}-{role}", self.name);
+                self.add_object(kind, &name, "values.yaml", terminal::yaml(&taken)?.as_bytes());
+                push(&mut entry["helm"]["valuesFrom"], self.located(json!({"kind": kind, "name": name})));
+            }
         }
         if values != json!({}) {
             entry["helm"]["values"] = values;

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use clap::builder::NonEmptyStringValueParser;
 use regex::Regex;
 use serde_json::{Value, json};
 
@@ -18,7 +19,7 @@ static TERM: LazyLock<Regex> = LazyLock::new(|| {
 #[group(multiple = false)]
 pub struct PlacementFlags {
     /// Place it on these members
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
     clusters: Vec<String>,
     /// Place it on the members with these labels, such as region=eu,tier!=prod
     #[arg(short = 'l', long, value_name = "SELECTOR", value_parser = selector)]

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use crate::{config::input, content::Files};
+use crate::{config::input, content::Files, model::canonical, source::data};
 
 /// A shorter value would be found in any Secret by chance.
 const SHORTEST: usize = 4;
@@ -13,6 +13,7 @@ const SHORTEST: usize = 4;
 static SECRET_KEY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)(pass(word|wd|phrase)?|secret|token|credentials?|(api|access|private|secret|license)[_-]?key)s?$")
 });
+static PASSWORD_IN_URL: LazyLock<Regex> = LazyLock::new(|| pattern(r"://[^/\s:@]*:[^/\s@{$]+@"));
 /// Such keys name a Secret, and hold none.
 static NAMING_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)existing|pullsecret"));
 /// The data of a Secret in a template, up to its first entry that is written out.
@@ -25,15 +26,18 @@ static SECRET_KIND: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?m)^kind:[ \t
 
 /// Takes out of `values`, and returns, those whose key suggests a secret or whose text is among the `known` secrets.
 pub fn take_secret_values(values: &mut Value, known: &[String]) -> Value {
+    take_values(values, &|key, value| is_secret(key, value, known))
+}
+
+/// Takes out of `values`, and returns, those that are no map and are `chosen` by their key and value.
+pub fn take_values(values: &mut Value, chosen: &dyn Fn(&str, &Value) -> bool) -> Value {
     let mut taken = Map::new();
     if let Value::Object(map) = values {
         map.retain(|key, value| {
             let had_entries = value.as_object().is_some_and(|inner| !inner.is_empty());
             let secret = match value {
-                Value::Object(_) => {
-                    Some(take_secret_values(value, known)).filter(|it| *it != Value::Object(Map::new()))
-                }
-                _ => is_secret(key, value, known).then(|| value.take()),
+                Value::Object(_) => Some(take_values(value, chosen)).filter(|it| *it != Value::Object(Map::new())),
+                _ => chosen(key, value).then(|| value.take()),
             };
             let stays = secret.is_none() || (had_entries && *value != Value::Object(Map::new()));
             taken.extend(secret.map(|secret| (key.clone(), secret)));
@@ -41,6 +45,16 @@ pub fn take_secret_values(values: &mut Value, known: &[String]) -> Value {
         });
     }
     taken.into()
+}
+
+/// The values of the Secrets among `objects`, decoded and not: a chart may take one in base64.
+pub fn secret_texts(objects: &[Value]) -> Vec<String> {
+    let texts = |secret: &Value| {
+        let keys = ["data", "stringData"].iter().filter_map(|map| secret[map].as_object()).flat_map(|map| map.keys());
+        let decoded = keys.filter_map(|key| data(secret, key)).chain([canonical(&secret["data"])]);
+        decoded.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect::<Vec<_>>()
+    };
+    objects.iter().filter(|object| object["kind"] == "Secret").flat_map(texts).collect()
 }
 
 /// Whether the chart's own files spell out a Secret's data, or a default for a password.
@@ -72,7 +86,9 @@ fn is_secret(key: &str, value: &Value, known: &[String]) -> bool {
         Value::Null | Value::Bool(_) => return false,
     };
     let is_known = text.len() >= SHORTEST && known.iter().any(|secret| secret.contains(&text));
-    is_known || (!text.is_empty() && !text.contains("{{") && SECRET_KEY.is_match(key) && !NAMING_KEY.is_match(key))
+    is_known
+        || PASSWORD_IN_URL.is_match(&text)
+        || (!text.is_empty() && !text.contains("{{") && SECRET_KEY.is_match(key) && !NAMING_KEY.is_match(key))
 }
 
 fn pattern(text: &str) -> Regex {
@@ -89,12 +105,12 @@ mod tests {
     fn values_are_split_by_their_keys_and_by_what_secrets_hold() {
         let mut values = json!({
             "db": {"password": "hunter2", "existingSecret": "db", "host": "db", "adminPassword": ""},
-            "only": {"apiKey": 12345}, "empty": {}, "gone": null, "dsn": "postgres://u:p@db",
+            "only": {"apiKey": 12345}, "empty": {}, "gone": null, "dsn": "postgres://u:p@db", "seed": "4711",
             "env": [{"name": "API_TOKEN", "value": "t"}], "args": ["--fast"],
         });
-        let taken = take_secret_values(&mut values, &["url=postgres://u:p@db".into()]);
+        let taken = take_secret_values(&mut values, &["seed=4711".into()]);
         let secret = json!({
-            "db": {"password": "hunter2"}, "only": {"apiKey": 12345}, "dsn": "postgres://u:p@db",
+            "db": {"password": "hunter2"}, "only": {"apiKey": 12345}, "dsn": "postgres://u:p@db", "seed": "4711",
             "env": [{"name": "API_TOKEN", "value": "t"}],
         });
         let rest = json!({

@@ -28,7 +28,7 @@ pub struct ContentFlags {
     pub helm: Helm,
     /// A directory or a .tar.gz that stands for the artifact of each Flux source, such as a Git checkout
     #[arg(long, value_name = "PATH")]
-    artifact: Option<PathBuf>,
+    pub artifact: Option<PathBuf>,
 }
 
 pub struct Contents {

@@ -32,6 +32,15 @@ pub fn too_large(object: &Value) -> Option<String> {
 
 /// A warning for an object that only a server-side apply can send.
 pub fn needs_server_side(object: &Value) -> Option<String> {
+    let charts = object["spec"]["content"].as_array().into_iter().flatten().map(|entry| &entry["helm"]);
+    let mut values = charts.flat_map(|helm| helm["clusterValues"].as_array().into_iter().flatten().chain([helm]));
+    if values.any(|layer| has_null(&layer["values"])) {
+        return Some("plain `kubectl apply` drops the nulls in its values; use --server-side".into());
+    }
     let warning = "it is too large for plain `kubectl apply`; use --server-side, or `fedsync pack`";
     (canonical(object).len() >= ANNOTATIONS_LIMIT && too_large(object).is_none()).then(|| warning.into())
+}
+
+fn has_null(values: &Value) -> bool {
+    values.as_object().is_some_and(|map| map.values().any(|value| value.is_null() || has_null(value)))
 }

@@ -123,7 +123,7 @@ impl Validation {
                 continue;
             }
             let (mut errors, mut warnings) = (checker.library.check_schema(object), misspelt_kinds(object));
-            warnings.extend(needs_server_side(object));
+            warnings.extend(needs_server_side(object).into_iter().chain(unexpanded(object)));
             if let Some(first) = seen.insert(checker.library.key(object, namespace), &manifest.origin) {
                 errors.push(format!("it is also at {first}"));
             }
@@ -168,6 +168,29 @@ fn misspelt_kinds(object: &Value) -> Vec<String> {
     warnings
 }
 
+/// Each entry of a source's `content` that has settings for helm, with their field.
+fn helm_settings(object: &Value) -> impl Iterator<Item = (String, &Value)> {
+    let entries = object["spec"]["content"].as_array().into_iter().flatten().enumerate();
+    entries.map(|(index, entry)| (format!("spec.content[{index}].helm"), &entry["helm"]))
+}
+
+fn unexpanded(object: &Value) -> Option<String> {
+    let mut literal = helm_settings(object).filter(|_| object["spec"]["expand"] != true);
+    let (field, _) = literal.find(|(_, helm)| helm.to_string().contains("${cluster."))?;
+    Some(format!("{field}: ${{cluster...}} stays as it is without `expand: true`"))
+}
+
+fn unknown_clusters(object: &Value, fleet: &Clusters) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (field, helm) in helm_settings(object) {
+        let layers = helm["clusterValues"].as_array().into_iter().flatten();
+        let names = layers.filter_map(|layer| layer["clusters"].as_array()).flatten().filter_map(Value::as_str);
+        let unknown = names.filter(|name| fleet.clusters().all(|cluster| cluster.name != *name));
+        warnings.extend(unknown.map(|name| format!("{field}.clusterValues: no cluster {name} is registered")));
+    }
+    warnings
+}
+
 struct Checker<'a> {
     library: Library,
     offline: Offline,
@@ -204,6 +227,7 @@ impl Checker<'_> {
         let mut faults: BTreeMap<(bool, String), Vec<String>> = BTreeMap::new();
         for fleet in &self.fleets {
             warnings.extend(draft.placement_warnings(fleet));
+            warnings.extend(unknown_clusters(object, fleet));
             for placement in draft.placements(fleet, &[])? {
                 let rendered = draft.render(&placement.cluster, placement.share, &self.offline, None);
                 let idle = rendered.warnings.into_iter().filter(|_| draft.missing.is_empty());

@@ -177,6 +177,7 @@ impl Scheduler {
             (Verdict::Suspended, _) => Phase::Suspended,
             (Verdict::Terminating, _) => Phase::Terminating,
             (Verdict::AwaitingHandover, _) => Phase::AwaitingHandover,
+            (Verdict::AwaitingSibling(_), _) => Phase::AwaitingSibling,
             (Verdict::AwaitingWave, _) => Phase::AwaitingWave,
             (Verdict::Held(hold), _) => Phase::Held(*hold),
         };

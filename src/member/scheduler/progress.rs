@@ -47,6 +47,8 @@ pub enum Phase {
     Terminating,
     /// It passes to another source, once that one has the member on its record.
     AwaitingHandover,
+    /// It may be passing to the source's `sibling`.
+    AwaitingSibling,
     /// Its wave has not been reached.
     AwaitingWave,
     Held(Hold),

@@ -135,7 +135,7 @@ impl<'a> Case<'a> {
                 suggest("retry", &member)
             }
             Reason::NotReady if self.message.contains(HOOK_FAILED) => {
-                finding.retry = "no: not until the chart or its values change, or `fedsync retry` asks for it";
+                finding.retry = "no: not until the source or its content changes, or `fedsync retry` asks for it";
                 finding.fix = vec!["read the logs of the hook's pods in the member, and correct the cause".into()];
                 suggest("retry", self.target)
             }
@@ -317,7 +317,7 @@ fn general(reason: Reason) -> (&'static str, &'static str) {
         }
         NotOwned => (
             "yes, for ever; the object is left untouched meanwhile",
-            "if no source owns the object, set `adopt: true` to take it over; otherwise remove it from its owner, or use another name",
+            "if no source owns the object, set `adopt: true` to take it over; otherwise remove it from its owner, whose status says if it is held there, or use another name",
         ),
         Terminating => (
             "yes, for ever: as soon as the old object is gone",
@@ -342,7 +342,7 @@ fn general(reason: Reason) -> (&'static str, &'static str) {
         }
         Immutable => (
             TERMINAL,
-            "revert the field, or use another name; if the message calls it immutable, the annotation `fedsync.io/on-immutable: Recreate` on the manifest also does it",
+            "revert the field, or use another name; if the message calls it immutable, the annotation `fedsync.io/on-immutable: Recreate` also does it, on the manifest or, for a chart, by an override",
         ),
         TooLarge => (
             TERMINAL,
@@ -363,7 +363,7 @@ fn general(reason: Reason) -> (&'static str, &'static str) {
         ),
         TemplateMissing => (
             WATCHED,
-            "create the template on the host (a Secret needs the label fedsync.io/export=true), or mark it `optional`",
+            "create it on the host, or give a Secret the label fedsync.io/export=true; an entry of `from` may also be `optional`",
         ),
         ContentUnavailable => (
             "yes, for ever: with backoff, and as soon as a host object that it names changes",

@@ -2,7 +2,10 @@
 
 mod release;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
@@ -11,7 +14,7 @@ use self::release::Release;
 use crate::{
     api::Reason,
     cli::{
-        packing::{Packed, PlacementFlags, Scope, read_chart},
+        packing::{Packed, PlacementFlags, Scope, read_chart, secret_texts},
         preview::describe,
         shared::{
             credentials::OWN_NAMESPACE,
@@ -19,13 +22,13 @@ use crate::{
             terminal::note,
         },
     },
-    content::Helm,
+    config::input,
+    content::{Files, Helm},
     daemon::credentials::{HostAccess, Terminal},
     fields,
-    model::{Apis, POD_TEMPLATE, Resource, canonical, rolls},
+    model::{Apis, POD_TEMPLATE, Resource, rolls},
     render::{Body, Rendered, differences, keep_live},
     runtime::Client,
-    source::data,
     view::text::{quoted, some_of},
 };
 
@@ -107,12 +110,11 @@ impl Import<'_> {
         let mut packed = self.empty(is_cluster)?;
         let mut entry = match (&args.repository, &args.chart, release.chart()) {
             (Some(url), _, (name, version)) => json!({"chart": {"repository": url, "name": name, "version": version}}),
-            (_, Some(path), _) => packed.chart(&read_chart(path, &args.helm)?)?,
+            (_, Some(path), _) => packed.chart(&self.same_chart(path)?)?,
             _ => packed.chart(&release.files().context(NEEDS_CHART)?)?,
         };
         entry["helm"] = json!({"releaseName": args.release});
-        let secrets = [release.objects()?, release.hooks()?].concat();
-        let secrets: Vec<String> = secrets.iter().filter(|object| object["kind"] == "Secret").flat_map(texts).collect();
+        let secrets = secret_texts(&[release.objects()?, release.hooks()?].concat());
         packed.add_chart(entry, release.values(), &secrets)?;
         let rendered = packed.render(&args.helm, Some(&self.apis))?;
         match rendered.problems.first() {
@@ -120,6 +122,17 @@ impl Import<'_> {
             Some(problem) => bail!("{}", describe(problem)),
             None => Ok((packed, rendered)),
         }
+    }
+
+    /// What differs in another version would be taken for the chart's own whims, and pinned.
+    fn same_chart(&self, path: &Path) -> Result<Files> {
+        let (files, (name, version)) = (read_chart(path, &self.args.helm)?, self.release.chart());
+        let top = files.0.iter().filter(|(file, _)| file.ends_with("Chart.yaml")).min_by_key(|(file, _)| file.len());
+        let maps = top.map(|(file, content)| input::values(content, file, usize::MAX)).transpose()?;
+        let found = maps.into_iter().flatten().next().unwrap_or_default();
+        let is_same = (&found["name"], &found["version"]) == (name, version);
+        ensure!(is_same, "{} is not version {version} of {name}, which the release runs", path.display());
+        Ok(files)
     }
 
     fn empty(&self, is_cluster: bool) -> Result<Packed> {
@@ -171,7 +184,7 @@ impl Import<'_> {
         Ok(pins)
     }
 
-    fn print_steps(&self, kubeconfig: Option<&std::path::Path>) {
+    fn print_steps(&self, kubeconfig: Option<&Path>) {
         let Self { args, namespace, release, .. } = self;
         if args.placement.placement().is_none() {
             note(format!(
@@ -210,11 +223,4 @@ async fn edited_by_hand(member: &Client, written: &[Body]) -> Result<bool> {
         }
     }
     Ok(restarts)
-}
-
-/// The values of a Secret, decoded and not: a chart may take one in base64.
-fn texts(secret: &Value) -> Vec<String> {
-    let keys = ["data", "stringData"].iter().filter_map(|map| secret[map].as_object()).flat_map(|map| map.keys());
-    let decoded = keys.filter_map(|key| data(secret, key)).chain([canonical(&secret["data"])]);
-    decoded.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect()
 }
