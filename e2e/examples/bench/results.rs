@@ -36,7 +36,7 @@ impl Results {
              <rect width='100%' height='100%' fill='white'/>\n"
         );
         for (row, (name, share)) in self.shares.iter().enumerate() {
-            let (y, width) = (30 + 20 * row, share.min(2.0) * TARGET);
+            let (y, width) = (30 + 20 * row, share.clamp(0.0, 2.0) * TARGET);
             let colour = if *share <= 1.0 { "#2b7bba" } else { "#d1603d" };
             let _ = writeln!(
                 svg,
