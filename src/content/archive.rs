@@ -89,15 +89,20 @@ pub(super) fn check(archive: &[u8]) -> Result<(), Failure> {
     walk(archive, &mut UNPACKED_LIMIT.clone(), |_, _| Ok(()))
 }
 
+pub(super) fn check_size(archive: &[u8]) -> Result<(), Failure> {
+    if archive.len() > ARCHIVE_LIMIT {
+        return Err(too_large(format!("the archive is larger than {} MiB", ARCHIVE_LIMIT / MIB)));
+    }
+    Ok(())
+}
+
 /// `visit` gets each file with its size, and each link without.
 fn walk(
     archive: &[u8],
     allowance: &mut usize,
     visit: impl FnMut(String, Option<(usize, &mut dyn Read)>) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    if archive.len() > ARCHIVE_LIMIT {
-        return Err(too_large(format!("the archive is larger than {} MiB", ARCHIVE_LIMIT / MIB)));
-    }
+    check_size(archive)?;
     if !archive.starts_with(&[0x1f, 0x8b]) {
         return Err(unavailable("it is not a .tar.gz archive, or its first part is not first"));
     }

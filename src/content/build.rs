@@ -8,7 +8,7 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    archive::{ARCHIVE_LIMIT, Allowance, Files, UNPACKED_LIMIT, refused, too_large},
+    archive::{Allowance, Files, UNPACKED_LIMIT, check_size, refused, too_large},
     digest::sha256,
     layout::{Layout, layout},
     package::package,
@@ -176,9 +176,7 @@ fn whole<'a>(entry: &Entry, archive: &'a Archive) -> Result<Cow<'a, [u8]>, Failu
     for part in parts {
         let lacking = || unavailable(format!("{} has no key {ARCHIVE_KEY}", part.key()));
         bytes.extend(data(&part.object()?, ARCHIVE_KEY).ok_or_else(lacking)?);
-        if bytes.len() > ARCHIVE_LIMIT {
-            return Err(too_large(format!("the archive is larger than {} MiB", ARCHIVE_LIMIT >> 20)));
-        }
+        check_size(&bytes)?;
     }
     match &entry.origin {
         Origin::Archive { sha256: Some(expected), .. } if *expected != sha256(&bytes) => {

@@ -40,7 +40,7 @@ pub fn record(source: &SourceState) -> Option<String> {
 fn runnable(source: &SourceState) -> impl Iterator<Item = (&ObjectKey, Hook, Release)> {
     source.active_tasks().filter_map(|(key, task)| {
         let traits = task.want.as_ref()?.traits();
-        Some((key, traits.hook.filter(|hook| hook.runs)?, traits.release?))
+        Some((key, traits.runnable_hook()?, traits.release?))
     })
 }
 

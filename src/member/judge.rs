@@ -91,7 +91,7 @@ impl Judge<'_> {
         if source.has_reached(&source.wave_of(want)) {
             return false;
         }
-        let runs = want.traits().hook.is_some_and(|hook| hook.runs);
+        let runs = want.traits().runnable_hook().is_some();
         match verdict {
             Verdict::Act(_, Action::Create) => runs || !source.has_had(&want.key, task, self.cx.labels_input),
             Verdict::Act(_, Action::Update { .. }) => {
@@ -144,7 +144,7 @@ impl Judge<'_> {
                 role => Some(!matches!(role, Some(Role::Stray))),
             },
         };
-        let runs = want.traits().hook.is_some_and(|hook| hook.runs);
+        let runs = want.traits().runnable_hook().is_some();
         let adoption = match rules::judge_claim(live, &facts) {
             _ if runs && source.run_of(want).is_none() => return Err(Verdict::AwaitingWave),
             Claim::Own | Claim::Adopt(_) if runs => return self.needed_run(want, task),

@@ -36,7 +36,7 @@ pub fn for_write(
     let (Some(task), found) = (source.tasks.get(key), live.map(LiveCopy::marks).unwrap_or_default()) else {
         return WriteMarks::default();
     };
-    let hook = source.run_of(want).filter(|_| traits.hook.is_some_and(|hook| hook.runs));
+    let hook = traits.runnable_hook().and_then(|_| source.run_of(want));
     let generated = traits.draw.zip(traits.release).filter(|_| hook.is_none()).map(|(draw, release)| {
         let is_anew = live.is_none() && source.has_had(key, task, cx.labels_input);
         found.generated.unwrap_or(Generated {

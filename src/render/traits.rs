@@ -84,6 +84,11 @@ impl Traits {
         Ok(Self { wave: wave.transpose()?, hook, release, ..Self::default() })
     }
 
+    /// Its hook, if it is one that must complete.
+    pub fn runnable_hook(&self) -> Option<Hook> {
+        self.hook.filter(|hook| hook.runs)
+    }
+
     /// Whether its source is written in more than one step.
     pub fn is_staged(&self) -> bool {
         self.wave.is_some() || self.hook.is_some()

@@ -23,7 +23,7 @@ pub fn predict(
     body: &Body,
     (bodies, writes): (&[Body], &BTreeMap<ObjectKey, Write>),
 ) -> Option<Write> {
-    let (hook, release) = (body.traits().hook.filter(|hook| hook.runs)?, body.traits().release?);
+    let (hook, release) = (body.traits().runnable_hook()?, body.traits().release?);
     let entry = context.edit.entry(&context.facts.cluster.name);
     let record = HookRecord::read(entry.and_then(|entry| entry.hooks.as_deref()).map_or("", String::as_str));
     if record.current(release).is_some() {

@@ -92,7 +92,7 @@ impl<'a> Prediction<'a> {
         }
         let context = self.context;
         let bodies = &self.rendered.bodies;
-        for body in bodies.iter().filter(|body| body.traits().hook.is_none_or(|hook| !hook.runs)) {
+        for body in bodies.iter().filter(|body| body.traits().runnable_hook().is_none()) {
             self.writes.entry(body.key.clone()).or_insert_with(|| context.predict_write(member, body));
         }
         for body in bodies {
