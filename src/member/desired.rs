@@ -24,7 +24,7 @@ use crate::{
     model::{GroupKind, ObjectKey, SourceKey, Stamp, canonical, drop_managed_fields, share, split_api_version},
     protocol::{ApplyOptions, Assignment, Instruction, Order},
     recovery::Trigger,
-    render::{Body, Completion, Effort, Problem, Rendered},
+    render::{Body, Effort, Problem, Rendered},
     rules::{Holder, HookRecord, LastPrune, LiveCopy, Marks, Safeguard, Wave},
 };
 
@@ -136,7 +136,7 @@ impl Desired {
             let source = self.entry(owner);
             *owner = source.key.clone();
             share(&mut stamp.owner_uid, &mut source.options.uid.clone());
-            source.note_hook(key, marks);
+            source.note_hook(key, stamp.content, marks);
             let key = inventory.enter(owner, key);
             let task = source.tasks.entry(key.clone()).or_insert_with(|| Box::new(Task::new(&key)));
             let (_, served_in) = split_api_version(object["apiVersion"].as_str().unwrap_or_default());
@@ -151,8 +151,10 @@ impl Desired {
 
     /// A copy is gone, and was like this at the last. A hook may complete and be cleaned away between two events.
     pub fn observe_departure(&mut self, cx: &Context, key: &ObjectKey, last: &Value) {
-        let owner = Stamp::read(&cx.federation, key, last).and_then(|(owner, _)| self.get_mut(&owner));
-        owner.into_iter().for_each(|source| source.note_hook(key, Marks::read(key, last)));
+        let Some((owner, stamp)) = Stamp::read(&cx.federation, key, last) else { return };
+        self.get_mut(&owner)
+            .into_iter()
+            .for_each(|source| source.note_hook(key, stamp.content, Marks::read(key, last)));
     }
 
     /// Nothing is done for the source until it has been rendered again.
@@ -303,8 +305,7 @@ impl Desired {
     pub fn retry(&mut self, cx: &Context, key: &SourceKey, inventory: &mut Inventory, scheduler: &mut Scheduler) {
         for (object, task) in self.get_mut(key).into_iter().flat_map(|source| &mut source.tasks) {
             scheduler.revive(cx, &mut task.progress, Trigger::Manual);
-            let hook = inventory.live(object).and_then(|live| live.marks().hook);
-            if matches!((task.hook, hook), (HookState::Open, Some((_, Completion::Failed)))) {
+            if task.hook == HookState::Failed {
                 task.hook = HookState::Retried;
                 scheduler.restart_changed(&(key.clone(), object.clone()), &mut task.progress, true);
             }

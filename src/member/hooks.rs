@@ -73,14 +73,15 @@ fn advance(
     let record = &mut source.staging.as_mut()?.hooks;
     let mut open = 0;
     for (key, hook) in hooks {
-        let live = inventory.live(&key).filter(|live| live.owner() == Some(&source.key)).and_then(|it| it.marks().hook);
-        if let Some((id, Completion::Succeeded)) = live {
-            record.complete(id, &key);
+        let live = inventory.live(&key).and_then(|live| live.stamp_of(&source.key).zip(live.marks().hook));
+        if let Some((stamp, hook)) = live {
+            record.note(&key, stamp.content, hook);
         }
-        let task = source.tasks.get_mut(&key)?;
+        let (task, run) = (source.tasks.get_mut(&key)?, record.current(release)?);
         let state = match task.hook {
-            _ if record.current(release)?.is_spent(&key, hook) => HookState::Spent,
-            HookState::Retried if matches!(live, Some((_, Completion::Failed))) => HookState::Retried,
+            _ if run.is_spent(&key, hook) => HookState::Spent,
+            HookState::Retried if !matches!(live, Some((_, (_, Completion::Running)))) => HookState::Retried,
+            _ if task.want.as_ref().is_some_and(|want| run.has_failed(want)) => HookState::Failed,
             _ => HookState::Open,
         };
         if is_afresh {

@@ -148,6 +148,11 @@ impl Judge<'_> {
         let adoption = match rules::judge_claim(live, &facts) {
             _ if runs && source.run_of(want).is_none() => return Err(Verdict::AwaitingWave),
             Claim::Own | Claim::Adopt(_) if runs => return self.needed_run(want, task),
+            Claim::Create
+                if task.hook != HookState::Retried && source.run_of(want).is_some_and(|run| run.has_failed(want)) =>
+            {
+                return Err(Verdict::Done);
+            }
             Claim::Refused(_) if let Some(verdict) = self.shared_with_owner(want) => return Err(verdict),
             Claim::Own => return self.needed_update(want, live.ok_or(Verdict::Wait(WaitingFor::Object))?),
             Claim::Create => None,

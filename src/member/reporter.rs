@@ -1,7 +1,7 @@
 //! Tells the coordinator where each source stands, when that has changed. It only reads the tasks.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, LazyLock},
     time::{Duration, Instant},
 };
 
@@ -22,7 +22,7 @@ use crate::{
     api::{Class, Reason, State},
     model::{Failure, ObjectKey, SourceKey, printable, share},
     protocol::{Cause, HeldCopies, MemberResult, Report},
-    rules::{Hold, LastPrune, Replacements},
+    rules::{Hold, LastPrune, Replacements, failed_hook},
     view::names::arguments,
 };
 
@@ -241,7 +241,8 @@ impl Reporter {
 pub fn unhealthy<'a>(key: &ObjectKey, task: &Task, inventory: &'a Inventory) -> Option<&'a Failure> {
     let want = task.want.as_ref().filter(|want| task.progress.phase() == Phase::Done && !want.has_health_rule)?;
     want.traits().hook.is_none_or(|hook| hook.runs && task.hook != HookState::Spent).then_some(())?;
-    inventory.live(key)?.unhealthy()
+    static FAILED: LazyLock<Failure> = LazyLock::new(failed_hook);
+    if task.hook == HookState::Failed { Some(&FAILED) } else { inventory.live(key)?.unhealthy() }
 }
 
 /// The warning about what people have added to a copy that is otherwise right.

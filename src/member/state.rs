@@ -11,7 +11,7 @@ use super::scheduler::{Phase, Progress, Scheduled, Trouble};
 use crate::{
     model::{GroupKind, Hash, Inputs, ObjectKey, Query, SourceKey},
     protocol::{ApplyOptions, Assignment},
-    render::{Body, Completion, Revision, Tier},
+    render::{Body, Revision, Tier},
     rules::{Clearance, Hold, HookRecord, LastPrune, LiveCopy, Marks, Owner, Policy, Replacements, Run, Wave},
     runtime::Charge,
 };
@@ -119,6 +119,8 @@ pub enum HookState {
     LookedFor,
     /// It has completed or is not called for, so it is never written again in this run.
     Spent,
+    /// It has failed, and may have been deleted since.
+    Failed,
     /// It has failed, and a person has asked for another try.
     Retried,
 }
@@ -205,9 +207,9 @@ impl SourceState {
     }
 
     /// Takes the marks of one of its copies.
-    pub fn note_hook(&mut self, key: &ObjectKey, marks: Marks) {
-        if let (Some(staging), Some((id, Completion::Succeeded))) = (&mut self.staging, marks.hook) {
-            staging.hooks.complete(id, key);
+    pub fn note_hook(&mut self, key: &ObjectKey, content: Hash, marks: Marks) {
+        if let (Some(staging), Some(hook)) = (&mut self.staging, marks.hook) {
+            staging.hooks.note(key, content, hook);
         }
     }
 

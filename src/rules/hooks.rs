@@ -2,15 +2,23 @@
 //!
 //! The record is stored in the source's status, so its text form never changes.
 
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use crate::{
-    model::{Hash, ObjectKey},
-    render::{Hook, Release, Timing},
+    api::Reason,
+    model::{Failure, Hash, ObjectKey},
+    render::{Body, Completion, Hook, Release, Timing},
 };
 
 /// How the message about a failed hook starts.
 pub const HOOK_FAILED: &str = "the hook has failed";
+
+pub fn failed_hook() -> Failure {
+    Failure::new(Reason::NotReady, format!("{HOOK_FAILED}; `fedsync retry` runs it again"))
+}
 
 /// One source's runs in one member.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -31,6 +39,8 @@ pub struct Run {
     /// Every hook that the event calls for has completed.
     pub is_over: bool,
     completed: BTreeSet<u32>,
+    /// Each hook that has failed, with the content that it had.
+    failed: BTreeMap<u32, u32>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -80,7 +90,14 @@ impl Run {
             None if standing.is_current && standing.is_forgotten => standing.unfinished.unwrap_or(Event::Adoption),
             None => Event::Upgrade,
         };
-        Self { release, id: Self::id_of(release), event, is_over: false, completed: BTreeSet::new() }
+        Self {
+            release,
+            id: Self::id_of(release),
+            event,
+            is_over: false,
+            completed: BTreeSet::new(),
+            failed: BTreeMap::new(),
+        }
     }
 
     /// When the hook runs, if it does in this event.
@@ -95,6 +112,11 @@ impl Run {
     /// Whether nothing more is to be done about this Job or Pod, whatever becomes of it.
     pub fn is_spent(&self, key: &ObjectKey, hook: Hook) -> bool {
         self.is_over || self.timing(hook).is_none() || self.completed.contains(&word(key))
+    }
+
+    /// Whether this Job or Pod has failed as it is now. Cleaning it away must not run it again.
+    pub fn has_failed(&self, want: &Body) -> bool {
+        self.failed.get(&word(&want.key)) == Some(&want.hash.prefix())
     }
 }
 
@@ -143,37 +165,42 @@ impl HookRecord {
         self.runs.retain(|run| names.contains(&run.release.name));
     }
 
-    /// The Job or Pod of the run with this `id` has succeeded.
-    pub fn complete(&mut self, id: u32, key: &ObjectKey) {
+    /// A Job or Pod with this `content` has come so far, in the run with this `id`.
+    pub fn note(&mut self, key: &ObjectKey, content: Hash, (id, completion): (u32, Completion)) {
         for run in self.runs.iter_mut().filter(|run| run.id == id && !run.is_over) {
-            run.completed.insert(word(key));
+            run.completed.extend((completion == Completion::Succeeded).then(|| word(key)));
+            run.failed.remove(&word(key));
+            run.failed.extend((completion == Completion::Failed).then(|| (word(key), content.prefix())));
         }
     }
 
     pub fn finish(&mut self, release: Release) {
         for run in self.runs.iter_mut().filter(|run| run.release == release) {
-            (run.is_over, run.completed) = (true, BTreeSet::new());
+            (run.is_over, run.completed, run.failed) = (true, BTreeSet::new(), BTreeMap::new());
         }
     }
 }
 
-/// `<cluster>`, then for each run `,<event>.<over or open>.<name>.<version>.<secrets>.<id>` and `.<hook>` for each
-/// that has completed.
+/// `<cluster>`, then for each run `,<event>.<over or open>.<name>.<version>.<secrets>.<id>`, `.<hook>` for each
+/// that has completed and `!<hook>.<content>` for each that has failed.
 impl fmt::Display for HookRecord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:x}", self.cluster)?;
-        for Run { release, id, event, is_over, completed } in &self.runs {
+        for Run { release, id, event, is_over, completed, failed } in &self.runs {
             write!(f, ",{event:?}.{}", if *is_over { "over" } else { "open" })?;
             let words =
                 [release.name, release.version, release.secrets, *id].into_iter().chain(completed.iter().copied());
             words.into_iter().try_for_each(|word| write!(f, ".{word:x}"))?;
+            failed.iter().try_for_each(|(hook, content)| write!(f, "!{hook:x}.{content:x}"))?;
         }
         Ok(())
     }
 }
 
 fn read_run(text: &str) -> Option<Run> {
-    let mut fields = text.split('.');
+    let mut parts = text.split('!');
+    let mut fields = parts.next()?.split('.');
+    let failed = parts.filter_map(|part| part.split_once('.').and_then(|(hook, content)| hex(hook).zip(hex(content))));
     let (event, is_over) = (fields.next()?, fields.next()? == "over");
     let event = [Event::Install, Event::Upgrade, Event::Adoption].into_iter().find(|it| format!("{it:?}") == event)?;
     let words: Vec<u32> = fields.map(hex).collect::<Option<_>>()?;
@@ -184,6 +211,7 @@ fn read_run(text: &str) -> Option<Run> {
         event,
         is_over,
         completed: completed.iter().copied().collect(),
+        failed: failed.collect(),
     })
 }
 
@@ -249,8 +277,12 @@ mod tests {
         record.put(Run::next(None, ONE, standing("")));
         assert!(!record.is_begun_in(&HookRecord::default()));
         let begun = record.clone();
-        record.complete(Run::id_of(TWO), &job("seed"));
-        record.complete(Run::id_of(ONE), &job("migrate"));
+        let content = Hash::default();
+        record.note(&job("seed"), content, (Run::id_of(TWO), Completion::Succeeded));
+        record.note(&job("migrate"), content, (Run::id_of(ONE), Completion::Failed));
+        assert_eq!(record.to_string(), "17b788a7,Install.open.a.1.0.a4defe74!1b46ae9f.0");
+        assert_eq!(HookRecord::read(&record.to_string()), record);
+        record.note(&job("migrate"), content, (Run::id_of(ONE), Completion::Succeeded));
         assert_eq!(record.to_string(), "17b788a7,Install.open.a.1.0.a4defe74.1b46ae9f");
 
         let mut read = HookRecord::read(&record.to_string());

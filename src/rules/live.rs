@@ -5,7 +5,7 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use serde_json::Value;
 
-use super::{HOOK_FAILED, Marks, Values};
+use super::{Marks, Values, failed_hook};
 use crate::{
     api::{DeletionPolicy, Reason, marks},
     fields::Managers,
@@ -78,11 +78,10 @@ impl LiveCopy {
         let (holder, content_hash) = (holder(federation, key, object), content(object));
         let stamp = if let Holder::Source(_, stamp) = &holder { Some(stamp) } else { None };
         let marks = Marks::read(key, object);
-        let not_ready = |message: &str| Some(Failure::new(Reason::NotReady, message));
         let unhealthy = match marks.hook {
             None => render::unhealthy(key.kind(), object),
-            Some((_, Completion::Running)) => not_ready("the hook has not completed"),
-            Some((_, Completion::Failed)) => not_ready(&format!("{HOOK_FAILED}; `fedsync retry` runs it again")),
+            Some((_, Completion::Running)) => Some(Failure::new(Reason::NotReady, "the hook has not completed")),
+            Some((_, Completion::Failed)) => Some(failed_hook()),
             Some((_, Completion::Succeeded)) => None,
         };
         let rare = Rare {

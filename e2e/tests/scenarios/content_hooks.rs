@@ -63,6 +63,16 @@ fn hooks_run_in_order_once_for_each_version_and_are_never_repaired() {
     a.wait_exists("ServiceAccount", "web");
     assert_eq!(a.get("Deployment", "web")["spec"]["template"]["spec"]["containers"][0]["image"], "shop:1");
     s.cli(&["retry", "fr/web"]).ok();
+    wait_fault(&web, "NotReady", "the hook has not completed");
+    assert_ne!(end_job(&a, "web-migrate", false), failed);
+    wait_fault(&web, "NotReady", "the hook has failed");
+    // To clean a failed migration away does not run it again.
+    a.delete("Job", "web-migrate");
+    s.barrier();
+    restart_and_settle(&s, &mut daemon, 1);
+    wait_fault(&web, "NotReady", "the hook has failed");
+    assert!(!a.exists("Job", "web-migrate"));
+    s.cli(&["retry", "fr/web"]).ok();
     let again = end_job(&a, "web-migrate", true);
     roll_out(&a, "web", "shop:2");
     end_job(&a, "web-announce", true);
