@@ -1,20 +1,20 @@
 //! `fedsync pack`: prints a source for some manifests or a chart, of any size. It asks no cluster.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{collections::HashMap, path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    packing::{Packed, PlacementFlags, Scope, read_chart, secret_texts},
-    preview::describe,
+    packing::{Installation, Origin, Packed, PlacementFlags, Scope, read_chart},
+    preview::{ContentFlags, describe},
     shared::{credentials::OWN_NAMESPACE, files, host, terminal::note},
 };
 use crate::{
     api::{Reason, marks},
     config::input,
     content::Helm,
-    model::{Meta, kind_of},
+    model::{Meta, ObjectKey, kind_of},
     render::merge_values,
 };
 
@@ -71,22 +71,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "a cluster-scoped chart needs --target-namespace"
     );
     let chart = args.chart.as_ref().map(|path| read_chart(path, &args.helm)).transpose()?;
-    let pack = |secrets: &[String]| {
-        let mut packed = empty(&args, &manifests)?;
-        if let Some(files) = &chart {
-            let mut entry = packed.chart(files)?;
-            // With this, an archive that is no chart is refused, and not taken for manifests.
-            entry["helm"] = json!({"releaseName": args.name});
-            packed.add_chart(entry, values.clone(), secrets)?;
-        }
-        packed.add_manifests(manifests.clone()).map(|()| packed)
-    };
-    let mut packed = pack(&[])?;
-    let rendered = packed.render(&args.helm, None)?;
-    if chart.is_some() {
-        let printed = rendered.bodies.iter().filter_map(|body| serde_json::from_slice(&body.json).ok());
-        packed = pack(&secret_texts(&printed.collect::<Vec<_>>()))?;
+    let (mut packed, contents) = (empty(&args, &manifests)?, ContentFlags::of(args.helm.clone()).open(None)?);
+    if let Some(files) = &chart {
+        let chart = Installation { origin: Origin::Files(files), values };
+        packed.add_chart(&chart, &packed.secret_values(&chart, &contents, None, &[]))?;
     }
+    packed.add_manifests(manifests)?;
+    let rendered = packed.render(&contents, None)?;
     for problem in &rendered.problems {
         match problem.failure.reason {
             Reason::NotAllowed => bail!("{}; use --cluster-scoped", describe(problem)),
@@ -122,7 +113,7 @@ fn empty(args: &Args, manifests: &[Value]) -> Result<Packed> {
 
 /// The manifests, and the chart's values.
 fn read(args: &Args) -> Result<(Vec<Value>, Value)> {
-    let (mut manifests, mut values) = (Vec::new(), json!({}));
+    let (mut manifests, mut values, mut titles) = (Vec::new(), json!({}), HashMap::new());
     let is_manifest = |value: &Value| value["apiVersion"].is_string() && value["kind"].is_string();
     for path in files::expand(&args.filenames)? {
         let (bytes, name) = (files::bytes(&path)?, files::name(&path));
@@ -141,6 +132,10 @@ fn read(args: &Args) -> Result<(Vec<Value>, Value)> {
                 is_manifest(&manifest.value),
                 "{title}: apiVersion and kind are required; a chart goes with --chart"
             );
+            let key = ObjectKey::new(kind, manifest.value.namespace(), manifest.value.name());
+            if let Some(first) = titles.insert(key, title.clone()).filter(|_| !manifest.value.name().is_empty()) {
+                bail!("{title}: is also {first}");
+            }
             manifests.push(manifest.value);
         }
     }

@@ -17,7 +17,7 @@ use crate::{
     api::Reason,
     config::input::{Author, each_object},
     model::{Apis, Cluster, Failure, Hash, Meta, ObjectKey, canonical, kind_of},
-    render::{Bundle, Chart, Provenance, Revision, Values, differences, may_be_kept, within},
+    render::{Bundle, Chart, Provenance, Revision, Values, are_alike, differences, may_be_kept, within},
     runtime::Budget,
 };
 
@@ -129,7 +129,9 @@ fn render(printing: &Printing, run: &Run<'_>, values: &Values, earlier: Option<&
         for pointer in &generated {
             let field =
                 object.pointer_mut(pointer).filter(|_| may_be_kept(pointer)).ok_or_else(|| unsteady(chart, place))?;
-            known.get(&(&key, pointer.as_str())).inspect(|value| field.clone_from(value));
+            if let Some(value) = known.get(&(&key, pointer.as_str())).filter(|value| are_alike(value, field)) {
+                field.clone_from(value);
+            }
         }
         bundle.add(object, &generated, place).map(drop)
     })?;

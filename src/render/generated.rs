@@ -65,7 +65,8 @@ fn search(object: &Value, wanted: &Value, pointer: &str, found: &mut Vec<String>
     }
 }
 
-fn below(pointer: &str, key: &str) -> String {
+/// The JSON Pointer to `key` in the map at `pointer`.
+pub fn below(pointer: &str, key: &str) -> String {
     format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 

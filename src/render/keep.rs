@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::json::steps;
+use super::{json::steps, set_once};
 
 /// Before a pointer, it marks a random value. Unlike a `createOnly` field, that is set whenever the copy lacks it.
 pub(super) const SET_ONCE: char = '?';
@@ -10,25 +10,8 @@ pub(super) const SET_ONCE: char = '?';
 /// Puts live values at the `keep` pointers of `body`; where `live` has none, removes the field.
 /// Returns whether `live` lacks a random value, so that the body's own stands.
 pub fn keep_live(body: &mut Value, live: &Value, keep: &[String]) -> bool {
-    let (mut replaced, mut new) = (Vec::new(), Vec::new());
-    for pointer in keep.iter().filter_map(|pointer| pointer.strip_prefix(SET_ONCE)) {
-        let path = steps(pointer);
-        match find(body, live, &path) {
-            Some(kept) => {
-                replaced.extend(body.pointer(pointer).map(|rendered| (rendered.clone(), kept)));
-                keep_at(body, Some(live), &path);
-            }
-            None => new.push(pointer),
-        }
-    }
-    // What the chart prints twice, such as the authority of two webhooks, must stay equal.
-    let mut lacks_one = false;
-    for pointer in new {
-        match body.pointer_mut(pointer).and_then(|field| Some((replaced.iter().find(|it| it.0 == *field)?.1, field))) {
-            Some((kept, field)) => field.clone_from(kept),
-            None => lacks_one = true,
-        }
-    }
+    let random: Vec<&str> = keep.iter().filter_map(|pointer| pointer.strip_prefix(SET_ONCE)).collect();
+    let lacks_one = !random.is_empty() && set_once::restore(body, live, &random);
     let create_only = keep.iter().filter(|pointer| !pointer.starts_with(SET_ONCE));
     let mut paths: Vec<Vec<String>> = create_only.map(|pointer| steps(pointer)).collect();
     // Later items first, so that removing one does not move those that other pointers name.
@@ -38,18 +21,6 @@ pub fn keep_live(body: &mut Value, live: &Value, keep: &[String]) -> bool {
         keep_at(body, Some(live), path);
     }
     lacks_one
-}
-
-/// What `live` has in the place that `path` names in `body`.
-fn find<'a>(body: &Value, live: &'a Value, path: &[String]) -> Option<&'a Value> {
-    let Some((step, rest)) = path.split_first() else { return Some(live) };
-    match body {
-        Value::Array(list) => {
-            let index: usize = step.parse().ok()?;
-            find(list.get(index)?, counterpart(live.as_array()?, list.get(index)?, index)?, rest)
-        }
-        _ => find(body.get(step)?, live.get(step)?, rest),
-    }
 }
 
 fn keep_at(body: &mut Value, live: Option<&Value>, path: &[String]) {
@@ -88,7 +59,7 @@ fn branch(live: &Value, path: &[String]) -> Option<Value> {
 }
 
 /// `body` with the kept values taken out, so that editing one of them is no change.
-pub(super) fn without_kept(body: &Value, keep: &[String]) -> Value {
+pub fn without_kept(body: &Value, keep: &[String]) -> Value {
     let mut rest = body.clone();
     for pointer in keep {
         // That the field is there still counts.

@@ -226,3 +226,18 @@ fn a_daemon_with_no_helm_serves_everything_else() {
     std::os::unix::fs::symlink(Program::Helm4.path(), s.dir.join("helm")).unwrap();
     web.wait_synced();
 }
+
+#[test]
+fn a_random_argument_stays_put_when_others_come_and_go() {
+    let (s, site) = (Scenario::new(&["a"]), Site::start());
+    let mut workload = deployment("web", "web:1", 1);
+    workload["spec"]["template"]["spec"]["containers"][0]["args"] = json!("ARGS");
+    let args = "[{{ if .Values.debug }}--debug, {{ end }}--id={{ randAlphaNum 8 }}, --port=80]";
+    site.publish(&[&Chart::new("plain", &workload.to_string().replace("\"ARGS\"", args))]);
+    let _daemon = s.start_with_helm();
+    let [first, debugging, last] = [false, true, false].map(|debug| {
+        s.federate("web", json!({"content": [chart_at(&site.url(), "plain", json!({"debug": debug}))]})).wait_synced();
+        s.member("a").get("Deployment", "web")["spec"]["template"]["spec"]["containers"][0]["args"].take()
+    });
+    assert_eq!((debugging, last), (json!(["--debug", first[0], "--port=80"]), first));
+}

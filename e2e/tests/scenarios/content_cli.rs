@@ -54,6 +54,9 @@ fn a_packed_bundle_goes_in_with_plain_kubectl_apply_and_the_previews_see_through
         yaml_documents(&pack(&[config_map("small", "v1")]))[0]["spec"]["resources"],
         json!([config_map("small", "v1")])
     );
+    write_stream(&s, "twin.yaml", &[config_map("small", "v2")]);
+    let said = s.cli(&["pack", "web", "-f", "all.yaml", "-f", "twin.yaml"]).err();
+    assert!(said.contains("all.yaml") && said.contains("twin.yaml"), "{said}");
     write_stream(&s, "role.yaml", &[manifest("rbac.authorization.k8s.io/v1", "ClusterRole", "role", json!({}))]);
     assert_contains(&s.cli(&["pack", "web", "-f", "role.yaml"]).err(), "use --cluster-scoped");
 }
@@ -86,15 +89,56 @@ fn neither_half_of_a_pack_nor_one_without_a_placement_deletes_a_copy() {
 }
 
 #[test]
+fn half_of_a_packed_chart_changes_no_copy_although_no_digest_pins_its_secrets() {
+    let s = Scenario::new(&["a"]);
+    let a = s.member("a");
+    let _daemon = s.start_with_helm();
+    let pack = |switch: &str, password: &str| {
+        let keys = manifest("v1", "Secret", "keys", json!({"stringData": {"password": "{{ .Values.password }}"}}));
+        let chart = Chart::new("plain", &keys.to_string());
+        chart.write(
+            "templates/extra.yaml",
+            &format!("{{{{ if .Values.{switch} }}}}\n{}\n{{{{ end }}}}", config_map("extra", "v1")),
+        );
+        chart.write("values.yaml", "password: changeme");
+        s.write_file("values.yaml", json!({switch: true, "password": password}).to_string().as_bytes());
+        let flags = ["pack", "web", "--chart", chart.dir.to_str().unwrap(), "-f", "values.yaml", "--all-clusters"];
+        yaml_documents(&with_helm(&s, &flags).ok())
+    };
+    let apply = |objects: &[Value]| objects.iter().for_each(|object| drop(s.host.apply(object.clone())));
+    let first = pack("extra", "one");
+    apply(&first);
+    Source::new(&s.host, "FederatedResource", "web").wait_synced();
+    let uid = a.uid("ConfigMap", "extra");
+    // Nothing in the source follows a password.
+    assert_eq!(pack("extra", "two").last(), first.last());
+
+    let second = pack("more", "two");
+    let names = |objects: &[Value]| objects[..2].iter().map(|it| it["metadata"]["name"].clone()).collect::<Vec<_>>();
+    assert!(names(&second).iter().all(|name| !names(&first).contains(name)), "{:?}", names(&second));
+    apply(&second[..2]);
+    s.barrier();
+    assert_eq!(secret_value(&a.get("Secret", "keys"), "password"), "one");
+    apply(&second);
+    a.wait("Secret", "keys", |secret| secret_value(secret, "password") == "two");
+    assert_eq!(a.uid("ConfigMap", "extra"), uid);
+}
+
+#[test]
 fn pack_keeps_out_of_the_source_what_a_chart_puts_into_a_secret_and_validate_names_slips_in_values() {
     let s = Scenario::new(&["a"]);
-    let secret = manifest("v1", "Secret", "keys", json!({"stringData": {"seed": "{{ .Values.seed }}"}}));
+    let data = json!({
+        "seed": "{{ .Values.seed }}", "pin": "{{ .Values.pin }}", "auth": "{{ .Values.db.login | b64enc }}",
+        "sum": "{{ .Values.salt | sha256sum }}", "random": "{{ randAlpha 8 }}",
+    });
+    let secret = manifest("v1", "Secret", "keys-{{ .Values.size }}", json!({"stringData": data}));
     let chart = Chart::new("plain", &secret.to_string());
-    s.write_file("values.yaml", b"{seed: hunter2, size: 1}");
+    chart.write("values.schema.json", r#"{"properties": {"db": {"properties": {"mode": {"enum": ["fast"]}}}}}"#);
+    s.write_file("values.yaml", b"{seed: hunter2, size: 1, pin: 12, db: {login: me, mode: fast}, salt: pepper}");
     let flags = ["pack", "web", "--chart", chart.dir.to_str().unwrap(), "-f", "values.yaml", "--all-clusters"];
     let mut packed = yaml_documents(&with_helm(&s, &flags).ok());
     let helm = &mut packed.last_mut().unwrap()["spec"]["content"][0]["helm"];
-    assert_eq!(helm["values"], json!({"size": 1}));
+    assert_eq!(helm["values"], json!({"size": 1, "db": {"mode": "fast"}}));
 
     helm["clusterValues"] = json!([{"clusters": ["aa"], "values": {"size": null, "name": "${cluster.name}"}}]);
     write_stream(&s, "packed.yaml", &packed);
@@ -203,17 +247,21 @@ fn a_release_without_subcharts_is_imported_from_its_record_and_a_change_by_hand_
     let a = s.member("a");
     let role = manifest("rbac.authorization.k8s.io/v1", "ClusterRole", &s.id, json!({}));
     let secret = manifest("v1", "Secret", "dsn", json!({"stringData": {"dsn": "{{ .Values.dsn }}"}}));
-    let workload = deployment("web", "web:1{{ .Values.suffix }}", 1);
+    let mut workload = deployment("web", "web:1{{ .Values.suffix }}", 1);
+    let env = json!([{"name": "EMPTY", "value": ""}, {"name": "BUILD", "value": "{{ .Values.build }}"}]);
+    workload["spec"]["template"]["spec"]["containers"][0]["env"] = env;
     let chart = Chart::new("plain", &format!("{workload}\n---\n{role}\n---\n{secret}"));
     chart.write("values.yaml", "suffix: -debug");
     run(s
         .as_admin(Program::Helm4.command())
-        .args(["install", "web", "--kube-context", "a", "--set", "dsn=db://me:hunter2,suffix=null"])
+        .args(["install", "web", "--kube-context", "a", "--set", "dsn=db://me:hunter2,suffix=null,build=20261231"])
         .arg(&chart.dir))
     .ok();
     let import = || with_helm(&s, &["import", "helm", "web", "--member-context", "a", "--archive-namespace", &s.id]);
     let imported = import().ok();
     assert!(imported.contains("kind: ClusterFederatedResource") && !imported.contains("hunter2"), "{imported}");
+    // Were it pinned, no later value would land.
+    assert!(!imported.contains("createOnly"), "{imported}");
     s.write_file("imported.yaml", imported.as_bytes());
     chart.replace("Chart.yaml", "1.0.0", "1.1.0");
     let flags = ["import", "helm", "web", "--member-context", "a", "--chart", chart.dir.to_str().unwrap()];
@@ -284,4 +332,33 @@ fn diff_says_what_an_adoption_drops_and_whether_pods_restart() {
     s.federate("web", spec).wait_synced();
     assert_eq!(a.get("Deployment", "harmless")["spec"]["template"], before);
     assert_eq!(items(&a.get("Deployment", "loaded")["spec"]["template"]["spec"]["containers"]).len(), 1);
+}
+
+#[test]
+fn diff_follows_objects_that_move_and_change_within_one_archive() {
+    let s = Scenario::new(&["a"]);
+    let _daemon = s.start();
+    let mut workload = deployment("web", "web:1", 1);
+    workload["spec"]["template"]["spec"]["containers"][0]["envFrom"] = json!([{"configMapRef": {"name": "settings"}}]);
+    let part = |folder: &str, value: &str| {
+        let moved = [("web", workload.clone()), ("settings", config_map("settings", value))];
+        let moved = moved.map(|(name, object)| (format!("{folder}/{name}.json"), object.to_string()));
+        let own = ["one", "two"].map(|name| (format!("{name}/own.json"), config_map(name, "v1").to_string()));
+        let files: Vec<_> = moved.iter().chain(&own).map(|(name, text)| (name.as_str(), text.as_str())).collect();
+        manifest(
+            "v1",
+            "ConfigMap",
+            "part",
+            json!({"binaryData": {"archive.tar.gz": BASE64_STANDARD.encode(tar_gz(&files))}}),
+        )
+    };
+    s.host.apply(part("one", "v1"));
+    for name in ["one", "two"] {
+        let entry = json!({"archive": {"kind": "ConfigMap", "names": ["part"]}, "path": name});
+        s.federate(name, json!({"content": [entry], "restartOnChange": true})).wait_synced();
+    }
+    write_stream(&s, "part.yaml", &[part("two", "v2")]);
+    let shown = s.cli(&["diff", "-f", "part.yaml", "--config", "config.yaml"]).stdout;
+    let line = shown.lines().find(|line| line.contains("adopt Deployment/web"));
+    assert!(line.is_some_and(|line| line.contains("restarts its pods")) && !shown.contains("first"), "{shown}");
 }

@@ -240,7 +240,10 @@ impl Run<'_> {
         let Some(body) = source.body(&key) else { return };
         let mut write = source.context.predict_handover(self.member, body, &stored, &giver.edit.key);
         let is_waiting = source.context.edit.is_unsynced_in(&self.facts.cluster.name);
-        write.warning = (is_free && taker > index && !is_waiting).then_some(APPLY_FIRST);
+        // Where neither source is edited, there is no order to apply them in.
+        let is_edited = source.context.edit.generation != source.context.edit.stored_generation;
+        let follows_content = !is_edited && giver.edit.generation == giver.edit.stored_generation;
+        write.warning = (is_free && taker > index && !is_waiting && !follows_content).then_some(APPLY_FIRST);
         source.writes.insert(key, write);
     }
 }

@@ -99,10 +99,6 @@ impl<'a> Prediction<'a> {
             if let Some(write) = hooks::predict(&context, member, body, (bodies, &self.writes)) {
                 self.writes.insert(body.key.clone(), write);
             }
-            let follows = body.traits().configs.iter().any(|key| self.writes.get(key).is_some_and(Write::changes_data));
-            if let Some(write) = self.writes.get_mut(&body.key).filter(|write| follows && write.live.is_some()) {
-                write.restarts_pods = write.refusal.is_none();
-            }
         }
         if context.edit.held_in(&context.facts.cluster.name) {
             let copies = member.copies(context.edit, &mut self.notes).into_iter();
@@ -139,8 +135,19 @@ impl<'a> Prediction<'a> {
         rules::judge_replacements(&awaited.collect::<Vec<_>>(), &unwanted.collect::<Vec<_>>())
     }
 
+    /// Marks the workloads that `restartOnChange` rolls. A handover may be what changes their data.
+    fn predict_restarts(&mut self) {
+        for body in &self.rendered.bodies {
+            let follows = body.traits().configs.iter().any(|key| self.writes.get(key).is_some_and(Write::changes_data));
+            if let Some(write) = self.writes.get_mut(&body.key).filter(|write| follows && write.live.is_some()) {
+                write.restarts_pods = write.refusal.is_none();
+            }
+        }
+    }
+
     /// `secretive` are the objects whose former owner may have written values from a Secret into them.
     pub fn into_section(mut self, secretive: &BTreeSet<ObjectKey>) -> Section {
+        self.predict_restarts();
         let Context { edit, facts, .. } = self.context;
         let mut section = Section::new(edit, facts);
         section.take_findings(&self.rendered);

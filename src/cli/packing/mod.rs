@@ -3,7 +3,8 @@
 mod packed;
 mod placement;
 mod secrets;
+mod taint;
+mod values;
 
-pub use packed::{Packed, Scope, read_chart};
+pub use packed::{Installation, Origin, Packed, Scope, read_chart};
 pub use placement::PlacementFlags;
-pub use secrets::secret_texts;

@@ -6,11 +6,15 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::secrets::{chart_holds_secrets, take_secret_values, take_values};
+use super::{
+    secrets::{chart_holds_secrets, public_digest},
+    taint::SecretValues,
+    values::{pointers, take_values},
+};
 use crate::{
     api::{ARCHIVE_KEY, CLUSTER_FEDERATED_RESOURCE, DataKind, FEDERATED_RESOURCE, GROUP, VERSION, marks},
     cli::{
-        preview::{ANNOTATIONS_LIMIT, ContentFlags, Draft, Library, Offline},
+        preview::{ANNOTATIONS_LIMIT, Contents, Draft, Library, Offline},
         shared::{
             files,
             terminal::{self, note},
@@ -28,12 +32,28 @@ const INLINE: usize = ANNOTATIONS_LIMIT / 2;
 /// Leaves room for what the name of a part adds.
 const NAME_LIMIT: usize = 230;
 
+/// A chart with its values.
+pub struct Installation<'a> {
+    pub origin: Origin<'a>,
+    pub values: Value,
+}
+
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    /// The `chart` of an entry of `content`.
+    Repository(&'a Value),
+    /// They go beside the source.
+    Files(&'a Files),
+}
+
+#[derive(Clone)]
 pub struct Scope {
     pub is_cluster: bool,
     /// Of the source if it has one, and of the objects beside it. Without one, kubectl chooses.
     pub namespace: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Packed {
     name: String,
     scope: Scope,
@@ -69,20 +89,33 @@ impl Packed {
         Ok(())
     }
 
-    /// An entry for a chart whose files go beside the source.
-    pub fn chart(&mut self, files: &Files) -> Result<Value> {
-        let kind = if chart_holds_secrets(files) { DataKind::Secret } else { DataKind::ConfigMap };
-        self.archive("chart", kind, files)
-    }
-
-    /// `known` are the texts of Secrets, by which a secret among the `values` is told.
-    pub fn add_chart(&mut self, mut entry: Value, mut values: Value, known: &[String]) -> Result<()> {
-        let secret = take_secret_values(&mut values, known);
+    /// Of its values, the `secret` ones go into a Secret.
+    pub fn add_chart(&mut self, chart: &Installation<'_>, secret: &SecretValues) -> Result<()> {
+        let mut values = chart.values.clone();
+        let secret = secret.take_from(&mut values);
         // Plain `kubectl apply` would drop them from the source.
-        let nulls = take_values(&mut values, &|_, value| value.is_null());
+        let nulls = take_values(&mut values, &|_, _, value| value.is_null());
+        // No digest pins these objects. So they are named by all that is not secret, or a half-finished apply would
+        // render one version's chart with another's values.
+        let origin = match chart.origin {
+            Origin::Repository(reference) => Hash::of_json(reference),
+            Origin::Files(files) => public_digest(files),
+        };
+        let version = Hash::of_json(&json!([origin.to_string(), values, nulls, pointers(&secret)]));
+        let versioned = |role: &str| format!("{role}-{:08x}", version.prefix());
+
+        let mut entry = match chart.origin {
+            Origin::Repository(reference) => json!({"chart": reference}),
+            Origin::Files(files) if chart_holds_secrets(files) => {
+                self.archive(&versioned("chart"), DataKind::Secret, files)?
+            }
+            Origin::Files(files) => self.archive("chart", DataKind::ConfigMap, files)?,
+        };
+        // With this, an archive that is no chart is refused, and not taken for manifests.
+        entry["helm"] = json!({"releaseName": self.name});
         for (kind, role, taken) in [(DataKind::Secret, "values", secret), (DataKind::ConfigMap, "nulls", nulls)] {
             if taken != json!({}) {
-                let name = format!("{}-{role}", self.name);
+                let name = format!("{}-{}", self.name, versioned(role));
                 self.add_object(kind, &name, "values.yaml", terminal::yaml(&taken)?.as_bytes());
                 push(&mut entry["helm"]["valuesFrom"], self.located(json!({"kind": kind, "name": name})));
             }
@@ -94,16 +127,34 @@ impl Packed {
         Ok(())
     }
 
+    /// What this source would be with the chart, for a look at what that prints.
+    pub fn try_chart(&self, chart: &Installation<'_>, contents: &Contents, apis: Option<&Apis>) -> Result<Rendered> {
+        let mut trial = self.clone();
+        trial.add_chart(chart, &SecretValues::default())?;
+        trial.render(contents, apis)
+    }
+
+    /// Which of the chart's values are secret. `printed` are the objects that it has printed before, if any.
+    pub fn secret_values(
+        &self,
+        chart: &Installation<'_>,
+        contents: &Contents,
+        apis: Option<&Apis>,
+        printed: &[Value],
+    ) -> SecretValues {
+        let print = |values: Value| self.try_chart(&Installation { values, ..*chart }, contents, apis).ok();
+        SecretValues::find(&chart.values, printed, &print)
+    }
+
     /// What a member with these `apis` would get, by the daemon's own code.
-    pub fn render(&self, helm: &Helm, apis: Option<&Apis>) -> Result<Rendered> {
+    pub fn render(&self, contents: &Contents, apis: Option<&Apis>) -> Result<Rendered> {
         let (objects, namespace) = (self.objects(), self.scope.namespace.as_deref().unwrap_or("default"));
         let library = Library::new(&objects);
         let (offline, source) = (Offline::new(&library, &objects, namespace), self.source());
         if let Some(fault) = library.check_schema(&source).first() {
             bail!("{fault}");
         }
-        let contents = ContentFlags::of(helm.clone()).open(None)?;
-        let draft = Draft::new(&source, namespace, &library, &offline.objects, &contents).and_then(Draft::complete);
+        let draft = Draft::new(&source, namespace, &library, &offline.objects, contents).and_then(Draft::complete);
         let nameless = Cluster { name: "any".into(), labels: Default::default() };
         Ok(draft.map_err(|failure| anyhow!("{}", failure.message))?.render(&nameless, None, &offline, apis))
     }

@@ -3,9 +3,15 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::{config::input, content::Files, model::canonical, source::data};
+use super::values::take_values;
+use crate::{
+    config::input,
+    content::Files,
+    model::{Hash, canonical},
+    source::data,
+};
 
 /// A shorter value would be found in any Secret by chance.
 const SHORTEST: usize = 4;
@@ -24,29 +30,6 @@ static LITERAL_DATA: LazyLock<Regex> = LazyLock::new(|| {
 });
 static SECRET_KIND: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?m)^kind:[ \t]*["']?Secret\b"#));
 
-/// Takes out of `values`, and returns, those whose key suggests a secret or whose text is among the `known` secrets.
-pub fn take_secret_values(values: &mut Value, known: &[String]) -> Value {
-    take_values(values, &|key, value| is_secret(key, value, known))
-}
-
-/// Takes out of `values`, and returns, those that are no map and are `chosen` by their key and value.
-pub fn take_values(values: &mut Value, chosen: &dyn Fn(&str, &Value) -> bool) -> Value {
-    let mut taken = Map::new();
-    if let Value::Object(map) = values {
-        map.retain(|key, value| {
-            let had_entries = value.as_object().is_some_and(|inner| !inner.is_empty());
-            let secret = match value {
-                Value::Object(_) => Some(take_values(value, chosen)).filter(|it| *it != Value::Object(Map::new())),
-                _ => chosen(key, value).then(|| value.take()),
-            };
-            let stays = secret.is_none() || (had_entries && *value != Value::Object(Map::new()));
-            taken.extend(secret.map(|secret| (key.clone(), secret)));
-            stays
-        });
-    }
-    taken.into()
-}
-
 /// The values of the Secrets among `objects`, decoded and not: a chart may take one in base64.
 pub fn secret_texts(objects: &[Value]) -> Vec<String> {
     let texts = |secret: &Value| {
@@ -59,21 +42,44 @@ pub fn secret_texts(objects: &[Value]) -> Vec<String> {
 
 /// Whether the chart's own files spell out a Secret's data, or a default for a password.
 pub fn chart_holds_secrets(files: &Files) -> bool {
-    files.0.iter().any(|(name, content)| {
-        let text = String::from_utf8_lossy(content);
-        if name.ends_with(".tgz") {
-            // One level is what `helm dependency build` makes. Anything deeper counts as secret.
-            let is_flat = |inner: &Files| inner.0.keys().all(|name| !name.ends_with(".tgz"));
-            Files::of(content).is_ok_and(|inner| !is_flat(&inner) || chart_holds_secrets(&inner))
-        } else if name.rsplit('/').next().is_some_and(|base| base.starts_with("values") && base.ends_with(".yaml")) {
-            input::values(content, name, usize::MAX).unwrap_or_default().iter().any(|values| is_secret("", values, &[]))
-        } else {
-            text.split("\n---").any(|document| SECRET_KIND.is_match(document) && LITERAL_DATA.is_match(document))
-        }
-    })
+    files.0.iter().any(|(name, content)| holds_secrets(name, content))
 }
 
-fn is_secret(key: &str, value: &Value, known: &[String]) -> bool {
+/// Of all in a chart that is not secret, so that nothing can be guessed from it.
+pub fn public_digest(files: &Files) -> Hash {
+    let public = |name: &str, content: &[u8]| match values_in(name, content) {
+        _ if !holds_secrets(name, content) => Hash::of_bytes(content),
+        Some(mut maps) => {
+            maps.iter_mut().for_each(|values| drop(take_values(values, &|_, key, value| is_secret(key, value, &[]))));
+            Hash::of_json(&maps.into())
+        }
+        None => Hash::default(),
+    };
+    Hash::of_parts(files.0.iter().flat_map(|(name, content)| [Hash::of_bytes(name.as_bytes()), public(name, content)]))
+}
+
+fn holds_secrets(name: &str, content: &[u8]) -> bool {
+    if name.ends_with(".tgz") {
+        // One level is what `helm dependency build` makes. Anything deeper counts as secret.
+        let is_flat = |inner: &Files| inner.0.keys().all(|name| !name.ends_with(".tgz"));
+        Files::of(content).is_ok_and(|inner| !is_flat(&inner) || chart_holds_secrets(&inner))
+    } else if let Some(maps) = values_in(name, content) {
+        maps.iter().any(|values| is_secret("", values, &[]))
+    } else {
+        let text = String::from_utf8_lossy(content);
+        text.split("\n---").any(|document| SECRET_KIND.is_match(document) && LITERAL_DATA.is_match(document))
+    }
+}
+
+/// `None` unless it is a file of values.
+fn values_in(name: &str, content: &[u8]) -> Option<Vec<Value>> {
+    let base = name.rsplit('/').next()?;
+    (base.starts_with("values") && base.ends_with(".yaml"))
+        .then(|| input::values(content, name, usize::MAX).unwrap_or_default())
+}
+
+/// Whether its key suggests a secret, or its text is among the `known` secrets.
+pub fn is_secret(key: &str, value: &Value, known: &[String]) -> bool {
     let text = match value {
         Value::Array(items) => return items.iter().any(|item| is_secret(key, item, known)),
         // An entry of `env` has its key beside its value.
@@ -108,7 +114,7 @@ mod tests {
             "only": {"apiKey": 12345}, "empty": {}, "gone": null, "dsn": "postgres://u:p@db", "seed": "4711",
             "env": [{"name": "API_TOKEN", "value": "t"}], "args": ["--fast"],
         });
-        let taken = take_secret_values(&mut values, &["seed=4711".into()]);
+        let taken = take_values(&mut values, &|_, key, value| is_secret(key, value, &["seed=4711".into()]));
         let secret = json!({
             "db": {"password": "hunter2"}, "only": {"apiKey": 12345}, "dsn": "postgres://u:p@db", "seed": "4711",
             "env": [{"name": "API_TOKEN", "value": "t"}],
@@ -117,6 +123,19 @@ mod tests {
             "db": {"existingSecret": "db", "host": "db", "adminPassword": ""}, "empty": {}, "gone": null, "args": ["--fast"],
         });
         assert_eq!((taken, values), (secret, rest));
+    }
+
+    #[test]
+    fn the_public_digest_follows_all_but_the_secrets() {
+        let digest = |size: &str, password: &str| {
+            let values = format!("{{size: {size}, password: {password}}}");
+            let secret = format!("kind: Secret\nstringData: {{a: {password}}}\n");
+            public_digest(&Files(
+                [("c/values.yaml".into(), values.into()), ("c/templates/s.yaml".into(), secret.into())].into(),
+            ))
+        };
+        assert_eq!(digest("1", "one"), digest("1", "two"));
+        assert_ne!(digest("1", "one"), digest("2", "one"));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! `fedsync import helm`: prints a source that takes over a running release, and checks that it would change nothing.
 
+mod compare;
 mod release;
 
 use std::{
@@ -10,25 +11,26 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
-use self::release::Release;
+use self::{
+    compare::{changed_paths, edited_by_hand, large_integers},
+    release::Release,
+};
 use crate::{
     api::Reason,
     cli::{
-        packing::{Packed, PlacementFlags, Scope, read_chart, secret_texts},
-        preview::describe,
+        packing::{Installation, Origin, Packed, PlacementFlags, Scope, read_chart},
+        preview::{ContentFlags, Contents, describe},
         shared::{
             credentials::OWN_NAMESPACE,
-            host::{self, HostFlags, find},
+            host::{self, HostFlags},
             terminal::note,
         },
     },
     config::input,
     content::{Files, Helm},
     daemon::credentials::{HostAccess, Terminal},
-    fields,
-    model::{Apis, POD_TEMPLATE, Resource, rolls},
-    render::{Body, Rendered, differences, keep_live},
-    runtime::Client,
+    model::Apis,
+    render::{Body, Rendered},
     view::text::{quoted, some_of},
 };
 
@@ -78,6 +80,7 @@ struct Import<'a> {
     namespace: &'a str,
     release: Release,
     apis: Apis,
+    contents: Contents,
 }
 
 pub async fn run(args: Args, earlier: HostFlags) -> Result<ExitCode> {
@@ -88,10 +91,11 @@ pub async fn run(args: Args, earlier: HostFlags) -> Result<ExitCode> {
     let namespace = &flags.namespace.clone().unwrap_or_else(|| member.default_namespace());
     let release = Release::read(&member, namespace, &args.release).await?;
     let apis = member.apis().await.context("cannot read the member's APIs")?;
-    let import = Import { args: &args, namespace, release, apis };
+    let contents = ContentFlags::of(args.helm.clone()).open(None)?;
+    let import = Import { args: &args, namespace, release, apis, contents };
 
-    let (mut packed, rendered) = import.source(args.cluster_scoped)?;
     let written = import.as_written()?;
+    let (mut packed, rendered) = import.source(&written)?;
     let pins = import.pins(&rendered, &written)?;
     if !pins.is_empty() {
         packed.spec["createOnly"] = pins.into();
@@ -105,22 +109,51 @@ pub async fn run(args: Args, earlier: HostFlags) -> Result<ExitCode> {
 
 impl Import<'_> {
     /// A namespaced source will do unless it is refused some object.
-    fn source(&self, is_cluster: bool) -> Result<(Packed, Rendered)> {
-        let Self { args, release, .. } = self;
-        let mut packed = self.empty(is_cluster)?;
-        let mut entry = match (&args.repository, &args.chart, release.chart()) {
-            (Some(url), _, (name, version)) => json!({"chart": {"repository": url, "name": name, "version": version}}),
-            (_, Some(path), _) => packed.chart(&self.same_chart(path)?)?,
-            _ => packed.chart(&release.files().context(NEEDS_CHART)?)?,
+    fn source(&self, written: &[Body]) -> Result<(Packed, Rendered)> {
+        let (Self { args, release, contents, .. }, apis) = (self, Some(&self.apis));
+        let (name, version) = release.chart();
+        let reference = json!({"repository": args.repository, "name": name, "version": version});
+        let files = match (&args.repository, &args.chart) {
+            (Some(_), _) => None,
+            (_, Some(path)) => Some(self.same_chart(path)?),
+            _ => Some(release.files().context(NEEDS_CHART)?),
         };
-        entry["helm"] = json!({"releaseName": args.release});
-        let secrets = secret_texts(&[release.objects()?, release.hooks()?].concat());
-        packed.add_chart(entry, release.values(), &secrets)?;
-        let rendered = packed.render(&args.helm, Some(&self.apis))?;
+        let origin = files.as_ref().map_or(Origin::Repository(&reference), Origin::Files);
+        let mut chart = Installation { origin, values: release.values() };
+        let mut packed = self.empty(args.cluster_scoped)?;
+        let problems = packed.try_chart(&chart, contents, apis)?.problems;
+        if problems.first().is_some_and(|problem| problem.failure.reason == Reason::NotAllowed) {
+            packed = self.empty(true)?;
+        }
+        self.quote_integers(&packed, &mut chart, written);
+        let printed = [release.objects()?, release.hooks()?].concat();
+        packed.add_chart(&chart, &packed.secret_values(&chart, contents, apis, &printed))?;
+        let rendered = packed.render(contents, apis)?;
         match rendered.problems.first() {
-            Some(problem) if problem.failure.reason == Reason::NotAllowed && !is_cluster => self.source(true),
             Some(problem) => bail!("{}", describe(problem)),
             None => Ok((packed, rendered)),
+        }
+    }
+
+    /// `--set` gives a chart an integer, and a file of values a float, which prints as 2e+07 if it is large.
+    /// Such a number becomes text wherever that brings the output closer to what helm wrote.
+    fn quote_integers(&self, packed: &Packed, chart: &mut Installation<'_>, written: &[Body]) {
+        let distance = |chart: &Installation<'_>| {
+            let rendered = packed.try_chart(chart, &self.contents, Some(&self.apis)).ok()?;
+            let paths = written.iter().filter_map(|old| changed_paths(old, &rendered));
+            rendered.problems.is_empty().then(|| paths.map(|paths| paths.len()).sum::<usize>())
+        };
+        let (all, mut least) = (large_integers(&chart.values, ""), None);
+        // Two in one field make it right only together.
+        for group in all.chunks(1).chain(all.chunks(all.len().max(1)).filter(|all| all.len() > 1)) {
+            let mut quoted = Installation { values: chart.values.clone(), ..*chart };
+            for (pointer, number) in group {
+                quoted.values.pointer_mut(pointer).into_iter().for_each(|value| *value = number.to_string().into());
+            }
+            let before = *least.get_or_insert_with(|| distance(chart).unwrap_or(usize::MAX));
+            if let Some(after) = distance(&quoted).filter(|after| *after < before) {
+                (*chart, least) = (quoted, Some(after));
+            }
         }
     }
 
@@ -150,7 +183,7 @@ impl Import<'_> {
     fn as_written(&self) -> Result<Vec<Body>> {
         let mut packed = self.empty(true)?;
         packed.add_manifests(self.release.objects()?)?;
-        Ok(packed.render(&self.args.helm, None)?.bodies)
+        Ok(packed.render(&self.contents, None)?.bodies)
     }
 
     /// `createOnly` rules for what the chart now prints otherwise than it did for helm, as it does if it calls `lookup`
@@ -159,7 +192,7 @@ impl Import<'_> {
         let mut pins = Vec::new();
         for old in written {
             let key = &old.key;
-            let Some(new) = rendered.bodies.iter().find(|body| body.key == *key) else {
+            let Some(paths) = changed_paths(old, rendered) else {
                 ensure!(
                     self.args.repository.is_some() || self.args.chart.is_some(),
                     "the chart lacks {key}: {NEEDS_CHART}"
@@ -167,15 +200,9 @@ impl Import<'_> {
                 note(format!("warning: the chart does not print {key} here, so that will stay as nobody's"));
                 continue;
             };
-            let [mut before, mut after] =
-                [old, new].map(|body| serde_json::from_slice(&body.json).unwrap_or(json!({})));
-            keep_live(&mut after, &before, &new.keep);
-            before["metadata"] = after["metadata"].clone();
-            let paths: Vec<String> =
-                differences(&before, &after).into_iter().filter(|it| it.len() > 1 && it != "/apiVersion").collect();
             if !paths.is_empty() {
                 note(format!(
-                    "warning: {key}: the chart prints {} otherwise than for helm, so createOnly keeps that",
+                    "warning: {key}: the chart prints {} otherwise than for helm, so createOnly keeps that; no upgrade changes it until you remove the rule",
                     some_of(&paths, 4)
                 ));
                 pins.push(json!({"target": {"kind": key.kind().kind, "name": key.name()}, "paths": paths}));
@@ -204,23 +231,4 @@ impl Import<'_> {
             quoted(namespace)
         ));
     }
-}
-
-/// Whether some pod template is no longer as helm wrote it, so that taking over would put it back.
-async fn edited_by_hand(member: &Client, written: &[Body]) -> Result<bool> {
-    let mut restarts = false;
-    for Body { key, json, .. } in written.iter().filter(|body| rolls(body.key.kind())) {
-        let kind = &key.kind().kind;
-        let resource = Resource::new("apps", "v1", kind, &format!("{}s", kind.as_str().to_lowercase()), true);
-        let Some(live) = find(member, resource.object(key.namespace(), key.name())).await? else { continue };
-        let body: Value = serde_json::from_slice(json)?;
-        let template = json!({"apiVersion": "apps/v1", "kind": kind, "spec": {"template": body.pointer(POD_TEMPLATE)}});
-        let changed: Vec<_> = fields::compare(&template, &live).changes.iter().map(|it| it.path.show(false)).collect();
-        if !changed.is_empty() {
-            let cure = "put that into the values, or its pods will restart";
-            note(format!("warning: {key}: {} has been changed since helm wrote it; {cure}", some_of(changed, 4)));
-            restarts = true;
-        }
-    }
-    Ok(restarts)
 }
