@@ -82,9 +82,14 @@ impl Reporter {
         self.held_down = failure.map(|failure| cause(String::new(), failure));
     }
 
-    /// Whether the source was last told that the member flaps, and that still stands.
+    /// Whether the source was last told that the member flaps, and that still stands. A change in what it holds
+    /// is news all the same, since a person may be about to approve that.
     pub fn is_held_down(&self, source: &SourceState) -> bool {
-        self.held_down.is_some() && self.answer(source).is_some_and(|result| result.cause == self.held_down)
+        let stands = |told: &MemberResult| {
+            let holds = [told.held, told.source_hold.as_ref().map_or(0, |hold| hold.count)].map(|count| count as usize);
+            told.cause == self.held_down && holds == [count_held(source), source.own_hold().count()]
+        };
+        self.held_down.is_some() && self.answer(source).is_some_and(stands)
     }
 
     /// The last result for the source's current order.

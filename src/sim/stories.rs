@@ -218,6 +218,14 @@ pub const STORIES: &[(&str, Story)] = &[
         script.extend([Wait(3 * SECOND), Kill, LoseMemberCluster(member), Start, Wait(5 * SECOND)]);
         script
     }),
+    ("a hold ends while its member is held down for flapping", |Cast { id, member, .. }| {
+        let mut script = vec![create(id, 2, []), Settle, edit(id, [E::Rename(0, "c5"), Spoil(0)]), Settle];
+        for _ in 0..4 {
+            script.extend([Heal(member), Wait(8 * SECOND), Trouble(member, T::Cut), Wait(8 * SECOND)]);
+        }
+        script.extend([edit(id, [Mend]), Wait(SECOND), Heal(member), Rest]);
+        script
+    }),
     ("writes land late", |Cast { id, member, .. }| {
         vec![Trouble(member, T::Flaky), create(id, 4, []), Wait(500), Delete(id), Wait(12 * SECOND)]
     }),
