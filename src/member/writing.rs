@@ -17,6 +17,7 @@ use crate::{
     fields::{self, AtCreation, Managers, Path, Role},
     model::{Failure, Hint, Meta},
     recovery::{AddressCheck, Verb},
+    render,
     rules::{Clearing, Leftovers, Preconditions, Purpose, Safeguard, may_be_due_to_leftovers},
     runtime::Request,
 };
@@ -323,7 +324,7 @@ impl Writing<'_> {
 fn patch(live: &Value, object: &Value) -> Vec<Value> {
     let names = [live, object].into_iter().filter_map(Value::as_object).flat_map(|map| map.keys());
     let content = names.filter(|name| !matches!(name.as_str(), "apiVersion" | "kind" | "metadata" | "status"));
-    let content = content.map(|name| format!("/{}", name.replace('~', "~0").replace('/', "~1")));
+    let content = content.map(|name| render::below("", name));
     let metadata = ["labels", "annotations", "finalizers"].map(|name| format!("/metadata/{name}"));
     let pointers: std::collections::BTreeSet<String> = content.chain(metadata).collect();
     let operation = |path: String| match object.pointer(&path) {

@@ -54,3 +54,10 @@ pub(super) fn remove_items(value: &mut Value, pointer: &str, field: &str, unwant
 pub(super) fn steps(pointer: &str) -> Vec<String> {
     pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
 }
+
+/// The place of the live item that `item` became. An injector may have put others before it, so a name counts first.
+pub(super) fn counterpart(live: &[Value], item: &Value, index: usize) -> Option<usize> {
+    let own = (index < live.len()).then_some(index);
+    let Some(name) = item.get("name") else { return own };
+    own.into_iter().chain(0..live.len()).find(|at| live[*at].get("name") == Some(name))
+}

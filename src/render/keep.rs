@@ -2,7 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use super::{json::steps, set_once};
+use super::{
+    json::{counterpart, steps},
+    set_once,
+};
 
 /// Before a pointer, it marks a random value. Unlike a `createOnly` field, that is set whenever the copy lacks it.
 pub(super) const SET_ONCE: char = '?';
@@ -36,7 +39,7 @@ fn keep_at(body: &mut Value, live: Option<&Value>, path: &[String]) {
             else {
                 return;
             };
-            match live.and_then(|live| counterpart(live.as_array()?, item, index)) {
+            match live.and_then(|live| live.get(counterpart(live.as_array()?, item, index)?)) {
                 live if !rest.is_empty() => keep_at(item, live, rest),
                 Some(live) => *item = live.clone(),
                 None => drop(list.remove(index)),
@@ -44,12 +47,6 @@ fn keep_at(body: &mut Value, live: Option<&Value>, path: &[String]) {
         }
         _ => {}
     }
-}
-
-/// The live item that `item` became. An injector may have put others before it, so a name counts first.
-fn counterpart<'a>(live: &'a [Value], item: &Value, index: usize) -> Option<&'a Value> {
-    let Some(name) = item.get("name") else { return live.get(index) };
-    live.get(index).into_iter().chain(live).find(|other| other.get("name") == Some(name))
 }
 
 /// The value at `path` in `live`, inside the maps that lead to it.

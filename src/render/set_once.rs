@@ -9,7 +9,7 @@ use std::{
 use regex::Regex;
 use serde_json::Value;
 
-use super::json::steps;
+use super::json::{counterpart, steps};
 
 /// How many places an item without a name may have moved.
 const REACH: usize = 50;
@@ -61,10 +61,9 @@ fn find<'a>(body: &Value, live: &'a Value, sought: Vec<Sought<'_>>, found: &mut 
         }
     } else {
         for (step, sought) in below {
-            body.get(step)
-                .zip(live.get(step))
-                .into_iter()
-                .for_each(|(body, live)| find(body, live, sought.clone(), found));
+            if let Some((body, live)) = body.get(step).zip(live.get(step)) {
+                find(body, live, sought, found);
+            }
         }
     }
 }
@@ -77,8 +76,7 @@ fn pair(list: &[Value], live: &[Value], random: &BTreeMap<usize, Vec<Sought<'_>>
     for (&index, sought) in random {
         let item = &list[index];
         if item.get("name").is_some() && !sought.iter().any(|(_, path)| *path == ["name"]) {
-            let mut places = std::iter::once(index).filter(|at| *at < live.len()).chain(0..live.len());
-            pairs.extend(places.find(|at| live[*at]["name"] == item["name"]).map(|at| (index, at)));
+            pairs.extend(counterpart(live, item, index).map(|at| (index, at)));
             continue;
         }
         for at in
