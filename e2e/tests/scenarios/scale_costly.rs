@@ -66,6 +66,12 @@ fn a_change_of_a_namespace_that_changes_no_choice_reads_nothing() {
     let (a, team) = (s.member("a"), s.add_namespace("team"));
     a.patch("Namespace", &team, json!({"metadata": {"labels": {"team": s.id}}}));
     let _daemon = s.start();
+    // What was read before the watch began is read once more, a little later. So another source starts the watch.
+    let nowhere = json!({"clusterSelector": {}, "namespaceSelector": {"matchLabels": {"opener": s.id}}});
+    s.federate_cluster("opener", json!({"resources": [config_map("unplaced", "v1")], "placement": nowhere}));
+    let is_list = |request: &Request| request.path == "/api/v1/namespaces" && !request.is_watch();
+    eventually("the watch of namespaces", || a.proxy.open_watches().iter().any(|it| it.path == "/api/v1/namespaces"));
+    s.barrier();
     let placement = json!({"clusterSelector": {}, "namespaceSelector": {"matchLabels": {"team": s.id}}});
     s.federate_cluster("all", json!({"resources": [config_map("settings", "v1")], "placement": placement}))
         .wait_synced();
@@ -73,7 +79,7 @@ fn a_change_of_a_namespace_that_changes_no_choice_reads_nothing() {
     a.proxy.clear_log();
     a.annotate("Namespace", &team, "note", json!("seen"));
     s.barrier();
-    assert_eq!(a.proxy.matching(|request| request.path == "/api/v1/namespaces" && !request.is_watch()), []);
+    assert_eq!(a.proxy.matching(|request| is_list(request) && !request.query.contains("opener")), []);
     a.patch("Namespace", &team, json!({"metadata": {"labels": {"team": null}}}));
     a.within(&team).wait_gone("ConfigMap", "settings");
 }
