@@ -5,13 +5,13 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    member_placement::{MemberPlacement, Origin},
+    member_placement::{Answer, MemberPlacement, Origin},
     record::Record,
     roster::Roster,
     source::Source,
     status::{Progress, progress},
 };
-use crate::{api::RecordedKind, model::GroupKind};
+use crate::{api::RecordedKind, model::GroupKind, protocol::Assignment};
 
 /// The most namespaces that a lost `MemberCluster` is given for one kind. With more, the kind stands for all.
 const SEEDED_NAMESPACES: usize = 64;
@@ -40,7 +40,8 @@ pub fn record_change(source: &Source, roster: &Roster) -> Option<Record> {
     let is_needed = !finalizer || wanted.members != stored.members;
     // An older record gets its kinds once all members have answered. Waiting for that saves it a second write.
     // A wait that the status does not show, as for a dependency just after a start, is about to end.
-    let is_stuck = progress(source) == Progress::Settled && source.status.clusters.iter().any(|it| it.reason.is_some());
+    let is_stuck = source.members.iter().all(|member| has_said_all(source, member))
+        && source.status.clusters.iter().any(|entry| entry.reason.is_some());
     let awaits_kinds = wanted.kinds.is_none() && !is_stuck;
     (is_needed || (wanted != *stored && !awaits_kinds)).then_some(wanted)
 }
@@ -81,6 +82,16 @@ fn record_while_deleting(source: &Source) -> Option<Record> {
     let members: Arc<[_]> = stored.members.iter().filter(remains).cloned().collect();
     let shrinks = !members.is_empty() && members != stored.members && progress(source) == Progress::Settled;
     shrinks.then(|| Record { members, ..stored.clone() })
+}
+
+/// It has answered, or is held for a reason that the status shows. A suspended member answers too.
+fn has_said_all(source: &Source, member: &MemberPlacement) -> bool {
+    match (member.order.as_ref().map(|order| &order.assignment), &member.note) {
+        (Some(Assignment::Hold { .. }), Some(note)) => {
+            source.status.entry(&member.name).is_some_and(|entry| entry.reason == Some(note.reason))
+        }
+        _ => member.answer != Answer::Silent,
+    }
 }
 
 /// Whether the member may have copies that this source wrote. Those that were only found there may be a namesake's.

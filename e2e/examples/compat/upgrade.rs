@@ -1,10 +1,12 @@
 //! The story of one upgrade, from the release's first write to the deletion of the last source.
 
+use std::time::Duration;
+
 use fedsync_e2e::*;
 
 use crate::{
     cli,
-    fleet::{CRD, Crds, Fleet},
+    fleet::{AP, CRD, Crds, Fleet},
     metrics::{self, Served},
     report::Report,
     rest::{self, Allowed},
@@ -28,7 +30,10 @@ pub fn run(old: &Version, new: &Version, crds: Crds, report: &mut Report) {
     // What the release does not pass itself cannot be asked of its successor.
     rest::check(fleet, daemon, ("a restart of the release", Allowed::Nothing), restart(old), report);
     served_before.add(old, daemon);
+    // The suspended member answers last, which must cost no source a second write.
+    let slow = fleet.s.member(AP).proxy.delay(|_| true, Duration::from_millis(200));
     rest::check(fleet, daemon, ("the upgrade", Allowed::Upgrade), restart(new), report);
+    slow.release();
     served_after.add(old, daemon);
     schema::compare_crds(&released_crds, &generated(), report);
     rest::check(fleet, daemon, ("a restart under the old CRDs", Allowed::Nothing), restart(new), report);

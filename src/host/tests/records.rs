@@ -6,6 +6,7 @@ use super::{rig::*, *};
 use crate::{
     api::{Reason, marks},
     model::{GroupKind, ObjectKey},
+    protocol::Report,
 };
 
 fn web() -> SourceKey {
@@ -90,6 +91,21 @@ fn an_upgrade_adds_to_a_record_once_and_holds_nothing_up() {
         rig.run(60 * SECOND);
         assert_eq!(rig.writes, NOTHING);
     }
+}
+
+#[test]
+fn an_upgrade_waits_for_a_suspended_member_that_answers_last() {
+    let mut rig = Rig::with([source("db", json!({})), on_db()]);
+    rig.configure(|config| config["clusters"][1]["suspend"] = json!(true));
+    rig.run(5 * SECOND);
+    rig.worker("b").answer = None;
+    rig.upgrade(&web());
+    rig.run(SECOND);
+    let (seq, result) = (rig.order("b", &web()).seq, synced().into());
+    rig.report("b", &web(), Report::Result { seq, result });
+    rig.run(60 * SECOND);
+    assert_eq!(rig.writes.iter().filter(|write| *write == "record web").count(), 1);
+    assert_eq!(rig.annotation(&web(), marks::KINDS), Some("ConfigMap"));
 }
 
 #[test]
