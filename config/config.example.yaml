@@ -29,6 +29,14 @@ memoryBudget: 256Mi # default: half of the process's memory limit
 statusDetail: Full # Troubled leaves healthy members out of status.clusters
 metricsDetail: Full # Active leaves out series by reason until they count
 
+# Times in which new revisions and removals wait.
+freezes:
+  - name: weekend
+    clusterSelector: {matchLabels: {tier: prod}} # or clusters; with neither, all
+    schedule: "0 18 * * FRI"
+    duration: 62h
+    timeZone: Europe/Berlin
+
 # Binds namespaced sources. Leave it out to let every namespace reach every cluster.
 tenancy:
   serviceAccountName: tenant # impersonated in members when the source names none
@@ -36,6 +44,7 @@ tenancy:
     - namespaces: ["team-*"]
       clusterSelector: {matchLabels: {tier: dev}}
       allowAdopt: false
+      allowHotfix: false # true lets them pass a freeze by an annotation
     - namespaces: [shop]
       clusters: [eu-1, us-1]
       charts: ["https://charts.example.com/stable", "oci://registry.example.com/shop"] # where its charts may come from

@@ -61,6 +61,9 @@ rbac:
   # The API groups of the kinds that FederatedDefinitions serve. With none, fedsync may not
   # write CRDs.
   definitionGroups: [apps.fedsync.io]
+  # Lets fedsync store revisions, as Secrets in the release's namespace, and so read all Secrets
+  # there. Without it there is no rollback, and a member that waits is not repaired.
+  history: true
   # Further cluster-wide rules, such as what fedsync writes to a host that is also a member.
   extraRules: []
   # Built-in roles (view, edit, admin) that gain the right to read sources. A source may hold a

@@ -40,6 +40,14 @@ pub fn rolled_out(deployment: &Value) -> Value {
     })
 }
 
+/// The status that the Deployment controller would give `deployment` once it has given up on its pods.
+pub fn stalled(deployment: &Value) -> Value {
+    let message = "the new ReplicaSet has timed out progressing";
+    let conditions =
+        json!([{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded", "message": message}]);
+    merged(rolled_out(deployment), json!({"readyReplicas": 0, "availableReplicas": 0, "conditions": conditions}))
+}
+
 /// A namespaced CRD with a status subresource. Its `spec.size` must be an integer of at least 0;
 /// all else is free.
 pub fn crd(group: &str, version: &str, kind: &str) -> Value {

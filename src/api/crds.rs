@@ -65,6 +65,7 @@ pub fn source_columns() -> Value {
         condition_column("Reason", "Ready", "reason"),
         column("Age", "date", ".metadata.creationTimestamp"),
         wide(column("Revision", "string", ".status.revision")),
+        wide(column("Version", "string", ".status.version")),
         wide(condition_column("Message", "Ready", "message")),
     ])
 }

@@ -20,6 +20,10 @@ pub const GENERATED: &str = "fedsync.io/generated";
 /// Annotation on a ConfigMap or a Secret: when an edit last changed its data. In a pod template: the latest such time
 /// among those that the pods use.
 pub const CONFIG: &str = "fedsync.io/config";
+/// Annotation on a copy with `on-immutable`: a fingerprint of the content that it had before it said so.
+pub const EARLIER_CONTENT: &str = "fedsync.io/earlier-content";
+/// Annotation on a copy that its source did not create: it was adopted, or handed over.
+pub const TAKEN_OVER: &str = "fedsync.io/taken-over";
 
 /// Annotation on a source: the members that may hold its copies, separated by commas.
 pub const MEMBERS: &str = "fedsync.io/members";
@@ -55,9 +59,22 @@ pub const APPROVE: &str = "fedsync.io/approve";
 pub const APPROVE_DELETES: &str = "fedsync.io/approve-deletes";
 /// Annotation on a member: the id from `status.strays`.
 pub const PRUNE: &str = "fedsync.io/prune";
+/// Annotation on a source: what people call its revision.
+pub const VERSION: &str = "fedsync.io/version";
+/// Annotation on a source: `<to>@<from>`.
+pub const ROLLBACK: &str = "fedsync.io/rollback";
+/// Annotation on a source: a revision that frozen members get too.
+pub const IGNORE_FREEZE: &str = "fedsync.io/ignore-freeze";
+/// Annotation on a member: when its freeze ends, in RFC 3339.
+pub const FREEZE_UNTIL: &str = "fedsync.io/freeze-until";
+/// Annotation on a member: why it is frozen.
+pub const FREEZE_NOTE: &str = "fedsync.io/freeze-note";
+
+/// Label on a Secret that holds a stored revision: the federation that wrote it.
+pub const REVISION_OF: &str = "fedsync.io/revision-of";
 
 /// All annotations that fedsync reads or writes.
-pub const ANNOTATIONS: [&str; 20] = [
+pub const ANNOTATIONS: [&str; 27] = [
     OWNER,
     STAMP,
     ORPHANED_FROM,
@@ -78,6 +95,13 @@ pub const ANNOTATIONS: [&str; 20] = [
     APPROVE,
     APPROVE_DELETES,
     PRUNE,
+    EARLIER_CONTENT,
+    TAKEN_OVER,
+    VERSION,
+    ROLLBACK,
+    IGNORE_FREEZE,
+    FREEZE_UNTIL,
+    FREEZE_NOTE,
 ];
 
 /// Whether a label or annotation is fedsync's or kubectl's, and so no input of an instance's expressions.

@@ -32,6 +32,9 @@ pub struct MemberStatus {
     pub suspended: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub drained: bool,
+    /// The freeze that is in effect. Of several, the one that ends last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frozen: Option<FreezeStatus>,
     #[serde(default)]
     pub counts: Counts,
     /// What holds copies back, largest first.
@@ -46,6 +49,31 @@ pub struct MemberStatus {
     /// The kinds of which this member may hold copies.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kinds: Vec<RecordedKind>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FreezeStatus {
+    /// Its name in the config file; empty for a freeze by hand.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// Absent if no end is in sight.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub until: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub note: String,
+}
+
+impl std::fmt::Display for FreezeStatus {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the member is frozen")?;
+        self.until.iter().try_for_each(|until| write!(f, " until {until}"))?;
+        match (self.name.as_str(), self.note.as_str()) {
+            ("", "") => f.write_str(", by hand"),
+            ("", note) => write!(f, ", by hand: {note}"),
+            (name, _) => write!(f, ", by the freeze {name} in the config file"),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

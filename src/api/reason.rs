@@ -85,6 +85,9 @@ reasons! {
     DefinitionInvalid: Terminal,
     DependencyCycle: Terminal,
     DeletesHeld: Recoverable,
+    // Of a source as a whole.
+    RolloutFailed: Terminal,
+    RolledBack: Terminal,
     // Waits, not failures.
     NotReady: Recoverable,
     InputsPending: Recoverable,
@@ -92,6 +95,7 @@ reasons! {
     DependentsRemain: Recoverable,
     RolloutPending: Recoverable,
     ApprovalPending: Recoverable,
+    Frozen: Recoverable,
     Suspended: Recoverable,
 }
 

@@ -9,6 +9,8 @@ use super::{ClusterChoice, ContentEntry, LabelSelector, SourceStatus, is_default
 
 pub const FEDERATED_RESOURCE: &str = "FederatedResource";
 pub const CLUSTER_FEDERATED_RESOURCE: &str = "ClusterFederatedResource";
+pub const DEFAULT_HISTORY_LIMIT: u32 = 10;
+const MAX_HISTORY_LIMIT: u32 = 100;
 
 /// Objects to keep in the namespace of the same name in member clusters.
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -84,6 +86,19 @@ pub struct Settings {
     pub rollout: Option<Rollout>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<Replicas>,
+    /// How many revisions are stored, to repair members that wait and to roll back. The default is 10 with
+    /// `rollout` or `content`, and else 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 100))]
+    pub history_limit: Option<u32>,
+}
+
+impl Settings {
+    /// `historyLimit` with its default, for a source without `content`.
+    pub fn revisions_kept(&self) -> usize {
+        let default = if self.rollout.is_some() { DEFAULT_HISTORY_LIMIT } else { 0 };
+        self.history_limit.unwrap_or(default).min(MAX_HISTORY_LIMIT) as usize
+    }
 }
 
 /// The clusters that get copies.
@@ -199,10 +214,24 @@ pub struct Dependency {
 
 /// Rolls each new revision out in stages.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Rollout {
     /// A cluster joins the first stage that it matches; the rest go last.
     #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub stages: Vec<Stage>,
+    /// A stage that has started and is not Ready after this long has failed, such as 10m.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<String>,
+    /// What follows when a stage fails: Hold (the default), or Rollback to the stable revision.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_failure: OnFailure,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnFailure {
+    #[default]
+    Hold,
+    Rollback,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

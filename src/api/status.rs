@@ -1,6 +1,6 @@
 //! The status of a source, alike for all kinds of source.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use compact_str::CompactString;
 use jiff::Timestamp;
@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CopySet, Reason, is_default, schema};
+use super::{CopySet, HistoryEntry, Reason, RollbackStatus, StageFailure, is_default, schema};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -19,6 +19,14 @@ pub struct SourceStatus {
     #[serde(default, skip_serializing_if = "CompactString::is_empty")]
     #[schemars(with = "String")]
     pub revision: CompactString,
+    /// The annotation fedsync.io/version, else the chart's version, the artifact's revision or the first image.
+    #[serde(default, skip_serializing_if = "CompactString::is_empty")]
+    #[schemars(with = "String")]
+    pub version: CompactString,
+    /// The last revision that was Ready in every stage.
+    #[serde(default, skip_serializing_if = "CompactString::is_empty")]
+    #[schemars(with = "String")]
+    pub stable_revision: CompactString,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -37,9 +45,22 @@ pub struct SourceStatus {
     /// Copies that stay because their replacement was refused, or because the placement looks mistyped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_deletes: Option<Box<CopySet>>,
+    /// The newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<HistoryEntry>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollback: Option<Box<RollbackStatus>>,
+    /// The annotations that have served their one time, with their values.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub spent_annotations: BTreeMap<String, String>,
 }
 
 impl SourceStatus {
+    /// The revision that members are to run.
+    pub fn target_revision(&self) -> &str {
+        self.rollback.as_ref().map_or(&self.revision, |rollback| &rollback.to)
+    }
+
     pub fn entry(&self, member: &str) -> Option<&ClusterStatus> {
         self.clusters.get(self.clusters.binary_search_by(|entry| entry.name.as_str().cmp(member)).ok()?)
     }
@@ -200,6 +221,18 @@ pub struct RolloutStatus {
     /// The clusters of a stage with `maxConcurrent` that have had their turn.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub started: Vec<String>,
+    /// The stages that have passed. If absent, those before `stage` have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub passed: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<StageFailure>,
+    /// Since when the stage's time counts towards `timeout`. Absent while that clock stands still.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub counting_since: Option<Timestamp>,
+    /// What had been counted before that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub counted_seconds: u32,
 }
 
 /// One member's part of a split workload. It is asked to run `share` plus `extra`.

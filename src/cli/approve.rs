@@ -5,7 +5,11 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 
 use super::shared::{host::Host, target::Target, terminal::say};
-use crate::{api::marks, view::SourceView};
+use crate::{
+    api::marks,
+    plan::fleet::{SKIP, nobody_judges},
+    view::SourceView,
+};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -32,6 +36,7 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
     ensure!(target.is_source(), "{name} is not a source; held deletions are approved with `fedsync approve-deletes`");
     let source = SourceView::read(&target.get(&host).await?);
     ensure!(source.is_current(), "fedsync has not yet seen the latest change to {name}; try again");
+    ensure!(source.status.rollback.is_none(), "{name} is rolled back, so no stage waits");
     let Some(rollout) = &source.status.rollout else { bail!("{name} has no rollout") };
     let revision = &rollout.revision;
     let Some(stage) = &rollout.stage else { bail!("revision {revision} of {name} has passed all its stages") };
@@ -42,7 +47,12 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
     if let Some(expected) = &args.revision {
         ensure!(expected == revision, "the revision that waits is {revision}, not {expected}");
     }
-    target.annotate(&host, marks::APPROVE, Some(&format!("{stage}@{revision}"))).await?;
+    let mut approval = format!("{stage}@{revision}");
+    // Whatever approval the stage may have had, this one is to go on without its members.
+    if source.status.clusters.iter().any(|entry| entry.message.starts_with(&nobody_judges(stage))) {
+        approval += SKIP;
+    }
+    target.annotate(&host, marks::APPROVE, Some(&approval)).await?;
     say(format!("{name} stage {stage} approved for revision {revision}"))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -6,6 +6,8 @@ mod completions;
 mod crds;
 mod diff;
 mod explain;
+mod freeze;
+mod history;
 mod import;
 mod join;
 mod pack;
@@ -14,6 +16,7 @@ mod preview;
 mod prune;
 mod render;
 mod retry;
+mod rollback;
 mod run;
 mod shared;
 mod status;
@@ -67,6 +70,14 @@ enum Command {
     Resume(OnHost<suspend::Args>),
     /// Let the next stage of a rollout start
     Approve(OnHost<approve::Args>),
+    /// List a source's revisions
+    History(OnHost<history::Args>),
+    /// Give every member an earlier revision, and leave the spec as it is
+    Rollback(OnHost<rollback::Args>),
+    /// Keep new revisions and removals out of members for a while
+    Freeze(OnHost<freeze::FreezeArgs>),
+    /// Undo freeze
+    Thaw(OnHost<freeze::ThawArgs>),
     /// List the deletions that are held back, and release them
     ApproveDeletes(OnHost<approve_deletes::Args>),
     /// List the copies whose source no longer exists, and delete them
@@ -145,6 +156,10 @@ fn dispatch(command: Command, host: HostFlags) -> Result<ExitCode> {
         Command::Suspend(command) => command.run(host, suspend::suspend),
         Command::Resume(command) => command.run(host, suspend::resume),
         Command::Approve(command) => command.run(host, approve::run),
+        Command::History(command) => command.run(host, history::run),
+        Command::Rollback(command) => command.run(host, rollback::run),
+        Command::Freeze(command) => command.run(host, freeze::freeze),
+        Command::Thaw(command) => command.run(host, freeze::thaw),
         Command::ApproveDeletes(command) => command.run(host, approve_deletes::run),
         Command::Prune(command) => command.run(host, prune::run),
         Command::Validate(args) => validate::run(args),

@@ -4,16 +4,20 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::shared::{
-    host::Host,
-    target::{Located, Target},
-    terminal::say,
+use super::{
+    rollback::await_end,
+    shared::{
+        host::Host,
+        target::{Located, Target},
+        terminal::{note, say},
+    },
 };
-use crate::api::marks;
+use crate::{api::marks, view::SourceView};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Recoverable failures are retried anyway. This skips the wait, and also retries terminal ones.
+On a source, it also ships a revision again that `onFailure` has rolled back.
 
 Examples:
   fedsync retry fr/web -n shop   # one source, in every member
@@ -40,8 +44,14 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
     }
     let now = jiff::Timestamp::now().to_string();
     for target in targets {
-        target.annotate(&host, marks::RETRY, Some(&now)).await?;
-        say(format!("{} retry requested", target.name()))?;
+        let object = target.annotate(&host, marks::RETRY, Some(&now)).await?;
+        let (name, rollback) = (target.name(), SourceView::read(&object).status.rollback);
+        say(format!("{name} retry requested"))?;
+        match rollback.map(|rollback| rollback.failure.is_some()) {
+            Some(true) => await_end(&target, &host, &object).await?,
+            Some(false) => note(format!("note: {name} was rolled back by hand; `fedsync rollback --cancel` ends that")),
+            None => {}
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -7,19 +7,23 @@ use std::{
     time::Duration,
 };
 
+use jiff::tz::TimeZone;
+
 use super::{
-    ChartPrefix, ClusterConfig, Config, Credentials, Error, MetricsDetail, StatusDetail, Tenancy, TenancyRule,
+    ChartPrefix, ClusterConfig, Config, Credentials, Error, Freeze, MetricsDetail, Schedule, StatusDetail, Tenancy,
+    TenancyRule,
     field::{Field, Section},
     yaml,
 };
 use crate::{
     api::{ClusterChoice, LabelSelector, Labels, Operator, Requirement, check_label, marks},
-    model::{Cluster, Retry, Tuning, is_dns_label, is_dns_subdomain, parse_size},
+    model::{Cluster, Retry, Tuning, is_dns_label, is_dns_subdomain, parse_size, time_zone},
 };
 
 /// The largest config file or kubeconfig, in bytes.
 pub const FILE_LIMIT: usize = 4 << 20;
 const CLUSTER_LIMIT: usize = 1000;
+const FREEZE_LIMIT: usize = 100;
 
 const DEFAULTS: Tuning = Tuning {
     qps: 200.0,
@@ -48,6 +52,7 @@ fn config(root: &Field, directory: &Path) -> Result<Config, Error> {
         "discoveryInterval",
         "safety",
         "tenancy",
+        "freezes",
         "memoryBudget",
         "statusDetail",
         "metricsDetail",
@@ -65,6 +70,7 @@ fn config(root: &Field, directory: &Path) -> Result<Config, Error> {
         clusters: clusters(list, &tuning, directory)?,
         retry: tuning.retry,
         tenancy: file.optional("tenancy", tenancy)?,
+        freezes: file.optional("freezes", freezes)?.unwrap_or_default(),
         memory_budget: file.optional("memoryBudget", memory_budget)?,
         status_detail: file.optional("statusDetail", |field| choice(field, status_detail))?.unwrap_or_default(),
         metrics_detail: file.optional("metricsDetail", |field| choice(field, metrics_detail))?.unwrap_or_default(),
@@ -222,16 +228,51 @@ fn tenancy(field: &Field) -> Result<Tenancy, Error> {
 }
 
 fn rule(field: &Field) -> Result<TenancyRule, Error> {
-    let section = field.section(&["namespaces", "clusters", "clusterSelector", "allowAdopt", "charts"])?;
+    let section =
+        field.section(&["namespaces", "clusters", "clusterSelector", "allowAdopt", "allowHotfix", "charts"])?;
     Ok(TenancyRule {
         namespaces: section.required("namespaces")?.list(namespace_pattern)?,
-        choice: ClusterChoice {
-            clusters: section.given("clusters").map(|names| names.list(|field| name(field, 63))).transpose()?,
-            cluster_selector: section.given("clusterSelector").map(selector).transpose()?,
-        },
+        choice: cluster_choice(&section)?,
         allow_adopt: section.flag("allowAdopt")?,
+        allow_hotfix: section.flag("allowHotfix")?,
         charts: section.optional("charts", |list| list.list(chart_prefix))?.unwrap_or_default(),
     })
+}
+
+fn cluster_choice(section: &Section) -> Result<ClusterChoice, Error> {
+    Ok(ClusterChoice {
+        clusters: section.given("clusters").map(|names| names.list(|field| name(field, 63))).transpose()?,
+        cluster_selector: section.given("clusterSelector").map(selector).transpose()?,
+    })
+}
+
+fn freezes(list: &Field) -> Result<Vec<Freeze>, Error> {
+    let (items, mut freezes) = (list.items()?, Vec::<Freeze>::new());
+    if items.len() > FREEZE_LIMIT {
+        return Err(list.error(format!("{} freezes are more than the limit of {FREEZE_LIMIT}", items.len())));
+    }
+    for item in &items {
+        let entry = item.section(&["name", "clusters", "clusterSelector", "schedule", "duration", "timeZone"])?;
+        let (name_field, schedule) = (entry.required("name")?, entry.required("schedule")?);
+        let name = name(name_field, 63)?;
+        if freezes.iter().any(|earlier| earlier.name == name) {
+            return Err(name_field.error(format!("an earlier freeze is also called {name:?}")));
+        }
+        freezes.push(Freeze {
+            name,
+            choice: cluster_choice(&entry)?,
+            schedule: Schedule::parse(schedule.text()?).map_err(|why| schedule.error(why))?,
+            duration: entry.required("duration")?.duration(Duration::from_secs(1))?,
+            zone: entry.given("timeZone").map_or(Ok(TimeZone::UTC), zone)?,
+        });
+    }
+    Ok(freezes)
+}
+
+fn zone(field: &Field) -> Result<TimeZone, Error> {
+    let name = field.text()?.trim();
+    time_zone(name)
+        .ok_or_else(|| field.error(format!("{name:?} is not a time zone; name one such as Europe/Berlin or UTC")))
 }
 
 fn chart_prefix(field: &Field) -> Result<ChartPrefix, Error> {

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::Tenancy;
+use super::{Freeze, Tenancy};
 use crate::model::{Cluster, Retry, Tuning};
 
 /// A valid config file, with its defaults filled in.
@@ -14,6 +14,7 @@ pub struct Config {
     /// For what concerns no single member.
     pub retry: Retry,
     pub tenancy: Option<Tenancy>,
+    pub freezes: Vec<Freeze>,
     /// In bytes. The default depends on the process's limit.
     pub memory_budget: Option<usize>,
     pub status_detail: StatusDetail,

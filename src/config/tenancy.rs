@@ -21,16 +21,26 @@ pub struct TenancyRule {
     pub namespaces: Vec<String>,
     pub choice: ClusterChoice,
     pub allow_adopt: bool,
+    pub allow_hotfix: bool,
     pub charts: Vec<ChartPrefix>,
 }
 
 impl Tenancy {
     pub fn reaches(&self, namespace: &str, cluster: &Cluster) -> bool {
-        self.rules.as_ref().is_none_or(|rules| rules.iter().any(|rule| rule.covers(namespace, cluster)))
+        self.allows(namespace, cluster, |_| true)
     }
 
     pub fn may_adopt(&self, namespace: &str, cluster: &Cluster) -> bool {
-        let allows = |rule: &TenancyRule| rule.allow_adopt && rule.covers(namespace, cluster);
+        self.allows(namespace, cluster, |rule| rule.allow_adopt)
+    }
+
+    /// Whether an annotation may take a source of the namespace past the cluster's freeze.
+    pub fn may_hotfix(&self, namespace: &str, cluster: &Cluster) -> bool {
+        self.allows(namespace, cluster, |rule| rule.allow_hotfix)
+    }
+
+    fn allows(&self, namespace: &str, cluster: &Cluster, grants: fn(&TenancyRule) -> bool) -> bool {
+        let allows = |rule: &TenancyRule| grants(rule) && rule.covers(namespace, cluster);
         self.rules.as_ref().is_none_or(|rules| rules.iter().any(allows))
     }
 }

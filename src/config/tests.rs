@@ -102,6 +102,7 @@ clusters:
 fn an_error_names_the_line_the_key_and_the_cause() {
     let entry = |rest: &str| format!("clusters:\n  - name: a\n    kubeconfig: k\n    {rest}\n");
     let rule = |rule: &str| format!("clusters: []\ntenancy:\n  rules:\n    - {rule}\n");
+    let freeze = |rest: &str| format!("clusters: []\nfreezes:\n  - {{name: f, duration: 1h, {rest}}}\n");
     for (text, expected) in [
         ("# nothing\n".into(), ": the file is empty"),
         ("federation: a".into(), ":1: clusters: no clusters are listed"),
@@ -136,6 +137,9 @@ fn an_error_names_the_line_the_key_and_the_cause() {
         (entry("qps: \"1"), ":4: not valid YAML"),
         (entry("\n  - {name: a, inCluster: true}"), ":5: clusters[1].name: duplicate name \"a\", first used on line 2"),
         ("clusters: []\ntenancy:\n  rules:\n".into(), ":3: tenancy.rules: expected a list, found nothing"),
+        (freeze("schedule: 0 25 * * *"), ":3: freezes[0].schedule: \"0 25 * * *\" is not"),
+        (freeze("schedule: 0 18 * * FRI, timeZone: Berlin"), ":3: freezes[0].timeZone: \"Berlin\" is not a time zone"),
+        (freeze("timeZone: UTC"), ":3: freezes[0]: the key schedule is missing"),
         (rule("{namespaces: ['a?']}"), ":4: tenancy.rules[0].namespaces[0]: \"a?\" is not"),
         (rule("{namespaces: [a], clusterSelector: {tier: dev}}"), ":4: tenancy.rules[0].clusterSelector.tier: unknown"),
         (

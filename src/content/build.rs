@@ -65,9 +65,9 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn add(&mut self, entry: &Entry, helm: Option<&HelmSettings>, supply: &Supply) -> Result<(), Failure> {
         let in_entry = |failure| within(&entry.field, failure);
-        let mut allowance = Allowance { unpacked: UNPACKED_LIMIT, kept: tree_limit(self.budget).min(UNPACKED_LIMIT) };
+        let mut allowance = allowance(self.budget);
         let files = whole(entry, &supply.archive).and_then(|bytes| Files::unpack(&bytes, &entry.path, &mut allowance));
-        let is_in_secrets = matches!(&supply.archive, Archive::Parts(parts) if parts.iter().any(|it| is_secret(it)));
+        let is_in_secrets = supply.is_in_secrets;
         let secret_parts = is_in_secrets.then_some(supply.version);
         match files.and_then(|files| layout(files, &entry.path)).map_err(in_entry)? {
             Layout::Chart(files) => {
@@ -76,6 +76,7 @@ impl Builder<'_> {
                 if let Archive::Fetched(fetched) = &supply.archive {
                     package.urls = fetched.urls.clone();
                 }
+                self.name_version(package.version.as_ref().filter(|_| !is_in_secrets));
                 self.content.inputs.add(entry.input_name(), secret_parts.unwrap_or(package.digest));
                 let public = if secret_parts.is_some() { Hash::default() } else { package.digest };
                 let inputs = ChartInputs { package, values: Vec::new(), public, secrets: secret_parts };
@@ -84,8 +85,15 @@ impl Builder<'_> {
             Layout::Manifests(_) if helm.is_some() || matches!(entry.origin, Origin::Chart { .. }) => {
                 Err(in_entry(Failure::new(Reason::RenderFailed, "it has no Chart.yaml, so it is no chart for helm")))
             }
-            Layout::Manifests(files) => self.add_bundle(entry, &files, supply.version, is_in_secrets),
+            Layout::Manifests(files) => {
+                self.name_version(supply.artifact_revision.as_ref());
+                self.add_bundle(entry, &files, supply.version, is_in_secrets)
+            }
         }
+    }
+
+    fn name_version(&mut self, version: Option<&String>) {
+        self.content.version = self.content.version.take().or(version.cloned());
     }
 
     fn add_chart(
@@ -164,6 +172,16 @@ impl Builder<'_> {
         }
         Ok(bundle)
     }
+}
+
+/// An archive of only those files that the entry takes.
+pub(super) fn trimmed(entry: &Entry, archive: &Archive, budget: &Budget) -> Result<Vec<u8>, Failure> {
+    let files = Files::unpack(&whole(entry, archive)?, &entry.path, &mut allowance(budget))?;
+    files.pack().map_err(|error| unavailable(format!("cannot pack the files: {error}")))
+}
+
+fn allowance(budget: &Budget) -> Allowance {
+    Allowance { unpacked: UNPACKED_LIMIT, kept: tree_limit(budget).min(UNPACKED_LIMIT) }
 }
 
 /// The archive's bytes, joined and checked.

@@ -18,9 +18,11 @@ mod oci;
 mod package;
 mod print;
 mod repository;
+mod restore;
 mod sandbox;
 mod schema;
 mod session;
+mod stored;
 #[cfg(test)]
 mod tests;
 
@@ -31,3 +33,5 @@ pub use fetch::{Request, fetch};
 pub use helm::Helm;
 pub use layout::is_manifest;
 pub use print::{Printer, Printing};
+pub use restore::{Blueprints, Frame, Restored, Surroundings};
+pub use stored::{Label, Material, StoredRevision};

@@ -37,6 +37,13 @@ pub(super) fn package(files: Files, allowance: &mut Allowance, tree: usize) -> R
         };
         each_object(content, name, (Author::Helm, tree), add).ok();
     }
+    if let Some(content) = files.0.get("Chart.yaml") {
+        let note = |_, chart: Value| -> Result<(), ()> {
+            package.version = chart["version"].as_str().map(String::from);
+            Ok(())
+        };
+        each_object(content, "Chart.yaml", (Author::Helm, tree), note).ok();
+    }
     // Helm gets only what has been checked, and so cannot read the archive in another way.
     let within = Files(files.0.into_iter().map(|(name, content)| (format!("chart/{name}"), content)).collect());
     package.archive = within.pack().map_err(|error| unavailable(format!("cannot pack the chart: {error}")))?.into();

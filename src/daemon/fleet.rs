@@ -92,6 +92,7 @@ impl Fleet {
         let coordinator = host::run(Host {
             // Its connection must be served by its own thread.
             client: self.host.client.apart(),
+            namespace: self.host.namespace.clone(),
             registration: registration.subscribe(),
             inbox: self.inbox.clone(),
             metrics: self.metrics.clone(),

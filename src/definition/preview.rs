@@ -5,10 +5,11 @@ use serde_json::{Value, json};
 use super::expr::{Meter, Val, Variables};
 use super::graph::{Resource, Role};
 use super::{Definition, inputs};
+use crate::model::POD_SPECS;
 
 /// A skeleton of each template that may be included: its `apiVersion` and `kind`, and its
 /// `metadata.name`, `metadata.namespace` and `spec.replicas` where the instance alone decides
-/// them. A `forEach` counts once.
+/// them. The same goes for its first container's image, as `image`. A `forEach` counts once.
 pub fn preview(definition: &Definition, instance: &Value) -> Vec<Value> {
     let mut preview = Preview { meter: Meter::default(), skeletons: Vec::new() };
     if let Ok(schema) = inputs::schema_variable(definition, instance, &mut preview.meter) {
@@ -53,9 +54,14 @@ impl Preview {
             keys.iter().filter_map(field).collect()
         };
         let (metadata, spec) = (known("metadata", &["name", "namespace"]), known("spec", &["replicas"]));
-        self.skeletons.push(
-            json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, "spec": spec}),
-        );
+        let image = POD_SPECS.iter().find_map(|place| {
+            let path: Vec<&str> = place.split('/').skip(1).chain(["containers", "0", "image"]).collect();
+            resource.body.render_at(&path, variables, &mut self.meter)
+        });
+        let mut skeleton =
+            json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, "spec": spec});
+        image.into_iter().for_each(|image| skeleton["image"] = image);
+        self.skeletons.push(skeleton);
     }
 
     fn nested(&mut self, inner: &Definition, resource: &Resource, variables: &Variables<'_>, outer: &Value) {

@@ -161,8 +161,12 @@ impl Tree {
         if let (Self::Map(entries), [key, rest @ ..]) = (self, path) {
             return entries.iter().find(|entry| &*entry.0 == *key)?.1.render_at(rest, variables, meter);
         }
+        if let (Self::List(items), [index, rest @ ..]) = (self, path) {
+            return items.get(index.parse::<usize>().ok()?)?.render_at(rest, variables, meter);
+        }
         let whole = self.render(variables, meter).ok()?;
-        path.iter().try_fold(&whole, |value, key| value.get(key)).filter(|value| !value.is_null()).cloned()
+        let pointer: String = path.iter().flat_map(|step| ["/", step]).collect();
+        whole.pointer(&pointer).filter(|value| !value.is_null()).cloned()
     }
 
     /// The fields that resolve. One that lacks data is left out; other faults are collected too.

@@ -46,7 +46,8 @@ fn metadata(live: &Value, node: &Value, is_all: &mut bool) -> Value {
 
 fn without_marks(mut value: Value) -> Option<Value> {
     let map = value.as_object_mut()?;
-    map.retain(|key, _| ![marks::FEDERATION, marks::OWNER, marks::STAMP, marks::CONFIG].contains(&key.as_str()));
+    let own = [marks::FEDERATION, marks::OWNER, marks::STAMP, marks::CONFIG, marks::EARLIER_CONTENT, marks::TAKEN_OVER];
+    map.retain(|key, _| !own.contains(&key.as_str()));
     (!map.is_empty()).then_some(value)
 }
 

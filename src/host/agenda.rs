@@ -22,6 +22,8 @@ pub enum Feed {
     Definitions,
     Members,
     Templates(TemplateKind),
+    /// The Secrets that hold stored revisions.
+    Revisions,
 }
 
 pub enum Action {
@@ -47,6 +49,8 @@ pub enum Timer {
     Count(Arc<str>),
     Member(Arc<str>),
     Admission,
+    Freezes,
+    History,
     HostUid,
     /// Workers start, even if some templates or instances have not been read.
     Start,

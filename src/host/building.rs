@@ -19,7 +19,7 @@ pub struct Build {
     pub ticket: Weak<()>,
     pub generation: i64,
     pub spec: Arc<Templated>,
-    pub gathered: Gathered,
+    pub gathered: Arc<Gathered>,
     pub cost: Cost,
 }
 

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{
     building::{Build, Compile, CompileResult},
     crd::{self, Served},
+    history::{Done, Job},
     rendering::{Render, Rendered},
     template_reads::{KnownTemplates, Read},
     write::Write,
@@ -33,6 +34,7 @@ pub enum Call {
     Compile(Compile),
     Fetch(Arc<content::Request>),
     Render(Render),
+    History(Job),
 }
 
 pub enum Outcome {
@@ -50,6 +52,7 @@ pub enum Outcome {
     Compiled(Arc<str>, Hash, Option<CompileResult>),
     Fetched(Arc<content::Request>, Result<Fetched, Failure>),
     Rendered(Box<Rendered>),
+    History(SourceKey, Done),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -112,6 +115,7 @@ impl Call {
             Self::Render(render) => {
                 Outcome::Rendered(render.run(&offload, Printing::new(helm, offload.budget().clone())).await.into())
             }
+            Self::History(job) => Outcome::History(job.source.clone(), Box::pin(job.run(&client, &offload)).await),
         }
     }
 }

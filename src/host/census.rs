@@ -61,14 +61,15 @@ impl Census {
 
 /// What one status adds to each series.
 fn fleet_series(status: &SourceStatus) -> impl Iterator<Item = (FleetSeries, u32)> {
-    let stage = status.rollout.iter().filter_map(|rollout| {
-        let phase = match rollout.soak_start {
-            _ if rollout.awaiting_approval => "approval",
-            Some(_) => "soak",
-            None => "progress",
-        };
-        Some((FleetSeries::Stage { stage: rollout.stage.clone()?, phase }, 1))
-    });
+    // A rollback that a failure has started leaves that failure to be seen to.
+    let failure = status.rollout.iter().map(|it| &it.failure).chain(status.rollback.iter().map(|it| &it.failure));
+    let stage = match (failure.flatten().next(), status.rollout.as_deref()) {
+        (Some(failure), _) => Some((failure.stage.clone(), "failed")),
+        (None, Some(rollout)) if rollout.awaiting_approval => rollout.stage.clone().zip(Some("approval")),
+        (None, Some(rollout)) => rollout.stage.clone().zip(Some(rollout.soak_start.map_or("progress", |_| "soak"))),
+        (None, None) => None,
+    };
+    let stage = stage.into_iter().map(|(stage, phase)| (FleetSeries::Stage { stage, phase }, 1));
     let waits = status.clusters.iter().filter(|entry| entry.state == State::Waiting).map(|entry| {
         (FleetSeries::Wait { member: entry.name.to_string(), reason: entry.reason.unwrap_or(Reason::Unknown) }, 1)
     });

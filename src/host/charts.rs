@@ -6,6 +6,8 @@ use std::{
     time::Instant,
 };
 
+use compact_str::CompactString;
+
 use super::{
     agenda::{Agenda, Timer},
     calls::Call,
@@ -15,7 +17,7 @@ use crate::{
     api::Class,
     config::allowed_charts,
     model::{Apis, Cluster, Failure, GroupKind, Hash, Retry, SourceKey},
-    plan::{Charted, Content, Record, Roster, Source},
+    plan::{Built, Charted, Content, Record, Roster, Source},
     protocol::Summary,
     recovery::Backoff,
     render::Revision,
@@ -34,16 +36,20 @@ pub struct Charts {
 
 #[derive(Default)]
 struct SourceCharts {
-    /// What the variants are of.
-    revision: Option<Arc<Revision>>,
+    /// For the source's own revision, and by their ids for stored ones.
+    revisions: BTreeMap<Option<CompactString>, RevisionCharts>,
     /// The source's `fedsync.io/retry`.
     retry: Option<Arc<str>>,
-    /// For each placed member, the labels that it was last seen with and the hash of its charts' variants for those.
-    members: BTreeMap<Arc<str>, Option<(Arc<Cluster>, Hash)>>,
-    variants: BTreeMap<VariantId, Variant>,
     printer: Arc<SharedPrinter>,
     backoff: Backoff,
     retry_at: Option<Instant>,
+}
+
+struct RevisionCharts {
+    revision: Arc<Revision>,
+    /// For each member that is to get it, the labels that it was last seen with and the hash of its charts' variants.
+    members: BTreeMap<Arc<str>, (Arc<Cluster>, Hash)>,
+    variants: BTreeMap<VariantId, Variant>,
 }
 
 #[derive(Default)]
@@ -57,50 +63,80 @@ struct Variant {
 }
 
 impl Charts {
-    /// Gives the source what each placed member is to get, and starts the renderings that are lacking.
+    /// Gives the source what each member is to get of each revision in use, and starts the renderings that are lacking.
     pub fn resolve(&mut self, source: &mut Source, roster: &Roster, agenda: &mut Agenda) {
-        let revision = match &source.spec.content {
-            _ if source.is_deleting() => None,
-            Content::Ready(revision) => Some(revision.clone()).filter(|revision| !revision.charts().is_empty()),
+        let has_charts = |built: &Built| built.revision().filter(|it| !it.charts().is_empty()).cloned();
+        let is_own_wanted = !source.is_deleting() && source.spec.target().is_none();
+        let own = has_charts(&source.spec.own).filter(|_| is_own_wanted);
+        let mut wanted = Vec::from_iter(own.map(|own| (None, own, Vec::from_iter(source.placed().cloned()))));
+        for (id, past) in source.spec.past.iter().flat_map(|past| &past.revisions) {
+            wanted.extend(
+                has_charts(&past.built).map(|it| (Some(id.clone()), it, source.members_at(id).cloned().collect())),
+            );
+        }
+        let Some(mut all) =
+            self.sources.remove(&source.key).or_else(|| wanted.first().map(|_| SourceCharts::default()))
+        else {
+            return;
+        };
+        all.follow_retry(&source.spec.retry);
+        let (before, mut earlier) = (all.members(), std::mem::take(&mut all.revisions));
+        if is_own_wanted && source.spec.own.revision().is_none() {
             // What has been rendered may serve again.
-            Content::Unknown | Content::Failed(_) => return,
-        };
-        let Some(revision) = revision else {
-            source.spec.charted = None;
-            return self.forget_source(&source.key);
-        };
-        let mut own = self.sources.remove(&source.key).unwrap_or_default();
-        own.follow(&revision, &source.spec.retry);
-        let earlier = std::mem::take(&mut own.members);
-        let (mut charted, mut used) = (Charted::new(), BTreeSet::new());
-        for (name, enrolled) in source.placed().filter_map(|name| roster.members.get_key_value(name)) {
-            let cluster = &enrolled.cluster;
-            let known = earlier.get(name).cloned().flatten().filter(|(seen, _)| Arc::ptr_eq(seen, cluster));
-            let variants = || Hash::of_parts(revision.charts().iter().map(|chart| chart.variant(cluster)));
-            let values = known.map_or_else(variants, |(_, values)| values);
-            own.members.insert(name.clone(), Some((cluster.clone(), values)));
+            all.revisions.extend(earlier.remove_entry(&None));
+        } else {
+            source.spec.own.charted = None;
+        }
+        let mut is_settled = all.revisions.is_empty();
+        for (id, revision, members) in wanted {
+            let mut charts = all.follow(earlier.remove(&id), revision);
+            let charted = self.render(&source.key, (&mut charts, &all.printer), &members, roster, agenda);
+            is_settled &= !charted.values().any(|content| matches!(content, Content::Unknown));
+            let past = id.as_ref().and_then(|id| source.spec.past.as_mut()?.revisions.get_mut(id));
+            let built = past.map_or(&mut source.spec.own, |past| &mut past.built);
+            (built.kinds, built.charted) = (charts.kinds(), Some(charted.into()));
+            all.revisions.insert(id, charts);
+        }
+        before.difference(&all.members()).for_each(|name| self.leave(name, &source.key));
+        if is_settled {
+            all.printer.drop_unused();
+        }
+        if !all.revisions.is_empty() {
+            self.sources.insert(source.key.clone(), all);
+        }
+    }
 
-            let allowed = allowed_charts(roster.tenancy.as_ref(), &source.key, Some(cluster));
+    fn render(
+        &mut self,
+        key: &SourceKey,
+        (own, printer): (&mut RevisionCharts, &Arc<SharedPrinter>),
+        members: &[Arc<str>],
+        roster: &Roster,
+        agenda: &mut Agenda,
+    ) -> Charted {
+        let (earlier, revision) = (std::mem::take(&mut own.members), own.revision.clone());
+        let (mut charted, mut used) = (Charted::new(), BTreeSet::new());
+        for (name, enrolled) in members.iter().filter_map(|name| roster.members.get_key_value(name)) {
+            let cluster = &enrolled.cluster;
+            let known = earlier.get(name).filter(|(seen, _)| Arc::ptr_eq(seen, cluster));
+            let variants = || Hash::of_parts(revision.charts().iter().map(|chart| chart.variant(cluster)));
+            let values = known.map_or_else(variants, |(_, values)| *values);
+            own.members.insert(name.clone(), (cluster.clone(), values));
+
+            let allowed = allowed_charts(roster.tenancy.as_ref(), key, Some(cluster));
             let checked = revision.charts().iter().try_for_each(|chart| chart.check_origin(&allowed));
-            let content = match checked.and(self.apis(name, &source.key)) {
+            let content = match checked.and(self.apis(name, key)) {
                 Ok(Some(apis)) => {
                     used.insert((values, apis.hash()));
-                    own.variant(&source.key, &revision, values, (cluster, apis), agenda)
+                    own.variant(key, printer, values, (cluster, apis), agenda)
                 }
                 Ok(None) => Content::Unknown,
                 Err(failure) => Content::failed(failure),
             };
             charted.insert(name.clone(), content);
         }
-        earlier.keys().filter(|name| !own.members.contains_key(*name)).for_each(|name| self.leave(name, &source.key));
         own.variants.retain(|id, _| used.contains(id));
-        if !charted.values().any(|content| matches!(content, Content::Unknown)) {
-            own.printer.drop_unused();
-        }
-        let printed = own.variants.values().flat_map(|variant| variant.kinds.iter().cloned());
-        let kinds = BTreeSet::from_iter(printed.chain(revision.kinds()).filter(Record::is_recordable));
-        (source.spec.kinds, source.spec.charted) = (kinds.into_iter().collect(), Some(charted.into()));
-        self.sources.insert(source.key.clone(), own);
+        charted
     }
 
     /// Returns whether the source must be planned again.
@@ -112,10 +148,10 @@ impl Charts {
         agenda: &mut Agenda,
     ) -> bool {
         let Some(own) = self.sources.get_mut(key) else { return false };
-        let Some(variant) = own.variants.get_mut(&id) else { return false };
-        if variant.ticket.take_if(|own| Arc::as_ptr(own) == ticket.as_ptr()).is_none() {
-            return false;
-        }
+        let mut variants = own.revisions.values_mut().filter_map(|charts| charts.variants.get_mut(&id));
+        let is_awaited = |it: &&mut Variant| it.ticket.as_ref().is_some_and(|own| Arc::as_ptr(own) == ticket.as_ptr());
+        let Some(variant) = variants.find(is_awaited) else { return false };
+        variant.ticket = None;
         match &result {
             Ok(revision) => variant.kinds = revision.kinds(),
             Err(failure) => {
@@ -156,7 +192,7 @@ impl Charts {
     }
 
     pub fn forget_source(&mut self, key: &SourceKey) {
-        self.sources.remove(key).iter().flat_map(|own| own.members.keys()).for_each(|name| self.leave(name, key));
+        self.sources.remove(key).iter().flat_map(SourceCharts::members).for_each(|name| self.leave(&name, key));
     }
 
     /// The members whose APIs are now needed or no longer are, each with whether they are.
@@ -183,16 +219,21 @@ impl Charts {
 }
 
 impl SourceCharts {
-    fn follow(&mut self, revision: &Arc<Revision>, retry: &Option<Arc<str>>) {
-        let earlier = self.revision.replace(revision.clone());
-        if earlier.as_ref().is_none_or(|earlier| earlier.fingerprint() != revision.fingerprint()) {
+    fn members(&self) -> BTreeSet<Arc<str>> {
+        self.revisions.values().flat_map(|charts| charts.members.keys()).cloned().collect()
+    }
+
+    /// The `earlier` renderings, if they are of this very revision.
+    fn follow(&mut self, earlier: Option<RevisionCharts>, revision: Arc<Revision>) -> RevisionCharts {
+        if earlier.as_ref().is_none_or(|earlier| earlier.revision.fingerprint() != revision.fingerprint()) {
             self.printer.forget_failures();
             self.backoff.reset();
         }
-        if earlier.is_none_or(|earlier| !Arc::ptr_eq(&earlier, revision)) {
-            self.variants.clear();
-            self.members.values_mut().for_each(|member| *member = None);
-        }
+        let earlier = earlier.filter(|earlier| Arc::ptr_eq(&earlier.revision, &revision));
+        earlier.unwrap_or(RevisionCharts { revision, members: BTreeMap::new(), variants: BTreeMap::new() })
+    }
+
+    fn follow_retry(&mut self, retry: &Option<Arc<str>>) {
         if std::mem::replace(&mut self.retry, retry.clone()) != *retry {
             self.printer.forget_failures();
             self.retry_where(|_| true);
@@ -200,15 +241,23 @@ impl SourceCharts {
     }
 
     fn retry_where(&mut self, chosen: impl Fn(&Failure) -> bool) {
-        for variant in self.variants.values_mut() {
+        for variant in self.revisions.values_mut().flat_map(|charts| charts.variants.values_mut()) {
             variant.is_due |= matches!(&variant.content, Content::Failed(failure) if chosen(failure));
         }
+    }
+}
+
+impl RevisionCharts {
+    /// Those of the revision, and of all that its charts have printed.
+    fn kinds(&self) -> Arc<[GroupKind]> {
+        let printed = self.variants.values().flat_map(|variant| variant.kinds.iter().cloned());
+        BTreeSet::from_iter(printed.chain(self.revision.kinds()).filter(Record::is_recordable)).into_iter().collect()
     }
 
     fn variant(
         &mut self,
         key: &SourceKey,
-        revision: &Arc<Revision>,
+        printer: &Arc<SharedPrinter>,
         values: Hash,
         (cluster, apis): (&Arc<Cluster>, Arc<Apis>),
         agenda: &mut Agenda,
@@ -216,8 +265,8 @@ impl SourceCharts {
         let id = (values, apis.hash());
         let variant = self.variants.entry(id).or_insert_with(|| Variant { is_due: true, ..Variant::default() });
         if std::mem::take(&mut variant.is_due) && variant.ticket.is_none() {
-            let (ticket, printer) = (Arc::downgrade(variant.ticket.insert(Arc::default())), self.printer.clone());
-            let (key, revision, cluster) = (key.clone(), revision.clone(), cluster.clone());
+            let (ticket, printer) = (Arc::downgrade(variant.ticket.insert(Arc::default())), printer.clone());
+            let (key, revision, cluster) = (key.clone(), self.revision.clone(), cluster.clone());
             agenda.call(Call::Render(Render { key, id, ticket, revision, cluster, apis, printer }));
         }
         variant.content.clone()

@@ -13,9 +13,10 @@ use super::{
     calls::{Call, Outcome},
     definitions::DefinitionRegistry,
     downloads::Downloads,
+    history::{History, Vault},
     members::{MemberRegistry, Registration},
     plan_queue::{Pace, PlanRequest, Trigger},
-    planner::Planner,
+    planner::{Planner, is_listed},
     publisher::Publisher,
     rendering::Rendered,
     sight::HostSight,
@@ -45,6 +46,7 @@ pub struct Coordinator {
     sources: SourceStore,
     templates: Templates,
     downloads: Downloads,
+    history: History,
     definitions: DefinitionRegistry,
     members: MemberRegistry,
     sight: HostSight,
@@ -71,7 +73,8 @@ enum Stage {
 }
 
 impl Coordinator {
-    pub fn new(now: Now, registration: Registration, metrics: Metrics, offload: Offload) -> Self {
+    /// `namespace` is where revisions are stored.
+    pub fn new(now: Now, registration: Registration, namespace: String, metrics: Metrics, offload: Offload) -> Self {
         let mut agenda = Agenda::default();
         let (budget, sources) = (offload.budget().clone(), SourceStore::new(offload, &mut agenda));
         for (feed, kind) in [(Feed::Definitions, FEDERATED_DEFINITION), (Feed::Members, MEMBER_CLUSTER)] {
@@ -82,6 +85,7 @@ impl Coordinator {
             sources,
             templates: Templates::default(),
             downloads: Downloads::default(),
+            history: History::new(Vault { namespace, federation: registration.config.federation.clone() }, &mut agenda),
             definitions: DefinitionRegistry::default(),
             members: MemberRegistry::default(),
             sight: HostSight::default(),
@@ -107,6 +111,7 @@ impl Coordinator {
         for member in self.members.handle_registration(registration) {
             self.sources.all_mut().for_each(|source| source.forget(&member));
             self.planner.forget_member(&member);
+            self.metrics.set_paused(&member, false, false);
         }
         self.sources.set_tags(self.members.roster().tags.clone());
         self.replan_all(now.instant);
@@ -128,6 +133,7 @@ impl Coordinator {
                 self.members.handle_event(event, &mut self.writer);
             }
             Feed::Templates(kind) => self.templates.handle_event(kind, event, now, agenda),
+            Feed::Revisions => self.history.handle_event(event, agenda),
         }
     }
 
@@ -158,6 +164,9 @@ impl Coordinator {
                 self.metrics.content_fetched(request.download.origin(), result.is_ok());
                 let users = self.downloads.handle_fetched(&request, result, (now, self.retry), agenda);
                 users.iter().for_each(|key| self.rebuild(key, now));
+            }
+            Outcome::History(key, done) => {
+                self.history.handle_done(key.clone(), done, self.sources.get_mut(&key), (now, self.retry), agenda);
             }
             Outcome::Rendered(rendered) => {
                 let Rendered { key, id, ticket, result, outcomes } = *rendered;
@@ -210,7 +219,9 @@ impl Coordinator {
         self.advance_definitions(now.instant);
         self.advance_templates(now.instant);
         self.advance_members(now);
+        self.advance_history(now.instant);
         self.advance_plans(now);
+        self.advance_history(now.instant);
         self.ask_for_apis(now);
         if !self.planner.is_busy() {
             self.members.resume_workers();
@@ -272,6 +283,8 @@ impl Coordinator {
             }
             Timer::Member(name) => self.members.handle_timer(name),
             Timer::Admission => self.members.handle_admission_timer(),
+            Timer::Freezes => self.members.handle_freeze_timer(),
+            Timer::History => self.history.handle_timer(),
             Timer::HostUid => agenda.call(Call::HostUid),
             Timer::Start => self.stage = Stage::Running,
         }
@@ -289,6 +302,7 @@ impl Coordinator {
             }
             SourceChange::Dropped(source) => {
                 self.downloads.want(&source.key, Vec::new(), &mut self.agenda);
+                self.history.forget_source(&source, &mut self.templates, &mut self.agenda);
                 self.publisher.forget(&source.key, &mut self.agenda);
                 self.writer.reset(&Target::Source(source.key.clone()));
                 self.recount(source.key.kind(), now);
@@ -320,7 +334,12 @@ impl Coordinator {
     }
 
     fn advance_templates(&mut self, now: Instant) {
-        self.templates.take_changed().iter().for_each(|key| self.rebuild(key, now));
+        for user in self.templates.take_changed() {
+            match History::source_of(&user) {
+                Some(key) => self.planner.follow_up(&key, Trigger::Recheck, now),
+                None => self.rebuild(&user, now),
+            }
+        }
         for key in self.templates.take_doubted() {
             self.planner.request(&key, Pace::Bulk, Trigger::Recheck, now);
         }
@@ -336,11 +355,25 @@ impl Coordinator {
             let concerned = self.sources.all().filter(|source| source.is_placed_on(member));
             self.metrics.repropagation("cluster", concerned.count() as u64);
         }
+        for (name, member) in changes.paused.iter().filter_map(|name| self.members.roster().members.get_key_value(name))
+        {
+            self.metrics.set_paused(name, member.suspended, member.freeze.is_some());
+        }
         if changes.reach {
             self.planner.health_changed(now.instant);
         }
         if changes.placement {
             self.replan_all(now.instant);
+        }
+    }
+
+    fn advance_history(&mut self, now: Instant) {
+        let exists = |key: &SourceKey, uid: &str| {
+            let is_there = self.sources.get(key).is_some_and(|source| *source.uid == *uid);
+            (is_there || is_listed(key.kind(), &self.sources, &self.definitions)).then_some(is_there)
+        };
+        for key in self.history.advance(exists, &mut self.agenda) {
+            self.planner.follow_up(&key, Trigger::Recheck, now);
         }
     }
 
@@ -372,8 +405,16 @@ impl Coordinator {
         let (sources, roster) = (&mut self.sources, self.members.roster());
         let (templates, downloads, tenancy) = (&mut self.templates, &mut self.downloads, roster.tenancy.as_ref());
         sources.build(key, &mut Supplies { templates, downloads, tenancy, agenda: &mut self.agenda }, &self.metrics);
+        sources.resolve_history(key, &mut self.history, &mut self.templates, &mut self.agenda);
+        if let Some(trigger) = sources.get_mut(key).and_then(|source| plan::follow_history(source, roster, now)) {
+            tracing::warn!(source = %key, to = sources.get(key).and_then(|it| it.spec.target()), trigger, "rolling back");
+            self.metrics.rollback_started(trigger);
+        }
         let planned = self.planner.plan(next, sources, &self.definitions, roster, &mut self.agenda, now);
         let Some((renewed, source)) = planned.zip(sources.get_mut(key)) else { return };
+        if self.history.follow_plan(source) {
+            self.planner.follow_up(key, Trigger::Recheck, now.instant);
+        }
         if self.publisher.consider_record(source, roster, self.planner.pace(key), &mut self.writer) {
             self.planner.request(key, Pace::Bulk, Trigger::Recheck, now.instant);
         } else {
@@ -450,7 +491,7 @@ impl Coordinator {
     fn rebuild(&mut self, key: &SourceKey, now: Instant) {
         self.sources.mark_stale(key);
         // One that is waiting for its first revision is still on its way from an edit.
-        let unbuilt = self.sources.get(key).is_some_and(|source| matches!(source.spec.content, Content::Unknown));
+        let unbuilt = self.sources.get(key).is_some_and(|source| matches!(source.spec.own.content, Content::Unknown));
         self.planner.request(key, if unbuilt { self.planner.pace(key) } else { Pace::Bulk }, Trigger::Outdated, now);
     }
 

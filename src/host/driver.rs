@@ -39,6 +39,8 @@ const BATCH: usize = 64;
 /// What [`run`] needs.
 pub struct Host {
     pub client: Client,
+    /// fedsync's own, where revisions are stored.
+    pub namespace: String,
     pub registration: watch::Receiver<Registration>,
     pub inbox: Inbox,
     pub metrics: Metrics,
@@ -52,8 +54,9 @@ pub struct Host {
 
 /// Returns after `host.stop`.
 pub async fn run(host: Host) {
-    let Host { client, mut registration, inbox, metrics, offload, helm, wall, synced, mut stop } = host;
-    let coordinator = Coordinator::new(now(wall), registration.borrow_and_update().clone(), metrics, offload.clone());
+    let Host { client, namespace, mut registration, inbox, metrics, offload, helm, wall, synced, mut stop } = host;
+    let first = registration.borrow_and_update().clone();
+    let coordinator = Coordinator::new(now(wall), first, namespace, metrics, offload.clone());
     let (feeds, calls) = (SelectAll::new(), FuturesUnordered::new());
     let mut driver = Driver { coordinator, client, offload, helm, inbox, wall, feeds, handles: HashMap::new(), calls };
     loop {
@@ -102,7 +105,7 @@ impl Driver {
                     None
                 }
                 Action::Follow(feed, watch) => {
-                    let (events, handle) = stream::abortable(follow_logged(self.client.clone(), watch));
+                    let (events, handle) = stream::abortable(follow_logged(self.client.clone(), &feed, watch));
                     let name = feed.clone();
                     self.feeds.push(events.map(move |event| (name.clone(), event)).boxed());
                     self.handles.insert(feed, handle)
@@ -158,10 +161,11 @@ fn now(wall: WallClock) -> Now {
 }
 
 /// Logs each run of failures once.
-fn follow_logged(client: Client, watch: Watch) -> BoxStream<'static, Event> {
-    let kind = watch.resource.kind.clone();
+fn follow_logged(client: Client, feed: &Feed, watch: Watch) -> BoxStream<'static, Event> {
+    // That matters only once some source keeps a history, and is logged then.
+    let (kind, is_optional) = (watch.resource.kind.clone(), *feed == Feed::Revisions);
     follow(client, watch, move |refusal, failures| match refusal.code() {
-        _ if failures > 1 => {}
+        _ if failures > 1 || is_optional => {}
         Some(404) if *kind.group == *GROUP => tracing::error!(
             %kind,
             "fedsync's CRDs are not installed on the host; run `fedsync crds | kubectl apply --server-side -f -`"

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    api::{ClusterStatus, Condition, Reason, SourceStatus, State},
+    api::{ClusterStatus, Condition, Reason, SourceStatus, State, with_version},
     model::{Hash, Resource, printable},
     plan::{DELETES_HELD, Now, is_fault},
 };
@@ -15,7 +15,7 @@ pub struct Notice {
     pub message: String,
 }
 
-/// At most one failure, one hold and one recovery, however many members are concerned.
+/// At most one of each sort, however many members are concerned.
 pub fn of_source(old: &SourceStatus, new: &SourceStatus) -> Vec<Notice> {
     let fault = |entry: &ClusterStatus| entry.reason.filter(|reason| is_fault(*reason) && !is_outage(entry));
     let before = |entry: &ClusterStatus| fault(old.entry(&entry.name)?);
@@ -28,9 +28,39 @@ pub fn of_source(old: &SourceStatus, new: &SourceStatus) -> Vec<Notice> {
     let healed = |entry: &&ClusterStatus| entry.state == State::Synced && fault(entry).is_none();
     let recovered = new.clusters.iter().filter(healed).find_map(|entry| Some((entry, before(entry)?)));
     notices.extend(recovered.map(|(entry, reason)| recovery(format!("{}: recovered from {reason}", entry.name))));
+    notices.extend(of_revision(old, new));
     if new.clusters.is_empty() {
         notices.extend(of_conditions(&old.conditions, &new.conditions).filter(|notice| notice.warning));
     }
+    notices
+}
+
+/// A stage that has failed or recovered, and a rollback that has started.
+fn of_revision(old: &SourceStatus, new: &SourceStatus) -> Vec<Notice> {
+    let failure = |status: &SourceStatus| {
+        let of_rollout = status.rollout.as_ref().and_then(|it| Some((it.revision.clone(), it.failure.clone()?)));
+        of_rollout.or_else(|| status.rollback.as_ref().and_then(|it| Some((it.from.to_string(), it.failure.clone()?))))
+    };
+    let mut notices = Vec::new();
+    match (failure(old), failure(new)) {
+        (before, Some((revision, failure))) => {
+            let is_known = before
+                .is_some_and(|(earlier, _)| earlier == revision || (old.rollback.is_some() && new.rollback.is_some()));
+            let message = format!("revision {}: {}", with_version(&new.history, &revision), failure.message);
+            notices.extend((!is_known).then(|| warning(Reason::RolloutFailed.as_str(), message)));
+        }
+        (Some((revision, failure)), None) => {
+            let has_recovered =
+                old.rollback.is_none() && new.rollout.as_ref().is_some_and(|it| it.revision == revision);
+            notices.extend(has_recovered.then(|| recovery(format!("stage {} no longer fails", failure.stage))));
+        }
+        (None, None) => {}
+    }
+    let started = new.rollback.as_ref().filter(|new| old.rollback.as_ref().is_none_or(|old| old.to != new.to));
+    notices.extend(started.map(|rollback| {
+        let [from, to] = [&rollback.from, &rollback.to].map(|id| with_version(&new.history, id));
+        warning(Reason::RolledBack.as_str(), format!("revision {from} is rolled back to {to}"))
+    }));
     notices
 }
 

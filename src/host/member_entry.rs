@@ -12,12 +12,13 @@ use serde_json::Value;
 use super::{
     agenda::{Agenda, Timer},
     events,
+    freezes::{self, Freezes},
     metadata::Metadata,
     write::{Change, Target, Write},
     writer::{Lane, Writer},
 };
 use crate::{
-    api::{Labels, MEMBER_CLUSTER, MemberStatus, Reason, RecordedKind, marks},
+    api::{FreezeStatus, Labels, MEMBER_CLUSTER, MemberStatus, Reason, RecordedKind, marks},
     config::{ClusterConfig, Credentials},
     model::{Failure, GroupKind, Meta, Resource, fingerprint},
     plan::{self, Claim, Enrolled, Now, fleet::Reach},
@@ -53,6 +54,7 @@ pub struct MemberEntry {
     timer: Option<Instant>,
     /// A chart is placed on it.
     pub wants_apis: bool,
+    freeze: Option<Arc<FreezeStatus>>,
 }
 
 struct WorkerHandle {
@@ -77,6 +79,7 @@ struct MemberObject {
     metadata: Metadata,
     has_status: bool,
     suspend: bool,
+    freeze: Option<Arc<FreezeStatus>>,
     retry: Option<String>,
     approve_deletes: Option<String>,
     prune: Option<String>,
@@ -141,6 +144,11 @@ impl MemberEntry {
         self.first_labels.get_or_insert_with(|| stored.unwrap_or(&worker.config.cluster.labels).clone());
     }
 
+    pub fn follow_freezes(&mut self, freezes: &mut Freezes, agenda: &mut Agenda, now: Now) {
+        let by_hand = self.object.as_ref().and_then(|object| object.freeze.as_ref());
+        self.freeze = self.worker.as_ref().and_then(|worker| freezes.of(&worker.config.cluster, by_hand, agenda, now));
+    }
+
     pub fn start(&mut self, on_record: impl FnOnce() -> Vec<RecordedKind>, now: Instant) {
         let Some(worker) = &mut self.worker else { return };
         // The version is stored once a worker has seen the member. Without it, no kinds does not mean no copies.
@@ -177,6 +185,7 @@ impl MemberEntry {
         }
         let annotation = |key| value.annotation(key).map(String::from);
         object.suspend = value.annotation(marks::SUSPEND) == Some("true");
+        object.freeze = freezes::by_hand(value).map(Arc::new);
         object.retry = annotation(marks::RETRY);
         object.approve_deletes = annotation(marks::APPROVE_DELETES);
         object.prune = annotation(marks::PRUNE);
@@ -230,6 +239,7 @@ impl MemberEntry {
             cluster: worker.config.cluster.clone(),
             suspended: self.is_suspended(worker),
             drained: worker.config.drain,
+            freeze: self.freeze.clone(),
             labels_input: labels_input(&worker.config.cluster),
             relabelled: self.first_labels.as_ref().is_some_and(|first| *first != worker.config.cluster.labels),
             unused: duplicate.is_some() && self.known.kinds.is_empty(),

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::{
     agenda::{Agenda, Timer},
+    freezes::Freezes,
     member_entry::{ADMISSION_WAIT, HostFacts, MemberEntry},
     write::{Target, Write},
     writer::Writer,
@@ -55,6 +56,7 @@ pub struct MemberRegistry {
     resuming: BTreeSet<Arc<str>>,
     /// Those that may be the host, as of their last turn in [`Self::advance`].
     hosts: BTreeSet<Arc<str>>,
+    freezes: Freezes,
     must_admit: bool,
     next_admission: Option<Instant>,
 }
@@ -66,6 +68,8 @@ pub struct RosterChanges {
     pub relabelled: Vec<Arc<str>>,
     /// A member has gone down or come back.
     pub reach: bool,
+    /// Those that are suspended or frozen now and were not, or the other way round.
+    pub paused: Vec<Arc<str>>,
 }
 
 impl MemberRegistry {
@@ -151,6 +155,7 @@ impl MemberRegistry {
         self.roster.tenancy = config.tenancy.clone();
         self.roster.status_detail = config.status_detail;
         self.roster.tags = self.order.iter().cloned().collect();
+        self.freezes.configure(&config.freezes);
         self.must_admit = true;
         left
     }
@@ -186,12 +191,19 @@ impl MemberRegistry {
         self.must_admit = true;
     }
 
+    pub fn handle_freeze_timer(&mut self) {
+        self.freezes.handle_timer();
+    }
+
     /// Brings the roster and each worker's `Control` up to date, and asks for the writes that are due.
     pub fn advance(&mut self, writer: &mut Writer, agenda: &mut Agenda, now: Now) -> RosterChanges {
         match self.next_admission.filter(|next| now.instant < *next) {
             _ if !self.must_admit => {}
             Some(next) => agenda.set(next, Timer::Admission),
             None => self.admit(now.instant),
+        }
+        if self.freezes.advance(agenda, now) {
+            self.outdated.extend(self.order.iter().cloned());
         }
         let mut changes = RosterChanges::default();
         for name in std::mem::take(&mut self.outdated) {
@@ -203,6 +215,7 @@ impl MemberRegistry {
                 continue;
             }
             member.remember_labels();
+            member.follow_freezes(&mut self.freezes, agenda, now);
             member.consider_write(self.order.len(), writer, agenda, now);
             if member.send_control(&self.host, false) {
                 self.resuming.insert(name.clone());
@@ -291,7 +304,10 @@ impl MemberRegistry {
     }
 
     fn enrol(&mut self, name: Arc<str>, new: Enrolled, changes: &mut RosterChanges) {
-        let Some(old) = self.roster.members.insert(name.clone(), new.clone()) else {
+        let old = self.roster.members.insert(name.clone(), new.clone());
+        let pauses = |it: &Enrolled| (it.suspended, it.freeze.is_some());
+        changes.paused.extend((old.as_ref().map(pauses).unwrap_or_default() != pauses(&new)).then(|| name.clone()));
+        let Some(old) = old else {
             changes.placement = true;
             return;
         };

@@ -19,6 +19,8 @@ mod definitions;
 mod downloads;
 mod driver;
 mod events;
+mod freezes;
+mod history;
 mod kinds;
 pub mod lease;
 mod member_entry;

@@ -316,6 +316,6 @@ impl Others for Neighbours<'_> {
 }
 
 /// Whether a source of this kind that is not found is known not to exist.
-fn is_listed(kind: &GroupKind, sources: &SourceStore, definitions: &DefinitionRegistry) -> bool {
+pub fn is_listed(kind: &GroupKind, sources: &SourceStore, definitions: &DefinitionRegistry) -> bool {
     sources.kind(kind).map_or_else(|| definitions.are_settled(), |kind| kind.is_listed())
 }

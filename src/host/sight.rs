@@ -21,6 +21,8 @@ impl HostSight {
             Feed::Members => MEMBER_CLUSTER,
             // These are polled while their watch fails.
             Feed::Templates(_) => return,
+            // A stored revision does not change, so what was loaded stays true.
+            Feed::Revisions => return,
         };
         match event {
             Event::Synced => self.0.entry(feed.clone()).or_default().listed(now),

@@ -13,9 +13,9 @@ use super::{
 };
 use crate::{
     api::{Reason, Settings, marks},
-    content,
-    model::{Failure, GroupKind, Hash, Inputs, Meta, SourceKey, fingerprint, kind_of, share},
-    plan::{self, Content, Life, Record, Source, Spec},
+    content::{self, Material},
+    model::{Failure, GroupKind, Hash, Inputs, Meta, SourceKey, fingerprint, kind_of, printable, share},
+    plan::{self, Content, Life, Record, RevisionMarks, Source, Spec},
     render::{Revision, flatten},
     runtime::{Charge, NO_ROOM, Offload},
     source::{Cost, Instance, Origin, Plain, PlainContent, Reference, Templated},
@@ -34,6 +34,8 @@ pub struct SourceEntry {
     /// `fedsync.io/retry` has a value that no build has seen.
     is_retried: bool,
     costly: Option<Box<Costly>>,
+    /// What its revision is built from, if it keeps a history.
+    pub material: Option<Arc<Material>>,
 }
 
 /// A revision that is built on another thread.
@@ -79,7 +81,8 @@ impl SourceEntry {
     pub fn new(key: SourceKey, uid: &str) -> Self {
         let source = Source::new(key, uid);
         let (metadata, recipe) = (Metadata::default(), Recipe::Inline);
-        Self { source, metadata, epoch: 0, spec_hash: None, recipe, stale: false, is_retried: false, costly: None }
+        let (epoch, spec_hash, stale, is_retried, costly, material) = Default::default();
+        Self { source, metadata, epoch, spec_hash, recipe, stale, is_retried, costly, material }
     }
 
     /// Whether `object` is a later version of this source. It is not if it is a namesake, or if the host was
@@ -122,7 +125,7 @@ impl SourceEntry {
         self.read_marks(object, shared);
         // Others may have made room since.
         let has_another_try =
-            matches!(&self.source.spec.content, Content::Failed(why) if why.reason == Reason::TooLarge);
+            matches!(&self.source.spec.own.content, Content::Failed(why) if why.reason == Reason::TooLarge);
         edited |= is_retried && has_another_try;
         self.is_retried |= is_retried || edited;
         if let Some(config) = config {
@@ -151,7 +154,7 @@ impl SourceEntry {
     pub fn is_updated(&self) -> bool {
         let status = &self.source.status;
         !self.stale
-            && self.source.spec.revision().is_some_and(|revision| revision.id() == status.revision)
+            && self.source.spec.own.revision().is_some_and(|revision| revision.id() == status.revision)
             && status.conditions.iter().any(|condition| condition.r#type == "Synced" && condition.status == "True")
     }
 
@@ -176,7 +179,8 @@ impl SourceEntry {
             }
             Recipe::Templated(templated, followed, _) => {
                 self.costly.iter_mut().for_each(|costly| costly.ticket = None);
-                let gathered = supplies.gather(key, templated, followed);
+                let gathered = Arc::new(supplies.gather(key, templated, followed));
+                self.material = material(spec, || Some(Material::Plain(templated.clone(), gathered.clone())));
                 let content = match (gathered.fault(), &mut self.costly) {
                     (Some(failure), _) => Content::failed(failure.clone()),
                     (None, _) if gathered.is_pending => Content::Unknown,
@@ -196,6 +200,8 @@ impl SourceEntry {
                 let config = config?;
                 take_settings(spec, config);
                 spec.instance = instance.federation().cloned().map(Box::new);
+                self.material =
+                    material(spec, || Some(Material::Instance(instance.clone(), config.compiled.clone().ok()?)));
                 let definition = config.compiled.as_ref().ok().map(|compiled| compiled.fingerprint);
                 let built = config.compiled.clone().and_then(|compiled| instance.revision(key, &compiled));
                 set_content(spec, built.into(), definition.map(plan::definition_inputs).unwrap_or_default(), shared);
@@ -235,7 +241,7 @@ impl SourceEntry {
         let inputs = plan::template_inputs(templated.from().iter().map(|it| (it, templates.found_keys(it))));
         let inputs = plan::with_content_inputs(inputs, content.revision().map(|revision| &**revision));
         set_content(spec, content, inputs, shared);
-        differs(built, spec.revision().map(|revision| revision.fingerprint())).then_some("template")
+        differs(built, spec.own.revision().map(|revision| revision.fingerprint())).then_some("template")
     }
 
     fn read_marks(&mut self, object: &Value, shared: &mut Shared) {
@@ -243,6 +249,11 @@ impl SourceEntry {
         source.spec.retry = object.annotation(marks::RETRY).map(Into::into);
         source.spec.approve = object.annotation(marks::APPROVE).map(Into::into);
         source.spec.approve_deletes = object.annotation(marks::APPROVE_DELETES).map(Into::into);
+        let annotation = |key| object.annotation(key).map(printable).filter(|text| !text.is_empty());
+        let [version, rollback, ignore_freeze] =
+            [marks::VERSION, marks::ROLLBACK, marks::IGNORE_FREEZE].map(annotation);
+        let given = RevisionMarks { version, rollback, ignore_freeze };
+        source.spec.revision_marks = (given != RevisionMarks::default()).then(|| given.into());
         let mut record = Record::read(object);
         if let Some(kinds) = &mut record.kinds {
             share(kinds, &mut shared.kinds);
@@ -265,7 +276,7 @@ impl SourceEntry {
     }
 
     fn read_plain(&mut self, raw: &Value, shared: &mut Shared, templates: &mut Templates, agenda: &mut Agenda) {
-        self.costly = None;
+        (self.costly, self.material) = (None, None);
         let (plain, source) = match Costly::admit(raw, &shared.offload).map(|costly| self.costly = costly) {
             Ok(()) => (Plain::read(raw), &mut self.source),
             Err(failure) => (Plain::refused(raw, failure), &mut self.source),
@@ -282,7 +293,11 @@ impl SourceEntry {
                 None => plain.content(&source.key, source.spec.generation),
             };
             let content = match content {
-                Ok(PlainContent::Inline(revision)) => Ok(revision).into(),
+                Ok(PlainContent::Inline(revision)) => {
+                    let whole = || Some(Material::Plain(plain.for_later(&source.key).ok()?.into(), Arc::default()));
+                    self.material = material(&source.spec, whole);
+                    Ok(revision).into()
+                }
                 Ok(PlainContent::Templated(templated)) => {
                     let followed = templated.references();
                     templates.subscribe(&source.key, &followed, agenda);
@@ -292,8 +307,8 @@ impl SourceEntry {
                 Err(failure) => Content::failed(failure),
             };
             set_content(&mut source.spec, content, Inputs::default(), shared);
-        } else if source.record.stored().kinds.is_none() && source.spec.revision().is_none() {
-            source.spec.kinds = named_kinds(raw);
+        } else if source.record.stored().kinds.is_none() && source.spec.own.revision().is_none() {
+            source.spec.own.kinds = named_kinds(raw);
         }
         self.stale = matches!(recipe, Recipe::Templated(..)) || matches!(self.recipe, Recipe::Templated(..));
         if let Recipe::Templated(_, old, _) = std::mem::replace(&mut self.recipe, recipe) {
@@ -330,7 +345,12 @@ fn take_settings(spec: &mut Spec, config: &InstanceConfig) {
     }
 }
 
+fn material(spec: &Spec, make: impl FnOnce() -> Option<Material>) -> Option<Arc<Material>> {
+    (spec.revisions_kept() > Some(0)).then(make).flatten().map(Arc::new)
+}
+
 fn set_content(spec: &mut Spec, content: Content, inputs: Inputs, shared: &mut Shared) {
+    let spec = &mut spec.own;
     if let Content::Ready(new) = &content {
         spec.inputs = inputs;
         // Keeping the old one lets orders be compared by address.

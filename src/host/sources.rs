@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::{
     agenda::{Action, Agenda, Feed},
     census::Census,
+    history::History,
     kinds::{ServedKinds, SourceKind},
     source_entry::{Shared, SourceEntry},
     supplies::Supplies,
@@ -18,6 +19,7 @@ use super::{
 };
 use crate::{
     api::{CLUSTER_FEDERATED_RESOURCE, FEDERATED_RESOURCE, Reason, SourceStatus},
+    content::Frame,
     model::{Failure, GroupKind, Meta, Refusal, Resource, SourceKey},
     plan::{self, Life, Source, Tags},
     render::Revision,
@@ -212,6 +214,29 @@ impl SourceStore {
         let (config, entry) = (self.kinds.get(key.kind()).and_then(SourceKind::config), self.entries.get_mut(key));
         let cause = entry.and_then(|entry| entry.build(config, supplies, &mut self.shared));
         cause.inspect(|cause| metrics.repropagation(cause, 1));
+    }
+
+    /// Gives the source what is known of its stored revisions.
+    pub fn resolve_history(
+        &mut self,
+        key: &SourceKey,
+        history: &mut History,
+        templates: &mut Templates,
+        agenda: &mut Agenda,
+    ) {
+        let Some(SourceEntry { source, material, .. }) = self.entries.get_mut(key).map(|entry| &mut **entry) else {
+            return;
+        };
+        let frame = |source: &Source| {
+            let compiled =
+                self.kinds.get(key.kind()).and_then(SourceKind::config).map(|it| it.compiled.clone()).transpose()?;
+            let unread = || Failure::new(Reason::Invalid, "the source's settings cannot be read");
+            Ok(Frame::new(
+                source.spec.settings.as_deref().ok_or_else(unread)?,
+                compiled.as_ref().map(|it| &*it.blueprint),
+            ))
+        };
+        history.resolve(source, material.as_ref(), frame, templates, agenda);
     }
 
     pub fn handle_built(

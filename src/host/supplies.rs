@@ -36,12 +36,7 @@ impl Supplies<'_> {
         let gathered = spec.gather(&mut asking);
         let Asking { references, requests, .. } = asking;
         self.downloads.want(source, requests, self.agenda);
-        if references != *followed {
-            let new: Vec<_> = references.iter().filter(|it| !followed.contains(it)).cloned().collect();
-            self.templates.subscribe(source, &new, self.agenda);
-            self.templates.unsubscribe(source, followed, &references, self.agenda);
-            *followed = references;
-        }
+        self.templates.follow(source, followed, references, self.agenda);
         gathered
     }
 }

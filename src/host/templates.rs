@@ -88,6 +88,22 @@ impl Templates {
         }
     }
 
+    /// From now on the user follows `references`, in place of those that it has `followed`.
+    pub fn follow(
+        &mut self,
+        user: &SourceKey,
+        followed: &mut Vec<Reference>,
+        references: Vec<Reference>,
+        agenda: &mut Agenda,
+    ) {
+        if references != *followed {
+            let new: Vec<_> = references.iter().filter(|it| !followed.contains(it)).cloned().collect();
+            self.subscribe(user, &new, agenda);
+            self.unsubscribe(user, followed, &references, agenda);
+            *followed = references;
+        }
+    }
+
     /// The objects that a reference stands for; `None` until they have been read.
     pub fn lookup(&self, user: &SourceKey, Reference { query, .. }: &Reference) -> Result<Option<Objects>, Failure> {
         let Some(kind) = self.kinds.get(&TemplateKind::of(query)) else { return Ok(None) };

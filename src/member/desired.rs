@@ -24,7 +24,7 @@ use crate::{
     model::{GroupKind, ObjectKey, SourceKey, Stamp, canonical, drop_managed_fields, share, split_api_version},
     protocol::{ApplyOptions, Assignment, Instruction, Order},
     recovery::Trigger,
-    render::{Body, Effort, Problem, Rendered},
+    render::{Body, Coming, Effort, Problem, Rendered},
     rules::{Holder, HookRecord, LastPrune, LiveCopy, Marks, Safeguard, Wave},
 };
 
@@ -216,7 +216,7 @@ impl Desired {
     pub fn unread_sibling(&self, source: &SourceState, key: &ObjectKey) -> Option<&SourceKey> {
         let feeds = Some(&source.options.feeds).filter(|feeds| source.is_applying() && !feeds.is_empty())?;
         let is_unread = |other: &&SourceState| {
-            matches!(other.role, Role::Assigned(Assignment::Hold { revision: None, placed: true, .. }))
+            other.is_unread()
                 && feeds.overlap(&other.options.feeds)
                 && ["", key.namespace()].contains(&other.key.namespace())
         };
@@ -344,7 +344,7 @@ fn take_render(
     scheduler: &mut Scheduler,
 ) {
     let complete = rendered.is_complete() || !Safeguard::CompleteRender.is_on();
-    let Rendered { bodies, problems, waiting, unready, warnings, outputs, inputs, is_staged } = rendered;
+    let Rendered { bodies, problems, waiting, unready, warnings, outputs, inputs, is_staged, .. } = rendered;
     // A source on hold is rendered only for its claims, and its failures are not shown.
     let known = source.render.problems.iter().map(|(object, trouble)| ((object, &trouble.failure.message), trouble));
     let known: BTreeMap<_, _> = known.collect();
@@ -413,7 +413,7 @@ fn take_order(source: &mut SourceState, order: Order, inventory: &mut Inventory,
     }
     let retries = !is_first && options.retry.is_some() && options.retry != source.options.retry;
     (source.role, source.seq, source.options) = (Role::Assigned(assignment), seq, options);
-    (source.inputs, source.kinds, source.bulk) = (inputs, kinds, bulk);
+    (source.inputs, source.kinds, source.bulk, source.is_mixed) = (inputs, kinds, bulk, None);
     retries
 }
 
@@ -435,7 +435,8 @@ fn set_wanted(
     inventory: &mut Inventory,
     scheduler: &mut Scheduler,
 ) {
-    let (had_content, mut is_changed) = (source.tasks.values().any(|task| task.want.is_some()), false);
+    let is_edit = !source.preserves() && source.tasks.values().any(|task| task.want.is_some());
+    let mut is_changed = false;
     let wanted: BTreeSet<ObjectKey> = bodies.iter().map(|body| body.key.clone()).collect();
     for (key, task) in source.tasks.iter_mut().filter(|(key, _)| !wanted.contains(*key)) {
         if complete && task.want.take().is_some() {
@@ -453,7 +454,7 @@ fn set_wanted(
         if task.want.as_ref().is_none_or(|known| (known.hash, &known.version) != (body.hash, &body.version)) {
             scheduler.restart_changed(&ticket, &mut task.progress, true);
             task.forget_clearance();
-            (task.is_edited, is_changed) = (had_content, true);
+            (task.is_edited, is_changed) = (is_edit, true);
             if inventory.users(&body.key).len() > 1 {
                 inventory.touch(&body.key);
             }
@@ -469,7 +470,13 @@ fn set_wanted(
         }) {
             (task.hook, is_changed) = (HookState::Open, true);
         }
-        (task.want, task.dormant, task.stale) = (Some(body), false, true);
+        let is_claim = body.coming == Coming::Only;
+        // Its turn has come, or is over.
+        if task.want.as_ref().is_some_and(|known| (known.coming == Coming::Only) != is_claim) {
+            (task.is_edited, is_changed) = (is_edit, true);
+            inventory.touch(&key);
+        }
+        (task.want, task.dormant, task.stale) = (Some(body), is_claim, true);
     }
     source.staging.iter_mut().filter(|_| is_changed).for_each(|staging| staging.reached = Wave::Foundation);
 }

@@ -23,7 +23,7 @@ pub fn update(cx: &Context, source: &mut SourceState, inventory: &mut Inventory,
     releases.dedup();
     let record = &mut source.staging.get_or_insert_default().hooks;
     record.confine_to(if let Admission::Granted { uid } = &cx.control.admission { uid } else { "" });
-    if source.render.complete {
+    if source.render.complete && !source.options.intent.preserves() {
         record.retain(&releases.iter().map(|release| release.name).collect());
     }
     let undecided = releases.iter().filter(|it| advance(source, **it, inventory, scheduler).is_none()).count();
@@ -56,13 +56,24 @@ fn advance(
     let earlier = source.staging.as_ref()?.hooks.last(release).cloned();
     let mut is_afresh = false;
     if earlier.as_ref().is_none_or(|run| run.release != release) {
+        if source.preserves() && earlier.is_some() {
+            return skip(source, &hooks);
+        }
         if !source.render.problems.is_empty() || (earlier.is_none() && look_for_workloads(source, release, inventory)) {
             return None;
         }
         let needs_standing = Run::needs_standing(earlier.as_ref(), release);
         let standing = if needs_standing { standing(source, release, inventory)? } else { Standing::default() };
-        let (run, staging) = (Run::next(earlier.as_ref(), release, standing), source.staging.as_mut()?);
-        is_afresh = earlier.is_none_or(|earlier| earlier.id != run.id);
+        let mut run = Run::next(earlier.as_ref(), release, standing);
+        is_afresh = earlier.as_ref().is_none_or(|earlier| earlier.id != run.id);
+        if run.event == Event::Upgrade && source.preserves() {
+            return skip(source, &hooks);
+        }
+        // As with helm, a rollback is no upgrade.
+        if run.event == Event::Upgrade && is_afresh && source.options.intent.rolls_back() {
+            run.event = Event::Adoption;
+        }
+        let staging = source.staging.as_mut()?;
         if is_afresh {
             tracing::info!(source = %source.key, event = ?run.event, "the hooks that are due have been decided");
             staging.reached = Wave::Foundation;
@@ -78,6 +89,10 @@ fn advance(
             record.note(&key, stamp.content, hook);
         }
         let (task, run) = (source.tasks.get_mut(&key)?, record.current(release)?);
+        // It failed before a rollback, and its revision is now tried again.
+        if is_afresh && earlier.is_some() && live.is_some_and(|(_, hook)| hook == (run.id, Completion::Failed)) {
+            task.hook = HookState::Retried;
+        }
         let state = match task.hook {
             _ if run.is_spent(&key, hook) => HookState::Spent,
             HookState::Retried if !matches!(live, Some((_, (_, Completion::Running)))) => HookState::Retried,
@@ -93,6 +108,15 @@ fn advance(
     }
     if open == 0 && source.render.complete {
         record.finish(release);
+    }
+    Some(())
+}
+
+/// A repair runs no upgrade, and leaves the record as it is.
+fn skip(source: &mut SourceState, hooks: &[(ObjectKey, Hook)]) -> Option<()> {
+    for (key, _) in hooks {
+        let task = source.tasks.get_mut(key)?;
+        task.stale |= std::mem::replace(&mut task.hook, HookState::Spent) != HookState::Spent;
     }
     Some(())
 }

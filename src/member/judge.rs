@@ -14,6 +14,7 @@ use super::{
     kinds::RecordedKinds,
     marks,
     reads::Reads,
+    repair,
     scheduler::{Flights, Phase},
     signals::Signals,
     state::{HookState, Role, SourceState, Task},
@@ -122,6 +123,9 @@ impl Judge<'_> {
             (Err(Verdict::Done), Some(failure)) => return Ok(Verdict::BlockedUntilWatch(failure)),
             (needed, _) => needed?,
         };
+        if let Some(verdict) = repair::objection(self.source, want, &action, self.inventory) {
+            return Ok(verdict);
+        }
         Ok(match action {
             Action::Create | Action::Update { .. } if !recorded => {
                 Verdict::Wait(WaitingFor::Event(Awaited::KindsStored))
@@ -259,6 +263,9 @@ impl Judge<'_> {
         let Some((live, stamp)) = own.filter(|_| !unsure) else { return Ok(Verdict::Act(resource, Action::Inspect)) };
         // What was seen before an outage is judged again only once it is listed again.
         known(self.reads.watch_copies(now, &resource, key.namespace()))?;
+        if self.source.preserves() && !live.terminating {
+            return Ok(Verdict::Suspended);
+        }
         let wave = Wave::Numbered(live.marks().wave.unwrap_or_default());
         if self.source.is_applying() && !live.terminating && !self.source.has_reached(&wave) {
             return Ok(Verdict::AwaitingWave);
@@ -284,9 +291,17 @@ impl Judge<'_> {
     fn removal(&self, key: &ObjectKey, task: &Task, live: &LiveCopy, stamp: &Stamp) -> Removal {
         let (source, options) = (self.source, &self.source.options);
         let inputs = source.all_inputs(self.cx.labels_input);
+        let is_explained = if options.intent.rolls_back() {
+            // The host's inputs go back with the revision. Those of the member do not.
+            let (mut own, (name, labels)) = (source.render.inputs.clone(), self.cx.labels_input);
+            own.add(name, labels);
+            source.last_prune.as_ref().is_some_and(|last| !own.changed_since(&last.inputs))
+        } else {
+            rules::edit_explains(source.last_prune.as_deref(), options.generation, &inputs, stamp)
+        };
         let asked = if options.deleting {
             Asked::ByDeletingTheSource
-        } else if rules::edit_explains(source.last_prune.as_deref(), options.generation, &inputs, stamp) {
+        } else if is_explained {
             Asked::ByAnEdit
         } else {
             Asked::No
@@ -304,7 +319,7 @@ impl Judge<'_> {
         let arrived = Replacements::Arrived;
         let facts = RemovalFacts {
             owner: (!source.is_stray()).then(|| source.owner()),
-            policy: source.policy(key),
+            policy: source.removal_policy(key, live),
             orphan_all: options.orphan_all,
             asked,
             clearance: match task.clearance {

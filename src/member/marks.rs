@@ -45,8 +45,14 @@ pub fn for_write(
             is_anew,
         })
     });
-    let mut always =
-        Marks { wave: None, hook: hook.map(|run| (run.id, Completion::Running)), generated, config: found.config };
+    let earlier_content = match live {
+        _ if !want.recreate => None,
+        Some(live) => rules::earlier_content(&source.key, live),
+        None => source.staging.as_ref().and_then(|staging| staging.earlier_contents.get(key).copied()),
+    };
+    let hook = hook.map(|run| (run.id, Completion::Running));
+    let mut always = Marks { hook, generated, config: found.config, earlier_content, ..Marks::default() };
+    always.taken_over = found.taken_over || live.is_some_and(|live| live.owner() != Some(&source.key));
     let mut if_changed = None;
     let users = inventory.users(key).iter().filter_map(|user| desired.get(user));
     let watching: Vec<&SourceState> = users.filter(|user| user.options.restart_on_change).collect();
@@ -63,6 +69,13 @@ pub fn for_write(
         }
     }
     WriteMarks { always, if_changed }
+}
+
+/// The copy may be about to be deleted, to be created again. Its successor is to carry on what it knew.
+pub fn note_recreation(source: &mut SourceState, key: &ObjectKey, inventory: &Inventory) {
+    if let Some(content) = inventory.live(key).and_then(|live| rules::earlier_content(&source.key, live)) {
+        source.staging.get_or_insert_default().earlier_contents.insert(key.clone(), content);
+    }
 }
 
 /// Whether a ConfigMap or a Secret that the workload's pods use has changed since they were started.

@@ -40,6 +40,7 @@ mod reads;
 mod recipe;
 mod reconcile;
 mod rendering;
+mod repair;
 mod reporter;
 mod requests;
 mod reviews;

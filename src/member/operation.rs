@@ -31,7 +31,7 @@ pub fn operation(
         identity: Stamp::identity(&cx.federation, key),
         content,
         owner_uid: owner.options.uid.clone(),
-        generation: owner.options.generation,
+        generation: owner.options.content_generation(),
         depth,
         is_v2: owner.options.is_v2,
     };
@@ -44,6 +44,7 @@ pub fn operation(
             annotations: json!({
                 marks::OWNER: null,
                 marks::STAMP: null,
+                marks::TAKEN_OVER: null,
                 marks::ORPHANED_FROM: rules::orphan_note(&cx.federation, &source.key),
             }),
         },
@@ -53,6 +54,7 @@ pub fn operation(
             labels: json!({marks::FEDERATION: cx.federation}),
             annotations: json!({
                 marks::OWNER: heir.to_string(),
+                marks::TAKEN_OVER: "true",
                 marks::STAMP: stamp(desired.get(heir)?, Hash::default(), 0).to_string(),
             }),
         },
@@ -66,7 +68,8 @@ pub fn operation(
                 adopts: matches!(action, Action::Update { adoption: Some(_), .. }),
                 strict: source.options.strict && !verifies,
             };
-            let may_recreate = |live| rules::may_recreate(&source.key, live, want, source.policy(key));
+            let rolls_back = source.options.intent.rolls_back();
+            let may_recreate = |live| rules::may_recreate(&source.key, live, want, source.policy(key), rolls_back);
             let marks = super::marks::for_write(cx, desired, inventory, source, want);
             Operation::Apply(Box::new(Apply {
                 federation: cx.federation.clone(),

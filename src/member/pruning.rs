@@ -28,7 +28,7 @@ pub fn replacements(
         .filter_map(|(key, _)| {
             let live = inventory.live(key).filter(|live| live.owner() == Some(&source.key))?;
             let has_heir = others(key).any(|other| other.wants(key));
-            Some(Unwanted { key, live, deletes: source.policy(key).deletes(key, live), has_heir })
+            Some(Unwanted { key, live, deletes: source.removal_policy(key, live).deletes(key, live), has_heir })
         })
         .collect();
     if unwanted.is_empty() {
@@ -59,8 +59,11 @@ pub fn finished(
     let remains = |task: &Task| task.want.is_none() && task.progress.phase() != Phase::Terminating;
     // An object that nobody has tried yet would count as one that was missing before, and hold nothing.
     let untried = |task: &Task| task.progress.trouble().is_none() && !is_suspended_object(cx, task);
+    // A new member that got the stable revision needs one, or no later edit would count there.
+    let is_first = source.last_prune.as_ref().is_none_or(|last| last.generation == 0);
     if *listed != Known::Yes(())
         || !source.is_applying()
+        || (source.preserves() && !is_first)
         || !source.render.complete
         || source.tasks.values().any(|task| remains(task))
         || awaited(source, inventory).any(|(_, task)| untried(task))
@@ -68,7 +71,7 @@ pub fn finished(
     {
         return None;
     }
-    let (generation, inputs) = (source.options.generation, source.all_inputs(cx.labels_input));
+    let (generation, inputs) = (source.options.content_generation(), source.all_inputs(cx.labels_input));
     let missing: MissingObjects = missing(source, inventory).map(|(key, _)| key).collect();
     // While blocked objects land one by one, the first list stays true, and each new one would cost a host write.
     let still_true = |last: &&Arc<LastPrune>| {

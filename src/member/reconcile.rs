@@ -17,6 +17,7 @@ use super::{
     operation::operation,
     pruning,
     reads::Reads,
+    repair,
     reporter::{Reporter, Timing},
     scheduler::{Phase, Retry, Scheduler},
     signals::Signals,
@@ -55,6 +56,10 @@ impl Reconciler<'_> {
     pub fn reconcile(&mut self, reporter: &mut Reporter) -> Option<()> {
         self.desired.get(self.source).filter(|source| !source.needs_render)?;
         marks::follow_changes(self.desired.get_mut(self.source)?, self.inventory, self.scheduler);
+        if self.desired.get(self.source).is_some_and(|source| source.preserves() && source.is_applying()) {
+            let listed = self.listed()?;
+            repair::survey(self.desired.get_mut(self.source)?, self.inventory, &listed);
+        }
         let mut has_rendered = false;
         for _ in 0..ROUNDS {
             if !self.decide_stale(true) && !std::mem::replace(&mut has_rendered, true) {
@@ -130,11 +135,14 @@ impl Reconciler<'_> {
             tree: want.tree as usize,
         });
         let (identity, creates_namespace) = (source.options.identity.clone(), source.options.create_namespace);
+        let may_recreate = matches!(&operation, Operation::Apply(apply) if apply.recreate);
+        if may_recreate {
+            marks::note_recreation(self.desired.get_mut(self.source)?, key, self.inventory);
+        }
         let mut task = self.desired.get_mut(self.source)?.scheduled(key, live)?;
         if self.scheduler.refuse_unsent(self.cx, &mut task, &action, creates_namespace) {
             return None;
         }
-        let may_recreate = matches!(&operation, Operation::Apply(apply) if apply.recreate);
         let recalled = self.scheduler.send(self.cx, &mut task, action, may_recreate, sequence);
         let (key, source, content) = (key.clone(), self.source.clone(), content.unwrap_or_default());
         Some(ObjectJob { key, resource, identity, operation, source, content, recalled })

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     api::{Class, Reason, State},
-    model::{Failure, ObjectKey, SourceKey, printable, share},
+    model::{Failure, Hint, ObjectKey, SourceKey, printable, share},
     protocol::{Cause, HeldCopies, MemberResult, Report},
     rules::{Hold, LastPrune, Replacements, failed_hook},
     view::names::arguments,
@@ -179,15 +179,17 @@ impl Reporter {
         // A copy that has not been listed or judged may be one that is held, which must not read as released.
         let unjudged = |(key, task): (&ObjectKey, &Task)| {
             let undecided = matches!(task.progress.phase(), Phase::Pending | Phase::Blocked | Phase::AwaitingWave);
-            task.want.is_none() && (undecided || !source.acts_on(key, task))
+            task.want.is_none() && (undecided || source.preserves() || !source.acts_on(key, task))
         };
         let counted = *listed == Known::Yes(())
             && (source.is_removing() || source.render.complete)
+            && source.revision().is_none_or(|(revision, _)| revision.knows_coming().is_none())
             && !source.tasks.iter().any(|(key, task)| unjudged((key, task)));
         let result = MemberResult {
             state,
             ready: state == State::Synced && cause.is_none(),
             cause,
+            failed: failed_workload(source, inventory).map(Box::new),
             warnings,
             outputs: source.render.outputs.clone(),
             pruned,
@@ -288,13 +290,19 @@ fn wait(
         let object = key.map(|key| label(source, key)).unwrap_or_default();
         Some((state, Some(cause(object, &Failure::new(reason, message)))))
     };
-    if let key @ Some(_) = first(Phase::Suspended) {
+    let paused = source.active_tasks().filter(|(_, task)| task.progress.phase() == Phase::Suspended);
+    let is_suspended = |key: &&ObjectKey| {
+        !source.preserves() || cx.control.suspended || inventory.live(key).is_some_and(|live| live.suspended)
+    };
+    if let key @ Some(_) = paused.map(|(key, _)| key).find(is_suspended) {
         let message = if cx.control.suspended {
             "the member is suspended"
         } else {
             "the copy has the annotation fedsync.io/suspend"
         };
         because(State::Suspended, Reason::Suspended, key, message)
+    } else if let key @ Some(_) = first(Phase::Suspended) {
+        because(State::Waiting, Reason::Frozen, key, "the member is frozen")
     } else if let key @ Some(_) = first(Phase::Held(Hold::Approval)) {
         let name = cx.member();
         let message = format!(
@@ -328,6 +336,13 @@ fn unready(source: &SourceState, inventory: &Inventory) -> Option<Cause> {
         return Some(cause(String::new(), &Failure::new(Reason::NotReady, source.render.unready.as_ref()?)));
     };
     Some(cause(label(source, key), &shown_health(task, failure)))
+}
+
+fn failed_workload(source: &SourceState, inventory: &Inventory) -> Option<Cause> {
+    source.active_tasks().find_map(|(key, task)| {
+        let failure = unhealthy(key, task, inventory).filter(|failure| failure.hint == Hint::GivenUp)?;
+        Some(cause(label(source, key), &shown_health(task, failure)))
+    })
 }
 
 /// A controller's words about a copy may quote the values in it. Those about a hook are fedsync's own.

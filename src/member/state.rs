@@ -42,9 +42,11 @@ pub struct SourceState {
     pub staging: Option<Box<Staging>>,
     /// The source whose content a removal last waited for.
     pub sibling: Option<Box<SourceKey>>,
+    /// While it is only repaired: whether some copies are of a later revision. `None` until all are listed.
+    pub is_mixed: Option<bool>,
 }
 
-/// What only a source with waves, hooks or `restartOnChange` needs.
+/// What only a source with waves, hooks, `restartOnChange` or `on-immutable` needs.
 #[derive(Default)]
 pub struct Staging {
     /// The last wave that its present content has come to.
@@ -52,6 +54,8 @@ pub struct Staging {
     pub hooks: HookRecord,
     /// The latest `fedsync.io/config` that its workloads have been judged by.
     pub config: Option<Timestamp>,
+    /// The `fedsync.io/earlier-content` of each copy that was deleted to be created again.
+    pub earlier_contents: LiteMap<ObjectKey, u32>,
 }
 
 pub enum Role {
@@ -93,7 +97,7 @@ pub struct Task {
     /// `None`: the copy is to go. The body's `json` is dropped unless it is shared or a write is near.
     pub want: Option<Arc<Body>>,
     pub tier: Tier,
-    /// The last render did not get as far as this object. Nothing is done to it.
+    /// The last render did not get as far as this object, or only claims it. Nothing is done to it.
     pub dormant: bool,
     /// Something changed since it was decided.
     pub stale: bool,
@@ -146,6 +150,7 @@ impl SourceState {
             charge: None,
             staging: None,
             sibling: None,
+            is_mixed: None,
         }
     }
 
@@ -155,6 +160,20 @@ impl SourceState {
 
     pub fn is_removing(&self) -> bool {
         matches!(self.role, Role::Assigned(Assignment::Remove { .. }))
+    }
+
+    /// Whether its copies are only to be repaired.
+    pub fn preserves(&self) -> bool {
+        self.options.intent.preserves() && matches!(self.role, Role::Assigned(_))
+    }
+
+    /// It is placed here, and what it is to have next is not known.
+    pub fn is_unread(&self) -> bool {
+        match &self.role {
+            Role::Assigned(Assignment::Hold { revision, placed, .. }) => *placed && revision.is_none(),
+            Role::Assigned(Assignment::Apply { revision, .. }) => revision.knows_coming() == Some(false),
+            _ => false,
+        }
     }
 
     pub fn is_stray(&self) -> bool {
@@ -175,6 +194,12 @@ impl SourceState {
 
     pub fn policy(&self, key: &ObjectKey) -> Policy {
         Policy { default: self.options.deletion_policy, spared: self.options.spared.contains(key) }
+    }
+
+    /// The policy for a copy that is no longer wanted. A rollback deletes only what the source has itself created.
+    pub fn removal_policy(&self, key: &ObjectKey, live: &LiveCopy) -> Policy {
+        let policy = self.policy(key);
+        Policy { spared: policy.spared || (self.options.intent.rolls_back() && live.marks().taken_over), ..policy }
     }
 
     /// All that decides its set of copies here, besides its spec. `labels` are those that it was rendered with.
@@ -225,9 +250,11 @@ impl SourceState {
     /// Whether the member has had the task's present content, so that creating it now is a repair.
     pub fn has_had(&self, key: &ObjectKey, task: &Task, labels: (Hash, Hash)) -> bool {
         let was_there = |last: &Arc<LastPrune>| {
-            last.generation == self.options.generation
-                && !last.missing.contains(key)
-                && !self.all_inputs(labels).changed_since(&last.inputs)
+            let is_unchanged = || {
+                last.generation == self.options.content_generation()
+                    && !self.all_inputs(labels).changed_since(&last.inputs)
+            };
+            !last.missing.contains(key) && if self.preserves() { last.generation > 0 } else { is_unchanged() }
         };
         task.progress.has_landed() || (!task.is_edited && self.last_prune.as_ref().is_some_and(was_there))
     }

@@ -17,6 +17,7 @@ pub enum Verdict {
     BlockedUntilWatch(Failure),
     /// The object is somebody else's, and only another look shows when that changes.
     BlockedUntilPoll(Failure),
+    /// By an annotation, with its member, or since the source is only to be repaired.
     Suspended,
     Terminating,
     AwaitingHandover,

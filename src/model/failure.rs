@@ -113,6 +113,8 @@ pub enum Hint {
     /// The member would create the object, but does not say that a field is immutable. It may be refusing a
     /// downgrade or a smaller disk, so `on-immutable: Recreate` does not apply.
     Transition,
+    /// Of a copy's health: its controller has given up, so waiting is no cure.
+    GivenUp,
 }
 
 /// Amounts in billionths of the resource's unit.

@@ -16,6 +16,7 @@ mod share;
 mod stamp;
 mod uid;
 mod weak_map;
+mod zone;
 
 pub use apis::*;
 pub use extent::*;
@@ -33,6 +34,7 @@ pub use share::share;
 pub use stamp::*;
 pub use uid::*;
 pub use weak_map::WeakMap;
+pub use zone::time_zone;
 
 use std::time::Duration;
 

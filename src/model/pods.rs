@@ -37,12 +37,22 @@ pub fn rolls(kind: &GroupKind) -> bool {
     kind.group == "apps" && matches!(&*kind.kind, "Deployment" | "StatefulSet" | "DaemonSet")
 }
 
+/// Where the kinds of workload have the spec of their pods.
+pub const POD_SPECS: [&str; 3] = ["/spec/jobTemplate/spec/template/spec", "/spec/template/spec", "/spec"];
+
+/// The image of a workload's first container.
+pub fn first_image(workload: &Value) -> Option<&str> {
+    pod_spec(workload)?["containers"][0]["image"].as_str()
+}
+
+fn pod_spec(workload: &Value) -> Option<&Value> {
+    POD_SPECS.iter().filter_map(|place| workload.pointer(place)).find(|spec| spec["containers"].is_array())
+}
+
 /// The ConfigMaps, Secrets and ServiceAccount that the pods of `workload` name, in `namespace`.
 pub fn named_by_pods(workload: &Value, namespace: &str) -> BTreeMap<ObjectKey, Named> {
-    let places = ["/spec/jobTemplate/spec/template/spec", "/spec/template/spec", "/spec"];
-    let specs = places.iter().filter_map(|place| workload.pointer(place));
     let mut found = BTreeMap::new();
-    let Some(pod) = specs.into_iter().find(|spec| spec["containers"].is_array()) else { return found };
+    let Some(pod) = pod_spec(workload) else { return found };
     let mut add = |kind: &str, name: &Value, is_optional: bool, is_config: bool| {
         if let Some(name) = name.as_str().filter(|name| !name.is_empty()) {
             let key = ObjectKey::new(GroupKind::new("", kind), namespace, name);

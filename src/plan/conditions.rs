@@ -5,16 +5,19 @@ use super::{
     hold::{and_more, approve_command},
     member_placement::MemberPlacement,
     note::Note,
+    rollback::{self, CANNOT_ROLL_BACK},
     severity::urgency,
     source::Source,
+    spec::Content,
 };
 use crate::{
-    api::{ClusterStatus, Condition, CopySet, Reason, State},
+    api::{ClusterStatus, Condition, CopySet, Reason, RollbackStatus, State, with_version},
     model::{Failure, printable},
     rules::Slip,
 };
 
 const NO_CLUSTERS: &str = "the placement chooses no registered, undrained cluster";
+const UNREAD: &str = "the source's inputs have not been read yet";
 
 /// Why a condition is not what it should be.
 #[derive(Debug, Clone, PartialEq)]
@@ -70,14 +73,16 @@ pub(super) fn of_source(
 ) -> Vec<Condition> {
     let unsure = || blind.map(|failure| (State::Retrying, Why::new(failure.reason, &failure.message)));
     let whole = objection(source, clusters).or_else(unsure);
+    let failed_stage = failed_stage(source).filter(|_| whole.is_none());
     let slip = slip(source);
     let why = |test: fn(&ClusterStatus) -> bool| {
         let of_whole = whole.as_ref().map(|(_, why)| why).or(slip.as_ref()).cloned();
         of_whole.or_else(|| worst(clusters.iter().filter(|entry| test(entry))))
     };
-    let unsynced = why(|entry| entry.state != State::Synced);
-    let unready = why(|entry| !entry.ready);
+    let unsynced = why(|entry| entry.state != State::Synced).map(|why| failed_stage.clone().unwrap_or(why));
+    let unready = failed_stage.clone().or_else(|| why(|entry| !entry.ready));
     let states: Vec<State> = match &whole {
+        _ if failed_stage.is_some() => vec![State::Failed],
         Some((state, _)) => vec![*state],
         None => clusters.iter().filter(|entry| !entry.ready).map(|entry| entry.state).collect(),
     };
@@ -143,18 +148,56 @@ fn objection(source: &Source, clusters: &[ClusterStatus]) -> Option<(State, Why)
     if let Some(failure) = &source.placement.failure {
         return Some((Note::from(&**failure).state, Why::new(failure.reason, &failure.message)));
     }
-    if !clusters.is_empty() {
+    if let Some(rollback) = source.rollback() {
+        Some(rolled_back(source, rollback, clusters))
+    } else if !clusters.is_empty() {
         None
     } else if source.is_deleting() {
         let refusal = source.record.refusal().map(|failure| Why::new(failure.reason, &failure.message));
         Some((State::Removing, refusal.unwrap_or(Why::new("Removing", "the source is being deleted"))))
     } else if source.spec.revision().is_none() {
-        Some((State::Pending, Why::new("Pending", "the source's inputs have not been read yet")))
+        Some((State::Pending, Why::new("Pending", UNREAD)))
     } else if source.placement.wants_none {
         None
     } else {
         Some((State::Retrying, Why::new(Reason::NoClusters, NO_CLUSTERS)))
     }
+}
+
+fn failed_stage(source: &Source) -> Option<Why> {
+    let message = &source.failed_stage()?.message;
+    let fallback = source.ledger.as_ref().and_then(|ledger| rollback::fallback(ledger, source));
+    let message = match fallback.as_ref().and_then(|it| Some((&it.to, &source.spec.stored(&it.to)?.built.content))) {
+        Some((id, Content::Failed(why))) => format!("{message}; {CANNOT_ROLL_BACK} to revision {id}: {}", why.message),
+        _ => message.clone(),
+    };
+    Some(Why::new(Reason::RolloutFailed, printable(&message)))
+}
+
+/// After an edit that has made no revision yet, it is the edit that a person waits to hear of.
+fn rolled_back(source: &Source, rollback: &RollbackStatus, clusters: &[ClusterStatus]) -> (State, Why) {
+    let history = source.ledger.as_ref().map_or(&[][..], |ledger| &ledger.entries);
+    let [from, to] = [&rollback.from, &rollback.to].map(|id| with_version(history, id));
+    let mut parts = vec![format!("revision {from} is rolled back to {to}")];
+    parts.extend(rollback.failure.as_ref().map(|failure| failure.message.clone()));
+    parts
+        .extend(worst(clusters.iter().filter(|entry| !entry.ready)).map(|why| format!("not Ready in {}", why.message)));
+    let (state, reason) = match &source.spec.own.content {
+        Content::Unknown => {
+            parts.insert(0, UNREAD.into());
+            (State::Pending, "Pending")
+        }
+        Content::Failed(failure) if source.revision_id().is_empty() => {
+            parts.insert(0, failure.message.to_string());
+            (Note::from(&**failure).state, failure.reason.as_str())
+        }
+        Content::Failed(failure) => {
+            parts.push(format!("the spec cannot be built at present: {}", failure.message));
+            (State::Failed, Reason::RolledBack.as_str())
+        }
+        Content::Ready(_) => (State::Failed, Reason::RolledBack.as_str()),
+    };
+    (state, Why::new(reason, printable(&parts.join("; "))))
 }
 
 /// Quotes the entry that most needs attention, and counts the rest.

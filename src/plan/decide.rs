@@ -9,8 +9,10 @@ use std::{
 use super::{
     clock::Now,
     fleet::{self, Dependencies, Gate, Presence},
+    freeze,
     member_placement::{Answer, MemberPlacement, Origin},
     note::Note,
+    repair::Repairs,
     roster::Roster,
     source::{RolloutAndSplit, Source},
     spec::{Content, Life},
@@ -70,7 +72,7 @@ pub struct Decision {
 pub fn decide(source: &Source, context: &Context<'_>) -> Decision {
     let assignments = source.members.iter().map(|member| assign(source, member, context)).collect();
     let mut decision = Decision { assignments, ..Decision::default() };
-    let active = !source.is_deleting() && !source.spec.is_suspended() && source.failure().is_none();
+    let active = source.is_active();
     if let Some((settings, revision)) = source.spec.settings.as_deref().zip(source.spec.revision()).filter(|_| active)
         && (spans_members(settings) || source.rollout_and_split() != (None, &[][..]))
         && let Err(failure) = coordinate(source, settings, revision, context, &mut decision)
@@ -84,17 +86,40 @@ pub fn decide(source: &Source, context: &Context<'_>) -> Decision {
         decision.assignments = source.members.iter().map(held).collect();
         decision.failure = Some(failure);
     }
-    // Last, so that a rollout or a split counts a member that is only waiting for its charts or for the record.
+    if let (Some(rollout), split) = source.rollout_and_split()
+        && (!active && rollout.counting_since.is_some())
+    {
+        let mut rollout = rollout.clone();
+        fleet::stop_counting(&mut rollout, context.now.wall);
+        decision.rollout_and_split = Some(RolloutAndSplit { rollout: Some(rollout), split: split.to_vec() });
+    }
+    // Only now, so that a rollout or a split counts a member that is only waiting for its charts or for the record.
     for (noted, member) in decision.assignments.iter_mut().zip(&source.members) {
         let Assignment::Apply { revision, .. } = &mut noted.0 else { continue };
-        match source.spec.content_for(&member.name) {
+        match source.spec.wanted().content_for(&member.name) {
+            _ if let Some(why) = frozen_out(source, member, context.roster) => {
+                *noted = hold(source, member, Some(Note::new(State::Waiting, Reason::Frozen, why)));
+            }
             Content::Ready(own) if source.is_recorded(member) => *revision = own.clone(),
             Content::Ready(_) => *noted = hold(source, member, source.record.refusal().map(Note::from)),
             Content::Failed(failure) => *noted = hold(source, member, Some((&**failure).into())),
             Content::Unknown => *noted = hold(source, member, None),
         }
     }
+    let split = decision.rollout_and_split.as_ref().map_or(source.rollout_and_split().1, |decided| &decided.split);
+    let mut repairs = Repairs::new(source, context.roster, context.dependencies, context, split);
+    for ((assignment, note), member) in decision.assignments.iter_mut().zip(&source.members) {
+        if let Some(repair) = note.as_mut().and_then(|note| repairs.assign(member, note)) {
+            *assignment = repair;
+        }
+    }
     decision
+}
+
+/// The freeze that keeps the wanted revision from a member that does not have it.
+fn frozen_out(source: &Source, member: &MemberPlacement, roster: &Roster) -> Option<String> {
+    freeze::against_writes(source, member, roster)
+        .filter(|_| source.spec.revision().is_some_and(|it| member.written != it.id()))
 }
 
 /// What the source wants of a member, before [`coordinate`] has its say.
@@ -130,7 +155,7 @@ fn assign(source: &Source, member: &MemberPlacement, context: &Context<'_>) -> N
 }
 
 fn hold(source: &Source, member: &MemberPlacement, note: Option<Note>) -> Noted {
-    let revision = source.spec.content_for(&member.name).revision();
+    let revision = source.spec.wanted().content_for(&member.name).revision();
     let revision = revision.filter(|_| member.placed && source.failure().is_none()).cloned();
     (Assignment::Hold { revision, recorded: source.is_recorded(member), placed: member.placed }, note)
 }
@@ -189,6 +214,13 @@ fn coordinate(
     let has_revision = |member: &MemberPlacement| *member.written == *revision.id();
     let names = placed.iter().map(|(member, _)| (&*member.name, has_revision(member)));
     let gates = context.dependencies.gates(&source.key, names, context);
+    let rolls_back = source.spec.target().is_some();
+    let gates =
+        gates.into_iter().zip(&placed).map(|(gate, (member, _))| match frozen_out(source, member, context.roster) {
+            Some(why) => Gate::wait(Reason::Frozen, why),
+            None if rolls_back && !member.written.is_empty() => Gate::Open,
+            None => gate,
+        });
     let total = match total_replicas(source) {
         Some(total) => total?,
         None if settings.replicas.is_some() => return Ok(()),
@@ -203,12 +235,15 @@ fn coordinate(
         result: unrendered.as_deref().or(member.result_for(revision)),
         has_revision: has_revision(member),
         dependencies,
+        is_repaired: member.is_repaired(),
+        repair_result: member.result().filter(|_| member.is_repaired()),
     });
     let (rollout, split) = source.rollout_and_split();
     let decided = fleet::decide(&fleet::Input {
         source: &source.key,
         settings,
         revision: revision.id(),
+        rolls_back,
         total,
         approval: source.spec.approve.as_deref(),
         members: &members.collect::<Vec<_>>(),
@@ -239,7 +274,7 @@ fn coordinate(
 /// The replicas to split. `None` until a chart that may hold the workload has been rendered for some member.
 fn total_replicas(source: &Source) -> Option<Result<Option<u32>, Failure>> {
     let mut seen = HashSet::new();
-    let distinct = source.spec.ready_revisions().filter(|revision| seen.insert(revision.fingerprint()));
+    let distinct = source.spec.wanted().ready_revisions().filter(|revision| seen.insert(revision.fingerprint()));
     distinct.map(|revision| revision.total_replicas()).reduce(|one, other| match (one?, other?) {
         (one, other) if one == other => Ok(one),
         _ => {
@@ -250,8 +285,8 @@ fn total_replicas(source: &Source) -> Option<Result<Option<u32>, Failure>> {
 
 /// Stands for the answer of a member for which a chart cannot be rendered.
 fn unrendered(source: &Source, member: &MemberPlacement) -> Option<Box<MemberResult>> {
-    let Content::Failed(failure) = source.spec.content_for(&member.name) else { return None };
-    let Note { state, reason, message } = Note::from(&**failure);
+    let Content::Failed(failure) = source.spec.wanted().content_for(&member.name) else { return None };
+    let Note { state, reason, message, .. } = Note::from(&**failure);
     let cause = Some(Cause { reason, object: String::new(), message });
     Some(MemberResult { state, cause, ..MemberResult::default() }.into())
 }
@@ -272,7 +307,8 @@ impl fleet::Sources for Context<'_> {
         let Some(member) = source.member(member).filter(|member| member.placed) else { return Presence::NotPlaced };
         match (&member.note, member.result()) {
             (None, None) => Presence::Unknown,
-            (None, Some(result)) if result.ready => Presence::Ready,
+            (None, Some(result)) if result.ready && source.spec.target().is_none() => Presence::Ready,
+            (note, Some(result)) if result.ready && (note.is_none() || member.is_repaired()) => Presence::Behind,
             _ => Presence::NotReady,
         }
     }

@@ -45,7 +45,7 @@ impl Tags {
 
 /// Folds what `detail` leaves out, and what does not fit into `room` bytes of JSON.
 pub(super) fn fold(status: &mut SourceStatus, detail: StatusDetail, tags: &Tags, room: usize) {
-    let SourceStatus { clusters, revision, .. } = status;
+    let (revision, clusters) = (&status.target_revision().to_owned(), &mut status.clusters);
     for entry in clusters.iter_mut() {
         entry.is_folded = detail == StatusDetail::Troubled && is_well(entry, revision) && tags.tells_apart(&entry.name);
     }

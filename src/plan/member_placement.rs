@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 
-use super::note::Note;
+use super::note::{Note, RepairState};
 use crate::{
     api::{ClusterStatus, Reason, SourceStatus, State},
     model::{Hash, Inputs},
@@ -126,6 +126,12 @@ impl MemberPlacement {
         }
     }
 
+    /// Whether its order is to repair an earlier revision.
+    pub fn is_repaired(&self) -> bool {
+        let repair = self.note.as_ref().and_then(|note| note.repair.as_ref());
+        repair.is_some_and(|repair| repair.state == RepairState::Ordered)
+    }
+
     pub fn is_removing(&self) -> bool {
         matches!(self.order, Some(SentOrder { assignment: Assignment::Remove { .. }, .. }))
     }
@@ -211,7 +217,7 @@ impl MemberHold {
     pub fn outlasts(&self, generation: i64, assignment: &Assignment, note: Option<&Note>) -> bool {
         self.generation == generation
             && match assignment {
-                Assignment::Apply { .. } => !self.slip,
+                Assignment::Apply { .. } => !self.slip && note.is_none(),
                 Assignment::Remove { slip, .. } => *slip && self.slip,
                 // Without a note it is only waiting for something to be read.
                 Assignment::Hold { .. } => note.is_none(),

@@ -25,6 +25,7 @@ pub fn member_status(
     status.labels = member.cluster.labels.clone();
     status.suspended = member.suspended;
     status.drained = member.drained;
+    status.frozen = member.freeze.as_deref().cloned();
     match admission {
         Admission::Granted { uid } => status.uid = uid.clone(),
         // A stored UID is a claim to the cluster at the next start.
@@ -56,6 +57,7 @@ pub fn unregistered_status(stored: &MemberStatus, last: Option<&Summary>, now: N
     let maker = Conditions { stored: &stored.conditions, generation: 0, now };
     status.conditions = vec![maker.make("Ready", "False", Why::new(UNREGISTERED, message))];
     status.blockers.clear();
+    status.frozen = None;
     Some(status)
 }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use compact_str::CompactString;
+
 use crate::{
     api::{Class, Reason, State},
     model::{Failure, printable},
@@ -13,11 +15,28 @@ pub struct Note {
     pub state: State,
     pub reason: Reason,
     pub message: Arc<str>,
+    pub repair: Option<Repair>,
+}
+
+/// How a member that waits is looked after.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Repair {
+    /// The revision that it runs, or is given since it has none.
+    pub revision: CompactString,
+    pub state: RepairState,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum RepairState {
+    Loading,
+    Ordered,
+    /// It is left alone, for this cause.
+    Unable(Arc<str>),
 }
 
 impl Note {
     pub fn new(state: State, reason: Reason, message: impl AsRef<str>) -> Self {
-        Self { state, reason, message: printable(message.as_ref()).into() }
+        Self { state, reason, message: printable(message.as_ref()).into(), repair: None }
     }
 }
 
@@ -27,6 +46,6 @@ impl From<&Failure> for Note {
             Class::Recoverable => State::Retrying,
             Class::Terminal => State::Failed,
         };
-        Self { state, reason: failure.reason, message: failure.message.clone() }
+        Self { state, reason: failure.reason, message: failure.message.clone(), repair: None }
     }
 }

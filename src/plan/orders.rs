@@ -4,16 +4,18 @@ use std::{sync::Arc, time::Instant};
 
 use super::{
     decide::Decision,
+    history::note_outcome,
     hold::SourceHold,
     member_placement::{Answer, MemberPlacement, SentOrder},
     note::Note,
+    repair::intent,
     roster::{Enrolled, Roster},
     source::Source,
     spec::Life,
 };
 use crate::{
     api::{Drift, Reason, State},
-    protocol::{ApplyOptions, Assignment, Instruction, Order},
+    protocol::{ApplyOptions, Assignment, Instruction, Intent, Order},
 };
 
 /// What all orders of one plan have in common.
@@ -54,7 +56,10 @@ pub fn commit(source: &mut Source, decision: Decision, roster: &Roster, mut disp
             return false;
         }
         member.source_hold.take_if(|hold| !hold.outlasts(source.spec.generation, &assignment, note.as_ref()));
+        let intent = intent(source, member, (&assignment, note.as_ref()), roster);
         match &assignment {
+            // It still runs what it did, and may be placed there again before it thaws.
+            Assignment::Remove { .. } if intent.preserves() => {}
             Assignment::Remove { .. } => (member.written, member.share) = Default::default(),
             Assignment::Apply { share, .. } => (member.may_hold, member.share) = (true, *share),
             Assignment::Hold { .. } => {}
@@ -62,18 +67,19 @@ pub fn commit(source: &mut Source, decision: Decision, roster: &Roster, mut disp
         let note = shown_note(member, enrolled, note);
         committed.notes_changed |= member.note.is_some() != note.is_some();
         member.note = note.map(Box::new);
-        assignments.push((assignment, roster.may_adopt(&source.key, enrolled)));
+        assignments.push((assignment, intent, roster.may_adopt(&source.key, enrolled)));
         true
     });
     let approval = source.spec.approve_deletes.as_deref();
     source.hold = SourceHold::join(source.hold.as_deref(), &mut members, approval).map(Box::new);
-    for (member, (assignment, may_adopt)) in members.iter_mut().zip(assignments) {
-        let options = options(source, member, may_adopt);
+    for (member, (assignment, intent, may_adopt)) in members.iter_mut().zip(assignments) {
+        let options = options(source, member, intent, may_adopt);
         send(source, member, assignment, options, &mut dispatch, &mut committed);
     }
     members.shrink_to_fit();
     source.awaited = members.iter().filter(|member| member.is_awaited()).count().try_into().unwrap_or(u32::MAX);
     source.members = members;
+    note_outcome(source);
     committed
 }
 
@@ -132,11 +138,15 @@ fn send(
         Some((_, Instruction::Order(earlier))) if *earlier.options == options => earlier.options.clone(),
         _ => Arc::new(options),
     };
+    let repaired = match &assignment {
+        Assignment::Apply { revision, .. } if options.intent.preserves() => source.spec.stored(revision.id()),
+        _ => None,
+    };
     let order = Order {
         seq,
         assignment: assignment.clone(),
         options: options.clone(),
-        inputs: member.inputs.clone(),
+        inputs: repaired.map_or_else(|| member.inputs.clone(), |past| member.inputs.joined(&past.built.inputs)),
         last_prune: member.last_prune.clone(),
         kinds: source.record.stored().kinds.clone().filter(|_| !member.is_suspect()),
         approved,
@@ -148,7 +158,7 @@ fn send(
     member.order = Some(SentOrder { seqs: first..seq + 1, assignment, options, approved, outdated: false });
 }
 
-fn options(source: &Source, member: &MemberPlacement, may_adopt: bool) -> ApplyOptions {
+fn options(source: &Source, member: &MemberPlacement, intent: Intent, may_adopt: bool) -> ApplyOptions {
     let (spec, settings) = (&source.spec, source.spec.settings.as_deref());
     ApplyOptions {
         uid: source.uid.clone(),
@@ -168,13 +178,18 @@ fn options(source: &Source, member: &MemberPlacement, may_adopt: bool) -> ApplyO
         feeds: spec.cleanup.feeds.clone(),
         restart_on_change: settings.is_some_and(|settings| settings.restart_on_change),
         hooks: member.hooks.as_ref().and_then(|_| source.status.entry(&member.name)?.hooks.clone()),
+        intent,
     }
 }
 
 fn is_same(old: &Assignment, new: &Assignment) -> bool {
     use Assignment::*;
     match (old, new) {
-        (Apply { revision: a, share: x }, Apply { revision: b, share: y }) => Arc::ptr_eq(a, b) && x == y,
+        (Apply { revision: a, share: x }, Apply { revision: b, share: y }) => {
+            // That of a member which waits is made anew in each plan.
+            let is_equal = || a.knows_coming().is_some() && (a.fingerprint(), a.id()) == (b.fingerprint(), b.id());
+            (Arc::ptr_eq(a, b) || is_equal()) && x == y
+        }
         (Hold { revision: a, recorded: x, placed: p }, Hold { revision: b, recorded: y, placed: q }) => {
             a.as_ref().map(Arc::as_ptr) == b.as_ref().map(Arc::as_ptr) && (x, p) == (y, q)
         }

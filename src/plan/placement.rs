@@ -44,7 +44,8 @@ pub fn place(source: &mut Source, roster: &Roster, recent: &mut RecentPrunes) {
         compare_with_last_prunes(source, placement, roster, recent);
     }
     if !deleting {
-        let content = match &source.spec.content {
+        let content = match &source.spec.wanted().content {
+            _ if let Some(refusal) = source.ledger.as_ref().and_then(|it| it.refusal.clone()) => Some(refusal.into()),
             Content::Failed(failure) => Some(failure.clone()),
             _ => None,
         };
@@ -135,7 +136,7 @@ fn compare_with_last_prunes(
     let spec = &source.spec;
     // Without a revision the inputs are not all known, and nothing is removed.
     let Some(revision) = spec.revision() else { return };
-    let facts = PruneFacts::new(&source.key, spec.generation, revision.id(), &spec.inputs, placement);
+    let facts = PruneFacts::new(&source.key, spec.generation, revision.id(), &spec.wanted().inputs, placement);
     for member in &mut source.members {
         let Some(enrolled) = roster.members.get(&member.name) else { continue };
         let name = member.name.clone();

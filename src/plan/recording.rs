@@ -26,7 +26,7 @@ pub fn record_change(source: &Source, roster: &Roster) -> Option<Record> {
     if let Some(pending) = source.record.pending() {
         return Some(pending.clone());
     }
-    let can_write = source.spec.ready_revisions().next().is_some() && source.failure().is_none();
+    let can_write = source.spec.wanted().ready_revisions().next().is_some() && source.failure().is_none();
     let belongs = |member: &&MemberPlacement| {
         let admitted = roster.members.get(&member.name).is_some_and(|enrolled| enrolled.duplicate.is_none());
         is_answerable(member) || (member.placed && can_write && admitted)
@@ -53,7 +53,7 @@ pub fn kinds_on_record<'a>(member: &str, sources: impl Iterator<Item = &'a Sourc
         let on_record = source.member(member).is_some_and(|it| it.origin == Origin::Record && !it.is_suspect());
         // Also where the member refuses the source now: it may have taken copies before it lost that right.
         if on_record {
-            let kinds = source.record.stored().kinds.as_ref().unwrap_or(&source.spec.kinds);
+            let kinds = source.record.stored().kinds.as_ref().unwrap_or(&source.spec.wanted().kinds);
             // The credentials may hold only in the source's namespace.
             found.extend(kinds.iter().map(|kind| (kind, source.key.namespace())));
         }
@@ -101,11 +101,11 @@ fn is_answerable(member: &MemberPlacement) -> bool {
 
 /// The revision's kinds, and earlier ones until every member has pruned. `None` while the earlier ones are not known.
 fn kinds(source: &Source) -> Option<Arc<[GroupKind]>> {
-    let (revision, current) = (source.spec.revision()?, &source.spec.kinds);
+    let (revision, current) = (source.spec.revision()?, &source.spec.wanted().kinds);
     let has_pruned = |member: &MemberPlacement| member.result_for(revision).is_some_and(|it| it.pruned.is_some());
     if source.members.iter().filter(|member| is_answerable(member)).all(has_pruned) {
         return Some(current.clone());
     }
     let stored = source.record.stored().kinds.as_ref()?;
-    Some(if stored == current { stored.clone() } else { source.possible_kinds().into() })
+    Some(if stored == current && source.spec.past.is_none() { stored.clone() } else { source.possible_kinds().into() })
 }

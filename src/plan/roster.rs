@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{fleet::Reach, fold::Tags};
 use crate::{
+    api::FreezeStatus,
     config::{StatusDetail, Tenancy},
     model::{Cluster, Failure, Hash, SourceKey},
 };
@@ -23,6 +24,7 @@ pub struct Enrolled {
     /// By the config file or the `MemberCluster`'s annotation.
     pub suspended: bool,
     pub drained: bool,
+    pub freeze: Option<Arc<FreezeStatus>>,
     /// From `rules::labels_input`. It is kept since every plan needs it for every member.
     pub labels_input: (Hash, Hash),
     /// Its labels are not those that its `MemberCluster` showed when fedsync started.
@@ -43,6 +45,11 @@ impl Roster {
     /// Whether tenancy would let the source adopt in the member.
     pub fn may_adopt(&self, source: &SourceKey, member: &Enrolled) -> bool {
         self.binding(source).is_none_or(|tenancy| tenancy.may_adopt(source.namespace(), &member.cluster))
+    }
+
+    /// Whether tenancy would let an annotation take the source past the member's freeze.
+    pub fn may_hotfix(&self, source: &SourceKey, member: &Enrolled) -> bool {
+        self.binding(source).is_none_or(|tenancy| tenancy.may_hotfix(source.namespace(), &member.cluster))
     }
 
     /// Tenancy binds only namespaced sources.

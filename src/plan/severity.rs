@@ -7,7 +7,14 @@ pub fn is_fault(reason: Reason) -> bool {
     use Reason::*;
     !matches!(
         reason,
-        NotReady | InputsPending | DependencyNotReady | DependentsRemain | RolloutPending | ApprovalPending | Suspended
+        NotReady
+            | InputsPending
+            | DependencyNotReady
+            | DependentsRemain
+            | RolloutPending
+            | ApprovalPending
+            | Frozen
+            | Suspended
     )
 }
 
@@ -23,8 +30,9 @@ pub fn worst_state(status: &SourceStatus) -> State {
 }
 
 /// Sorts the entries that need attention first.
-pub(super) fn urgency(entry: &ClusterStatus) -> (bool, u8, bool) {
-    (!entry.reason.is_some_and(is_fault), severity(entry.state), entry.ready)
+pub(super) fn urgency(entry: &ClusterStatus) -> (bool, u8, bool, bool) {
+    // Later stages wait because of a frozen member.
+    (!entry.reason.is_some_and(is_fault), severity(entry.state), entry.ready, entry.reason != Some(Reason::Frozen))
 }
 
 fn severity(state: State) -> u8 {

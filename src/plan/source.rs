@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use super::{
     fleet::dependency_keys,
     hold::SourceHold,
+    ledger::Ledger,
     member_placement::{Answer, MemberPlacement, Origin},
     note::Note,
     record::StoredRecord,
@@ -12,7 +13,7 @@ use super::{
     spec::{Life, Spec},
 };
 use crate::{
-    api::{RolloutStatus, ShareStatus, SourceStatus},
+    api::{RollbackStatus, RolloutStatus, ShareStatus, SourceStatus, StageFailure},
     model::{Failure, GroupKind, SourceKey},
     protocol::{MemberResult, Report},
 };
@@ -33,6 +34,8 @@ pub struct Source {
     /// `None` until a decision gives them: the stored values stand meanwhile.
     pub(super) rollout_and_split: Option<Box<RolloutAndSplit>>,
     pub(super) hold: Option<Box<SourceHold>>,
+    /// `None` if it has no history, and no annotation about a revision.
+    pub(super) ledger: Option<Box<Ledger>>,
     /// What an earlier process stored has been taken up.
     pub(super) resumed: bool,
     /// The members that have not answered the last plan's orders.
@@ -84,6 +87,7 @@ impl Source {
             placement: PlacementResult::default(),
             rollout_and_split: None,
             hold: None,
+            ledger: None,
             resumed: false,
             awaited: 0,
         }
@@ -110,6 +114,40 @@ impl Source {
     /// Why nothing is written anywhere.
     pub fn failure(&self) -> Option<&Failure> {
         self.placement.failure.as_deref()
+    }
+
+    /// Nothing keeps the source as a whole from being written.
+    pub(super) fn is_active(&self) -> bool {
+        !self.is_deleting() && !self.spec.is_suspended() && self.failure().is_none()
+    }
+
+    /// `status.revision`.
+    pub(super) fn revision_id(&self) -> &str {
+        match self.spec.own.revision() {
+            Some(revision) => revision.id(),
+            None if self.status.observed_generation == self.spec.generation => &self.status.revision,
+            None => "",
+        }
+    }
+
+    /// The rollback that is in effect.
+    pub fn rollback(&self) -> Option<&RollbackStatus> {
+        self.ledger.as_ref()?.rollback.as_ref().filter(|_| !self.is_deleting())
+    }
+
+    /// The stage at which the source's own revision has failed.
+    pub(super) fn failed_stage(&self) -> Option<&StageFailure> {
+        let rollout = self.rollout_and_split().0.filter(|rollout| rollout.revision == self.revision_id())?;
+        rollout.failure.as_ref().filter(|_| !self.is_deleting())
+    }
+
+    /// The members that may be given this stored revision.
+    pub fn members_at<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a Arc<str>> {
+        let stable = self.ledger.as_ref().map_or("", |ledger| &ledger.stable);
+        let runs =
+            move |member: &&MemberPlacement| id == if member.written.is_empty() { stable } else { &member.written };
+        let placed = self.members.iter().filter(|member| member.placed);
+        placed.filter(move |member| self.spec.target() == Some(id) || runs(member)).map(|member| &member.name)
     }
 
     /// The sources that it depends on: by its settings, or by its record while those cannot be read.
@@ -182,13 +220,14 @@ impl Source {
 
     /// Whether a deletion of the source is sure to find what the revision would write in the member.
     pub(super) fn is_recorded(&self, member: &MemberPlacement) -> bool {
-        self.record.covers(&member.name, &self.spec.kinds)
+        self.record.covers(&member.name, &self.spec.wanted().kinds)
     }
 
-    /// The kinds on its record and in its spec, sorted.
+    /// The kinds on its record and in the revisions that are in use, sorted.
     pub(super) fn possible_kinds(&self) -> Vec<GroupKind> {
         let recorded = self.record.stored().kinds.iter().flat_map(|kinds| kinds.iter());
-        BTreeSet::from_iter(recorded.chain(self.spec.kinds.iter())).into_iter().cloned().collect()
+        let past = self.spec.past.iter().flat_map(|past| past.revisions.values()).flat_map(|it| it.built.kinds.iter());
+        BTreeSet::from_iter(recorded.chain(self.spec.wanted().kinds.iter()).chain(past)).into_iter().cloned().collect()
     }
 
     /// The rollout and the split as last decided, or else as stored.

@@ -1,10 +1,15 @@
 //! What a source's author wants, whatever its kind.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
+
+use compact_str::CompactString;
 
 use crate::{
     api::{InstanceFederation, Settings},
-    model::{Failure, GroupKind, Inputs},
+    model::{Failure, GroupKind, Hash, Inputs},
     render::Revision,
     source::Cleanup,
 };
@@ -17,17 +22,58 @@ pub struct Spec {
     /// An instance's own `spec.federation`.
     pub instance: Option<Box<InstanceFederation>>,
     pub cleanup: Cleanup,
+    /// What its spec makes.
+    pub own: Built,
+    /// `None` stands for the default.
+    pub past: Option<Box<Past>>,
+    /// `None` stands for the default.
+    pub revision_marks: Option<Box<RevisionMarks>>,
+    /// The annotations of these names.
+    pub retry: Option<Arc<str>>,
+    pub approve: Option<Box<str>>,
+    pub approve_deletes: Option<Box<str>>,
+}
+
+/// One revision of a source, or why there is none.
+#[derive(Debug, Clone, Default)]
+pub struct Built {
     pub content: Content,
-    /// If the revision has charts: for each member that it is placed on, the revision with those rendered.
+    /// If the revision has charts: for each member that is to get it, the revision with those rendered.
     pub charted: Option<Box<Charted>>,
     /// What the last revision took from its templates or its definition.
     pub inputs: Inputs,
     /// Those of the last revision, sorted. For a source that is deleted before it has one, those that its spec names.
     pub kinds: Arc<[GroupKind]>,
-    /// The annotations of these names.
-    pub retry: Option<Arc<str>>,
-    pub approve: Option<Box<str>>,
-    pub approve_deletes: Option<Box<str>>,
+}
+
+/// What is known of a source's stored revisions.
+#[derive(Debug, Default)]
+pub struct Past {
+    /// Those that [`super::wanted_revisions`] has asked for.
+    pub revisions: BTreeMap<CompactString, PastRevision>,
+    /// The one that a rollback puts in place of the source's own.
+    pub target: Option<CompactString>,
+    /// The `Revision::essence` that is stored for the revision which a rollback left. `None` until that is known.
+    pub left_essence: Option<Option<Hash>>,
+    /// It is not known yet whether the source's own revision can be stored.
+    pub is_storing: bool,
+    pub store_failure: Option<Failure>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct PastRevision {
+    pub built: Built,
+    /// Of the source, when it was stored.
+    pub generation: i64,
+    pub has_older_definition: bool,
+}
+
+/// The annotations of these names.
+#[derive(Debug, Default, PartialEq)]
+pub struct RevisionMarks {
+    pub version: Option<String>,
+    pub rollback: Option<String>,
+    pub ignore_freeze: Option<String>,
 }
 
 pub type Charted = BTreeMap<Arc<str>, Content>;
@@ -53,6 +99,38 @@ pub enum Life {
 }
 
 impl Spec {
+    /// What members are to get: its own revision, or the one that it is rolled back to.
+    pub fn wanted(&self) -> &Built {
+        static UNKNOWN: LazyLock<Built> = LazyLock::new(Built::default);
+        self.target().map_or(&self.own, |id| self.stored(id).map_or(&UNKNOWN, |past| &past.built))
+    }
+
+    /// The revision of [`Self::wanted`].
+    pub fn revision(&self) -> Option<&Arc<Revision>> {
+        self.wanted().revision()
+    }
+
+    /// The revision that a rollback asks for.
+    pub fn target(&self) -> Option<&str> {
+        self.past.as_ref()?.target.as_deref()
+    }
+
+    pub fn stored(&self, id: &str) -> Option<&PastRevision> {
+        self.past.as_ref()?.revisions.get(id)
+    }
+
+    /// `historyLimit`; `None` if the settings cannot be read.
+    pub fn revisions_kept(&self) -> Option<usize> {
+        self.settings.as_ref().map(|settings| settings.revisions_kept())
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.settings.as_ref().is_some_and(|settings| settings.suspend)
+            || self.instance.as_ref().is_some_and(|instance| instance.suspend)
+    }
+}
+
+impl Built {
     pub fn revision(&self) -> Option<&Arc<Revision>> {
         self.content.revision()
     }
@@ -72,11 +150,6 @@ impl Spec {
         let charted = self.charted.iter().flat_map(|charted| charted.values()).filter_map(Content::revision);
         let (own, has_charts) = (self.revision(), self.revision().is_some_and(|it| !it.charts().is_empty()));
         own.filter(|_| !has_charts).into_iter().chain(charted.filter(move |_| has_charts))
-    }
-
-    pub fn is_suspended(&self) -> bool {
-        self.settings.as_ref().is_some_and(|settings| settings.suspend)
-            || self.instance.as_ref().is_some_and(|instance| instance.suspend)
     }
 }
 

@@ -1,33 +1,37 @@
 //! Builds a source's status. Given the same meaning it builds the stored one, so nothing is written at rest.
 
-use compact_str::ToCompactString;
+use compact_str::{CompactString, ToCompactString};
 
 use super::{
     clock::Now,
     conditions,
     fold::{fold, size},
+    freeze, history,
     member_placement::MemberPlacement,
     note::Note,
+    repair::{self, REPAIR},
     roster::Roster,
     severity::is_fault,
     source::Source,
     spec::Content,
 };
 use crate::{
-    api::{ClusterStatus, HoldPart, SourceStatus, State, Totals},
-    model::Failure,
+    api::{ClusterStatus, HoldPart, Reason, SourceStatus, State, Totals, marks},
+    model::{Failure, printable},
 };
 
 /// The most bytes that a status takes as JSON.
 pub const STATUS_LIMIT: usize = 256 << 10;
 /// Of those, what is set aside for conditions and totals.
 const RESERVED: usize = 16 << 10;
+/// How the warning about a revision that cannot be stored starts.
+const UNSTORED: &str = "this revision is not stored, so there is no repair at it and no rollback to it";
 
 /// How far the members have answered, which decides how soon the status is worth writing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Progress {
     Settled,
-    /// Some are silent, and there is a failure to show, or a record of hooks that a member waits for.
+    /// Some are silent, and there is a failure or a rollback to show, or a record of hooks that a member waits for.
     Failing,
     Awaited,
 }
@@ -40,9 +44,15 @@ pub fn progress(source: &Source) -> Progress {
     let has_new_hooks = |member: &MemberPlacement| {
         member.hooks.is_some() && source.status.entry(&member.name).is_none_or(|entry| entry.hooks != member.hooks)
     };
+    let stored_failure = source.status.rollout.as_ref().and_then(|rollout| rollout.failure.as_ref());
+    let has_turned = source.rollback() != source.status.rollback.as_deref()
+        || (source.failed_stage().is_some() && stored_failure.is_none());
     if !source.members.iter().any(MemberPlacement::is_awaited) && !is_unknown(source) {
         Progress::Settled
-    } else if !source.placement.refused.is_empty() || source.members.iter().any(|it| fails(it) || has_new_hooks(it)) {
+    } else if has_turned
+        || !source.placement.refused.is_empty()
+        || source.members.iter().any(|it| fails(it) || has_new_hooks(it))
+    {
         Progress::Failing
     } else {
         Progress::Awaited
@@ -74,16 +84,25 @@ enum Fields {
 fn build(source: &Source, roster: &Roster, fields: Fields, blind: Option<&Failure>, now: Now) -> SourceStatus {
     let stored = &source.status;
     let present = |member: &&MemberPlacement| !member.is_gone();
-    let mut clusters: Vec<_> = source.members.iter().filter(present).map(|member| entry(source, member)).collect();
+    let mut clusters: Vec<_> = source.members.iter().filter(present).map(|it| entry(source, it, roster)).collect();
     let refused = source.placement.refused.iter().filter(|(name, _)| source.member(name).filter(present).is_none());
     clusters.extend(refused.map(|(name, note)| noted(ClusterStatus { name: name.into(), ..Default::default() }, note)));
     clusters.sort_by(|a, b| a.name.cmp(&b.name));
+    if let Some(first) = clusters.first_mut() {
+        first.warnings.retain(|warning| !is_of_source(warning));
+        first.warnings.extend(own_warnings(source));
+    }
+    let is_older = fields == Fields::AsStored && stored.history.is_empty() && stored.version.is_empty();
     for entry in &mut clusters {
         let old = stored.entry(&entry.name);
         let earlier = old.filter(|old| old.reason == entry.reason).and_then(|old| old.since);
         entry.since = entry.reason.map(|_| earlier.unwrap_or(now.stamp()));
         if fields == Fields::AsStored && old.is_none_or(|old| old.pruned_inputs.is_empty()) {
             (entry.pruned_inputs, entry.pruned_missing, entry.source_hold) = Default::default();
+        }
+        if is_older {
+            let is_new = |warning: &String| is_of_source(warning) || warning.starts_with(REPAIR);
+            entry.warnings.retain(|it| !is_new(it) || old.is_some_and(|old| old.warnings.contains(it)));
         }
     }
     let count = |test: fn(&ClusterStatus) -> bool| {
@@ -93,10 +112,14 @@ fn build(source: &Source, roster: &Roster, fields: Fields, blind: Option<&Failur
     let conditions = conditions::of_source(source, &clusters, held.as_ref(), blind, now);
     let held = held.filter(|_| fields == Fields::All || stored.held_deletes.is_some());
     let (rollout, split) = source.rollout_and_split();
-    let taken = RESERVED + size(&rollout) + size(&split) + held.as_ref().map_or(0, size);
+    let ledger = source.ledger.as_deref().filter(|_| !is_older);
+    let history = ledger.map(|ledger| ledger.entries.clone()).unwrap_or_default();
+    let taken = RESERVED + size(&rollout) + size(&split) + size(&history) + held.as_ref().map_or(0, size);
     let mut status = SourceStatus {
         observed_generation: source.spec.generation,
-        revision: revision(source).into(),
+        revision: source.revision_id().into(),
+        version: if is_older { CompactString::default() } else { history::version(source) },
+        stable_revision: ledger.map(|ledger| ledger.stable.clone()).unwrap_or_default(),
         conditions,
         totals: Totals {
             clusters: count(|_| true),
@@ -108,16 +131,40 @@ fn build(source: &Source, roster: &Roster, fields: Fields, blind: Option<&Failur
         rollout: rollout.cloned().map(Box::new),
         split: split.to_vec(),
         held_deletes: held.map(Box::new),
+        history,
+        rollback: source.rollback().cloned().map(Box::new),
+        spent_annotations: ledger.map(|ledger| ledger.spent.clone()).unwrap_or_default(),
     };
+    status.rollout.iter_mut().filter(|_| is_older).for_each(|rollout| rollout.passed = None);
     fold(&mut status, roster.status_detail, &roster.tags, STATUS_LIMIT.saturating_sub(taken));
     status
 }
 
+/// A status has no warnings of its own, so its first entry carries those about the source as a whole.
+fn own_warnings(source: &Source) -> impl Iterator<Item = String> {
+    let past = source.spec.past.as_deref();
+    let stored = source.status.clusters.iter().flat_map(|entry| &entry.warnings).find(|it| it.starts_with(UNSTORED));
+    let unstored = match past.and_then(|past| past.store_failure.as_ref()) {
+        Some(failure) => Some(printable(&format!("{UNSTORED}: {}", failure.message))),
+        None => stored.filter(|_| past.is_some_and(|past| past.is_storing)).cloned(),
+    };
+    unstored.into_iter().chain(source.ledger.as_ref().and_then(|ledger| ledger.warning.clone()))
+}
+
+fn is_of_source(warning: &str) -> bool {
+    warning.starts_with(UNSTORED) || warning.starts_with(marks::ROLLBACK)
+}
+
 /// Where the source stands in one member, apart from `since`.
-fn entry(source: &Source, member: &MemberPlacement) -> ClusterStatus {
+fn entry(source: &Source, member: &MemberPlacement, roster: &Roster) -> ClusterStatus {
     let stored = source.status.entry(&member.name);
     let mut entry =
         ClusterStatus { held_deletes: member.held, hooks: member.hooks.clone(), ..shown(source, member, stored) };
+    // A worker is not told why its member is frozen.
+    if entry.reason == Some(Reason::Frozen) {
+        let against = if member.is_removing() { freeze::against_removal } else { freeze::against_writes };
+        entry.message = against(source, member, roster).map_or(entry.message, |why| printable(&why));
+    }
     entry.source_hold = member
         .source_hold
         .as_ref()
@@ -150,6 +197,9 @@ fn shown(source: &Source, member: &MemberPlacement, stored: Option<&ClusterStatu
     if let Some(note) = &member.note {
         // The copies are as they were, and so is what was read from them.
         entry.outputs = stored.and_then(|stored| stored.outputs.clone());
+        let earlier = || stored?.warnings.iter().find(|warning| warning.starts_with(REPAIR)).cloned();
+        let warning = note.repair.as_ref().and_then(|it| repair::warning(member, it).unwrap_or_else(earlier));
+        entry.warnings.extend(warning.map(|warning| printable(&warning)));
         return noted(entry, note);
     }
     if let Some(result) = member.result() {
@@ -168,27 +218,19 @@ fn shown(source: &Source, member: &MemberPlacement, stored: Option<&ClusterStatu
         }
         return entry;
     }
+    let target = source.spec.target().unwrap_or(source.revision_id());
     let same_content = source.status.observed_generation == source.spec.generation
-        && source.status.revision == revision(source)
+        && (&*source.status.revision, source.status.target_revision()) == (source.revision_id(), target)
         && stored.is_some_and(|stored| stored.replicas == member.share && (stored.state == State::Removing) == leaving);
     match stored {
-        Some(stored) if same_content && (stored.state != State::Synced || *member.written == *revision(source)) => {
-            stored.clone()
-        }
+        Some(stored) if same_content && (stored.state != State::Synced || member.written == target) => stored.clone(),
         _ => ClusterStatus { outputs: stored.and_then(|stored| stored.outputs.clone()), ..entry },
     }
 }
 
 fn is_unknown(source: &Source) -> bool {
-    matches!(source.spec.content, Content::Unknown) && source.placement.failure.is_none() && !source.is_deleting()
-}
-
-fn revision(source: &Source) -> &str {
-    match source.spec.revision() {
-        Some(revision) => revision.id(),
-        None if source.status.observed_generation == source.spec.generation => &source.status.revision,
-        None => "",
-    }
+    let is_unread = [&source.spec.own, source.spec.wanted()].iter().any(|it| matches!(it.content, Content::Unknown));
+    is_unread && source.placement.failure.is_none() && !source.is_deleting()
 }
 
 fn noted(entry: ClusterStatus, note: &Note) -> ClusterStatus {

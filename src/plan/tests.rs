@@ -18,6 +18,7 @@ fn choice(value: Value) -> ClusterChoice {
 /// Lets `shop` reach every cluster, as `tenant`.
 fn tenancy() -> Tenancy {
     let rule = TenancyRule {
+        allow_hotfix: false,
         namespaces: vec!["shop".into()],
         choice: ClusterChoice::default(),
         allow_adopt: false,

@@ -96,4 +96,36 @@ pub struct ApplyOptions {
     pub restart_on_change: bool,
     /// The member's `rules::HookRecord`, as the source's status has it stored.
     pub hooks: Option<Arc<String>>,
+    pub intent: Intent,
+}
+
+/// How far an order may go. A `generation` is that of the source when it had the order's revision.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub enum Intent {
+    #[default]
+    Converge,
+    /// The member waits or is frozen. Its copies are repaired, and none is given other content or removed.
+    Preserve { generation: i64 },
+    /// The revision is an earlier one. What it lacks is asked to go, and no hook runs for it.
+    RollBack { generation: i64 },
+}
+
+impl Intent {
+    pub fn preserves(self) -> bool {
+        matches!(self, Self::Preserve { .. })
+    }
+
+    pub fn rolls_back(self) -> bool {
+        matches!(self, Self::RollBack { .. })
+    }
+}
+
+impl ApplyOptions {
+    /// What writes and prunes are recorded under, so that the edits which came after it still count as edits.
+    pub fn content_generation(&self) -> i64 {
+        match self.intent {
+            Intent::Converge => self.generation,
+            Intent::Preserve { generation } | Intent::RollBack { generation } => generation.min(self.generation),
+        }
+    }
 }

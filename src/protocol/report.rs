@@ -29,6 +29,8 @@ pub struct MemberResult {
     pub ready: bool,
     /// Why it is not Synced, or else not ready.
     pub cause: Option<Cause>,
+    /// A workload or a hook whose controller has given up.
+    pub failed: Option<Box<Cause>>,
     pub warnings: Vec<String>,
     pub outputs: Option<Box<Value>>,
     /// Set once the member holds no copy that this order does not want.
@@ -41,6 +43,13 @@ pub struct MemberResult {
     /// Its `rules::HookRecord`, to be stored without delay: the hooks wait for that. `None` says that there is
     /// none only if the result is `counted`.
     pub hooks: Option<Arc<String>>,
+}
+
+impl MemberResult {
+    /// What waiting will not cure.
+    pub fn lasting_failure(&self) -> Option<&Cause> {
+        self.cause.as_ref().filter(|_| self.state == State::Failed).or(self.failed.as_deref())
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -30,6 +30,8 @@ pub struct Bundle {
     /// Why it may lack objects.
     pub(super) doubt: Option<String>,
     pub(super) hashes: ContentHashes,
+    /// Of its objects alone, wherever they are kept.
+    pub(super) essence: Hash,
     bytes: usize,
     /// Stands for its memory in the budget.
     charge: Option<Box<dyn Any + Send + Sync>>,
@@ -48,6 +50,7 @@ impl Bundle {
             notes: Vec::new(),
             doubt: None,
             hashes: ContentHashes { public: Hash::of_parts([public.as_ref(), namespace.as_bytes()]), exact },
+            essence: Hash::default(),
             bytes: 0,
             charge: None,
         }
@@ -80,6 +83,7 @@ impl Bundle {
         let field = format!("{}: {place}", self.field);
         let (manifest, hash) = Manifest::of_content(object, &self.namespace, provenance, &field)?;
         self.hashes.exact = Hash::of_parts([self.hashes.exact, hash]);
+        self.essence = Hash::of_parts([self.essence, hash]);
         self.bytes += manifest.bytes();
         let key = manifest.key.clone();
         self.manifests.push(manifest);

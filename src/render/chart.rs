@@ -32,6 +32,8 @@ pub struct Package {
     pub archive: Bytes,
     /// Of the files, however they were packed.
     pub digest: Hash,
+    /// As its `Chart.yaml` has it.
+    pub version: Option<String>,
     /// What its `crds/` define, in the forms of [`crate::model::Apis::names`].
     pub own_apis: BTreeSet<String>,
     /// The groups and versions of which its text names a kind, as a test for an API does.
@@ -71,6 +73,8 @@ pub struct Chart {
     public: Hash,
     secrets: Option<Hash>,
     pub(super) hashes: ContentHashes,
+    /// Of its files and all values that no Secret holds.
+    pub(super) essence: Hash,
 }
 
 /// A chart's values for one member.
@@ -121,8 +125,9 @@ impl Chart {
         let rest = Hash::of_bytes(format!("{:?}", (field, name, &package.urls)).as_bytes());
         let exact = Hash::of_parts([shown, package.digest, Hash::of_bytes(&base), rest]);
         let (field, release_name, namespace) = (field.into(), release_name.into(), namespace.into());
-        let hashes = ContentHashes { public: shown, exact };
-        Ok(Self { field, package, release_name, namespace, name, base, layers, public, secrets, hashes })
+        let (hashes, essence) =
+            (ContentHashes { public: shown, exact }, Hash::of_parts([public, written, package.digest]));
+        Ok(Self { field, package, release_name, namespace, name, base, layers, public, secrets, hashes, essence })
     }
 
     /// A Secret feeds it, so anything that it prints may hold a Secret's values.

@@ -33,6 +33,8 @@ pub(super) const OWN_MARKS: &[&str] = &[
     marks::SUSPEND,
     marks::HOOK_RUN,
     marks::GENERATED,
+    marks::EARLIER_CONTENT,
+    marks::TAKEN_OVER,
 ];
 
 /// Nobody writes these by hand.

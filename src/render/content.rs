@@ -84,9 +84,18 @@ pub struct TemplateObject {
 impl TemplateObject {
     /// `host_object` has its `apiVersion` and `kind`.
     pub fn new(host_object: &Value) -> Self {
-        let key = ObjectKey::new(kind_of(host_object), host_object.namespace(), host_object.name());
         let mut object = host_object.clone();
         clean_live(&mut object);
+        Self::cleaned(host_object, object)
+    }
+
+    /// From what [`Self::object`] gave.
+    pub fn restored(object: &Value) -> Self {
+        Self::cleaned(object, object.clone())
+    }
+
+    fn cleaned(host_object: &Value, object: Value) -> Self {
+        let key = ObjectKey::new(kind_of(host_object), host_object.namespace(), host_object.name());
         let mut hashes = ContentHashes::of(&object);
         let stored = Hash::of_parts([host_object.uid(), host_object.resource_version()]);
         if key.kind().is("", "Secret") {

@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value};
 
 use super::{
-    Body,
+    Body, Coming,
     clean::{remove_ca_bundles, remove_server_fields},
     failed, generated,
     json::{pack, remove, set, text},
@@ -81,6 +81,7 @@ pub(super) fn finish(
         is_template: false,
         has_health_rule: false,
         fails_health_rule: false,
+        coming: Coming::Same,
         traits: (traits != Traits::default()).then(|| traits.into()),
     })
 }

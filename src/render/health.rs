@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::json::{items, text};
 use crate::{
     api::Reason,
-    model::{Failure, GroupKind, Meta},
+    model::{Failure, GroupKind, Hint, Meta},
 };
 
 /// `Err` says what is missing.
@@ -13,6 +13,22 @@ type Check = Result<(), String>;
 
 /// `None` is healthy. The reason is `QuotaExceeded` if a quota refuses a workload's pods, else `NotReady`.
 pub fn unhealthy(kind: &GroupKind, live: &Value) -> Option<Failure> {
+    let failure = shortfall(kind, live)?;
+    Some(if has_given_up(kind, live) { Failure { hint: Hint::GivenUp, ..failure } } else { failure })
+}
+
+/// Whether its controller says of this very generation that it has failed.
+fn has_given_up(kind: &GroupKind, live: &Value) -> bool {
+    let says = |name, status| condition(live, name).is_some_and(|it| it["status"] == status && !is_stale(live, it));
+    let has_failed = match (&*kind.group, &*kind.kind) {
+        ("apps", "Deployment") => says("Progressing", "False"),
+        ("batch", "Job") | ("", "Pod") => completion(live) == Completion::Failed,
+        _ => says("Stalled", "True"),
+    };
+    has_failed && !live.is_deleting() && !is_stale(live, &live["status"])
+}
+
+fn shortfall(kind: &GroupKind, live: &Value) -> Option<Failure> {
     let not_ready = |message| Failure::new(Reason::NotReady, message);
     if let Err(message) = is_current(live) {
         return Some(not_ready(message));
@@ -261,6 +277,24 @@ mod tests {
         ] {
             let verdict = judge(kind, json!({}), status);
             assert!(verdict.ends_with(expected), "{kind}: {verdict}, not {expected}");
+        }
+    }
+
+    #[test]
+    fn a_workload_has_failed_only_once_its_controller_has_given_this_generation_up() {
+        let behind = json!({"observedGeneration": 1, "conditions": [{"type": "Progressing", "status": "False"}]});
+        for (group, kind, status, has_failed) in [
+            ("apps", "Deployment", with("Progressing", "False", ""), true),
+            ("apps", "Deployment", behind, false),
+            ("apps", "Deployment", with("Available", "False", ""), false),
+            ("batch", "Job", with("Failed", "True", ""), true),
+            ("", "Pod", json!({"phase": "Failed"}), true),
+            ("example.com", "Db", with("Stalled", "True", ""), true),
+            ("example.com", "Db", with("Ready", "False", ""), false),
+        ] {
+            let live = json!({"metadata": {"generation": 2}, "status": status});
+            let failure = unhealthy(&GroupKind::new(group, kind), &live).unwrap();
+            assert_eq!(failure.hint == Hint::GivenUp, has_failed, "{live}");
         }
     }
 

@@ -8,6 +8,7 @@
 //!
 //! It also judges the health of live copies.
 
+mod blueprint;
 mod bundle;
 mod change;
 mod chart;
@@ -35,6 +36,7 @@ mod tests;
 mod tier;
 mod traits;
 
+pub use blueprint::Blueprint;
 pub use bundle::Bundle;
 pub use chart::{Chart, ChartInputs, ChartSettings, Package, Values, check_chart_origin, merge_values, shown_url};
 pub use content::{TemplateObject, flatten};
@@ -47,7 +49,7 @@ pub use keep::{keep_live, without_kept};
 pub use limits::check_memory;
 pub use output::*;
 pub use parts::{Content, Parts};
-pub use revision::{Blueprint, Revision, default_namespace, visible_part};
+pub use revision::{Revision, default_namespace, visible_part};
 pub use set_once::are_alike;
 pub use tier::Tier;
 pub use traits::{HOOK, Hook, Provenance, Release, Timing, wave_of};

@@ -1,6 +1,6 @@
 //! What rendering asks of a member, and what it gives back.
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use bytes::Bytes;
 use serde_json::Value;
@@ -59,8 +59,23 @@ pub struct Body {
     pub fails_health_rule: bool,
     /// Another source's copy will do, if it has the same content.
     pub is_shareable: bool,
+    pub coming: Coming,
     /// `None` stands for the default.
     pub traits: Option<Arc<Traits>>,
+}
+
+/// For a member that stays at an earlier revision: what the revision that it waits for makes of an object.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Coming {
+    /// It has the same content, or none is waited for.
+    #[default]
+    Same,
+    /// It has other content, whose hash starts so.
+    Other(u32),
+    /// It lacks the object, or is not known.
+    Absent,
+    /// Only it has the object. The body is a claim, and is not written.
+    Only,
 }
 
 impl Body {
@@ -107,6 +122,8 @@ pub struct Rendered {
     pub inputs: Inputs,
     /// Some object has a wave or is a hook, perhaps one that failed to render.
     pub is_staged: bool,
+    /// The revision that the member waits for may have objects that are not among the bodies.
+    pub lacks_claims: bool,
 }
 
 impl Rendered {
@@ -115,8 +132,23 @@ impl Rendered {
         Self { problems: vec![Problem { object: String::new(), failure }], ..Self::default() }
     }
 
+    /// Adds what the revision that the member waits for renders to, if that is known.
+    pub(super) fn claim(&mut self, coming: Option<Self>) {
+        self.lacks_claims = !coming.as_ref().is_some_and(Self::is_complete);
+        let coming = coming.into_iter().flat_map(|coming| coming.bodies);
+        let mut coming: BTreeMap<ObjectKey, Body> = coming.map(|body| (body.key.clone(), body)).collect();
+        for body in &mut self.bodies {
+            body.coming = match coming.remove(&body.key) {
+                Some(other) if other.hash == body.hash => Coming::Same,
+                Some(other) => Coming::Other(other.hash.prefix()),
+                None => Coming::Absent,
+            };
+        }
+        self.bodies.extend(coming.into_values().map(|body| Body { coming: Coming::Only, ..body }));
+    }
+
     /// Only a complete render may cause deletions.
     pub fn is_complete(&self) -> bool {
-        self.problems.is_empty() && self.waiting.is_empty()
+        self.problems.is_empty() && self.waiting.is_empty() && !self.lacks_claims
     }
 }

@@ -21,6 +21,8 @@ pub struct Content {
     /// What decides which objects there are, and can change with no edit.
     pub inputs: Inputs,
     pub warnings: Vec<String>,
+    /// The version of its first chart, or the revision of its first artifact.
+    pub version: Option<String>,
 }
 
 impl Content {

@@ -11,7 +11,8 @@ use compact_str::CompactString;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Body, Effort, Member, Rendered, TemplateObject,
+    Body, Effort, Member, Rendered, TemplateObject, Tier,
+    blueprint::Blueprint,
     bundle::Bundle,
     chart::Chart,
     content::{ContentHashes, Expand, Expandable, Manifest, flatten},
@@ -24,21 +25,25 @@ use super::{
     rules::{Override, Rules, matches},
 };
 use crate::{
-    api::{DefinitionFederation, SourceSpec, marks},
-    definition::{Definition, preview},
+    api::{Settings, SourceSpec, marks},
+    definition::preview,
     model::{
-        Cluster, Extent, Failure, GroupKind, Hash, Inputs, Meta, ObjectKey, SourceKey, TreeLimits, is_dns_label,
-        kind_of, split_api_version,
+        Cluster, Extent, Failure, GroupKind, Hash, Inputs, Meta, ObjectKey, SourceKey, TreeLimits, first_image,
+        is_dns_label, kind_of,
     },
 };
 
 /// What the values of a render's expressions are charged as.
 const EXPRESSIONS_MEMORY: usize = 8 << 20;
+/// An instance that takes more memory than this is not evaluated just to find its image.
+const PREVIEWED_TREE: usize = 64 << 10;
 
 pub struct Revision {
     owner: SourceKey,
     id: CompactString,
     fingerprint: Hash,
+    essence: Hash,
+    version: Option<Box<str>>,
     origin: Origin,
     /// Of its first render, the bodies that other members may have too.
     first: OnceLock<Box<[Option<Arc<Body>>]>>,
@@ -61,6 +66,11 @@ enum Origin {
         blueprint: Arc<Blueprint>,
         instance: Bytes,
         tree: usize,
+    },
+    /// What a member runs while it waits, with the claims of what it waits for.
+    Awaiting {
+        runs: Arc<Revision>,
+        coming: Option<Arc<Revision>>,
     },
 }
 
@@ -88,6 +98,8 @@ impl Revision {
         let expand = if spec.settings.expand { Expand::Yes } else { Expand::No };
         let mut fields = HashMap::new();
         let (mut inline, mut parts) = (Vec::with_capacity(resources.len()), Vec::new());
+        let Settings { overrides, create_only, health, .. } = &spec.settings;
+        let mut essence = vec![Hash::of_json(&json!([overrides, spec.settings.expand, create_only, health]))];
         for (field, written) in &resources {
             let (manifest, hashes) = Manifest::inline(written, namespace, expand, field)?;
             if let Some(first) = fields.insert(manifest.key.clone(), field).filter(|_| !manifest.key.name().is_empty())
@@ -96,6 +108,7 @@ impl Revision {
             }
             let is_secret = manifest.key.kind().is("", "Secret");
             parts.push(if is_secret { ContentHashes { public: by_generation.public, ..hashes } } else { hashes });
+            essence.push(hashes.exact);
             inline.push(manifest);
         }
         for template in &templates {
@@ -103,6 +116,8 @@ impl Revision {
                 return Err(failed(format!("{field}: {} is also a template, by spec.from", template.key())));
             }
             parts.push(template.hashes);
+            let is_secret = template.key().kind().is("", "Secret");
+            essence.push(if is_secret { Hash::of_parts([template.key().to_string()]) } else { template.hashes.exact });
         }
 
         let mut keys = fields.keys().chain(templates.iter().map(|template| template.key()));
@@ -111,6 +126,12 @@ impl Revision {
             || !content.charts.is_empty();
         parts.extend(content.bundles.iter().map(|bundle| bundle.hashes));
         parts.extend(content.charts.iter().map(|chart| chart.hashes));
+        essence.extend(content.bundles.iter().map(|it| it.essence).chain(content.charts.iter().map(|it| it.essence)));
+        let version = content.version.clone().or_else(|| {
+            let templates = templates.iter().filter_map(|template| template.manifest().ok());
+            let open = content.bundles.iter().filter(|bundle| !bundle.is_secret());
+            image_of(resources.iter().map(|(_, written)| *written), templates.chain(open.flat_map(|it| &it.manifests)))
+        });
         let rules = Rules::new(&spec.settings, "spec", !owner.namespace().is_empty(), has_secret)?;
         parts.push(rules.hashes);
         let mut hashes = ContentHashes::of_parts(&parts);
@@ -124,7 +145,7 @@ impl Revision {
         let content = (!content.is_empty()).then(|| content.into());
         let origin =
             Origin::Plain { inline: inline.into(), templates: templates.into(), rules: rules.shared(), content };
-        Ok(Self::new(owner, hashes, origin))
+        Ok(Self { essence: Hash::of_parts(essence), ..Self::new(owner, hashes, version, origin) })
     }
 
     /// This revision for the members for which its charts have `printed` these objects. It has the same id.
@@ -132,8 +153,28 @@ impl Revision {
     pub fn charted(self: &Arc<Self>, printed: Vec<Arc<Bundle>>, apis: Option<Hash>) -> Revision {
         let parts = printed.iter().map(|bundle| bundle.hashes.exact).chain(apis);
         let fingerprint = Hash::of_parts(parts.chain([self.fingerprint]));
-        let origin = Origin::Charted { base: self.clone(), printed: printed.into(), apis };
-        Self { owner: self.owner.clone(), id: self.id.clone(), fingerprint, origin, first: OnceLock::new() }
+        self.derived(fingerprint, Origin::Charted { base: self.clone(), printed: printed.into(), apis })
+    }
+
+    /// This revision for a member that waits for `coming`, if that is known. It has the same id.
+    pub fn awaiting(self: &Arc<Self>, coming: Option<&Arc<Self>>) -> Revision {
+        let fingerprint = Hash::of_parts([self.fingerprint, coming.map(|it| it.fingerprint).unwrap_or_default()]);
+        self.derived(fingerprint, Origin::Awaiting { runs: self.clone(), coming: coming.cloned() })
+    }
+
+    /// If it is from [`Self::awaiting`], whether what the member waits for is known.
+    pub fn knows_coming(&self) -> Option<bool> {
+        if let Origin::Awaiting { coming, .. } = &self.origin { Some(coming.is_some()) } else { None }
+    }
+
+    /// A stored revision keeps its id, though the Secrets in it have moved on.
+    pub fn with_id(self, id: &str) -> Self {
+        Self { id: id.into(), ..self }
+    }
+
+    fn derived(&self, fingerprint: Hash, origin: Origin) -> Self {
+        let (owner, id, essence) = (self.owner.clone(), self.id.clone(), self.essence);
+        Self { owner, id, fingerprint, essence, version: None, origin, first: OnceLock::new() }
     }
 
     /// The charts that must be rendered before a member can be given it: see [`Self::charted`].
@@ -172,8 +213,13 @@ impl Revision {
         // A host restored from a backup gives its objects new UIDs, but they are the same revision.
         remove(&mut visible, "/metadata", &["uid"]);
         let own = ContentHashes { public: Hash::of_json(&visible), exact: Hash::of_bytes(&json) };
-        let origin = Origin::Instance { blueprint: blueprint.clone(), instance: json, tree: Extent::of(&visible).tree };
-        Ok(Self::new(owner, ContentHashes::of_parts(&[blueprint.hashes, own]), origin))
+        let tree = Extent::of(&visible).tree;
+        let has_workload = blueprint.kinds.iter().any(|kind| Tier::of(kind) == Tier::Workload);
+        let outlines = (has_workload && tree < PREVIEWED_TREE).then(|| preview(&blueprint.definition, &visible));
+        let image = outlines.iter().flatten().find_map(|outline| outline["image"].as_str()).map(String::from);
+        let origin = Origin::Instance { blueprint: blueprint.clone(), instance: json, tree };
+        let essence = Hash::of_parts([blueprint.hashes.public, Hash::of_json(&visible["spec"])]);
+        Ok(Self { essence, ..Self::new(owner, ContentHashes::of_parts(&[blueprint.hashes, own]), image, origin) })
     }
 
     /// The bodies of a render, each as the one that other members hold already if it is the same.
@@ -187,9 +233,10 @@ impl Revision {
         bodies.into_iter().enumerate().map(shared).collect()
     }
 
-    fn new(owner: &SourceKey, hashes: ContentHashes, origin: Origin) -> Self {
+    fn new(owner: &SourceKey, hashes: ContentHashes, version: Option<String>, origin: Origin) -> Self {
         let fingerprint = Hash::of_parts([hashes.exact.as_ref(), owner.to_string().as_bytes()]);
-        Self { owner: owner.clone(), id: hashes.public.short().into(), fingerprint, origin, first: OnceLock::new() }
+        let (id, version) = (hashes.public.short().into(), version.map(Into::into));
+        Self { owner: owner.clone(), id, fingerprint, essence: hashes.public, version, origin, first: OnceLock::new() }
     }
 
     /// `status.revision`. It is short, so it must not be used alone to detect a change.
@@ -202,10 +249,22 @@ impl Revision {
         self.fingerprint
     }
 
+    /// Like the id, but it follows no Secret's version, no generation, and no label or annotation of an instance. It
+    /// follows the data of inline Secrets, so it is never shown.
+    pub fn essence(&self) -> Hash {
+        self.essence
+    }
+
+    /// What people would call it: its chart's version, its artifact's revision, or its first workload's image.
+    pub fn version(&self) -> &str {
+        self.version.as_deref().unwrap_or_default()
+    }
+
     /// Every kind that it may write, sorted.
     pub fn kinds(&self) -> Vec<GroupKind> {
         match &self.origin {
             Origin::Instance { blueprint, .. } => blueprint.kinds.clone(),
+            Origin::Awaiting { runs, .. } => runs.kinds(),
             Origin::Plain { .. } | Origin::Charted { .. } => {
                 BTreeSet::from_iter(self.manifests().map(|manifest| manifest.key.kind())).into_iter().cloned().collect()
             }
@@ -217,6 +276,7 @@ impl Revision {
         match &self.origin {
             Origin::Plain { .. } | Origin::Charted { .. } => self.manifests().count(),
             Origin::Instance { blueprint, .. } => blueprint.size,
+            Origin::Awaiting { .. } => self.halves().map(Self::size).sum(),
         }
     }
 
@@ -228,6 +288,7 @@ impl Revision {
             Origin::Plain { .. } | Origin::Charted { .. } => {
                 self.manifests().map(|manifest| (manifest.key.clone(), manifest.replicas)).collect()
             }
+            Origin::Awaiting { runs, .. } => return runs.total_replicas(),
             Origin::Instance { blueprint, instance, .. } => {
                 let outline = |object: &Value| {
                     let namespace =
@@ -262,8 +323,17 @@ impl Revision {
         member: &mut dyn Member,
         effort: &mut Effort<'_>,
     ) -> Option<Rendered> {
+        if let Origin::Awaiting { runs, coming } = &self.origin {
+            let mut rendered = runs.render_within(cluster, share, member, effort)?;
+            rendered.claim(match coming {
+                Some(coming) => Some(coming.render_within(cluster, share, member, effort)?),
+                None => None,
+            });
+            return Some(rendered);
+        }
         let mut pass = Pass::new(&self.owner, self.rules(), cluster, share, member, effort);
         match &self.origin {
+            Origin::Awaiting { .. } => {}
             Origin::Plain { .. } | Origin::Charted { .. } => {
                 self.content().iter().flat_map(|content| &content.warnings).for_each(|warning| pass.warn(warning));
                 for bundle in self.bundles() {
@@ -289,7 +359,8 @@ impl Revision {
     pub fn variant(&self, cluster: &Cluster, share: Option<u32>) -> Hash {
         let labels = self.has_expressions().then_some((&cluster.name, &cluster.labels));
         let own = format!("{:?}", (self.rules().overrides_for(cluster), share, labels));
-        Hash::of_parts([self.fingerprint.as_ref(), own.as_bytes()])
+        let own = Hash::of_parts([self.fingerprint.as_ref(), own.as_bytes()]);
+        self.halves().fold(own, |all, half| Hash::of_parts([all, half.variant(cluster, share)]))
     }
 
     /// About the most memory that a render takes, besides the bodies that it gives.
@@ -301,6 +372,7 @@ impl Revision {
                 self.manifests().map(|manifest| manifest.content.tree).max().unwrap_or_default()
             }
             Origin::Instance { tree, .. } => *tree,
+            Origin::Awaiting { .. } => return self.halves().map(|it| it.peak_memory(limits)).max().unwrap_or_default(),
         };
         let copied = if overrides.iter().any(|entry| entry.may_copy) { limits.copied } else { 0 };
         2 * (largest + changes) + copied + if self.has_expressions() { EXPRESSIONS_MEMORY } else { 0 }
@@ -315,7 +387,14 @@ impl Revision {
                     self.manifests().any(|manifest| manifest.may_become(key))
                 }
                 Origin::Instance { blueprint, .. } => blueprint.kinds.contains(key.kind()),
+                Origin::Awaiting { .. } => self.halves().any(|half| half.may_have(key)),
             }
+    }
+
+    /// Those that [`Self::awaiting`] made it of.
+    fn halves(&self) -> impl Iterator<Item = &Self> {
+        let halves = if let Origin::Awaiting { runs, coming } = &self.origin { Some((runs, coming)) } else { None };
+        halves.into_iter().flat_map(|(runs, coming)| [runs].into_iter().chain(coming)).map(|half| &**half)
     }
 
     fn has_expressions(&self) -> bool {
@@ -329,7 +408,7 @@ impl Revision {
     fn rules(&self) -> &Rules {
         match &self.origin {
             Origin::Plain { rules, .. } => rules,
-            Origin::Charted { base, .. } => base.rules(),
+            Origin::Charted { base, .. } | Origin::Awaiting { runs: base, .. } => base.rules(),
             Origin::Instance { blueprint, .. } => &blueprint.rules,
         }
     }
@@ -374,6 +453,16 @@ pub fn default_namespace<'a>(owner: &'a SourceKey, spec: &'a SourceSpec) -> Resu
     }
 }
 
+/// The image of the first workload among the `written` objects, or else among the `others`.
+fn image_of<'a>(
+    written: impl Iterator<Item = &'a Value>,
+    others: impl Iterator<Item = &'a Manifest>,
+) -> Option<String> {
+    let image = |object: &Value| first_image(object).filter(|image| !image.contains("${")).map(String::from);
+    let mut workloads = others.filter(|manifest| Tier::of(manifest.key.kind()) == Tier::Workload);
+    written.filter_map(image).next().or_else(|| image(&unpack(workloads.next()?.json()?)))
+}
+
 impl fmt::Debug for Revision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Revision({}@{})", self.owner, self.id)
@@ -394,46 +483,4 @@ pub fn visible_part(instance: &Value) -> Value {
     let mut spec = instance["spec"].as_object().cloned().unwrap_or_default();
     spec.remove("federation");
     json!({"apiVersion": instance["apiVersion"], "kind": instance["kind"], "metadata": metadata, "spec": spec})
-}
-
-/// A compiled definition with its compiled `spec.federation`, shared by all its instances.
-pub struct Blueprint {
-    definition: Arc<Definition>,
-    rules: Rules,
-    kinds: Vec<GroupKind>,
-    size: usize,
-    hashes: ContentHashes,
-    id: String,
-}
-
-impl Blueprint {
-    pub fn new(definition: Arc<Definition>, federation: &DefinitionFederation) -> Result<Blueprint, Failure> {
-        let kind = |(api_version, kind): &(String, String)| GroupKind::new(split_api_version(api_version).0, kind);
-        let kinds = BTreeSet::from_iter(definition.kinds().iter().map(kind));
-        let is_confined = definition.kind().namespaced && !federation.unconfined;
-        let has_secret = kinds.iter().any(|kind| kind.is("", "Secret"));
-        let rules = Rules::new(&federation.settings, "spec.federation", is_confined, has_secret)?;
-
-        // A definition counts by all of its text: it has no version that its instances could share.
-        let graph = Hash::of_bytes(&definition.fingerprint());
-        let overrides = ContentHashes::of(&json!(federation.settings.overrides));
-        let hashes = ContentHashes::of_parts(&[ContentHashes { public: graph, exact: graph }, rules.hashes, overrides]);
-        let (kinds, size) = (kinds.into_iter().collect(), definition.size());
-        Ok(Self { definition, rules, kinds, size, hashes, id: hashes.public.short() })
-    }
-
-    /// The definition's `status.revision`.
-    pub fn id(&self) -> &str {
-        &self.id
-    }
-
-    pub fn definition(&self) -> &Arc<Definition> {
-        &self.definition
-    }
-}
-
-impl fmt::Debug for Blueprint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Blueprint({}@{})", self.definition.kind().kind, self.id)
-    }
 }

@@ -9,7 +9,7 @@ use std::{
 
 use crate::{
     api::Reason,
-    model::{Failure, Hash, ObjectKey},
+    model::{Failure, Hash, Hint, ObjectKey},
     render::{Body, Completion, Hook, Release, Timing},
 };
 
@@ -17,7 +17,8 @@ use crate::{
 pub const HOOK_FAILED: &str = "the hook has failed";
 
 pub fn failed_hook() -> Failure {
-    Failure::new(Reason::NotReady, format!("{HOOK_FAILED}; `fedsync retry` runs it again"))
+    let message = format!("{HOOK_FAILED}; `fedsync retry` runs it again");
+    Failure { hint: Hint::GivenUp, ..Failure::new(Reason::NotReady, message) }
 }
 
 /// One source's runs in one member.

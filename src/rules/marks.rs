@@ -22,6 +22,12 @@ pub struct Marks {
     pub generated: Option<Generated>,
     /// `fedsync.io/config`: on a ConfigMap or a Secret, or in a workload's pod template.
     pub config: Option<Timestamp>,
+    /// `fedsync.io/on-immutable: Recreate`.
+    pub recreates: bool,
+    /// `fedsync.io/earlier-content`.
+    pub earlier_content: Option<u32>,
+    /// `fedsync.io/taken-over`.
+    pub taken_over: bool,
 }
 
 /// `fedsync.io/generated`: `<version>.<draw>`, and `.anew` if that is so.
@@ -43,6 +49,9 @@ impl Marks {
             hook: object.annotation(marks::HOOK_RUN).and_then(hex).map(|run| (run, render::completion(object))),
             generated: object.annotation(marks::GENERATED).and_then(Generated::read),
             config: holder.annotation(marks::CONFIG).and_then(|text| text.parse().ok()),
+            recreates: object.annotation(marks::ON_IMMUTABLE) == Some("Recreate"),
+            earlier_content: object.annotation(marks::EARLIER_CONTENT).and_then(hex),
+            taken_over: object.annotation(marks::TAKEN_OVER).is_some(),
         }
     }
 
@@ -55,6 +64,8 @@ impl Marks {
         };
         annotate(Some(body), marks::HOOK_RUN, self.hook.map(|(run, _)| format!("{run:x}")));
         annotate(Some(body), marks::GENERATED, self.generated.map(|generated| generated.to_string()));
+        annotate(Some(body), marks::EARLIER_CONTENT, self.earlier_content.map(|hash| format!("{hash:x}")));
+        annotate(Some(body), marks::TAKEN_OVER, self.taken_over.then(|| "true".into()));
         let holder = body.pointer_mut(if rolls(key.kind()) { POD_TEMPLATE } else { "" });
         annotate(holder, marks::CONFIG, self.config.map(|time| time.to_string()));
     }
@@ -106,7 +117,7 @@ mod tests {
         let key = ObjectKey::new(GroupKind::new("apps", "Deployment"), "shop", "web");
         let generated = Some(Generated { version: 171, draw: 205, is_anew: true });
         let config = "2027-01-01T08:00:00Z".parse().ok();
-        let marks = Marks { wave: None, hook: Some((255, Completion::Running)), generated, config };
+        let marks = Marks { hook: Some((255, Completion::Running)), generated, config, ..Marks::default() };
         let mut body = json!({"spec": {"template": {}}});
         marks.write(&key, &mut body);
         let expected = json!({

@@ -47,7 +47,7 @@ pub struct RemovalFacts<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Asked {
     ByDeletingTheSource,
-    /// See [`super::edit_explains`].
+    /// See [`super::edit_explains`]. A rollback counts as one.
     ByAnEdit,
     No,
 }
@@ -211,12 +211,23 @@ pub fn calls_for_recreation(refusal: &Failure) -> bool {
 
 /// Whether an object whose change is refused as immutable may be deleted, to be created again.
 /// That is never so for one that would be orphaned, or that is not the source's yet.
-pub fn may_recreate(source: &SourceKey, live: &LiveCopy, want: &Body, policy: Policy) -> bool {
+///
+/// A change that was allowed to recreate it may be undone in the same way: by a rollback, or by the very content
+/// that it had before.
+pub fn may_recreate(source: &SourceKey, live: &LiveCopy, want: &Body, policy: Policy, rolls_back: bool) -> bool {
+    let marks = live.marks();
+    let undoes = marks.recreates && (rolls_back || marks.earlier_content == Some(want.hash.prefix()));
     let asks_to_stay = || {
         let body: Value = serde_json::from_slice(&want.json).unwrap_or_default();
         own_policy(&body) == Some(DeletionPolicy::Orphan)
     };
-    want.recreate && live.owner() == Some(source) && policy.deletes(&want.key, live) && !asks_to_stay()
+    (want.recreate || undoes) && live.owner() == Some(source) && policy.deletes(&want.key, live) && !asks_to_stay()
+}
+
+/// For [`super::Marks::earlier_content`]: what the copy held when it last did not say `on-immutable`.
+pub fn earlier_content(source: &SourceKey, live: &LiveCopy) -> Option<u32> {
+    let (marks, stamp) = (live.marks(), live.stamp_of(source)?);
+    if marks.recreates { marks.earlier_content } else { Some(stamp.content.prefix()) }
 }
 
 /// For the log.

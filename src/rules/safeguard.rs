@@ -51,6 +51,12 @@ safeguards! {
     Dependents,
     /// Only the API server itself can say that a kind or an object is gone.
     OwnDiscovery,
+    /// A stage counts as passed only if it has passed.
+    PassedStages,
+    /// A frozen member gets no new revision.
+    Freeze,
+    /// A repair leaves a copy of another revision as it is.
+    RepairOnly,
 }
 
 #[cfg(test)]

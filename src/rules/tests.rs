@@ -272,6 +272,7 @@ fn body(key: &ObjectKey, manifest: Value) -> Body {
         is_template: false,
         has_health_rule: false,
         fails_health_rule: false,
+        coming: Default::default(),
         is_shareable: false,
         traits: None,
     }
@@ -290,8 +291,8 @@ fn only_an_own_copy_that_could_be_deleted_is_recreated() {
     ] {
         let key = key(kind, "thing");
         let (live, want) = (live(&key, owner, on_copy), body(&key, in_manifest));
-        assert_eq!(may_recreate(&source("web"), &live, &want, Policy::default()), expected, "{kind} {live:?}");
-        assert!(!may_recreate(&source("web"), &live, &Body { recreate: false, ..want }, Policy::default()));
+        assert_eq!(may_recreate(&source("web"), &live, &want, Policy::default(), false), expected, "{kind} {live:?}");
+        assert!(!may_recreate(&source("web"), &live, &Body { recreate: false, ..want }, Policy::default(), false));
     }
 }
 

@@ -3,6 +3,7 @@
 use super::{
     links::Trouble,
     oracle::Approval,
+    shipping::Step,
     specs::{CLUSTER_ROLE, CONFIG_MAP, Config, Flag, Id, MEMBERS, Manifest, Name, Placement, Spec, TYPOS, Tenancy},
     timeline::Time,
 };
@@ -40,7 +41,11 @@ pub enum Action {
         new_uids: bool,
     },
 
-    /// These three toggle.
+    /// Of the source that is shipped in stages.
+    Step(Step),
+
+    /// These four toggle. The first is the config file's freeze.
+    Schedule,
     Relabel(usize),
     Drain(usize),
     Suspend(usize),
@@ -113,6 +118,7 @@ impl Action {
         match self {
             Self::Edit(_, edits) => edits.iter().any(is_slip),
             Self::Wait(_) | Self::Settle | Self::Rest | Self::Heal(_) | Self::Backup => false,
+            Self::Step(step) => matches!(step, Step::Lose(..)),
             Self::Delete(_) | Self::Approve(_) => false,
             _ => true,
         }

@@ -3,6 +3,7 @@
 use super::{
     links::{RECOVERY, Trouble},
     oracle::{check_absent, check_deletion, check_holds, check_not_ready, check_synced, listed_copies, view_now},
+    shipping,
     specs::{HOST, Id, MEMBERS},
     timeline::{SECOND, Time},
     world::World,
@@ -30,6 +31,9 @@ pub fn audit(world: &mut World, quiet: Time) {
         if is_calm {
             audit_member(world, member, rested);
         }
+    }
+    if !calm.contains(&false) {
+        world.check(shipping::check_at_rest(world));
     }
     for id in Id::SOURCES.into_iter().filter(|_| rested) {
         world.check(check_deletion(world.facts(), id));

@@ -16,6 +16,7 @@ use super::{
     actions::Action,
     oracle::{Broken, Violation},
     run::{Mode, Outcome, play},
+    shipping,
     specs::{Id, MEMBERS},
     stories::{Cast, STORIES},
     timeline::Time,
@@ -24,12 +25,21 @@ use super::{
 
 /// The first seeds are the stories as they stand, in each of three variants.
 pub const PLAIN_STORIES: u64 = 3 * STORIES.len() as u64;
+/// Those of the shipped source follow.
+pub const ALL_STORIES: u64 = PLAIN_STORIES + shipping::STORIES.len() as u64;
 /// How many runs may go into shortening one script.
 const SHRINK_RUNS: usize = 400;
 
-/// After the plain stories, one seed in four is a story with random actions mixed in, and the rest are walks.
+/// After the stories, one seed in four is a story with random actions mixed in, and the rest are walks. One walk in
+/// three ships releases.
 pub fn script(seed: u64) -> (&'static str, Vec<Action>) {
     let mut walk = Walk(SmallRng::seed_from_u64(seed));
+    if let Some((title, story)) = seed.checked_sub(PLAIN_STORIES).and_then(|it| shipping::STORIES.get(it as usize)) {
+        return (title, story());
+    }
+    if seed >= PLAIN_STORIES && seed % 4 == 1 {
+        return ("a random walk of releases", shipping::walk(&mut walk));
+    }
     if seed >= PLAIN_STORIES && !seed.is_multiple_of(4) {
         let bursts = walk.0.random_range(5..50);
         return ("a random walk", walk.script(bursts));

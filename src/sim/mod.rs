@@ -17,6 +17,7 @@ mod people;
 mod process;
 mod run;
 mod server;
+mod shipping;
 mod specs;
 mod stories;
 mod tests;

@@ -8,6 +8,8 @@ use tokio::{sync::watch, task::JoinHandle};
 use super::{
     network,
     oracle::{Broken, Check},
+    server::OWN_NAMESPACE,
+    shipping::App,
     specs::{Config, HOST, MEMBERS},
     timeline::Time,
     world::{Caller, Shared},
@@ -67,6 +69,7 @@ impl Process {
         let coordinator = Task::spawn(|stop| {
             host::run(Host {
                 helm: Default::default(),
+                namespace: OWN_NAMESPACE.into(),
                 client: network::client(world, wiring.caller(HOST)),
                 registration: registration.subscribe(),
                 inbox: wiring.inbox.clone(),
@@ -159,7 +162,9 @@ impl Drop for Task {
 }
 
 fn parse(config: &Config) -> Arc<crate::config::Config> {
-    Arc::new(crate::config::parse(config.json().to_string().as_bytes(), Path::new("")).unwrap())
+    let mut file = config.json();
+    file["freezes"] = Vec::from_iter(config.has_freeze.then(App::freeze)).into();
+    Arc::new(crate::config::parse(file.to_string().as_bytes(), Path::new("")).unwrap())
 }
 
 fn registration(config: Arc<crate::config::Config>, workers: &[Worker]) -> Registration {

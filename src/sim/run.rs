@@ -10,9 +10,10 @@ use super::{
     oracle::{Approval, Broken, Check, Violation, check_converged, check_unchanged},
     people::{self, HostBackup},
     process::Process,
+    shipping::{self, Step},
     specs::{Config, HOST, Id, MEMBER_NAMES, MEMBERS},
     timeline::{SECOND, Time},
-    world::{Shared, World},
+    world::{EPOCH, Shared, World},
 };
 use crate::runtime::clock::{self, WallClock};
 
@@ -45,7 +46,7 @@ pub fn play(seed: u64, script: &[Action], mode: Mode) -> Outcome {
     runtime.block_on(async {
         let world = Shared::new(World::new(seed));
         world.lock().verbose = mode == Mode::Verbose;
-        let wall = WallClock::Virtual("2030-01-01T00:00:00Z".parse().unwrap(), clock::now());
+        let wall = WallClock::Virtual(EPOCH, clock::now());
         let mut run = Run { world: world.clone(), wall, process: None, backup: None, last_action: 0, played: 0 };
         run.reconfigure(|config| config.folds = seed % 5 >= 3);
         run.play(script, mode).await;
@@ -80,12 +81,28 @@ impl Run {
         self.world.lock().tell("every typo is corrected, and every hold is approved".into());
         self.mend().await?;
         self.converge().await?;
+        self.ship_the_fix().await?;
         self.stay_at_rest().await?;
         self.world.lock().tell("everything is deleted".into());
         for id in Id::ALL {
             self.perform(&Action::Delete(id)).await?;
         }
-        self.converge().await
+        self.perform(&Action::Step(Step::Delete)).await?;
+        self.converge().await?;
+        let verdict = shipping::check_gone(&self.world.lock());
+        self.check(verdict)
+    }
+
+    /// If the script has shipped anything, a good release must still get through.
+    async fn ship_the_fix(&mut self) -> Option<()> {
+        let Some(latest) = self.world.lock().shipping.shipped.keys().last().copied() else { return Some(()) };
+        self.reconfigure(|config| config.has_freeze = false);
+        for step in (0..MEMBERS).map(Step::Thaw).chain([Step::Ship(3 * latest + 1), Step::Approve]) {
+            self.perform(&Action::Step(step)).await?;
+            self.perform(&Action::Settle).await?;
+        }
+        let verdict = shipping::check_shipped(&self.world.lock());
+        self.check(verdict)
     }
 
     async fn end_faults(&mut self) -> Option<()> {
@@ -203,6 +220,8 @@ impl Run {
             Action::Restore { new_uids } => {
                 self.backup.clone().into_iter().for_each(|backup| people::restore(&mut world(), backup, new_uids));
             }
+            Action::Step(step) => shipping::act(&mut world(), step).unwrap_or_default(),
+            Action::Schedule => self.reconfigure(|config| config.has_freeze ^= true),
             Action::Relabel(member) => self.reconfigure(|config| config.members[member].dev ^= true),
             Action::Drain(member) => self.reconfigure(|config| config.members[member].drain ^= true),
             Action::Suspend(member) => self.reconfigure(|config| config.members[member].suspend ^= true),

@@ -262,6 +262,7 @@ pub struct Config {
     pub tenancy: Option<Tenancy>,
     /// `statusDetail: Troubled`.
     pub folds: bool,
+    pub has_freeze: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]

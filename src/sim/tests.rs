@@ -1,13 +1,13 @@
 use std::time::Instant;
 
 use super::{
-    batch::{PLAIN_STORIES, Tally, print, run, run_all, script, tell},
+    batch::{ALL_STORIES, PLAIN_STORIES, Tally, print, run, run_all, script, tell},
     run::{Mode, Outcome},
 };
 
 use crate::rules::Safeguard;
 
-const QUICK_SEEDS: u64 = PLAIN_STORIES + 12;
+const QUICK_SEEDS: u64 = ALL_STORIES + 12;
 
 #[test]
 fn the_quick_batch_breaks_no_rule() {
@@ -23,7 +23,9 @@ fn the_quick_batch_fails_without_any_one_safeguard() {
             violations.first().map(|it| (seed, it.broken))
         };
         // The first stories stand in the order of the guards that they aim at.
-        let aimed = Safeguard::ALL.iter().position(|other| other == guard).unwrap_or(0) as u64;
+        let place = |guard| Safeguard::ALL.iter().position(|other| *other == guard).unwrap_or(0) as u64;
+        let aimed =
+            place(*guard).checked_sub(place(Safeguard::PassedStages)).map_or(place(*guard), |it| PLAIN_STORIES + it);
         let failure = (aimed..QUICK_SEEDS).chain(0..aimed).find_map(|seed| fails(seed, Mode::Whole));
         Safeguard::take_out(None);
         println!("without {guard:?}: {failure:?}");
@@ -39,7 +41,7 @@ fn a_seed_replays_exactly() {
         let outcome = run(seed, script, Mode::Verbose);
         (outcome.trace, outcome.story)
     };
-    for seed in [PLAIN_STORIES + 1, PLAIN_STORIES + 2] {
+    for seed in [1, 2].map(|offset| ALL_STORIES.next_multiple_of(4) + offset) {
         let (_, mut script) = script(seed);
         script.truncate(80);
         let first = play(seed, &script);

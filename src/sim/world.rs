@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
+use jiff::Timestamp;
 use rand::{SeedableRng, rngs::SmallRng};
 use tokio::time::Instant;
 
@@ -12,11 +13,14 @@ use super::{
     links::Link,
     oracle::{Broken, Check, Facts, Ledger, MemberWrite, Record, Violation, Window, judge_host_write},
     server::{Request, Response, Store, Write, serve},
+    shipping::{self, App, Shipping},
     specs::{HOST, Id, MAX_DELETES, MEMBER_NAMES, MEMBERS, NAMESPACES},
     timeline::{SECOND, Time, Timeline},
 };
 use crate::model::lock;
 
+/// When each run begins: 2030-01-01T00:00:00Z.
+pub const EPOCH: Timestamp = Timestamp::constant(1_893_456_000, 0);
 /// The count towards `maxDeletes` runs over this long.
 const DELETE_WINDOW: Time = 600 * SECOND;
 
@@ -48,6 +52,7 @@ pub struct World {
     pub links: [Link; MEMBERS + 1],
     pub timeline: Timeline,
     pub ledger: Ledger,
+    pub shipping: Shipping,
     /// The number of the caller that talks to each server, while one runs.
     pub callers: [Option<u64>; MEMBERS + 1],
     pub story: Vec<(Time, String)>,
@@ -71,6 +76,7 @@ impl World {
             links: Default::default(),
             timeline: Timeline::default(),
             ledger: Ledger::default(),
+            shipping: Shipping::default(),
             callers: Default::default(),
             story: Vec::new(),
             violations: Vec::new(),
@@ -136,6 +142,11 @@ impl World {
         for write in self.stores[server].take_writes() {
             if server == HOST {
                 self.judge_on_host(&write);
+            } else if App::has_copy(&write.key) {
+                let value = write.after.as_ref().map_or("nothing", |copy| copy.value());
+                self.tell(format!("  fedsync puts {value} into {} in {}", write.key, server_name(server)));
+                let verdict = shipping::judge(self, server, window, &write);
+                self.check(verdict);
             } else if write.key.kind != "ResourceQuota" {
                 self.judge_in_member(caller, window, &write, request.content_type.contains("apply-patch"));
             }
@@ -147,7 +158,7 @@ impl World {
     pub fn observe_people(&mut self) {
         let now = self.now();
         for member in 0..MEMBERS {
-            for write in self.stores[member].take_writes() {
+            for write in self.stores[member].take_writes().into_iter().filter(|write| !App::has_copy(&write.key)) {
                 self.ledger.members[member].observe(now, &write, now, |_| false);
             }
         }
@@ -156,6 +167,11 @@ impl World {
     }
 
     fn judge_on_host(&mut self, write: &Write) {
+        if let Some(source) = write.after.as_ref().filter(|_| write.key == App::key()) {
+            let status = &source.json["status"];
+            let release = status["observedGeneration"].as_i64().and_then(|it| self.shipping.generations.get(&it));
+            self.shipping.revisions.extend(status["revision"].as_str().map(String::from).zip(release.copied()));
+        }
         let id = Id::ALL.into_iter().find(|id| id.key() == write.key);
         if let Some(id) = id.filter(|_| write.after.is_none()) {
             self.tell(format!("  fedsync lets {id:?} go"));

@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
@@ -28,6 +29,16 @@ pub struct Compiled {
     /// The CRD to serve, as JSON, marked with the definition's name and its own hash.
     pub crd: Arc<str>,
     pub order: Vec<String>,
+    /// What it takes to compile it again, if its instances keep a history.
+    pub texts: Option<DefinitionTexts>,
+}
+
+/// A definition with all that it was compiled with. It is part of a stored revision, so its form never changes.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct DefinitionTexts {
+    pub name: String,
+    /// Each one's name, spec and served CRD, as in [`DefinitionInput`].
+    pub all: Vec<(String, String, String)>,
 }
 
 pub struct DefinitionInput<'a> {
@@ -76,10 +87,15 @@ fn compile_without<'a>(inputs: &[DefinitionInput<'a>], refused: &[&str]) -> (Com
     let named: Vec<(&str, &Value)> = inputs.iter().map(|input| input.name).zip(&specs).collect();
     let served: Vec<(&str, &str)> = inputs.iter().map(|input| (input.name, input.served_crd)).collect();
     let mut graphs = compile_all(&named, &served);
+    let text =
+        |(input, spec): (&DefinitionInput<'_>, &Value)| (input.name.into(), spec.to_string(), input.served_crd.into());
+    let texts = || inputs.iter().zip(&specs).map(text).collect();
     let (mut compiled, mut unfit) = (CompiledDefinitions::new(), Vec::new());
     for (input, spec) in inputs.iter().zip(&specs) {
         let result = match graphs.remove(input.name) {
-            Some(Ok(graph)) => complete(input.name, graph, &spec["federation"]).inspect_err(|_| unfit.push(input.name)),
+            Some(Ok(graph)) => {
+                complete(input.name, graph, &spec["federation"], texts).inspect_err(|_| unfit.push(input.name))
+            }
             Some(Err(error)) => Err(error.message),
             None => continue,
         };
@@ -88,7 +104,12 @@ fn compile_without<'a>(inputs: &[DefinitionInput<'a>], refused: &[&str]) -> (Com
     (compiled, unfit)
 }
 
-fn complete(name: &str, definition: Arc<Definition>, raw: &Value) -> Result<Arc<Compiled>, String> {
+fn complete(
+    name: &str,
+    definition: Arc<Definition>,
+    raw: &Value,
+    texts: impl FnOnce() -> Vec<(String, String, String)>,
+) -> Result<Arc<Compiled>, String> {
     static SCHEMAS: LazyLock<[Value; 3]> =
         LazyLock::new(|| [api::instance_federation_schema(), api::source_status_schema(), api::source_columns()]);
     let [instance, status, columns] = &*SCHEMAS;
@@ -101,6 +122,7 @@ fn complete(name: &str, definition: Arc<Definition>, raw: &Value) -> Result<Arc<
         fingerprint: Hash::of_parts([&definition.fingerprint()[..], Hash::of_json(raw).as_ref()]),
         crd: stamped(definition.crd(instance, status, columns), name),
         order: definition.order().into_iter().map(Into::into).collect(),
+        texts: (federation.settings.revisions_kept() > 0).then(|| DefinitionTexts { name: name.into(), all: texts() }),
     }))
 }
 

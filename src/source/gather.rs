@@ -52,6 +52,10 @@ pub struct Supply {
     pub archive: Archive,
     /// Changes whenever the archive does, and tells nothing of what that holds.
     pub version: Hash,
+    /// Secrets hold the archive.
+    pub is_in_secrets: bool,
+    /// What Flux calls the artifact.
+    pub artifact_revision: Option<String>,
     /// For each of the entry's `values`.
     pub values: Objects,
 }
@@ -59,6 +63,14 @@ pub struct Supply {
 pub enum Archive {
     Parts(Objects),
     Fetched(Arc<Fetched>),
+}
+
+impl Supply {
+    fn of(archive: Archive, version: Hash) -> Self {
+        let is_secret = |part: &Arc<TemplateObject>| part.key().kind().is("", "Secret");
+        let is_in_secrets = matches!(&archive, Archive::Parts(parts) if parts.iter().any(is_secret));
+        Self { archive, version, is_in_secrets, artifact_revision: None, values: Vec::new() }
+    }
 }
 
 impl Gathered {
@@ -137,19 +149,20 @@ impl Gathered {
             self.one(supplier, reference, format_args!("{field}.helm.valuesFrom[{index}]"), Reason::TemplateMissing)
         });
         let values: Vec<_> = values.collect();
-        let (archive, version) = self.archive(entry, supplier)?;
-        Some(Supply { archive, version, values: values.into_iter().collect::<Option<_>>()? })
+        let supply = self.archive(entry, supplier)?;
+        Some(Supply { values: values.into_iter().collect::<Option<_>>()?, ..supply })
     }
 
-    fn archive(&mut self, Entry { field, origin, .. }: &Entry, supplier: &mut dyn Supplier) -> Option<(Archive, Hash)> {
+    /// A supply without its values.
+    fn archive(&mut self, Entry { field, origin, .. }: &Entry, supplier: &mut dyn Supplier) -> Option<Supply> {
         const LACKING: Reason = Reason::ContentUnavailable;
-        let mut version = Hash::default();
+        let (mut version, mut artifact_revision) = (Hash::default(), None);
         let (field, download) = match origin {
             Origin::Archive { parts, .. } => {
                 let part = |part| self.one(supplier, part, format_args!("{field}.archive"), LACKING);
                 let parts: Objects = parts.iter().map(part).collect::<Vec<_>>().into_iter().collect::<Option<_>>()?;
                 let version = Hash::of_parts(parts.iter().map(|part| part.stored));
-                return Some((Archive::Parts(parts), version));
+                return Some(Supply::of(Archive::Parts(parts), version));
             }
             Origin::Chart { repository, name, version, secret } => {
                 let login = match secret {
@@ -168,17 +181,19 @@ impl Gathered {
                     let is_absent =
                         supplier.objects(reference).is_ok_and(|found| found.is_some_and(|it| it.is_empty()));
                     self.warnings.extend(is_absent.then(|| format!("{field}: {}", not_found(&reference.query))));
-                    return Some((Archive::Fetched(local), version));
+                    return Some(Supply::of(Archive::Fetched(local), version));
                 }
                 let source = self.one(supplier, reference, &field, LACKING)?;
                 let stale = |cause| format!("{field}: {cause} for {}, so its last artifact is used", source.key());
                 self.warnings.extend(flux_trouble(&source).map(stale));
                 version = Hash::of_json(&source.status()["artifact"]["revision"]);
+                artifact_revision = source.status()["artifact"]["revision"].as_str().map(String::from);
                 (field, Download::of_flux(&source))
             }
         };
         let fetched = download.and_then(|download| supplier.download(download));
-        self.take(fetched.map_err(|failure| within(field, failure))).map(|it| (Archive::Fetched(it), version))
+        let fetched = self.take(fetched.map_err(|failure| within(field, failure)))?;
+        Some(Supply { artifact_revision, ..Supply::of(Archive::Fetched(fetched), version) })
     }
 
     /// `lacking` is the reason if a required object is not there.

@@ -11,7 +11,7 @@ use crate::{
 
 /// All that an instance's author decides. Two versions of an object that read as equal differ only
 /// in status or bookkeeping, and call for no new revision.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Instance {
     /// What expressions see of it, as JSON.
     visible: Box<[u8]>,
@@ -41,6 +41,11 @@ impl Instance {
         if let Err(failure) = &self.federation {
             return Err(Failure::clone(failure));
         }
-        Revision::instance(key, &definition.blueprint, &serde_json::from_slice(&self.visible).unwrap_or_default())
+        Revision::instance(key, &definition.blueprint, &self.visible())
+    }
+
+    /// What expressions see of it.
+    pub fn visible(&self) -> Value {
+        serde_json::from_slice(&self.visible).unwrap_or_default()
     }
 }

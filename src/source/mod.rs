@@ -25,11 +25,11 @@ mod tests;
 
 pub use cleanup::{Cleanup, Feeds, Spared};
 pub use cost::Cost;
-pub use definitions::{Compiled, DefinitionInput, compile, template_kinds};
+pub use definitions::{Compiled, DefinitionInput, DefinitionTexts, compile, template_kinds};
 pub use download::{Download, Fetched, Login, data, unavailable};
 pub use entries::{Entry, Origin};
 pub use gather::{Archive, Gathered, Objects, Supplier, Supply};
 pub use instance::Instance;
 pub use object::{key_of, status_of};
 pub use plain::{Plain, PlainContent, Templated};
-pub use references::{Reference, check_scope, eligible};
+pub use references::{Reference, check_scope, eligible, not_found};

@@ -11,7 +11,7 @@ use super::{
     settings::without_content,
 };
 use crate::{
-    api::{Settings, SourceSpec},
+    api::{DEFAULT_HISTORY_LIMIT, Settings, SourceSpec},
     model::{Failure, Meta, ObjectKey, SourceKey, canonical, kind_of},
     render::{Parts, Revision, default_namespace, flatten},
 };
@@ -53,7 +53,9 @@ impl<'a> Plain<'a> {
 
     /// Without what only rendering needs.
     pub fn settings(&self) -> Result<Settings, Failure> {
-        self.spec.as_ref().map(|spec| without_content(&spec.settings)).map_err(Clone::clone)
+        let spec = self.spec.as_ref().map_err(Clone::clone)?;
+        let history_limit = spec.settings.history_limit.or((!spec.content.is_empty()).then_some(DEFAULT_HISTORY_LIMIT));
+        Ok(Settings { history_limit, ..without_content(&spec.settings) })
     }
 
     pub fn content(&self, key: &SourceKey, generation: i64) -> Result<PlainContent, Failure> {
@@ -98,6 +100,16 @@ impl Templated {
     }
 
     pub fn spec(&self) -> Result<SourceSpec, Failure> {
-        parse(&serde_json::from_slice(&self.spec).unwrap_or_default())
+        parse(&self.raw())
+    }
+
+    /// The length of the spec, as JSON.
+    pub fn bytes(&self) -> usize {
+        self.spec.len()
+    }
+
+    /// The spec as it was written.
+    pub fn raw(&self) -> Value {
+        serde_json::from_slice(&self.spec).unwrap_or_default()
     }
 }

@@ -105,7 +105,8 @@ pub(super) fn missing(query: &Query) -> Failure {
     Failure::new(Reason::TemplateMissing, format!("{}, or set optional", not_found(query)))
 }
 
-pub(super) fn not_found(query: &Query) -> String {
+/// Says that the host lacks what `query` asks for.
+pub fn not_found(query: &Query) -> String {
     let what = match &query.name {
         Some(name) => format!("{} {name:?}", query.kind),
         None => format!("{} that matches the selector", query.kind),

@@ -61,11 +61,18 @@ pub fn soak(index: usize, text: Option<&str>) -> Result<Duration, Failure> {
     parsed.map_err(|why| refuse(format_args!("rollout.stages[{index}].soak"), why))
 }
 
+pub fn timeout(rollout: &Rollout) -> Result<Option<Duration>, Failure> {
+    above_zero("rollout.timeout", rollout.timeout.as_deref(), "leave it out to wait for ever")
+}
+
 pub fn failover_after(replicas: &Replicas) -> Result<Option<Duration>, Failure> {
-    const FIELD: &str = "replicas.failoverAfter";
-    match replicas.failover_after.as_deref().map(parse_duration).transpose() {
-        Ok(Some(Duration::ZERO)) => Err(refuse(FIELD, "must be above zero; leave it out to turn failover off")),
-        parsed => parsed.map_err(|why| refuse(FIELD, why)),
+    above_zero("replicas.failoverAfter", replicas.failover_after.as_deref(), "leave it out to turn failover off")
+}
+
+fn above_zero(field: &str, text: Option<&str>, instead: &str) -> Result<Option<Duration>, Failure> {
+    match text.map(parse_duration).transpose() {
+        Ok(Some(Duration::ZERO)) => Err(refuse(field, format_args!("must be above zero; {instead}"))),
+        parsed => parsed.map_err(|why| refuse(field, why)),
     }
 }
 
@@ -95,7 +102,7 @@ fn check_rollout(rollout: &Rollout) -> Result<(), Failure> {
         check_choice(&field, &stage.choice)?;
         soak(index, stage.soak.as_deref())?;
     }
-    Ok(())
+    timeout(rollout).map(drop)
 }
 
 pub fn check_replicas(replicas: &Replicas) -> Result<(), Failure> {

@@ -38,6 +38,8 @@ pub(super) struct Families {
     pub fetches: IntCounterVec,
     pub chart_renders: IntCounterVec,
     pub rollouts: GaugeVec,
+    pub rollbacks: IntCounterVec,
+    pub paused: GaugeVec,
     pub waiting: GaugeVec,
     pub shares: GaugeVec,
     pub sources: IntGaugeVec,
@@ -106,6 +108,8 @@ impl Families {
             fetches: counter("content_fetches_total", "Attempts to get a chart or an archive.", &["origin", "result"]),
             chart_renders: counter("chart_renders_total", "Renderings of a chart, each two runs of helm.", &["result"]),
             rollouts: gauge("rollouts", "Rollouts in progress, by the stage that they are in.", &["stage", "phase"]),
+            rollbacks: counter("rollbacks_total", "Rollbacks that have started.", &["trigger"]),
+            paused: gauge("member_paused", "1 while a member is suspended, or frozen.", &["member", "cause"]),
             waiting: gauge("waiting_sources", "Sources that are Waiting in a member.", &["member", "reason"]),
             shares: gauge(
                 "split_replicas",

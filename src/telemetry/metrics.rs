@@ -12,12 +12,13 @@ use crate::{
 const STATES: [State; 7] =
     [State::Pending, State::Waiting, State::Synced, State::Retrying, State::Failed, State::Suspended, State::Removing];
 
-/// One series of the gauges for rollouts, waits and replica splits.
+/// One series of the gauges for rollouts, waits, replica splits and paused members.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum FleetSeries {
     Stage { stage: String, phase: &'static str },
     Wait { member: String, reason: Reason },
     Share { member: String, share: &'static str },
+    Paused { member: String, cause: &'static str },
 }
 
 /// All of the process's metrics. Clones share them.
@@ -36,6 +37,9 @@ impl Metrics {
             }
             metrics.0.chart_renders.with_label_values(&[result]);
         }
+        for trigger in ["manual", "failure"] {
+            metrics.0.rollbacks.with_label_values(&[trigger]);
+        }
         metrics.set_reload_successful(true);
         metrics
     }
@@ -48,6 +52,17 @@ impl Metrics {
     /// `trigger` is `definition`, `template` or `cluster`.
     pub fn repropagation(&self, trigger: &'static str, sources: u64) {
         self.0.repropagations.with_label_values(&[trigger]).inc_by(sources);
+    }
+
+    /// `trigger` is `manual` or `failure`.
+    pub fn rollback_started(&self, trigger: &'static str) {
+        self.0.rollbacks.with_label_values(&[trigger]).inc();
+    }
+
+    pub fn set_paused(&self, member: &str, suspended: bool, frozen: bool) {
+        for (cause, holds) in [("suspended", suspended), ("frozen", frozen)] {
+            self.set_fleet_series(&FleetSeries::Paused { member: member.into(), cause }, holds.into());
+        }
     }
 
     /// `origin` is `chart`, `archive` or `flux`.
@@ -84,6 +99,7 @@ impl Metrics {
             FleetSeries::Stage { stage, phase } => (&self.0.rollouts, [stage.as_str(), phase]),
             FleetSeries::Wait { member, reason } => (&self.0.waiting, [member.as_str(), reason.as_str()]),
             FleetSeries::Share { member, share } => (&self.0.shares, [member.as_str(), share]),
+            FleetSeries::Paused { member, cause } => (&self.0.paused, [member.as_str(), cause]),
         };
         if value == 0 {
             family.remove_label_values(&labels).ok();

@@ -144,7 +144,8 @@ impl MemberView {
         };
         let marks = [(true, word), (self.status.suspended, "Suspended"), (self.status.drained, "Drained")];
         let words: Vec<&str> = marks.iter().filter(|(holds, _)| *holds).map(|(_, word)| *word).collect();
-        (if words.len() > 1 { severity.min(Severity::Suspended) } else { severity }, words.join(","))
+        let frozen = if self.status.frozen.is_some() { ",Frozen" } else { "" };
+        (if words.len() > 1 { severity.min(Severity::Suspended) } else { severity }, words.join(",") + frozen)
     }
 }
 

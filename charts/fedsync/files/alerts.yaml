@@ -73,6 +73,16 @@ groups:
           description: "{{ $value }} sources of kind {{ $labels.kind }} are {{ $labels.state }}, though no member refuses them."
           runbook_url: docs/runbook.md#fedsyncsourcesstuck
 
+      - alert: FedsyncRolloutFailed
+        expr: max without (instance, pod) (fedsync_rollouts{job="fedsync", phase="failed"}) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: A stage of a rollout has failed.
+          description: "{{ $value }} sources have failed in stage {{ $labels.stage }}, and are held or rolled back."
+          runbook_url: docs/runbook.md#fedsyncrolloutfailed
+
       - alert: FedsyncDeletesHeld
         expr: max without (instance, pod) (fedsync_held_deletes{job="fedsync"}) > 0
         for: 5m

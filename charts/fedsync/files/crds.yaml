@@ -36,6 +36,10 @@ spec:
       name: Revision
       priority: 1
       type: string
+    - jsonPath: .status.version
+      name: Version
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -384,6 +388,15 @@ spec:
                   - readyWhen
                   type: object
                 type: array
+              historyLimit:
+                description: |-
+                  How many revisions are stored, to repair members that wait and to roll back. The default is 10 with
+                  `rollout` or `content`, and else 0.
+                format: int32
+                maximum: 100.0
+                minimum: 0.0
+                nullable: true
+                type: integer
               overrides:
                 description: Changes for some clusters, applied in order.
                 items:
@@ -658,6 +671,12 @@ spec:
                 description: Rolls each new revision out in stages.
                 nullable: true
                 properties:
+                  onFailure:
+                    description: "What follows when a stage fails: Hold (the default), or Rollback to the stable revision."
+                    enum:
+                    - Hold
+                    - Rollback
+                    type: string
                   stages:
                     description: A cluster joins the first stage that it matches; the rest go last.
                     items:
@@ -729,6 +748,12 @@ spec:
                     x-kubernetes-list-map-keys:
                     - name
                     x-kubernetes-list-type: map
+                  timeout:
+                    description: >-
+                      A stage that has started and is not Ready after this long has failed, such as
+                      10m.
+                    nullable: true
+                    type: string
                 required:
                 - stages
                 type: object
@@ -955,6 +980,34 @@ spec:
                 - count
                 - id
                 type: object
+              history:
+                description: The newest first.
+                items:
+                  properties:
+                    outcome:
+                      enum:
+                      - Progressing
+                      - Stable
+                      - Failed
+                      - RolledBack
+                      - Superseded
+                      type: string
+                    revision:
+                      type: string
+                    since:
+                      description: When it last became the source's revision.
+                      type: string
+                    version:
+                      type: string
+                    wasStable:
+                      description: Its outcome was Stable once, and no longer is.
+                      type: boolean
+                  required:
+                  - outcome
+                  - revision
+                  - since
+                  type: object
+                type: array
               observedGeneration:
                 default: 0
                 format: int64
@@ -962,12 +1015,71 @@ spec:
               revision:
                 description: Follows the spec, the definition, the templates and the content.
                 type: string
+              rollback:
+                description: A rollback that is in effect.
+                nullable: true
+                properties:
+                  annotation:
+                    description: >-
+                      It lasts while this is the value of fedsync.io/rollback or, after a failure, of
+                      fedsync.io/retry.
+                    type: string
+                  failure:
+                    description: "The stage that failed, if `onFailure: Rollback` started it."
+                    nullable: true
+                    properties:
+                      message:
+                        description: Names the member and the object.
+                        type: string
+                      stage:
+                        type: string
+                    required:
+                    - message
+                    - stage
+                    type: object
+                  from:
+                    type: string
+                  to:
+                    type: string
+                required:
+                - from
+                - to
+                type: object
               rollout:
                 nullable: true
                 properties:
                   awaitingApproval:
                     description: The stage waits for `fedsync approve`.
                     type: boolean
+                  countedSeconds:
+                    description: What had been counted before that.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  countingSince:
+                    description: >-
+                      Since when the stage's time counts towards `timeout`. Absent while that clock
+                      stands still.
+                    nullable: true
+                    type: string
+                  failure:
+                    nullable: true
+                    properties:
+                      message:
+                        description: Names the member and the object.
+                        type: string
+                      stage:
+                        type: string
+                    required:
+                    - message
+                    - stage
+                    type: object
+                  passed:
+                    description: The stages that have passed. If absent, those before `stage` have.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
                   revision:
                     type: string
                   soakStart:
@@ -984,6 +1096,11 @@ spec:
                     type: array
                 required:
                 - revision
+                type: object
+              spentAnnotations:
+                additionalProperties:
+                  type: string
+                description: The annotations that have served their one time, with their values.
                 type: object
               split:
                 description: How a split workload is shared out, sorted by name.
@@ -1014,6 +1131,9 @@ spec:
                   - name
                   type: object
                 type: array
+              stableRevision:
+                description: The last revision that was Ready in every stage.
+                type: string
               totals:
                 description: Counts of clusters, complete even when the list is cut.
                 properties:
@@ -1033,6 +1153,11 @@ spec:
                     minimum: 0.0
                     type: integer
                 type: object
+              version:
+                description: >-
+                  The annotation fedsync.io/version, else the chart's version, the artifact's
+                  revision or the first image.
+                type: string
             type: object
         required:
         - spec
@@ -1077,6 +1202,10 @@ spec:
       type: date
     - jsonPath: .status.revision
       name: Revision
+      priority: 1
+      type: string
+    - jsonPath: .status.version
+      name: Version
       priority: 1
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
@@ -1427,6 +1556,15 @@ spec:
                   - readyWhen
                   type: object
                 type: array
+              historyLimit:
+                description: |-
+                  How many revisions are stored, to repair members that wait and to roll back. The default is 10 with
+                  `rollout` or `content`, and else 0.
+                format: int32
+                maximum: 100.0
+                minimum: 0.0
+                nullable: true
+                type: integer
               overrides:
                 description: Changes for some clusters, applied in order.
                 items:
@@ -1701,6 +1839,12 @@ spec:
                 description: Rolls each new revision out in stages.
                 nullable: true
                 properties:
+                  onFailure:
+                    description: "What follows when a stage fails: Hold (the default), or Rollback to the stable revision."
+                    enum:
+                    - Hold
+                    - Rollback
+                    type: string
                   stages:
                     description: A cluster joins the first stage that it matches; the rest go last.
                     items:
@@ -1772,6 +1916,12 @@ spec:
                     x-kubernetes-list-map-keys:
                     - name
                     x-kubernetes-list-type: map
+                  timeout:
+                    description: >-
+                      A stage that has started and is not Ready after this long has failed, such as
+                      10m.
+                    nullable: true
+                    type: string
                 required:
                 - stages
                 type: object
@@ -1998,6 +2148,34 @@ spec:
                 - count
                 - id
                 type: object
+              history:
+                description: The newest first.
+                items:
+                  properties:
+                    outcome:
+                      enum:
+                      - Progressing
+                      - Stable
+                      - Failed
+                      - RolledBack
+                      - Superseded
+                      type: string
+                    revision:
+                      type: string
+                    since:
+                      description: When it last became the source's revision.
+                      type: string
+                    version:
+                      type: string
+                    wasStable:
+                      description: Its outcome was Stable once, and no longer is.
+                      type: boolean
+                  required:
+                  - outcome
+                  - revision
+                  - since
+                  type: object
+                type: array
               observedGeneration:
                 default: 0
                 format: int64
@@ -2005,12 +2183,71 @@ spec:
               revision:
                 description: Follows the spec, the definition, the templates and the content.
                 type: string
+              rollback:
+                description: A rollback that is in effect.
+                nullable: true
+                properties:
+                  annotation:
+                    description: >-
+                      It lasts while this is the value of fedsync.io/rollback or, after a failure, of
+                      fedsync.io/retry.
+                    type: string
+                  failure:
+                    description: "The stage that failed, if `onFailure: Rollback` started it."
+                    nullable: true
+                    properties:
+                      message:
+                        description: Names the member and the object.
+                        type: string
+                      stage:
+                        type: string
+                    required:
+                    - message
+                    - stage
+                    type: object
+                  from:
+                    type: string
+                  to:
+                    type: string
+                required:
+                - from
+                - to
+                type: object
               rollout:
                 nullable: true
                 properties:
                   awaitingApproval:
                     description: The stage waits for `fedsync approve`.
                     type: boolean
+                  countedSeconds:
+                    description: What had been counted before that.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  countingSince:
+                    description: >-
+                      Since when the stage's time counts towards `timeout`. Absent while that clock
+                      stands still.
+                    nullable: true
+                    type: string
+                  failure:
+                    nullable: true
+                    properties:
+                      message:
+                        description: Names the member and the object.
+                        type: string
+                      stage:
+                        type: string
+                    required:
+                    - message
+                    - stage
+                    type: object
+                  passed:
+                    description: The stages that have passed. If absent, those before `stage` have.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
                   revision:
                     type: string
                   soakStart:
@@ -2027,6 +2264,11 @@ spec:
                     type: array
                 required:
                 - revision
+                type: object
+              spentAnnotations:
+                additionalProperties:
+                  type: string
+                description: The annotations that have served their one time, with their values.
                 type: object
               split:
                 description: How a split workload is shared out, sorted by name.
@@ -2057,6 +2299,9 @@ spec:
                   - name
                   type: object
                 type: array
+              stableRevision:
+                description: The last revision that was Ready in every stage.
+                type: string
               totals:
                 description: Counts of clusters, complete even when the list is cut.
                 properties:
@@ -2076,6 +2321,11 @@ spec:
                     minimum: 0.0
                     type: integer
                 type: object
+              version:
+                description: >-
+                  The annotation fedsync.io/version, else the chart's version, the artifact's
+                  revision or the first image.
+                type: string
             type: object
         required:
         - spec
@@ -2232,6 +2482,15 @@ spec:
                       - readyWhen
                       type: object
                     type: array
+                  historyLimit:
+                    description: |-
+                      How many revisions are stored, to repair members that wait and to roll back. The default is 10 with
+                      `rollout` or `content`, and else 0.
+                    format: int32
+                    maximum: 100.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   overrides:
                     description: Changes for some clusters, applied in order.
                     items:
@@ -2500,6 +2759,12 @@ spec:
                     description: Rolls each new revision out in stages.
                     nullable: true
                     properties:
+                      onFailure:
+                        description: "What follows when a stage fails: Hold (the default), or Rollback to the stable revision."
+                        enum:
+                        - Hold
+                        - Rollback
+                        type: string
                       stages:
                         description: A cluster joins the first stage that it matches; the rest go last.
                         items:
@@ -2571,6 +2836,12 @@ spec:
                         x-kubernetes-list-map-keys:
                         - name
                         x-kubernetes-list-type: map
+                      timeout:
+                        description: >-
+                          A stage that has started and is not Ready after this long has failed, such as
+                          10m.
+                        nullable: true
+                        type: string
                     required:
                     - stages
                     type: object
@@ -2796,6 +3067,20 @@ spec:
                 type: object
               drained:
                 type: boolean
+              frozen:
+                description: The freeze that is in effect. Of several, the one that ends last.
+                nullable: true
+                properties:
+                  name:
+                    description: Its name in the config file; empty for a freeze by hand.
+                    type: string
+                  note:
+                    type: string
+                  until:
+                    description: Absent if no end is in sight.
+                    nullable: true
+                    type: string
+                type: object
               heldDeletes:
                 description: Deletions that wait for approval.
                 nullable: true

@@ -63,6 +63,21 @@ rules:
     verbs: [get, update]
 ---
 {{ include "fedsync.binding" $lease }}
+{{- /* Values that are reused from an earlier release lack the key. */}}
+{{- if ne (toString .Values.rbac.history) "false" }}
+---
+{{- $history := dict "root" . "suffix" "-history" }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "fedsync.metadata" $history }}
+rules:
+  # Stored revisions. RBAC can limit none of this by label or type.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, delete]
+---
+{{ include "fedsync.binding" $history }}
+{{- end }}
 
 {{- /* The Secrets that hold kubeconfigs, by namespace. */}}
 {{- $secrets := dict }}

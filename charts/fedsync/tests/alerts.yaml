@@ -146,6 +146,25 @@ tests:
               runbook_url: docs/runbook.md#fedsyncsourcesstuck
       - {alertname: FedsyncSourcesStuck, eval_time: 18m, exp_alerts: []}
 
+  - name: a failed stage fires, and one that waits for approval does not
+    interval: 1m
+    input_series:
+      - series: 'fedsync_rollouts{job="fedsync", stage="canary", phase="failed"}'
+        values: 2x4 stale
+      - series: 'fedsync_rollouts{job="fedsync", stage="prod", phase="approval"}'
+        values: 1x15
+    alert_rule_test:
+      - {alertname: FedsyncRolloutFailed, eval_time: 0m, exp_alerts: []}
+      - alertname: FedsyncRolloutFailed
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {job: fedsync, stage: canary, phase: failed, severity: warning}
+            exp_annotations:
+              summary: A stage of a rollout has failed.
+              description: 2 sources have failed in stage canary, and are held or rolled back.
+              runbook_url: docs/runbook.md#fedsyncrolloutfailed
+      - {alertname: FedsyncRolloutFailed, eval_time: 6m, exp_alerts: []}
+
   - name: held deletions fire until they are approved
     interval: 1m
     input_series:

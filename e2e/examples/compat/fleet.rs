@@ -1,6 +1,7 @@
 //! A fleet as the release's manual sets it up: its chart on the host, and its `join` for the members.
 //!
-//! The roles stay the released ones throughout, as they do for whoever manages RBAC apart from the chart.
+//! The roles stay the released ones, as they do for whoever manages RBAC apart from the chart. Only the one for stored
+//! revisions is added, late.
 
 use std::process::Command;
 
@@ -19,7 +20,7 @@ pub const CRD: &str = "CustomResourceDefinition";
 pub const MC: &str = "MemberCluster";
 /// Low, so that three deletions that are taken for unasked show as a hold.
 const MAX_DELETES: usize = 2;
-const HOME: &str = "fedsync-system";
+pub const HOME: &str = "fedsync-system";
 
 /// The kinds that are federated here, which the released writer role must be extended to.
 pub const KINDS: [(&str, &str, &str); 8] = [
@@ -131,6 +132,15 @@ impl Fleet {
     pub fn apply_crds(&self, version: &Version) {
         let path = scratch_file(&run(version.command().arg("crds")).ok());
         self.s.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", &path]).ok();
+    }
+
+    /// Applies the role for stored revisions from that version's chart, and its binding.
+    pub fn allow_history(&self, version: &Version) {
+        let (chart, image) = (version.path(CHART), "image.repository=registry.example.com/fedsync");
+        let rendered =
+            run(Program::Helm3.command().args(["template", "fedsync", &chart, "-n", HOME, "--set", image])).ok();
+        let objects = yaml_documents(&rendered).into_iter().filter(|it| it["metadata"]["name"] == "fedsync-history");
+        objects.for_each(|object| drop(self.s.host.within(HOME).apply(object)));
     }
 
     /// A rolling update: the new pod stands by until the old one has stopped.

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use fedsync_e2e::*;
 
 use crate::{
-    fleet::{AP, Crds, EU, Fleet, KINDS, MC, US},
+    fleet::{AP, Crds, EU, Fleet, HOME, KINDS, MC, US},
     report::Report,
     version::Version,
 };
@@ -318,7 +318,16 @@ pub fn finish(fleet: &Fleet, released: &Version, new: &Version, daemon: &mut Dae
         come_up(&eu, "database", 1);
         value(&eu, "waiting-0", "v1");
     });
-    step("rollouts go on", &mut || {
+    step("rollouts are stored once the role allows it, and go on", &mut || {
+        fleet.allow_history(new);
+        wait_for("both revisions to be stored", || {
+            let secrets = s.host.within(HOME).list_labelled("Secret", "fedsync.io/revision-of");
+            let owners: Value =
+                secrets.iter().map(|it| it["metadata"]["annotations"]["fedsync.io/source"].clone()).collect();
+            let owners = owners.to_string();
+            ["/gated", "/soaking"].iter().all(|name| owners.contains(name)).then_some(()).ok_or(owners)
+        });
+        value(&us, "gated-0", "v1");
         cli(new, &["approve", "fr/gated", "--stage", "prod"]);
         source(s, "soaking").edit(json!({"rollout": stages(json!({"soak": "1s"}), json!({}))}));
         for (name, first) in [("gated", "gated-0"), ("soaking", "soaking-0")] {

@@ -221,9 +221,9 @@ impl<'a> Release<'a> {
     fn assert_account_is_confined(&self) {
         let account = self.home.with_token(&self.token());
         assert!(may(&account, "watch", "secrets", "a-kubeconfig"));
+        assert!(may(&account, "create", "secrets", "") && !may(&account.within("default"), "list", "secrets", ""));
         for (verb, resource, name) in [
-            ("list", "secrets", ""),
-            ("list", "secrets", "sh.helm.release.v1.fedsync.v1"),
+            ("patch", "secrets", "a-kubeconfig"),
             ("patch", "configmaps", "fedsync"),
             ("create", "pods", ""),
             ("delete", "apiextensions.k8s.io/customresourcedefinitions", SOURCES),

@@ -56,14 +56,13 @@ fn a_bad_canary_stops_the_rollout_and_a_revert_heals_it() {
     source.wait_reason("a", "NotReady");
     assert_contains(text(&source.wait_state("b", "Waiting")["message"]), "after stage canary");
     b.patch("Deployment", "web", json!({"spec": {"replicas": 7}}));
+    b.wait_field("Deployment", "web", "/spec/replicas", json!(1));
     restart_quietly(&s, &mut daemon);
     assert_eq!(source.get()["status"]["rollout"]["stage"], "canary");
     assert_eq!(source.member("b")["revision"], good);
     assert_eq!(b.get("Deployment", "web").pointer(IMAGE), Some(&json!("web:1")));
-    assert_eq!(b.get("Deployment", "web")["spec"]["replicas"], 7, "not even drift is put back");
 
     source.edit(json!({"resources": web("web:1")}));
-    b.wait_field("Deployment", "web", "/spec/replicas", json!(1));
     come_up(&a, "web:1");
     come_up(&b, "web:1");
     assert_eq!(source.wait_ready()["status"]["rollout"], json!({"revision": good}));

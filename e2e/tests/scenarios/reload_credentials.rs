@@ -155,7 +155,7 @@ fn a_secret_is_followed_and_outlasts_an_outage_of_the_host() {
     web.wait_reason("a", "Unauthorized");
     store_in_secret(&s, &a.kubeconfig());
     web.wait_synced();
-    let reads = s.host.proxy.matching(|request| request.path.contains("/secrets"));
+    let reads = s.host.proxy.matching(|it| it.path.contains("/secrets") && !it.query.contains("revision-of"));
     assert!(reads.iter().all(|request| request.query.contains("fieldSelector=metadata.name")), "{reads:?}");
 
     s.host.proxy.cut();

@@ -308,7 +308,8 @@ fn a_kind_is_watched_only_while_it_is_used_and_a_host_token_is_never_copied() {
     });
     s.host.create(labelled(manifest("v1", "Secret", "token", token), json!({"fedsync.io/export": "true"})));
     let _daemon = s.start();
-    let watches = |plural: &str| s.host.proxy.open_watches().iter().any(|watch| watch.path.ends_with(plural));
+    let is_for = |watch: &Request, plural: &str| watch.path.ends_with(plural) && !watch.query.contains("revision-of");
+    let watches = |plural: &str| s.host.proxy.open_watches().iter().any(|watch| is_for(watch, plural));
     s.barrier();
     assert!(watches("/federatedresources") && !watches("/secrets"));
 

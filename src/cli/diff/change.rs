@@ -98,12 +98,20 @@ impl Section {
             _ => Vec::new(),
         };
         terms.extend(facts.suspended.then(|| "once the member is resumed".into()));
+        terms.extend(facts.status.frozen.as_ref().map(|freeze| format!("once it thaws: {freeze}")));
+        let failure = edit.new.as_ref().err().map(|failure| Change::failed(failure.reason, &*failure.message));
+        if let Some(rollback) = &edit.status.rollback {
+            let is_left = edit.placed().is_some_and(|new| new.draft.revision.id() == rollback.from);
+            terms.push(match is_left {
+                true => format!("not while it is rolled back to revision {}", rollback.to),
+                false => format!("it is rolled back to revision {} until then", rollback.to),
+            });
+        }
         if edit.old.as_ref().is_some_and(|old| old.draft.suspended)
             && !edit.new.as_ref().is_ok_and(|new| new.draft.suspended)
         {
             terms.push("the source is suspended on the host".into());
         }
-        let failure = edit.new.as_ref().err().map(|failure| Change::failed(failure.reason, &*failure.message));
         Self {
             source: full_name(&edit.key),
             member: member.into(),

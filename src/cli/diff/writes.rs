@@ -179,7 +179,8 @@ impl Context<'_> {
         };
         let mut write = Write::new(action, live, member.apply(&apply));
         let is_immutable = write.refusal.as_ref().is_some_and(rules::calls_for_recreation);
-        if is_immutable && write.live.as_ref().is_some_and(|it| rules::may_recreate(source, it, body, self.policy(key)))
+        if is_immutable
+            && write.live.as_ref().is_some_and(|it| rules::may_recreate(source, it, body, self.policy(key), false))
         {
             action = Action::Recreate;
             write.refusal =
@@ -238,6 +239,8 @@ fn content(object: &Value) -> Value {
         marks::HOOK_RUN,
         marks::GENERATED,
         marks::CONFIG,
+        marks::EARLIER_CONTENT,
+        marks::TAKEN_OVER,
     ];
     let removals: [(&str, &[&str]); 4] = [
         ("", &["status"]),

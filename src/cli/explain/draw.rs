@@ -41,6 +41,11 @@ impl Draw for SourceExplanation {
     fn draw(&self, page: &mut Page, now: Timestamp) {
         let Totals { clusters, synced, ready } = self.totals;
         let revision = if self.revision.is_empty() { String::new() } else { format!(", revision {}", self.revision) };
+        let revision = if self.version.is_empty() { revision } else { format!("{revision}, version {}", self.version) };
+        let revision = match &self.rolled_back_to {
+            Some(to) => format!(", at revision {to}"),
+            None => revision,
+        };
         let counts = format!("written in {synced} and Ready in {ready} of {clusters} members");
         page.toned(self.severity.tone(), format!("{}: {} ({counts}{revision})", self.source, self.status));
         self.notes.iter().for_each(|note| page.line(format!("  {note}")));
@@ -89,6 +94,13 @@ fn draw_rollout(page: &mut Page, stages: &[StageView], rollout: &RolloutStatus, 
         return page.line(format!("Rollout: revision {} has passed all its stages", rollout.revision));
     };
     let doing = match rollout.soak_start {
+        _ if let Some(failure) = &rollout.failure => {
+            if failure.stage == *current {
+                "has failed".into()
+            } else {
+                format!("waits, since stage {} has failed", failure.stage)
+            }
+        }
         _ if rollout.awaiting_approval => "waits for approval".into(),
         Some(start) => format!("has soaked for {}", age(start, now)),
         None => "is in progress".into(),
@@ -123,6 +135,10 @@ impl Draw for MemberExplanation {
         page.field("Copies", format!("{}; {} blocked, {} not healthy", counts.copies, counts.blocked, counts.unready));
         if status.suspended {
             page.field("Suspended", format!("nothing is written there; fedsync resume {arguments}"));
+        }
+        if let Some(freeze) = &status.frozen {
+            let cure = if freeze.name.is_empty() { format!("; fedsync thaw {arguments}") } else { String::new() };
+            page.field("Frozen", format!("{freeze}{cure}"));
         }
         if status.drained {
             page.field("Drained", "no placement chooses it while its config entry says `drain: true`");

@@ -5,6 +5,7 @@ pub mod credentials;
 pub mod files;
 pub mod host;
 pub mod kinds;
+pub mod selector;
 pub mod sources;
 pub mod target;
 pub mod terminal;

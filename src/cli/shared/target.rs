@@ -1,6 +1,6 @@
 //! The `KIND/NAME` by which a command names a source, a member or a definition.
 
-use std::str::FromStr;
+use std::{str::FromStr, time::Duration};
 
 use anyhow::{Result, anyhow, bail};
 use serde_json::{Value, json};
@@ -15,6 +15,10 @@ use crate::{
         text::some_of,
     },
 };
+
+/// How long a command waits for the daemon to take up what it has asked for.
+pub const ANSWER_TIME: Duration = Duration::from_secs(15);
+const POLL: Duration = Duration::from_millis(100);
 
 /// As typed: `fr/web`, `webapps.apps.fedsync.io/web`, or an owner, `FederatedResource/shop/web`.
 #[derive(Debug, Clone, PartialEq)]
@@ -132,6 +136,22 @@ impl Located {
     /// Sets an annotation, or removes it.
     pub async fn annotate(&self, host: &Host, key: &str, value: Option<&str>) -> Result<Value> {
         self.patch(host, &json!({"metadata": {"annotations": {key: value}}})).await
+    }
+
+    /// Reads the object until `look` finds something in it; `None` if that takes longer than `patience`.
+    pub async fn wait_for<T>(
+        &self,
+        host: &Host,
+        patience: Duration,
+        look: impl Fn(&Value) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let began = tokio::time::Instant::now();
+        loop {
+            match look(&self.get(host).await?) {
+                None if began.elapsed() < patience => tokio::time::sleep(POLL.max(began.elapsed() / 50)).await,
+                found => return Ok(found),
+            }
+        }
     }
 
     async fn send(&self, host: &Host, request: Request) -> Result<Value> {

@@ -162,7 +162,8 @@ impl StatusPage {
         let entries = shown().flat_map(|(_, source)| &source.status.clusters);
         let columns: BTreeSet<&str> = entries.map(|entry| entry.name.as_str()).collect();
         let compact = columns.len() > MEMBER_COLUMNS;
-        let has_rollouts = shown().any(|(_, source)| source.status.rollout.is_some());
+        let has_rollouts =
+            shown().any(|(_, source)| source.status.rollout.is_some() || source.status.rollback.is_some());
 
         let mut header = vec!["SOURCE", "READY", "STATUS"];
         header.extend(has_rollouts.then_some("STAGE"));
@@ -208,8 +209,12 @@ impl StatusPage {
 }
 
 fn stage(source: &SourceView, now: Timestamp) -> String {
+    if let Some(rollback) = &source.status.rollback {
+        return format!("back at {}", rollback.to);
+    }
     let Some(rollout) = &source.status.rollout else { return "-".into() };
     match (&rollout.stage, rollout.soak_start) {
+        _ if let Some(failure) = &rollout.failure => format!("{} (failed)", failure.stage),
         (None, _) => "done".into(),
         (Some(stage), _) if rollout.awaiting_approval => format!("{stage} (needs approval)"),
         (Some(stage), Some(start)) => format!("{stage} (soaked {})", age(start, now)),

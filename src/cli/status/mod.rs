@@ -12,6 +12,7 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
+pub use self::wait::{FAILED, TIMED_OUT};
 use self::{
     draw::StatusPage,
     follower::{Follower, Selection},

@@ -11,8 +11,8 @@ use crate::{
     view::{Progress, progress},
 };
 
-const FAILED: u8 = 3;
-const TIMED_OUT: u8 = 4;
+pub const FAILED: u8 = 3;
+pub const TIMED_OUT: u8 = 4;
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub enum Goal {

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     api::Reason,
-    config::{self, Config},
+    config::{self, Config, Freeze},
     model::{Cluster, Failure, Meta, kind_of},
     view::text::{count, some_of},
 };
@@ -92,6 +92,8 @@ impl Validation {
             Ok(manifests) if manifests.iter().any(is_manifest) => self.manifests.extend(manifests),
             Ok(_) => match config::parse(bytes, Path::new(&files::name(path))) {
                 Ok(config) => {
+                    self.warnings
+                        .extend(doubtful_freezes(&config).map(|warning| format!("{}: {warning}", files::name(path))));
                     self.passed.push(format!(
                         "{}: the config of {}",
                         files::name(path),
@@ -150,6 +152,21 @@ impl Validation {
             self.warnings.push(format!("{title}: not checked, since its definition is not among the files"));
         }
     }
+}
+
+/// A freeze that misses the cluster which it was meant for, or never ends, would go unnoticed until something is shipped.
+fn doubtful_freezes(config: &Config) -> impl Iterator<Item = String> {
+    config.freezes.iter().filter_map(|freeze @ Freeze { name, choice, .. }| {
+        let is_endless = freeze.window(jiff::Timestamp::now()).is_some_and(|window| window.until.is_none());
+        let covers_any = config.clusters.iter().any(|it| choice.matches(&it.cluster.name, &it.cluster.labels));
+        match choice.clusters.iter().flatten().find(|named| config.cluster(named).is_none()) {
+            Some(unknown) => Some(format!("the freeze {name} names {unknown}, which is not among the clusters")),
+            None if is_endless => {
+                Some(format!("the freeze {name} never ends: each window lasts until the next begins"))
+            }
+            None => (!covers_any).then(|| format!("the freeze {name} covers no cluster")),
+        }
+    })
 }
 
 /// A warning for each manifest or template reference that narrowly misses a built-in kind.

@@ -116,7 +116,13 @@ impl Rig {
         let (mut workers, mut version) = (BTreeMap::new(), 1);
         let registration = register(&config, &mut workers, &mut version);
         Self {
-            coordinator: Coordinator::new(now, registration, Metrics::new(), Offload::without_threads(false)),
+            coordinator: Coordinator::new(
+                now,
+                registration,
+                "fedsync".into(),
+                Metrics::new(),
+                Offload::without_threads(false),
+            ),
             now,
             config,
             workers,
@@ -157,7 +163,8 @@ impl Rig {
             (worker.orders, worker.pruned, worker.sent) = Default::default();
         }
         let registration = register(&self.config, &mut self.workers, &mut self.version);
-        self.coordinator = Coordinator::new(self.now, registration, Metrics::new(), Offload::without_threads(false));
+        self.coordinator =
+            Coordinator::new(self.now, registration, "fedsync".into(), Metrics::new(), Offload::without_threads(false));
         (self.feeds, self.events) = Default::default();
         self.clear();
     }
@@ -306,7 +313,9 @@ impl Rig {
     fn follow(&mut self, feed: Feed, watch: Watch) {
         let kind = &watch.resource.kind;
         let mut events = vec![Event::Listing];
-        if self.unlisted.contains(&&*kind.kind) {
+        if feed == Feed::Revisions {
+            events.push(Event::Failed(refusal(403)));
+        } else if self.unlisted.contains(&&*kind.kind) {
             events.push(Event::Failed(refusal(500)));
         } else {
             let objects = self.objects.iter().filter(|(key, _)| key.kind() == kind);
@@ -360,7 +369,7 @@ impl Rig {
             Call::Build(build) => {
                 Outcome::Built(build.key.clone(), build.ticket.clone(), build.revision(&Budget::default()))
             }
-            Call::Fetch(_) | Call::Render(_) => panic!("content is tested against real servers"),
+            Call::Fetch(_) | Call::Render(_) | Call::History(_) => panic!("that is tested against servers"),
             Call::Compile(job) => Outcome::Compiled(job.definition.clone(), job.id, job.result()),
             Call::Read(query, _, known) => {
                 self.reads += 1;

@@ -24,6 +24,8 @@ pub enum Presence {
     /// The member's answer is still to come.
     Unknown,
     NotReady,
+    /// Ready at an earlier revision: it waits, or was rolled back.
+    Behind,
     Ready,
 }
 
@@ -135,6 +137,12 @@ impl Dependencies {
         members.map(gate).collect()
     }
 
+    /// Whether all that `source` depends on is Ready in `member`, at whatever revision.
+    pub fn are_there(&self, source: &SourceKey, member: &str, sources: &impl Sources) -> bool {
+        let is_there = |key: &&SourceKey| matches!(sources.presence(key, member), Presence::Ready | Presence::Behind);
+        self.resolve(source, sources).is_ok_and(|keys| keys.iter().all(is_there))
+    }
+
     /// Whether the copies of `source` may be removed from `member`.
     pub fn removal(&self, source: &SourceKey, member: &str, sources: &impl Sources) -> Gate {
         let mut staying = self.dependents(source).filter(|dependent| sources.occupies(dependent, member));
@@ -199,7 +207,7 @@ fn gate(keys: &[&SourceKey], member: &str, has_revision: bool, sources: &impl So
         _ if has_revision => None,
         Presence::Ready => None,
         Presence::Unknown => Some(Gate::Unsure),
-        Presence::NotReady => {
+        Presence::NotReady | Presence::Behind => {
             Some(Gate::wait(Reason::DependencyNotReady, format!("waits for {key} to be Ready in this cluster")))
         }
     };

@@ -26,7 +26,8 @@ struct Part {
     open: bool,
 }
 
-pub(super) fn asked(status: &ShareStatus) -> u32 {
+/// The replicas that the member is asked to run.
+pub fn asked(status: &ShareStatus) -> u32 {
     status.share.saturating_add(status.extra)
 }
 
@@ -56,7 +57,7 @@ pub(super) fn advance(
     let mut parts = parts(input.source, replicas, total, &placed, input.split)?;
     if let Some(after) = settings::failover_after(replicas)? {
         for ((part, member), gate) in parts.iter_mut().zip(input.members).zip(gates) {
-            part.open = !member.suspended && *gate == Gate::Open;
+            part.open = !member.suspended && (*gate == Gate::Open || member.is_repaired);
             let sign = Sign::of(member, gate, part.resized);
             observe(&mut part.status, sign, input.census, after, clock);
         }
@@ -102,11 +103,11 @@ impl Sign {
         if member.reach == Reach::Down {
             return Self::Trouble;
         }
-        let waits = member.suspended || matches!(gate, Gate::Wait(_));
+        let waits = member.suspended || (matches!(gate, Gate::Wait(_)) && !member.is_repaired);
         if member.reach == Reach::Flapping || (member.reach == Reach::Up && waits) {
             return Self::Other;
         }
-        let Some(result) = member.result.filter(|_| !resized) else { return Self::Unknown };
+        let Some(result) = member.result.or(member.repair_result).filter(|_| !resized) else { return Self::Unknown };
         match (result.state, result.cause.as_ref().map(|cause| cause.reason)) {
             _ if result.ready => Self::Ready,
             // Written, and still short of quota: it is the pods that are refused.

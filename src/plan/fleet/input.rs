@@ -16,6 +16,8 @@ pub struct Input<'a> {
     pub source: &'a SourceKey,
     pub settings: &'a Settings,
     pub revision: &'a str,
+    /// The revision is an earlier one, which takes no stages.
+    pub rolls_back: bool,
     /// The replicas to split.
     pub total: Option<u32>,
     /// The source's `fedsync.io/approve`.
@@ -40,8 +42,12 @@ pub struct Member<'a> {
     pub result: Option<&'a MemberResult>,
     /// This revision is the last that was written there in full, so there is nothing to hold back.
     pub has_revision: bool,
-    /// What `dependsOn` says there.
+    /// What `dependsOn` says there, or else a freeze.
     pub dependencies: Gate,
+    /// It is repaired at an earlier revision while it waits, so it can be given another share.
+    pub is_repaired: bool,
+    /// Its answer to that.
+    pub repair_result: Option<&'a MemberResult>,
 }
 
 /// Whether a member may be written to.
@@ -54,7 +60,7 @@ pub enum Gate {
 }
 
 impl Gate {
-    pub(super) fn wait(reason: Reason, message: impl AsRef<str>) -> Self {
+    pub fn wait(reason: Reason, message: impl AsRef<str>) -> Self {
         Self::Wait(Cause { reason, object: String::new(), message: printable(message.as_ref()).into() })
     }
 }

@@ -8,15 +8,18 @@ mod failover;
 mod input;
 mod rollout;
 mod split;
+mod stages;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
 pub use dependencies::{Dependencies, Presence, Sources, dependency_keys};
-pub use failover::shares;
+pub use failover::{asked, shares};
 use input::Clock;
 pub use input::{Gate, Input, Member, Reach};
 use jiff::Timestamp;
-pub use rollout::{by_stage, stage_of};
+pub use stages::{SKIP, by_stage, nobody_judges, stage_of};
+pub use verdict::stop_counting;
 
 use crate::{
     api::{RolloutStatus, ShareStatus},
@@ -47,7 +50,7 @@ pub fn decide(input: &Input<'_>) -> Result<Decision, Failure> {
     check_fleet(input.source, input.settings)?;
     let mut clock = Clock { now: input.now, wake: None };
     let mut gates: Vec<Gate> = input.members.iter().map(|member| member.dependencies.clone()).collect();
-    let rollout = match &input.settings.rollout {
+    let rollout = match input.settings.rollout.as_ref().filter(|_| !input.rolls_back) {
         Some(rollout) => Some(rollout::advance(input, rollout, &mut gates, &mut clock)?),
         None => None,
     };

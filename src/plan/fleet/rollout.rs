@@ -5,12 +5,15 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
-
-use super::input::{Clock, Gate, Input, Member};
+use super::{
+    input::{Clock, Gate, Input, Member},
+    stages::{Group, Health, Readiness, groups, nobody_judges},
+    verdict::{self, Started},
+};
 use crate::{
-    api::{REST, Reason, Rollout, RolloutStatus, Stage, State},
-    model::{Cluster, Failure},
+    api::{REST, Reason, Rollout, RolloutStatus, Stage},
+    model::Failure,
+    rules::Safeguard,
     source::settings,
 };
 
@@ -22,15 +25,18 @@ pub(super) fn advance(
     clock: &mut Clock,
 ) -> Result<RolloutStatus, Failure> {
     let rest = Stage { name: REST.to_owned(), ..Stage::default() };
-    let groups = groups(input.members, rollout, &rest)?;
+    let (groups, timeout) = (groups(input.members, rollout, &rest)?, settings::timeout(rollout)?);
     let mut progress = Progress::resume(input, &groups);
+    progress.judge(timeout, clock);
     // With nobody to judge it, a revision would pass every stage and later reach all members at once.
     if input.members.iter().any(|member| !member.suspended) {
-        while progress.step(input, &groups, clock) {}
+        while progress.step(input, clock) {}
     }
+    progress.judge(timeout, clock);
+    progress.keep_time(timeout, clock);
     for (position, group) in groups.iter().enumerate() {
         for (index, member) in &group.members {
-            if let Some(wait) = progress.wait(input, &groups, position, member)
+            if let Some(wait) = progress.wait(position, member)
                 && let Some(gate) = gates.get_mut(*index)
                 && !is_misconfigured(gate)
             {
@@ -38,176 +44,101 @@ pub(super) fn advance(
             }
         }
     }
-    Ok(RolloutStatus {
-        revision: input.revision.to_owned(),
-        stage: groups.get(progress.position).map(|group| group.stage.name.clone()),
-        soak_start: progress.soak_start,
-        awaiting_approval: progress.awaiting_approval,
-        started: progress.started,
-    })
+    Ok(progress.status)
 }
 
 /// A fault in `dependsOn` is worth knowing of before the member's turn comes.
 fn is_misconfigured(gate: &Gate) -> bool {
-    matches!(gate, Gate::Wait(cause) if cause.reason != Reason::DependencyNotReady)
+    matches!(gate, Gate::Wait(cause) if !matches!(cause.reason, Reason::DependencyNotReady | Reason::Frozen))
 }
 
-/// A stage, with its members and their indices. Suspended members are among them, and never counted.
-struct Group<'a> {
-    stage: &'a Stage,
-    soak: Duration,
-    members: Vec<(usize, &'a Member<'a>)>,
+/// Whether the stage has failed, and has no member left.
+fn is_deserted(status: &RolloutStatus, group: &Group<'_>) -> bool {
+    group.members.is_empty() && status.failure.as_ref().is_some_and(|failure| failure.stage == group.stage.name)
 }
 
-fn groups<'a>(members: &'a [Member<'a>], rollout: &'a Rollout, rest: &'a Stage) -> Result<Vec<Group<'a>>, Failure> {
-    let by_stage = by_stage(rollout, members.iter().enumerate(), |(_, member)| member.cluster);
-    let group = |(index, (stage, members)): (usize, (&'a Stage, _))| {
-        Ok(Group { stage, soak: settings::soak(index, stage.soak.as_deref())?, members })
-    };
-    rollout.stages.iter().chain([rest]).zip(by_stage).enumerate().map(group).collect()
-}
-
-/// The index of the first stage that a cluster matches. One that matches none goes last, after all stages.
-pub fn stage_of(rollout: &Rollout, cluster: &Cluster) -> usize {
-    let joins = |stage: &Stage| stage.choice.matches(&cluster.name, &cluster.labels);
-    rollout.stages.iter().position(joins).unwrap_or(rollout.stages.len())
-}
-
-/// Sorts the placed members into one list for each stage, and a last one for the rest.
-pub fn by_stage<T>(
-    rollout: &Rollout,
-    placed: impl IntoIterator<Item = T>,
-    cluster: impl Fn(&T) -> &Cluster,
-) -> Vec<Vec<T>> {
-    let mut stages: Vec<Vec<T>> = (0..=rollout.stages.len()).map(|_| Vec::new()).collect();
-    for member in placed {
-        if let Some(stage) = stages.get_mut(stage_of(rollout, cluster(&member))) {
-            stage.push(member);
-        }
-    }
-    stages
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Health {
-    Unknown,
-    Ready,
-    /// Being written, or written and not healthy.
-    Updating,
-    /// It cannot be written.
-    Stuck,
-}
-
-impl Health {
-    fn of(member: &Member<'_>) -> Self {
-        match (&member.dependencies, member.result) {
-            (Gate::Wait(_), _) => Self::Stuck,
-            (Gate::Unsure, _) | (_, None) => Self::Unknown,
-            (_, Some(result)) if result.ready => Self::Ready,
-            (_, Some(result)) if matches!(result.state, State::Retrying | State::Failed) => Self::Stuck,
-            _ => Self::Updating,
-        }
-    }
-}
-
-/// Whether stages are Ready enough. Several are as good as the worst.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Readiness {
-    Good,
-    Unknown,
-    Bad,
-}
-
-impl Readiness {
-    fn of_first(groups: &[Group<'_>], count: usize) -> Self {
-        groups.iter().take(count).map(Group::readiness).max().unwrap_or(Self::Good)
-    }
-}
-
-impl Group<'_> {
-    fn active(&self) -> impl Iterator<Item = &Member<'_>> {
-        self.members.iter().map(|(_, member)| *member).filter(|member| !member.suspended)
-    }
-
-    fn tolerance(&self) -> usize {
-        usize::try_from(self.stage.max_not_ready).unwrap_or(usize::MAX)
-    }
-
-    fn readiness(&self) -> Readiness {
-        let count = |wanted: &[Health]| self.active().filter(|member| wanted.contains(&Health::of(member))).count();
-        let not_ready = count(&[Health::Updating, Health::Stuck]);
-        if not_ready > self.tolerance() {
-            Readiness::Bad
-        } else if not_ready + count(&[Health::Unknown]) > self.tolerance() {
-            Readiness::Unknown
-        } else {
-            Readiness::Good
-        }
-    }
-
-    /// A stage that would get nothing new, as after a revert, needs no approval.
-    fn may_start(&self, input: &Input<'_>) -> bool {
-        let approved = input.approval.and_then(|text| text.trim().split_once('@'));
-        !self.stage.approval
-            || approved == Some((&self.stage.name, input.revision))
-            || self.members.iter().all(|(_, member)| member.has_revision)
-    }
-}
-
-#[derive(Default)]
-struct Progress {
+struct Progress<'a> {
+    groups: &'a [Group<'a>],
     /// The stage in progress; past the last once the rollout is complete.
     position: usize,
-    /// That stage has not started.
-    awaiting_approval: bool,
-    soak_start: Option<Timestamp>,
-    started: Vec<String>,
+    status: RolloutStatus,
 }
 
-impl Progress {
-    fn before(position: usize, groups: &[Group<'_>]) -> Self {
-        let awaiting_approval = groups.get(position).is_some_and(|group| group.stage.approval);
-        Self { position, awaiting_approval, ..Self::default() }
+impl<'a> Progress<'a> {
+    /// Before the stage at `position`.
+    fn at(position: usize, passed: Vec<String>, revision: &str, groups: &'a [Group<'a>]) -> Self {
+        let stage = groups.get(position).map(|group| group.stage);
+        let status = RolloutStatus {
+            revision: revision.into(),
+            stage: stage.map(|stage| stage.name.clone()),
+            awaiting_approval: stage.is_some_and(|stage| stage.approval),
+            passed: stage.map(|_| passed),
+            ..RolloutStatus::default()
+        };
+        Self { groups, position, status }
     }
 
-    /// A new revision starts from the first stage, and so does one whose stage has been edited away.
-    fn resume(input: &Input<'_>, groups: &[Group<'_>]) -> Self {
+    /// A stage without members is not recorded as passed, so it is in the way once it has some.
+    fn first_open(passed: &[String], groups: &[Group<'_>]) -> usize {
+        let is_open = |group: &Group<'_>| !group.members.is_empty() && !passed.contains(&group.stage.name);
+        groups.iter().position(is_open).unwrap_or(groups.len())
+    }
+
+    /// Goes on from the first stage that has not passed for this revision, however the stages have been edited.
+    fn resume(input: &Input<'_>, groups: &'a [Group<'a>]) -> Self {
         let stored = input.rollout.filter(|stored| stored.revision == input.revision);
-        let resumed = stored.and_then(|stored| {
-            let Some(stage) = &stored.stage else { return Some(Self::before(groups.len(), groups)) };
-            Some(Self {
-                position: groups.iter().position(|group| group.stage.name == *stage)?,
-                awaiting_approval: stored.awaiting_approval,
-                soak_start: stored.soak_start,
-                started: stored.started.clone(),
-            })
-        });
-        resumed.unwrap_or_else(|| Self::before(0, groups))
+        if stored.is_some_and(|stored| stored.stage.is_none()) {
+            return Self::at(groups.len(), Vec::new(), input.revision, groups);
+        }
+        let was_at = stored.and_then(|it| groups.iter().position(|group| Some(&group.stage.name) == it.stage.as_ref()));
+        let before = groups.iter().take(was_at.unwrap_or(0)).filter(|group| !group.members.is_empty());
+        let passed = stored.and_then(|stored| stored.passed.clone()).filter(|_| Safeguard::PassedStages.is_on());
+        let passed = passed.unwrap_or_else(|| before.map(|group| group.stage.name.clone()).collect());
+        let position = match Self::first_open(&passed, groups) {
+            last if last == groups.len() && input.members.iter().all(|it| it.suspended) => was_at.unwrap_or(0),
+            position => position,
+        };
+        // To take the members out of a stage that has failed does not make it pass.
+        let is_deserted = |at: &usize| stored.zip(groups.get(*at)).is_some_and(|(it, group)| is_deserted(it, group));
+        let position = was_at.filter(is_deserted).map_or(position, |at| at.min(position));
+        let mut progress = Self::at(position, passed, input.revision, groups);
+        if let Some(stored) = stored.filter(|_| was_at == Some(position)) {
+            progress.status = RolloutStatus { passed: progress.status.passed, ..stored.clone() };
+        }
+        progress
     }
 
     /// Works on the stage in progress. True if it has passed.
-    fn step(&mut self, input: &Input<'_>, groups: &[Group<'_>], clock: &mut Clock) -> bool {
-        let Some(group) = groups.get(self.position) else { return false };
-        let earlier = Readiness::of_first(groups, self.position);
-        if self.awaiting_approval {
+    fn step(&mut self, input: &Input<'_>, clock: &mut Clock) -> bool {
+        let Some((group, later)) = self.groups.get(self.position..).and_then(<[_]>::split_first) else { return false };
+        let earlier = Readiness::of_first(self.groups, self.position);
+        let is_unjudged =
+            (group.is_suspended() || is_deserted(&self.status, group)) && !later.iter().all(Group::has_revision);
+        if is_unjudged {
+            (self.status.awaiting_approval, self.status.soak_start) = (true, None);
+        }
+        if self.status.awaiting_approval {
             if earlier == Readiness::Bad {
-                self.fall_back(groups);
+                self.fall_back();
             }
-            if earlier != Readiness::Good || !group.may_start(input) {
+            let is_approved = if is_unjudged { group.may_be_skipped(input) } else { group.may_start(input) };
+            if earlier != Readiness::Good || !is_approved {
                 return false;
             }
-            self.awaiting_approval = false;
+            self.status.awaiting_approval = false;
         }
-        if earlier == Readiness::Good {
+        if earlier == Readiness::Good && self.status.failure.is_none() {
             self.give_turns(group);
         }
-        let all_started = group.active().all(|member| self.has_turn(group, member));
+        let all_started = group.active().all(|member| member.is_frozen() || self.has_turn(group, member));
         match if all_started { earlier.max(group.readiness()) } else { Readiness::Bad } {
-            Readiness::Bad => self.soak_start = None,
+            Readiness::Bad => self.status.soak_start = None,
             Readiness::Unknown => {}
             Readiness::Good => {
-                if group.members.is_empty() || clock.has_passed(*self.soak_start.get_or_insert(clock.now), group.soak) {
-                    *self = Self::before(self.position + 1, groups);
+                if is_unjudged || clock.has_passed(*self.status.soak_start.get_or_insert(clock.now), group.soak) {
+                    let mut passed = self.status.passed.take().unwrap_or_default();
+                    passed.push(group.stage.name.clone());
+                    *self = Self::at(Self::first_open(&passed, self.groups), passed, input.revision, self.groups);
                     return true;
                 }
             }
@@ -216,16 +147,21 @@ impl Progress {
     }
 
     /// What was to be approved has gone bad, so the stage before has to pass again. It stays open.
-    fn fall_back(&mut self, groups: &[Group<'_>]) {
-        let mut earlier = groups.iter().enumerate().take(self.position);
-        let Some((position, group)) = earlier.rfind(|(_, group)| !group.members.is_empty()) else { return };
+    fn fall_back(&mut self) {
+        let mut earlier = self.groups.iter().enumerate().take(self.position);
+        let Some((position, group)) = earlier.rfind(|(_, group)| group.active().next().is_some()) else { return };
+        let mut passed = self.status.passed.take().unwrap_or_default();
+        passed.retain(|name| *name != group.stage.name);
+        *self = Self::at(position, passed, &self.status.revision, self.groups);
         let limited = group.active().filter(|_| group.stage.max_concurrent.is_some());
-        let started = limited.map(|member| member.cluster.name.clone()).collect();
-        *self = Self { position, started, ..Self::default() };
+        self.status.started = limited.map(|member| member.cluster.name.clone()).collect();
+        self.status.awaiting_approval = false;
     }
 
     fn has_turn(&self, group: &Group<'_>, member: &Member<'_>) -> bool {
-        group.stage.max_concurrent.is_none() || member.has_revision || self.started.contains(&member.cluster.name)
+        group.stage.max_concurrent.is_none()
+            || member.has_revision
+            || self.status.started.contains(&member.cluster.name)
     }
 
     /// Fills the free places of `maxConcurrent`, by name.
@@ -236,23 +172,65 @@ impl Progress {
         // A member whose failure is tolerated must not keep the others from their turn for ever.
         let excused = started.iter().filter(|member| Health::of(member) == Health::Stuck).take(group.tolerance());
         let free = usize::try_from(limit).unwrap_or(usize::MAX).saturating_sub(unfinished - excused.count());
-        self.started.extend(queue.iter().take(free).map(|member| member.cluster.name.clone()));
+        let next = queue.iter().filter(|member| !member.is_frozen()).take(free);
+        self.status.started.extend(next.map(|member| member.cluster.name.clone()));
+    }
+
+    /// The stages that are open, while the rollout lasts.
+    fn started(&self) -> &'a [Group<'a>] {
+        let count = self.position + usize::from(!self.status.awaiting_approval);
+        self.groups.get(..count).filter(|_| self.status.stage.is_some()).unwrap_or_default()
+    }
+
+    fn judge(&mut self, timeout: Option<Duration>, clock: &mut Clock) {
+        if self.groups.get(self.position).is_some_and(|group| is_deserted(&self.status, group)) {
+            return;
+        }
+        let started = self.started().iter().enumerate().map(|(position, group)| {
+            let has_turn = |member: &&Member<'_>| position < self.position || self.has_turn(group, member);
+            Started { group, members: group.active().filter(has_turn).collect() }
+        });
+        let started: Vec<_> = started.collect();
+        verdict::judge(&mut self.status, &started, timeout, clock);
+    }
+
+    /// Runs the clock of `timeout` while the stage is free to become Ready.
+    fn keep_time(&mut self, timeout: Option<Duration>, clock: &mut Clock) {
+        let Some(timeout) = timeout else {
+            return (self.status.counting_since, self.status.counted_seconds) = (None, 0);
+        };
+        let is_at_work = self.groups.get(self.position).is_some_and(|group| group.active().next().is_some());
+        let is_frozen = self.started().iter().flat_map(Group::active).any(Member::is_frozen);
+        if is_at_work && !is_frozen && !self.status.awaiting_approval && self.status.soak_start.is_none() {
+            self.status.counting_since.get_or_insert(clock.now);
+            verdict::is_overdue(&self.status, timeout, clock);
+        } else {
+            verdict::stop_counting(&mut self.status, clock.now);
+        }
     }
 
     /// Why a member of the stage at `position` must wait. The words depend only on what is stored,
     /// so a restart does not change them.
-    fn wait(&self, input: &Input<'_>, groups: &[Group<'_>], position: usize, member: &Member<'_>) -> Option<Gate> {
-        let (current, own) = (groups.get(self.position)?, &groups.get(position)?.stage.name);
-        let revision = input.revision;
+    fn wait(&self, position: usize, member: &Member<'_>) -> Option<Gate> {
+        let (current, own) = (self.groups.get(self.position)?, &self.groups.get(position)?.stage.name);
+        let (revision, stage) = (&self.status.revision, &current.stage.name);
         if member.has_revision || position < self.position {
             None
+        } else if position > self.position && current.active().next().is_none() && self.status.awaiting_approval {
+            let what = if current.is_suspended() { "is suspended; resume one" } else { "has left; bring one back" };
+            let message =
+                format!("{}{what}, or approve that revision {revision} goes on without them", nobody_judges(stage));
+            Some(Gate::wait(Reason::ApprovalPending, message))
         } else if position > self.position {
-            let message = format!("stage {own} gets revision {revision} after stage {}", current.stage.name);
-            Some(Gate::wait(Reason::RolloutPending, message))
-        } else if self.awaiting_approval {
+            Some(Gate::wait(
+                Reason::RolloutPending,
+                format!("stage {own} gets revision {revision} after stage {stage}"),
+            ))
+        } else if self.status.awaiting_approval {
             Some(Gate::wait(Reason::ApprovalPending, format!("stage {own} waits for approval of revision {revision}")))
         } else {
-            let limit = current.stage.max_concurrent.filter(|_| !self.has_turn(current, member))?;
+            let limit =
+                current.stage.max_concurrent.filter(|_| !member.is_frozen() && !self.has_turn(current, member))?;
             let message = format!("waits for its turn in stage {own}, where maxConcurrent is {limit}");
             Some(Gate::wait(Reason::RolloutPending, message))
         }

@@ -18,6 +18,10 @@ pub enum Broken {
     Slip,
     Replacement,
     DependencyOrder,
+    /// A member got a revision whose earlier stages or approvals had not passed.
+    StageSkipped,
+    /// A frozen member changed its revision, with no rollback or hotfix.
+    FrozenChanged,
     LeakedCopy,
     StuckDeletion,
     NeedlessHold,

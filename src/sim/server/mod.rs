@@ -14,5 +14,5 @@ pub use self::{
     http::{Request, Response},
     object::{Key, Object, Write},
     routes::serve,
-    store::{Backup, Store},
+    store::{Backup, OWN_NAMESPACE, Store},
 };

@@ -6,15 +6,16 @@ use serde_json::{Value, json};
 
 use super::{
     fields,
-    object::{Key, Kind, Object, Write},
+    object::{Key, Kind, Object, Write, value_of},
     watch::{Events, Filter, Watcher},
 };
 
-const EVERYWHERE: [Kind; 8] = [
+const EVERYWHERE: [Kind; 9] = [
     Kind::new(["", "v1", "Namespace", "namespaces"], false),
     Kind::new(["", "v1", "ConfigMap", "configmaps"], true),
     Kind::new(["", "v1", "PersistentVolumeClaim", "persistentvolumeclaims"], true),
     Kind::new(["", "v1", "ResourceQuota", "resourcequotas"], true),
+    Kind::new(["", "v1", "Secret", "secrets"], true),
     Kind::new(["", "v1", "Event", "events"], true),
     Kind::new(["apps", "v1", "Deployment", "deployments"], true),
     Kind::new(["rbac.authorization.k8s.io", "v1", "ClusterRole", "clusterroles"], false),
@@ -26,6 +27,7 @@ const ON_THE_HOST: [Kind; 4] = [
     Kind::new(["fedsync.io", "v1alpha1", "FederatedDefinition", "federateddefinitions"], false),
     Kind::new(["fedsync.io", "v1alpha1", "MemberCluster", "memberclusters"], false),
 ];
+pub const OWN_NAMESPACE: &str = "fedsync-system";
 const CRD: &str = "CustomResourceDefinition";
 /// Nothing reads the time of a creation or a deletion.
 const SOME_TIME: &str = "2030-01-01T00:00:00Z";
@@ -53,6 +55,7 @@ pub struct Store {
 impl Store {
     pub fn host() -> Self {
         let mut store = Self { is_host: true, ..Self::member("host".into()) };
+        store.edit(&Key::new("Namespace", "", OWN_NAMESPACE), |_| {});
         for kind in ON_THE_HOST {
             let scope = if kind.namespaced { "Namespaced" } else { "Cluster" };
             let names = json!({"kind": kind.name, "plural": kind.plural});
@@ -154,7 +157,7 @@ impl Store {
             metadata.insert("generation".into(), generation.into());
         }
         let released = metadata.contains_key("deletionTimestamp") && !metadata.contains_key("finalizers");
-        if let Some(status) = controller_status(&key.kind, generation) {
+        if let Some(status) = controller_status(&key.kind, generation, value_of(&next)) {
             next["status"] = status;
         }
         match live {
@@ -256,10 +259,13 @@ impl Store {
 }
 
 /// The model's controllers are done the moment that an object is written.
-fn controller_status(kind: &str, generation: i64) -> Option<Value> {
+fn controller_status(kind: &str, generation: i64, value: &str) -> Option<Value> {
     let holds = |name: &str, reason: &str| json!({"type": name, "status": "True", "reason": reason});
     Some(match kind {
         "PersistentVolumeClaim" => json!({"phase": "Bound"}),
+        "Deployment" if value.ends_with("broken") => {
+            json!({"observedGeneration": generation, "conditions": [{"type": "Progressing", "status": "False"}]})
+        }
         "Deployment" => json!({
             "observedGeneration": generation,
             "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1,

@@ -7,8 +7,9 @@ use serde::Serialize;
 use serde_json::{Map, json};
 
 use crate::{
-    api::Reason,
+    api::{Reason, marks},
     model::{Hash, UNIT, is_dns_subdomain, parse_quantity},
+    plan::{CANNOT_ROLL_BACK, NO_HOTFIX},
     recovery::{Amounts, Denial, Quota},
     rules::HOOK_FAILED,
     view::text::quoted,
@@ -35,6 +36,10 @@ pub struct Case<'a> {
     /// The copy is written; it is its pods that are refused.
     pub written: bool,
     pub since: Option<Timestamp>,
+    /// The source's own.
+    pub revision: &'a str,
+    /// The source has another revision, which was stable.
+    pub has_stable: bool,
     /// What a fedsync command takes to name the source or member.
     pub target: &'a str,
     pub host_flags: &'a str,
@@ -87,6 +92,8 @@ impl<'a> Case<'a> {
             held_by_source: false,
             written: false,
             since: None,
+            revision: "",
+            has_stable: false,
             target: "",
             host_flags: "",
         }
@@ -110,6 +117,28 @@ impl<'a> Case<'a> {
             finding.host_commands.push(format!("fedsync {verb} {target}{}", self.host_flags))
         };
         match self.reason {
+            _ if self.message.starts_with(CANNOT_ROLL_BACK) || self.message.starts_with(marks::ROLLBACK) => {
+                suggest("history", self.target);
+                suggest("rollback --cancel", self.target);
+                finding.fix = vec![
+                    "roll back to another revision, or take the request back; nothing is shipped meanwhile".into(),
+                ];
+            }
+            Reason::RolloutFailed if self.has_stable => suggest("rollback", self.target),
+            Reason::RolledBack => {
+                suggest("history", self.target);
+                suggest("rollback --cancel", self.target);
+            }
+            Reason::Frozen => {
+                if self.message.contains(", by hand") {
+                    suggest("thaw", &member);
+                }
+                finding.fix.push(if self.message.ends_with(NO_HOTFIX) {
+                    "or have an administrator set allowHotfix in the namespace's tenancy rule".into()
+                } else {
+                    format!("for a hotfix, annotate the source {}={}", marks::IGNORE_FREEZE, self.revision)
+                });
+            }
             Reason::QuotaExceeded => self.quota(&mut finding),
             Reason::Forbidden => self.rights(&mut finding),
             Reason::KindNotServed if self.message.contains("the host has not established") => {
@@ -143,7 +172,7 @@ impl<'a> Case<'a> {
             Reason::DeletesHeld if self.held_by_source => suggest("approve-deletes", self.target),
             Reason::DeletesHeld if !self.member.is_empty() => suggest("approve-deletes", &member),
             Reason::Suspended if self.member_suspended => suggest("resume", &member),
-            Reason::Suspended if !self.message.contains(crate::api::marks::SUSPEND) => suggest("resume", self.target),
+            Reason::Suspended if !self.message.contains(marks::SUSPEND) => suggest("resume", self.target),
             _ => {}
         }
         finding
@@ -380,6 +409,15 @@ fn general(reason: Reason) -> (&'static str, &'static str) {
         }
         RolloutPending => (WATCHED, "wait for the stage in progress; if it is stuck, fix or revert the change"),
         ApprovalPending => (WATCHED, "check the earlier stages, then approve this one"),
+        RolloutFailed => (
+            "no: later stages wait until the failed members recover, or until the next revision",
+            "fix the change, or roll it back",
+        ),
+        RolledBack => (
+            "no: members stay at the earlier revision until the next one",
+            "fix the change and apply it; or end the rollback, which ships the same revision again",
+        ),
+        Frozen => (WATCHED, "wait for the freeze to end"),
         Suspended => (WATCHED, "resume it when the reason for the suspension has passed"),
     }
 }

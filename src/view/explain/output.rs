@@ -18,6 +18,10 @@ pub struct SourceExplanation {
     pub severity: Severity,
     pub status: String,
     pub revision: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub version: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rolled_back_to: Option<String>,
     pub totals: Totals,
     pub notes: Vec<String>,
     /// What holds back the source as a whole.

@@ -89,6 +89,8 @@ pub fn explain(object: &Value, around: &Surroundings<'_>) -> SourceExplanation {
         severity: source.severity(),
         status: source.word().into(),
         revision: source.status.revision.to_string(),
+        version: source.status.version.to_string(),
+        rolled_back_to: source.status.rollback.as_ref().map(|it| it.to.to_string()),
         totals: source.status.totals.clone(),
         notes,
         finding: source.own_trouble().map(|(reason, ready)| {
@@ -150,6 +152,8 @@ impl Facts<'_> {
             target: &self.target,
             host_flags: self.host_flags,
             held_by_source: self.source.status.held_deletes.is_some(),
+            revision: &self.source.status.revision,
+            has_stable: ![&*self.source.status.revision, ""].contains(&&*self.source.status.stable_revision),
             ..Case::new(reason, message)
         }
     }

@@ -213,7 +213,14 @@ fn content(object: &Value) -> BTreeMap<String, Value> {
     for path in ["data", "immutable", "spec", "metadata.labels", "metadata.annotations"] {
         flatten(path.into(), path.split('.').fold(object, |value, key| &value[key]), &mut leaves);
     }
-    let marks = ["fedsync.io/federation", OWNER, "fedsync.io/stamp", ORPHANED_FROM];
+    let marks = [
+        "fedsync.io/federation",
+        OWNER,
+        "fedsync.io/stamp",
+        ORPHANED_FROM,
+        "fedsync.io/taken-over",
+        "fedsync.io/earlier-content",
+    ];
     leaves.retain(|path, _| !marks.iter().any(|mark| path.ends_with(mark)));
     leaves
 }

@@ -5,6 +5,7 @@ mod failover;
 mod rollout;
 mod settings;
 mod split;
+mod verdict;
 
 use std::time::Duration;
 
@@ -102,11 +103,14 @@ impl Fleet {
             result: member.result.as_ref().filter(|_| member.order.as_ref().unwrap().0 == self.revision),
             has_revision: member.written == self.revision,
             dependencies: member.dependencies.clone(),
+            is_repaired: false,
+            repair_result: None,
         });
         let input = Input {
             source: &SourceKey::plain("shop", "web"),
             settings: &self.settings,
             revision: &self.revision,
+            rolls_back: false,
             total: self.total,
             approval: self.approval.as_deref(),
             members: &members.collect::<Vec<_>>(),
