@@ -24,7 +24,7 @@ pub fn start() -> (Scenario, Daemon) {
     (fleet, daemon)
 }
 
-/// There are no nodes, so this reports every Deployment as rolled out.
+/// There are no nodes, so this reports every Deployment as rolled out, or as stalled if its image ends in `-broken`.
 fn play_deployment_controller(member: &Api) {
     loop {
         let deployments = member.request("GET", "/apis/apps/v1/deployments", None).json();
@@ -32,7 +32,10 @@ fn play_deployment_controller(member: &Api) {
             let metadata = &deployment["metadata"];
             if deployment["status"]["observedGeneration"] != metadata["generation"] {
                 let path = member.within(text(&metadata["namespace"])).path("Deployment", text(&metadata["name"]));
-                member.request("PATCH", &format!("{path}/status"), Some(&json!({"status": rolled_out(deployment)})));
+                let is_broken =
+                    text(&deployment["spec"]["template"]["spec"]["containers"][0]["image"]).ends_with("-broken");
+                let status = if is_broken { stalled(deployment) } else { rolled_out(deployment) };
+                member.request("PATCH", &format!("{path}/status"), Some(&json!({"status": status})));
             }
         }
         std::thread::sleep(std::time::Duration::from_millis(250));

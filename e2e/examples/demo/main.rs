@@ -1,10 +1,13 @@
 //! Tells fedsync's story on four real API servers, and fails if any of it is not true.
 
 mod fleet;
+mod release;
+mod stage;
 
 use std::time::Instant;
 
 use fedsync_e2e::*;
+use stage::{apply, show, step};
 
 const BANNER: &str = include_str!("banner.yaml");
 const TEAMS: [&str; 3] = ["billing", "search", "support"];
@@ -18,6 +21,7 @@ fn main() {
     recover(&fleet, &web);
     show_counters(&daemon);
     change_a_definition(&fleet);
+    release::ship(&fleet);
 
     println!("\nAll of that was checked. `make playground` gives you this fleet to try.");
 }
@@ -133,31 +137,5 @@ fn wait_for_counts(fleet: &Scenario, counts: [(u32, u32); 3]) {
     for (member, (copies, blocked)) in fleet.members().iter().zip(counts) {
         let counts = json!({"copies": copies, "blocked": blocked, "unready": 0});
         fleet.host.wait_field("MemberCluster", &member.name, "/status/counts", counts);
-    }
-}
-
-fn step(title: &str) {
-    println!("\n== {title}");
-}
-
-fn apply(fleet: &Scenario, file: &str, manifest: &str) {
-    fleet.write_file(file, manifest.as_bytes());
-    print!("\n$ cat {file}\n{manifest}");
-    show(fleet, &format!("kubectl apply -f {file}"), &["created"]);
-}
-
-/// Runs a kubectl or fedsync command, prints it and its output, and checks the output.
-fn show(fleet: &Scenario, command: &str, expected: &[&str]) {
-    let words: Vec<&str> = command.split_whitespace().collect();
-    let quoted = words.iter().map(|word| if word.contains('{') { format!("'{word}'") } else { word.to_string() });
-    println!("\n$ {}", quoted.collect::<Vec<_>>().join(" "));
-    let output = match words[0] {
-        "kubectl" => fleet.kubectl(&words[1..]),
-        _ => fleet.cli(&words[1..]),
-    };
-    let printed = output.ok();
-    println!("{}", printed.trim_end());
-    for text in expected {
-        assert_contains(&printed, text);
     }
 }
