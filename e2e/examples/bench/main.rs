@@ -9,6 +9,7 @@ mod definition;
 mod failover;
 mod fleet;
 mod growth;
+mod history;
 mod links;
 mod recovery;
 mod results;
@@ -47,6 +48,7 @@ enum Part {
     Links,
     Chart,
     Bundle,
+    History,
     Costly,
     Generated,
     Growth,
@@ -77,6 +79,7 @@ fn main() -> std::io::Result<()> {
             Part::Links => links::slow(&mut results),
             Part::Chart => content::chart(&mut results),
             Part::Bundle => content::bundle(&mut results),
+            Part::History => history::run(&mut results),
             Part::Costly => costly::listed(&mut results),
             Part::Generated => costly::generated(&mut results, args.first..args.first + args.seeds),
             Part::Growth => growth::run(&mut results),
