@@ -273,7 +273,11 @@ impl Worker {
             Seen::Departure { key, object } => {
                 let owner = self.inventory.live(&key).and_then(|live| self.desired.get(live.owner()?));
                 let expected = self.scheduler.flights().get(&key).is_some_and(|flight| flight.action.removes());
-                let matters = !expected && owner.is_some_and(|owner| owner.is_applying() || owner.is_removing());
+                // Nothing would read a later revision's copy, and it would keep the repair of the others waiting.
+                let is_later =
+                    owner.is_some_and(|it| it.preserves() && it.tasks.get(&key).is_some_and(|it| it.dormant));
+                let matters =
+                    !expected && !is_later && owner.is_some_and(|owner| owner.is_applying() || owner.is_removing());
                 self.desired.observe_departure(&self.cx, &key, &object);
                 self.inventory.observe_departure(&key, &object, matters);
             }
