@@ -76,7 +76,11 @@ pub(super) fn note_outcome(source: &mut Source) -> Option<()> {
         Outcome::Failed if members().any(MemberPlacement::is_awaited) => return None,
         _ => Outcome::Progressing,
     };
-    source.ledger.as_mut()?.set_outcome(own.id(), outcome);
+    let mut ledger = source.ledger.take()?;
+    ledger.set_outcome(own.id(), outcome);
+    // The stable revision may have been kept beyond the limit. To drop it later would take a status write of its own.
+    source.spec.revisions_kept().inspect(|limit| ledger.trim(*limit, |id| is_run(source, id)));
+    source.ledger = Some(ledger);
     Some(())
 }
 
@@ -113,5 +117,5 @@ pub fn keeps_revision(source: &Source, id: &str) -> bool {
 
 fn is_run(source: &Source, id: &str) -> bool {
     source.members.iter().any(|member| member.written == id)
-        || source.status.clusters.iter().any(|entry| entry.revision == id)
+        || source.status.clusters.iter().any(|entry| entry.revision == id && source.member(&entry.name).is_none())
 }
