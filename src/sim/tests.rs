@@ -66,7 +66,7 @@ fn the_long_batch_breaks_no_rule() {
     }
     let (first, seeds, began) = (variable("FIRST").unwrap_or(0), variable("SEEDS"), Instant::now());
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let tally = run_all(first..first + seeds.unwrap_or(10_000), threads);
+    let tally = run_all(first..first + seeds.unwrap_or(14_000), threads);
     let Tally { seeds: played, faults, mishaps, failures } = &tally;
     let (total, seconds) = (faults + mishaps, began.elapsed().as_secs());
     println!("{played} seeds and {total} faults ({faults} actions, {mishaps} spoilt requests) in {seconds} s");

@@ -9,7 +9,7 @@ use crate::sim::{
     oracle::{Broken, Check, Window},
     server::{Key, Write},
     specs::{HOST, MEMBER_NAMES, MEMBERS},
-    timeline::Time,
+    timeline::{SECOND, Time},
     world::World,
 };
 
@@ -155,10 +155,11 @@ pub fn check_at_rest(world: &World) -> Check {
     // A freeze that began in mid-write has taken the order back, and with it the member's word on that release.
     let is_judged = is_free(0) && status["clusters"][0]["reason"] != "Frozen";
     let fails = is_broken(app.release) && is_judged && holds(world, 0, app.release) && !is_through;
-    if fails && condition(status, "Stalled")["status"] != "True" {
+    let is_refused = ready["message"].as_str().is_some_and(|message| message.starts_with("cannot roll back"));
+    if fails && !is_refused && condition(status, "Stalled")["status"] != "True" {
         return Broken::FalseStatus.because(format!("the canary has failed, and Ready says {ready}"));
     }
-    for member in (0..MEMBERS).filter(|member| is_free(*member)) {
+    for member in (0..MEMBERS).filter(|member| is_free(*member) && !is_refused) {
         let entry =
             status["clusters"].as_array().into_iter().flatten().find(|it| it["name"] == MEMBER_NAMES[member][0]);
         let runs = entry.and_then(|entry| world.shipping.revisions.get(entry["revision"].as_str()?)).copied();
@@ -170,7 +171,12 @@ pub fn check_at_rest(world: &World) -> Check {
         }
     }
     let listed = status["history"].as_array().map_or(0, Vec::len);
+    // The end of a freeze sets work going without any action, and Secrets are cleared away last.
+    let (earlier, now) = (world.now().saturating_sub(2 * SECOND), world.now());
+    let has_just_thawed = (App::is_scheduled(earlier, earlier) && !App::is_scheduled(now, now))
+        || world.shipping.frozen_until.iter().any(|until| (earlier..=now).contains(until.now()));
     match secrets(world).count() {
+        _ if has_just_thawed => Ok(()),
         count if count > listed || listed > 3 + 2 + MEMBERS => {
             Broken::LeakedCopy.because(format!("{count} Secrets for {listed} revisions"))
         }

@@ -54,8 +54,9 @@ pub fn act(world: &mut World, step: Step) -> Option<()> {
             let to =
                 status["history"].as_array()?.iter().skip(1).find(|entry| entry["outcome"] == "Stable")?["revision"]
                     .as_str()?;
+            let target = release(world, to)?;
             annotate(world, &App::key(), "rollback", Some(format!("{to}@{}", revision?)));
-            world.shipping.rollback.set(now, release(world, to));
+            world.shipping.rollback.set(now, Some(target));
         }
         Step::Cancel => {
             annotate(world, &App::key(), "rollback", None);
