@@ -1,5 +1,5 @@
 # docs/development.md describes these targets. ARGS goes to the program that a target runs.
-.PHONY: build demo playground test lint generate sim synced bench chaos compat image
+.PHONY: build demo playground test test-ui lint lint-web generate sim synced bench chaos compat image
 
 CARGO ?= cargo
 # A scenario mostly waits, and the harness has three hosts.
@@ -30,6 +30,15 @@ bench:
 
 test: build
 	$(CARGO) test --locked --no-fail-fast $(ARGS)
+
+test-ui: build
+	scripts/browser.sh
+	$(CARGO) test --locked --test scenarios -- --ignored ui_browser $(ARGS)
+
+lint-web:
+	npm ci --prefix .ci/web --ignore-scripts --no-audit --no-fund
+	.ci/web/node_modules/.bin/eslint --config .ci/web/eslint.config.js --max-warnings 0 src/ui/assets .ci/web/eslint.config.js
+	.ci/web/node_modules/.bin/tsc --project .ci/web
 
 lint:
 	$(CARGO) fmt --all --check

@@ -28,4 +28,5 @@ mod shape;
 mod sim;
 mod source;
 mod telemetry;
+mod ui;
 mod view;

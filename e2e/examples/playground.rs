@@ -21,6 +21,8 @@ fn main() {
     }
     let kubeconfig = fleet.write_file("playground.kubeconfig", kubeconfig.to_string().as_bytes());
 
+    let ui = Ui::start(fleet.as_admin(fedsync()), &[]);
+
     println!(
         r#"
 The fleet is up, with an app in the namespace shop. In another terminal:
@@ -32,8 +34,10 @@ The fleet is up, with an app in the namespace shop. In another terminal:
   kubectl --context us-1 create quota full --hard=configmaps=0
   kubectl --context us-1 delete configmap settings
   fedsync explain fr/web
+  fedsync tree fr/web
   kubectl --context us-1 delete quota full
 
+page      {page}
 contexts  host (current), ap-1, eu-1, us-1
 app       {manifest}
 config    {config} (reloaded when you save it)
@@ -43,6 +47,7 @@ metrics   http://{address}/metrics
 There are no nodes: Deployments are reported as rolled out, but no pod runs.
 Ctrl-C stops everything and removes these files."#,
         kubeconfig = kubeconfig.display(),
+        page = ui.url,
         programs = programs.display(),
         manifest = manifest.display(),
         config = fleet.config_path().display(),

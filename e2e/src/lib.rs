@@ -33,6 +33,7 @@
 
 mod api;
 pub mod assets;
+mod browser;
 mod change;
 pub mod chaos;
 mod chart;
@@ -55,11 +56,13 @@ mod scenario;
 mod site;
 mod source;
 mod stand_in;
+mod ui;
 mod wait;
 mod webhook;
 
 pub use api::Api;
 pub use assets::Program;
+pub use browser::{Browser, Key, Screen};
 pub use chart::{Chart, tar_gz};
 pub use cluster::Cluster;
 pub use daemon::{Daemon, fedsync, fedsync_binary, install_crds};
@@ -77,6 +80,7 @@ pub use serde_json::{Value, json};
 pub use site::{Page, Site, Visit};
 pub use source::Source;
 pub use stand_in::StandIns;
+pub use ui::Ui;
 pub use wait::{eventually, wait_eq, wait_for, wait_for_within};
 pub use webhook::Webhook;
 

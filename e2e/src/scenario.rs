@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use crate::pool::{self, Lease};
 use crate::process::{scratch_dir, write_atomically};
 use crate::{
-    Cluster, Daemon, Link, Output, Port, Program, Source, condition, config_map, fedsync, items, lock, merged, run,
-    text,
+    Cluster, Daemon, Identity, Link, Output, Port, Program, Source, condition, config_map, fedsync, items, lock,
+    merged, run, text,
 };
 
 /// Part of the path of every request that a barrier causes.
@@ -236,6 +236,22 @@ impl Scenario {
     pub fn as_admin(&self, mut command: Command) -> Command {
         command.current_dir(&self.dir).env("HOME", &self.dir).env("KUBECONFIG", self.admin_kubeconfig());
         command
+    }
+
+    /// A user of the host whose only rights are `rules`, in the scenario's namespace. Returns them, and what makes a
+    /// command that runs fedsync as them.
+    pub fn tenant(&self, rules: &[Value]) -> (Identity, impl Fn() -> Command) {
+        let identity = Identity::create(&self.host, &format!("{}-tenant", self.id));
+        identity.set_rules(&[]);
+        identity.set_rules_in(&self.id, rules);
+        let kubeconfig = self.host.with_token(&identity.token()).direct_kubeconfig("host");
+        let path = self.write_file("tenant.kubeconfig", kubeconfig.to_string().as_bytes());
+        let command = move || {
+            let mut command = fedsync();
+            command.current_dir(&self.dir).env("KUBECONFIG", &path);
+            command
+        };
+        (identity, command)
     }
 
     /// Writes a kubeconfig whose current context is `host`, with a further one named after each

@@ -5,6 +5,9 @@ pub const FIELD_MANAGER: &str = "fedsync";
 /// On a source or a definition: its copies are cleaned up before it goes.
 pub const FINALIZER: &str = "fedsync.io/cleanup";
 
+/// Label on the leader's Lease, by which `status` and the page find it.
+pub const LEADER: &str = "fedsync.io/leader";
+
 /// Label on a copy: the federation that wrote it.
 pub const FEDERATION: &str = "fedsync.io/federation";
 /// Annotation on a copy: its source, by name.

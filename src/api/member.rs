@@ -46,6 +46,9 @@ pub struct MemberStatus {
     /// Deletions that wait for approval.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_deletes: Option<CopySet>,
+    /// Why fedsync refuses its config file, and runs on the last good one. Only the first member in that has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config_refused: Option<String>,
     /// The kinds of which this member may hold copies.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kinds: Vec<RecordedKind>,

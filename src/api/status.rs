@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CopySet, HistoryEntry, Reason, RollbackStatus, StageFailure, is_default, schema};
+use super::{
+    CopySet, HistoryEntry, ObjectProblem, Positions, Reason, RollbackStatus, StageFailure, is_default, schema,
+};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -31,6 +33,12 @@ pub struct SourceStatus {
     pub conditions: Vec<Condition>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub totals: Totals,
+    /// The objects that it puts in any member, such as ConfigMap/settings. The first 500.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Vec<String>")]
+    pub objects: Box<[CompactString]>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub object_count: u32,
     /// Sorted by name. If the list must be cut, failures are kept.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<ClusterStatus>,
@@ -131,6 +139,15 @@ pub struct ClusterStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub since: Option<Timestamp>,
+    /// What is not written or not healthy there: the first 10, failures before waits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problems: Option<Arc<Vec<ObjectProblem>>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub problem_count: u32,
+    /// Those of status.objects that this member does not get, by position from 0, such as 2,5-9. ? if not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub omitted_objects: Option<Positions>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     /// The definition's status expressions, evaluated in this member.
@@ -165,6 +182,12 @@ pub struct ClusterStatus {
     pub is_folded: bool,
 }
 
+impl ClusterStatus {
+    pub fn problems(&self) -> &[ObjectProblem] {
+        self.problems.as_deref().map_or(&[], Vec::as_slice)
+    }
+}
+
 /// Members that stand alike. The fields are those of an entry of `clusters`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -191,6 +214,9 @@ pub struct FoldedClusters {
     pub hooks: Option<Arc<String>>,
     #[serde(skip_serializing_if = "is_default")]
     pub held_deletes: u32,
+    /// Each of them may lack some of status.objects.
+    #[serde(skip_serializing_if = "is_default")]
+    pub omits_objects: bool,
     /// For each member, a fingerprint of its name and one of its labels.
     pub members: String,
 }

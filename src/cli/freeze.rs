@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use super::shared::{
     host::Host,
-    selector::selector,
     target::{ANSWER_TIME, Located, Target},
     terminal::{note, say},
 };
+use crate::view::selector::selector;
 use crate::{
     api::{FreezeStatus, LabelSelector, marks},
     config::parse_duration,

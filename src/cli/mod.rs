@@ -21,9 +21,11 @@ mod run;
 mod shared;
 mod status;
 mod suspend;
+mod tree;
+mod ui;
 mod validate;
 
-use std::{path::Path, process::ExitCode};
+use std::{ffi::OsString, path::Path, process::ExitCode};
 
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -62,6 +64,10 @@ enum Command {
     Status(OnHost<status::Args>),
     /// Say why a source or a member is as it is, and how to fix it
     Explain(OnHost<explain::Args>),
+    /// Show a source's objects in each member, with their state, health and version
+    Tree(OnHost<tree::Args>),
+    /// Serve a read-only web page of the fleet, on this machine
+    Ui(OnHost<ui::Args>),
     /// Try again at once
     Retry(OnHost<retry::Args>),
     /// Stop all writes for a source, a member or a definition
@@ -139,19 +145,34 @@ fn parse() -> Cli {
     let program = std::env::args_os().next().unwrap_or_default();
     let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-fedsync");
     let command = Cli::command().bin_name(if is_plugin { "kubectl fedsync" } else { "fedsync" });
-    Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+    parse_from(command, std::env::args_os().collect()).unwrap_or_else(|error| error.exit())
+}
+
+/// An alias may put the host's flags before any subcommand. Those that need no cluster take the namespace from there.
+fn parse_from(command: clap::Command, words: Vec<OsString>) -> Result<Cli, clap::Error> {
+    let mut matches = command.clone().try_get_matches_from(&words)?;
+    if let Some(namespace) = matches.get_one::<String>("namespace")
+        && let Some((name @ ("validate" | "render" | "pack"), own)) = matches.subcommand()
+        && !matches!(own.try_get_one("cluster_scoped"), Ok(Some(true)))
+    {
+        let namespace: &'static str = namespace.clone().leak();
+        let command = command.mut_subcommand(name, |it| it.mut_arg("namespace", |arg| arg.default_value(namespace)));
+        matches = command.try_get_matches_from(&words)?;
+    }
+    Cli::from_arg_matches(&matches)
 }
 
 fn dispatch(command: Command, host: HostFlags) -> Result<ExitCode> {
     // A daemon that ignored `--context` would manage the wrong cluster.
-    let takes_none = matches!(command, Command::Run(_) | Command::Validate(_) | Command::Render(_) | Command::Pack(_));
     ensure!(
-        !takes_none || host == HostFlags::default(),
+        !matches!(command, Command::Run(_)) || host == HostFlags::default(),
         "this subcommand takes flags only after its name; see its --help"
     );
     match command {
         Command::Status(command) => command.run(host, status::run),
         Command::Explain(command) => command.run(host, explain::run),
+        Command::Tree(command) => command.run(host, tree::run),
+        Command::Ui(command) => block_on(ui::run(command.args, command.host.or(host))),
         Command::Retry(command) => command.run(host, retry::run),
         Command::Suspend(command) => command.run(host, suspend::suspend),
         Command::Resume(command) => command.run(host, suspend::resume),

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::Arc,
     time::Duration,
 };
 
@@ -15,10 +14,11 @@ use tokio::{
 
 use super::{
     credentials::{HostAccess, Supply},
+    reload::InUse,
     signals::Hangups,
 };
 use crate::{
-    config::{ClusterConfig, Config},
+    config::ClusterConfig,
     content::Helm,
     host::{self, Host, Registration},
     member::{self, Member, Renders},
@@ -31,7 +31,7 @@ const DRAIN: Duration = Duration::from_millis(2200);
 
 pub struct Fleet {
     host: HostAccess,
-    config: watch::Receiver<Arc<Config>>,
+    config: watch::Receiver<InUse>,
     metrics: Metrics,
     hangups: Hangups,
     runtimes: Runtimes,
@@ -63,7 +63,7 @@ impl Fleet {
     /// Starts nothing yet.
     pub fn new(
         host: HostAccess,
-        config: watch::Receiver<Arc<Config>>,
+        config: watch::Receiver<InUse>,
         metrics: Metrics,
         hangups: Hangups,
         runtimes: Runtimes,
@@ -156,7 +156,7 @@ impl Fleet {
 
     /// Makes the running members those of the config.
     fn follow_config(&mut self) -> Registration {
-        let config = self.config.borrow_and_update().clone();
+        let InUse { config, refusal } = self.config.borrow_and_update().clone();
         self.renders.offload().budget().configure(config.memory_budget);
         self.metrics.set_detail(config.metrics_detail);
         let mut before = std::mem::take(&mut self.members);
@@ -173,7 +173,7 @@ impl Fleet {
             }
         }
         let links = self.members.iter().map(|(name, joined)| (name.clone(), joined.link.clone())).collect();
-        Registration { config, links }
+        Registration { config, links, refusal }
     }
 
     fn join(&mut self, entry: &ClusterConfig, federation: &str) -> Joined {
@@ -219,7 +219,8 @@ mod tests {
 
     /// Makes no request, since it has neither a coordinator nor a member.
     async fn failure_after(task: impl Future<Output = ()> + Send + 'static) -> String {
-        let config = Arc::new(crate::config::parse(b"clusters: []", Path::new("")).unwrap());
+        let config =
+            InUse { config: crate::config::parse(b"clusters: []", Path::new("")).unwrap().into(), refusal: None };
         let mut unused = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
         unused.root_cert = Some(Vec::new());
         let host = HostAccess { client: Client::new(unused).unwrap(), namespace: String::new() };

@@ -73,8 +73,8 @@ async fn start(options: Options, runtimes: Runtimes) -> anyhow::Result<()> {
     let listener = TcpListener::bind(options.listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", options.listen))?;
 
-    let federation = file.subscribe().borrow().federation.clone();
-    budget.configure(file.subscribe().borrow().memory_budget);
+    let federation = file.subscribe().borrow().config.federation.clone();
+    budget.configure(file.subscribe().borrow().config.memory_budget);
     let (version, memory_budget) = (env!("CARGO_PKG_VERSION"), format!("{}Mi", budget.total() >> 20));
     let (listen, memory_limit) = (listener.local_addr()?, limit.map(|limit| format!("{}Mi", limit >> 20)));
     tracing::info!(version, federation, namespace = host.namespace, %listen, memory_budget, memory_limit, "started");

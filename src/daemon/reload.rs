@@ -15,22 +15,31 @@ use super::{
 };
 use crate::{
     config::{self, Config},
+    model::printable,
     telemetry::Metrics,
 };
 
 pub struct ConfigFile {
     path: PathBuf,
     files: Files,
-    config: watch::Sender<Arc<Config>>,
+    config: watch::Sender<InUse>,
+}
+
+/// The last good config.
+#[derive(Clone, PartialEq)]
+pub struct InUse {
+    pub config: Arc<Config>,
+    /// Why the file as it now stands is not used.
+    pub refusal: Option<String>,
 }
 
 impl ConfigFile {
     pub fn open(path: PathBuf) -> anyhow::Result<Self> {
         let (config, files) = read(&path);
-        Ok(Self { path, files, config: watch::Sender::new(Arc::new(config?)) })
+        Ok(Self { path, files, config: watch::Sender::new(InUse { config: Arc::new(config?), refusal: None }) })
     }
 
-    pub fn subscribe(&self) -> watch::Receiver<Arc<Config>> {
+    pub fn subscribe(&self) -> watch::Receiver<InUse> {
         self.config.subscribe()
     }
 
@@ -42,18 +51,24 @@ impl ConfigFile {
             }
             let outcome = self.reload().await;
             metrics.set_reload_successful(outcome.is_ok());
+            let refusal = outcome.as_ref().err().map(|error| printable(&format!("{error:#}")));
+            let config = outcome.as_ref().map_or_else(|_| self.config.borrow().config.clone(), Arc::clone);
+            let in_use = InUse { config, refusal };
+            if *self.config.borrow() != in_use {
+                self.config.send_replace(in_use);
+            }
             match outcome {
-                Ok(()) => tracing::info!(clusters = self.config.borrow().clusters.len(), "reloaded the config"),
+                Ok(config) => tracing::info!(clusters = config.clusters.len(), "reloaded the config"),
                 Err(error) => tracing::error!(error = format!("{error:#}"), "keeping the last good config"),
             }
         }
     }
 
-    async fn reload(&mut self) -> anyhow::Result<()> {
+    async fn reload(&mut self) -> anyhow::Result<Arc<Config>> {
         let path = self.path.clone();
         let (config, files) = blocking(move || read(&path)).await;
         self.files = files;
-        let (config, current) = (config?, self.config.borrow().clone());
+        let (config, current) = (config?, self.config.borrow().config.clone());
         // Under another name, every copy would be someone else's.
         ensure!(
             config.federation == current.federation,
@@ -62,10 +77,7 @@ impl ConfigFile {
             current.federation,
             config.federation,
         );
-        if config != *current {
-            self.config.send_replace(Arc::new(config));
-        }
-        Ok(())
+        Ok(Arc::new(config))
     }
 }
 

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::{
+    api::marks,
     model::{Meta, Refusal, Resource},
     runtime::{Client, Request},
 };
@@ -160,6 +161,7 @@ impl Lease {
 
     /// `lease` keeps its resourceVersion, so of two that claim it only one succeeds.
     fn claimed(&self, mut lease: Value) -> Value {
+        lease["metadata"]["labels"][marks::LEADER] = json!("true");
         let now = json!(format!("{:.6}", jiff::Timestamp::now()));
         let transitions = lease["spec"]["leaseTransitions"].as_i64();
         let (acquired, transitions) = if holder(&lease) == self.identity {
@@ -194,7 +196,7 @@ impl Lease {
     }
 }
 
-fn leases() -> Resource {
+pub fn leases() -> Resource {
     Resource::new("coordination.k8s.io", "v1", "Lease", "leases", true)
 }
 

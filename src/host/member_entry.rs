@@ -54,6 +54,8 @@ pub struct MemberEntry {
     timer: Option<Instant>,
     /// A chart is placed on it.
     pub wants_apis: bool,
+    /// It is the one that tells why the config file is refused.
+    pub config_refused: Option<String>,
     freeze: Option<Arc<FreezeStatus>>,
 }
 
@@ -384,6 +386,7 @@ impl MemberEntry {
             Some((worker, enrolled)) => {
                 let mut status =
                     plan::member_status(&self.known, &enrolled, self.summary.as_ref(), &worker.admission, now);
+                status.config_refused.clone_from(&self.config_refused);
                 let is_first_version = self.summary.as_ref().is_none_or(|summary| summary.kinds_version == 0);
                 if let Some(start) = worker.start.as_ref().filter(|_| is_first_version) {
                     status.kinds = start.kinds.to_vec();

@@ -32,6 +32,8 @@ const ADMISSION_SPACING: Duration = Duration::from_millis(10);
 pub struct Registration {
     pub config: Arc<Config>,
     pub links: BTreeMap<String, Link>,
+    /// Why the file as it now stands is not `config`.
+    pub refusal: Option<String>,
 }
 
 #[derive(Default)]
@@ -128,7 +130,7 @@ impl MemberRegistry {
 
     /// Returns the members whose workers are gone.
     pub fn handle_registration(&mut self, registration: Registration) -> Vec<Arc<str>> {
-        let Registration { config, mut links } = registration;
+        let Registration { config, mut links, mut refusal } = registration;
         let mut left = Vec::new();
         for name in std::mem::take(&mut self.order) {
             let Some(member) = self.all.get_mut(&name) else { continue };
@@ -149,6 +151,7 @@ impl MemberRegistry {
                 self.names.insert(id, name.clone());
                 self.waiting.insert(name.clone());
             }
+            self.entry(&name).config_refused = refusal.take();
             self.outdated.insert(name.clone());
             self.order.push(name);
         }

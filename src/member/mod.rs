@@ -13,6 +13,7 @@
 mod apis;
 mod call;
 mod catalog;
+mod causes;
 mod completion;
 mod connection;
 mod context;
@@ -35,6 +36,7 @@ mod memory;
 mod offloaded;
 mod operation;
 mod probes;
+mod problems;
 mod pruning;
 mod reads;
 mod recipe;

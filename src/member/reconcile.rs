@@ -331,7 +331,8 @@ impl Reconciler<'_> {
         }
         let pruned = pruning::finished(self.cx, source, self.inventory, listed);
         let pruned = pruned.map(|pruned| self.desired.finish_prune(self.source, pruned));
-        reporter.report(self.cx, self.desired.get(self.source)?, self.inventory, listed, pruned);
+        let due = reporter.report(self.cx, self.desired.get(self.source)?, self.inventory, listed, pruned)?;
+        self.wakeups.wait(self.source, WaitingFor::Time(due));
         Some(())
     }
 }

@@ -1,33 +1,36 @@
 //! Tells the coordinator where each source stands, when that has changed. It only reads the tasks.
 
 use std::{
-    sync::{Arc, LazyLock},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use super::{
     Known,
+    causes::{cause, failed_workload, label, unready, wait, worst_failure},
     context::Context,
     delete_guard::{LISTED, count_held},
     hooks,
     inventory::Inventory,
     marks,
     memory::Map,
+    problems,
     pruning::hash_copies,
     scheduler::Phase,
-    state::{HookState, Role, SourceState, Task},
-    waves,
+    state::{Role, SourceState, Task},
 };
 use crate::{
     api::{Class, Reason, State},
-    model::{Failure, Hint, ObjectKey, SourceKey, printable, share},
+    model::{Failure, ObjectKey, ObjectList, SourceKey, printable, share},
     protocol::{Cause, HeldCopies, MemberResult, Report},
-    rules::{Hold, LastPrune, Replacements, failed_hook},
+    rules::{LastPrune, Replacements},
     view::names::arguments,
 };
 
 /// A failure waits this long for the source's other first attempts, so that one report says it all.
 const GATHER: Duration = Duration::from_millis(500);
+/// That some more objects are healthy waits this long for other news, so that it costs the host no write of its own.
+const PROGRESS: Duration = Duration::from_secs(60);
 const WARNINGS: usize = 5;
 
 #[derive(Default)]
@@ -37,6 +40,8 @@ pub struct Reporter {
     unfinished: Map<SourceKey, Unfinished>,
     /// When a failure that is not reported yet was first seen.
     failing_since: Map<SourceKey, Instant>,
+    /// When progress that is not reported yet was first seen.
+    progressing_since: Map<SourceKey, Instant>,
     /// Neighbours tend to have equal results, which they then share.
     last_result: Arc<MemberResult>,
     reports: Vec<(SourceKey, Report)>,
@@ -71,6 +76,7 @@ impl Reporter {
     /// The source has no order any more, so whatever is true of it is news again.
     pub fn forget(&mut self, source: &SourceKey) {
         self.sent.remove(source);
+        self.progressing_since.remove(source);
         self.finish(source);
     }
 
@@ -95,7 +101,7 @@ impl Reporter {
     /// The last result for the source's current order.
     pub fn answer(&self, source: &SourceState) -> Option<&MemberResult> {
         match self.sent.get(&source.key)? {
-            Report::Result { seq, result } if *seq == source.seq => Some(result),
+            Report::Result { seq, result, .. } if *seq == source.seq => Some(result),
             _ => None,
         }
     }
@@ -126,7 +132,7 @@ impl Reporter {
             return Timing::Now;
         }
         let Some(failure) = worst_failure(source, listed) else { return Timing::NotYet };
-        if let Some(Report::Result { seq, result }) = self.sent.get(&source.key)
+        if let Some(Report::Result { seq, result, .. }) = self.sent.get(&source.key)
             && (*seq, result.cause.as_ref().map(|told| told.reason)) == (source.seq, Some(failure.reason))
         {
             return Timing::NotYet;
@@ -136,7 +142,7 @@ impl Reporter {
         if now < due { Timing::At(due) } else { Timing::Now }
     }
 
-    /// `listed` says whether every copy of the source is known.
+    /// `listed` says whether every copy of the source is known. Returns when to ask again, if the report is put off.
     pub fn report(
         &mut self,
         cx: &Context,
@@ -144,7 +150,7 @@ impl Reporter {
         inventory: &Inventory,
         listed: &Known<()>,
         pruned: Option<Arc<LastPrune>>,
-    ) {
+    ) -> Option<Instant> {
         let source_hold = own_hold(source, inventory);
         let was_held =
             matches!(self.sent.get(&source.key), Some(Report::Result { result, .. }) if result.source_hold.is_some());
@@ -185,9 +191,13 @@ impl Reporter {
             && (source.is_removing() || source.render.complete)
             && source.revision().is_none_or(|(revision, _)| revision.knows_coming().is_none())
             && !source.tasks.iter().any(|(key, task)| unjudged((key, task)));
+        let ready = state == State::Synced && cause.is_none();
+        let (problems, problem_count) = if ready { (None, 0) } else { problems::list(cx, source, inventory, listed) };
         let result = MemberResult {
             state,
-            ready: state == State::Synced && cause.is_none(),
+            ready,
+            problems,
+            problem_count,
             cause,
             failed: failed_workload(source, inventory).map(Box::new),
             warnings,
@@ -198,7 +208,20 @@ impl Reporter {
             source_hold: source_hold.map(Box::new),
             hooks: hooks::record(source).map(Arc::new),
         };
-        self.send_result(source, result);
+        let wanted = source.active_tasks().filter(|(_, task)| task.want.is_some()).map(|(key, _)| key);
+        let objects =
+            source.revision().map(|(it, _)| it.share_objects(ObjectList::new(wanted, source.render.complete)));
+        if let Some(Report::Result { seq, result: told, objects: named }) = self.sent.get(&source.key)
+            && (*seq, named) == (source.seq, &objects)
+            && problems::is_mere_progress(told, &result)
+        {
+            let due = *self.progressing_since.entry(source.key.clone()).or_insert(cx.now) + PROGRESS;
+            if cx.now < due {
+                return Some(due);
+            }
+        }
+        self.send_result(source, result, objects);
+        None
     }
 
     pub fn report_outage(&mut self, source: &SourceState, outage: &Failure) {
@@ -215,9 +238,11 @@ impl Reporter {
             pruned: None,
             held: count_held(source) as u32,
             counted: false,
+            problems: None,
+            problem_count: 0,
             ..earlier
         };
-        self.send_result(source, result);
+        self.send_result(source, result, None);
     }
 
     fn finish(&mut self, source: &SourceKey) -> Option<Unfinished> {
@@ -230,26 +255,19 @@ impl Reporter {
         order
     }
 
-    fn send_result(&mut self, source: &SourceState, result: MemberResult) {
+    fn send_result(&mut self, source: &SourceState, result: MemberResult, objects: Option<Arc<ObjectList>>) {
         let mut result = Arc::new(result);
         share(&mut result, &mut self.last_result);
-        self.send(&source.key, Report::Result { seq: source.seq, result });
+        self.send(&source.key, Report::Result { seq: source.seq, result, objects });
     }
 
     fn send(&mut self, source: &SourceKey, report: Report) {
+        self.progressing_since.remove(source);
         if self.sent.get(source) != Some(&report) {
             self.sent.insert(source.clone(), report.clone());
             self.reports.push((source.clone(), report));
         }
     }
-}
-
-/// Why a copy that is in sync is not healthy by kstatus.
-pub fn unhealthy<'a>(key: &ObjectKey, task: &Task, inventory: &'a Inventory) -> Option<&'a Failure> {
-    let want = task.want.as_ref().filter(|want| task.progress.phase() == Phase::Done && !want.has_health_rule)?;
-    want.traits().hook.is_none_or(|hook| hook.runs && task.hook != HookState::Spent).then_some(())?;
-    static FAILED: LazyLock<Failure> = LazyLock::new(failed_hook);
-    if task.hook == HookState::Failed { Some(&FAILED) } else { inventory.live(key)?.unhealthy() }
 }
 
 /// The warning about what people have added to a copy that is otherwise right.
@@ -259,111 +277,6 @@ fn additions(source: &SourceState, key: &ObjectKey, task: &Task, inventory: &Inv
     let cure =
         if source.options.strict { "the member refuses its removal" } else { "`drift: Strict` would remove that" };
     Some(format!("{}: {added}; {cure}", label(source, key)))
-}
-
-/// Terminal failures first, since only the user can end them; then the earliest in the order of writing.
-fn worst_failure(source: &SourceState, listed: &Known<()>) -> Option<Cause> {
-    let recoverable = |failure: &Failure| failure.reason.class() == Class::Recoverable;
-    let problem = source.render.problems.iter().min_by_key(|(_, trouble)| recoverable(&trouble.failure));
-    let tasks =
-        source.active_tasks().filter_map(|(key, task)| Some((key, task.tier, &task.progress.trouble()?.failure)));
-    let task = tasks.min_by_key(|(_, tier, failure)| (recoverable(failure), *tier));
-    let problem = problem.map(|(object, trouble)| cause(printable(object), &trouble.failure));
-    let task = task.map(|(key, _, failure)| cause(label(source, key), failure));
-    let unlisted = match listed {
-        // Without the source's own kinds, the one that cannot be listed is most likely another source's.
-        Known::Failed(failure) if source.is_removing() || source.kinds.is_some() => Some(cause(String::new(), failure)),
-        _ => None,
-    };
-    problem.into_iter().chain(task).min_by_key(|cause| cause.reason.class() == Class::Recoverable).or(unlisted)
-}
-
-/// What keeps a source that has no failure from being Synced.
-fn wait(
-    cx: &Context,
-    source: &SourceState,
-    inventory: &Inventory,
-    hold: Option<&HeldCopies>,
-) -> Option<(State, Option<Cause>)> {
-    let first = |phase| source.active_tasks().find(|(_, task)| task.progress.phase() == phase).map(|(key, _)| key);
-    let because = |state, reason, key: Option<&ObjectKey>, message: &str| {
-        let object = key.map(|key| label(source, key)).unwrap_or_default();
-        Some((state, Some(cause(object, &Failure::new(reason, message)))))
-    };
-    let paused = source.active_tasks().filter(|(_, task)| task.progress.phase() == Phase::Suspended);
-    let is_suspended = |key: &&ObjectKey| {
-        !source.preserves() || cx.control.suspended || inventory.live(key).is_some_and(|live| live.suspended)
-    };
-    if let key @ Some(_) = paused.map(|(key, _)| key).find(is_suspended) {
-        let message = if cx.control.suspended {
-            "the member is suspended"
-        } else {
-            "the copy has the annotation fedsync.io/suspend"
-        };
-        because(State::Suspended, Reason::Suspended, key, message)
-    } else if let key @ Some(_) = first(Phase::Suspended) {
-        because(State::Waiting, Reason::Frozen, key, "the member is frozen")
-    } else if let key @ Some(_) = first(Phase::Held(Hold::Approval)) {
-        let name = cx.member();
-        let message = format!(
-            "no edit of the source asked for this deletion; see `fedsync explain mc/{name}`, and approve it with `fedsync approve-deletes {name}`"
-        );
-        because(State::Waiting, Reason::DeletesHeld, key, &message)
-    } else if let Some(waiting) = &source.render.waiting {
-        because(State::Waiting, Reason::InputsPending, None, waiting)
-    } else if let Some(hold) = hold {
-        because(State::Waiting, Reason::DeletesHeld, source.own_hold().next(), &hold.message)
-    } else if first(Phase::AwaitingWave).is_some() {
-        Some((State::Waiting, Some(later_waves(source, inventory))))
-    } else if let key @ Some(_) = first(Phase::AwaitingHandover) {
-        let message = "it passes to another source, once that has recorded this member";
-        because(State::Waiting, Reason::InputsPending, key, message)
-    } else if let (key @ Some(_), Some(sibling)) = (first(Phase::AwaitingSibling), &source.sibling) {
-        let message = format!("it may have moved to {sibling}, and stays until that source's content can be read");
-        because(State::Waiting, Reason::InputsPending, key, &message)
-    } else if let key @ Some(_) = first(Phase::Terminating).filter(|_| source.is_removing()) {
-        because(State::Removing, Reason::Terminating, key, "it is being deleted, and its finalizers have not finished")
-    } else {
-        None
-    }
-}
-
-/// Why a source that is Synced is not Ready.
-fn unready(source: &SourceState, inventory: &Inventory) -> Option<Cause> {
-    let copies = source.active_tasks().filter_map(|(key, task)| Some((key, task, unhealthy(key, task, inventory)?)));
-    // Pods that a quota refuses say more than a rollout in progress.
-    let Some((key, task, failure)) = copies.min_by_key(|(_, _, failure)| failure.reason == Reason::NotReady) else {
-        return Some(cause(String::new(), &Failure::new(Reason::NotReady, source.render.unready.as_ref()?)));
-    };
-    Some(cause(label(source, key), &shown_health(task, failure)))
-}
-
-fn failed_workload(source: &SourceState, inventory: &Inventory) -> Option<Cause> {
-    source.active_tasks().find_map(|(key, task)| {
-        let failure = unhealthy(key, task, inventory).filter(|failure| failure.hint == Hint::GivenUp)?;
-        Some(cause(label(source, key), &shown_health(task, failure)))
-    })
-}
-
-/// A controller's words about a copy may quote the values in it. Those about a hook are fedsync's own.
-fn shown_health(task: &Task, failure: &Failure) -> Failure {
-    let may_quote = task.want.as_ref().is_some_and(|want| want.sensitive && want.traits().hook.is_none());
-    match may_quote && failure.reason == Reason::NotReady {
-        true => Failure::new(Reason::NotReady, "it is not healthy; its own status says why"),
-        false => failure.clone(),
-    }
-}
-
-/// What the objects of later waves wait for.
-fn later_waves(source: &SourceState, inventory: &Inventory) -> Cause {
-    let written = waves::laggard(source, inventory).filter(|(.., task)| task.progress.phase() == Phase::Done);
-    let Some((_, key, task)) = written else {
-        let message = "nothing is written until this status has recorded which hooks are due";
-        return cause(String::new(), &Failure::new(Reason::InputsPending, message));
-    };
-    let by_rule = || Failure::new(Reason::NotReady, "its health rule does not hold");
-    let failure = unhealthy(key, task, inventory).map_or_else(by_rule, |failure| shown_health(task, failure));
-    cause(label(source, key), &Failure::new(failure.reason, format!("later objects wait for it: {}", failure.message)))
 }
 
 fn own_hold(source: &SourceState, inventory: &Inventory) -> Option<HeldCopies> {
@@ -389,12 +302,4 @@ fn own_hold(source: &SourceState, inventory: &Inventory) -> Option<HeldCopies> {
         objects: source.own_hold().take(LISTED).map(|key| printable(&key.to_string())).collect(),
         message: printable(&message).into(),
     })
-}
-
-fn label(source: &SourceState, key: &ObjectKey) -> String {
-    printable(&key.label_for(&source.key))
-}
-
-fn cause(object: String, failure: &Failure) -> Cause {
-    Cause { reason: failure.reason, object, message: failure.message.clone() }
 }

@@ -7,11 +7,12 @@ use std::{
 };
 
 use super::{
+    causes::unhealthy,
     context::Context,
     desired::Desired,
     inventory::Inventory,
     reads::Needs,
-    reporter::{Reporter, unhealthy},
+    reporter::Reporter,
     scheduler::{Phase, Trouble},
     state::{Role, SourceState},
 };

@@ -10,7 +10,7 @@ use compact_str::ToCompactString;
 
 use super::severity::urgency;
 use crate::{
-    api::{ClusterStatus, FoldedClusters, SourceStatus, State},
+    api::{ClusterStatus, FoldedClusters, Positions, SourceStatus, State},
     config::StatusDetail,
     model::{Hash, Inputs},
     rules::labels_name,
@@ -48,10 +48,22 @@ pub(super) fn fold(status: &mut SourceStatus, detail: StatusDetail, tags: &Tags,
     let (revision, clusters) = (&status.target_revision().to_owned(), &mut status.clusters);
     for entry in clusters.iter_mut() {
         entry.is_folded = detail == StatusDetail::Troubled && is_well(entry, revision) && tags.tells_apart(&entry.name);
+        if entry.is_folded && entry.omitted_objects.is_some() {
+            entry.omitted_objects = Some(Positions::unknown());
+        }
     }
     status.folded = groups(clusters.iter().filter(|entry| entry.is_folded));
     let listed = clusters.iter().filter(|entry| !entry.is_folded);
-    if listed.map(size).sum::<usize>() + size(&status.folded) > room {
+    let mut total = listed.map(size).sum::<usize>() + size(&status.folded);
+    // Every member's own cause is worth more than any member's further problems.
+    for entry in clusters.iter_mut().rev().filter(|entry| entry.problems.is_some()) {
+        if total > room {
+            total -= size(entry);
+            entry.problems = None;
+            total += size(entry);
+        }
+    }
+    if total > room {
         cut(status, tags, room);
     }
     status.clusters.shrink_to_fit();
@@ -103,6 +115,7 @@ pub fn unfold(status: &mut SourceStatus, tags: &Tags, is_recorded: impl Fn(&str)
                 pruned_missing: group.pruned_missing.clone(),
                 hooks: group.hooks.clone(),
                 held_deletes: group.held_deletes,
+                omitted_objects: group.omits_objects.then(Positions::unknown),
                 is_folded: true,
                 ..ClusterStatus::default()
             });
@@ -147,6 +160,7 @@ fn groups<'a>(entries: impl Iterator<Item = &'a ClusterStatus>) -> Vec<FoldedClu
             pruned_missing: entry.pruned_missing.clone(),
             hooks: entry.hooks.clone(),
             held_deletes: entry.held_deletes,
+            omits_objects: entry.omitted_objects.is_some(),
             members: String::new(),
         };
         groups.entry(group).or_default().extend(tag(&entry.name).into_iter().chain(labels.to_be_bytes()));

@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use super::note::{Note, RepairState};
 use crate::{
     api::{ClusterStatus, Reason, SourceStatus, State},
-    model::{Hash, Inputs},
+    model::{Hash, Inputs, ObjectList},
     protocol::{ApplyOptions, Assignment, HeldCopies, MemberResult},
     render::Revision,
     rules::{LastPrune, Slip},
@@ -34,6 +34,8 @@ pub struct MemberPlacement {
     pub order: Option<SentOrder>,
     /// The worker's answer to the current order.
     pub answer: Answer,
+    /// What its last answer named.
+    pub objects: Option<Arc<ObjectList>>,
     pub note: Option<Box<Note>>,
     pub share: Option<u32>,
     /// The last revision that was written there in full.
@@ -101,6 +103,7 @@ impl MemberPlacement {
             inputs_changed: false,
             order: None,
             answer: Answer::Silent,
+            objects: None,
             note: None,
             share: entry.and_then(|entry| entry.replicas),
             written: entry.map(|entry| entry.revision.clone()).unwrap_or_default(),
@@ -178,8 +181,9 @@ impl MemberPlacement {
     }
 
     /// False if the report is about an earlier order, or is no news.
-    pub fn record_result(&mut self, seq: u64, result: Arc<MemberResult>) -> bool {
-        let Some(order) = self.answered_order(seq).filter(|_| self.result() != Some(&*result)) else { return false };
+    pub fn record_result(&mut self, seq: u64, result: Arc<MemberResult>, objects: Option<Arc<ObjectList>>) -> bool {
+        let is_news = self.result() != Some(&*result) || self.objects != objects;
+        let Some(order) = self.answered_order(seq).filter(|_| is_news) else { return false };
         let (generation, deleting) = (order.options.generation, order.options.deleting);
         if let (Assignment::Apply { revision, .. }, State::Synced) = (&order.assignment, result.state) {
             self.written = revision.id().into();
@@ -202,7 +206,7 @@ impl MemberPlacement {
         if result.counted || result.hooks.is_some() {
             self.hooks.clone_from(&result.hooks);
         }
-        self.answer = Answer::Result(result);
+        (self.answer, self.objects) = (Answer::Result(result), objects);
         true
     }
 

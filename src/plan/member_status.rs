@@ -57,7 +57,7 @@ pub fn unregistered_status(stored: &MemberStatus, last: Option<&Summary>, now: N
     let maker = Conditions { stored: &stored.conditions, generation: 0, now };
     status.conditions = vec![maker.make("Ready", "False", Why::new(UNREGISTERED, message))];
     status.blockers.clear();
-    status.frozen = None;
+    (status.frozen, status.config_refused) = (None, None);
     Some(status)
 }
 

@@ -23,6 +23,7 @@ mod ledger;
 mod member_placement;
 mod member_status;
 mod note;
+mod objects;
 mod orders;
 mod placement;
 mod prune;

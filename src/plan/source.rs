@@ -209,7 +209,7 @@ impl Source {
                 member.map(|member| (member.may_hold, member.confirmed) = (true, true)).is_some()
             }
             (Report::Gone { seq }, Some(member)) => member.record_gone(seq),
-            (Report::Result { seq, result }, Some(member)) => member.record_result(seq, result),
+            (Report::Result { seq, result, objects }, Some(member)) => member.record_result(seq, result, objects),
             (_, None) => false,
         }
     }

@@ -9,6 +9,7 @@ use super::{
     freeze, history,
     member_placement::MemberPlacement,
     note::Note,
+    objects,
     repair::{self, REPAIR},
     roster::Roster,
     severity::is_fault,
@@ -93,12 +94,18 @@ fn build(source: &Source, roster: &Roster, fields: Fields, blind: Option<&Failur
         first.warnings.extend(own_warnings(source));
     }
     let is_older = fields == Fields::AsStored && stored.history.is_empty() && stored.version.is_empty();
+    let has_names = fields == Fields::All || stored.object_count > 0;
+    let (objects, object_count) = if has_names { objects::names(source) } else { Default::default() };
+    objects::mark_omitted(source, &objects, &mut clusters);
     for entry in &mut clusters {
         let old = stored.entry(&entry.name);
         let earlier = old.filter(|old| old.reason == entry.reason).and_then(|old| old.since);
         entry.since = entry.reason.map(|_| earlier.unwrap_or(now.stamp()));
         if fields == Fields::AsStored && old.is_none_or(|old| old.pruned_inputs.is_empty()) {
             (entry.pruned_inputs, entry.pruned_missing, entry.source_hold) = Default::default();
+        }
+        if fields == Fields::AsStored && !has_names {
+            (entry.problems, entry.problem_count) = Default::default();
         }
         if is_older {
             let is_new = |warning: &String| is_of_source(warning) || warning.starts_with(REPAIR);
@@ -114,7 +121,8 @@ fn build(source: &Source, roster: &Roster, fields: Fields, blind: Option<&Failur
     let (rollout, split) = source.rollout_and_split();
     let ledger = source.ledger.as_deref().filter(|_| !is_older);
     let history = ledger.map(|ledger| ledger.entries.clone()).unwrap_or_default();
-    let taken = RESERVED + size(&rollout) + size(&split) + size(&history) + held.as_ref().map_or(0, size);
+    let taken =
+        RESERVED + size(&rollout) + size(&split) + size(&history) + size(&objects) + held.as_ref().map_or(0, size);
     let mut status = SourceStatus {
         observed_generation: source.spec.generation,
         revision: source.revision_id().into(),
@@ -126,6 +134,8 @@ fn build(source: &Source, roster: &Roster, fields: Fields, blind: Option<&Failur
             synced: count(|entry| entry.state == State::Synced),
             ready: count(|entry| entry.ready),
         },
+        objects,
+        object_count,
         clusters,
         folded: Vec::new(),
         rollout: rollout.cloned().map(Box::new),
@@ -205,6 +215,7 @@ fn shown(source: &Source, member: &MemberPlacement, stored: Option<&ClusterStatu
     if let Some(result) = member.result() {
         entry.state = result.state;
         entry.ready = result.ready;
+        (entry.problems, entry.problem_count) = (result.problems.clone(), result.problem_count);
         entry.warnings = result.warnings.clone();
         entry.outputs = result.outputs.clone();
         if let Some(cause) = &result.cause {

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    api::{Reason, State},
-    model::Hash,
+    api::{ObjectProblem, Reason, State},
+    model::{Hash, ObjectList},
     rules::LastPrune,
 };
 
@@ -18,7 +18,8 @@ pub enum Report {
     /// The answer to `Remove`: no copy is left.
     Gone { seq: u64 },
     /// Sent once first attempts are over or something has failed, and after that on any change.
-    Result { seq: u64, result: Arc<MemberResult> },
+    /// Results are shared among sources, and `objects` among members. A member that is down names none.
+    Result { seq: u64, result: Arc<MemberResult>, objects: Option<Arc<ObjectList>> },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -31,6 +32,9 @@ pub struct MemberResult {
     pub cause: Option<Cause>,
     /// A workload or a hook whose controller has given up.
     pub failed: Option<Box<Cause>>,
+    /// The first of all that is not written or not healthy.
+    pub problems: Option<Arc<Vec<ObjectProblem>>>,
+    pub problem_count: u32,
     pub warnings: Vec<String>,
     pub outputs: Option<Box<Value>>,
     /// Set once the member holds no copy that this order does not want.

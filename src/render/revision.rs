@@ -28,8 +28,8 @@ use crate::{
     api::{Settings, SourceSpec, marks},
     definition::preview,
     model::{
-        Cluster, Extent, Failure, GroupKind, Hash, Inputs, Meta, ObjectKey, SourceKey, TreeLimits, first_image,
-        is_dns_label, kind_of,
+        Cluster, Extent, Failure, GroupKind, Hash, Inputs, Meta, ObjectKey, ObjectList, SourceKey, TreeLimits,
+        first_image, is_dns_label, kind_of,
     },
 };
 
@@ -47,6 +47,8 @@ pub struct Revision {
     origin: Origin,
     /// Of its first render, the bodies that other members may have too.
     first: OnceLock<Box<[Option<Arc<Body>>]>>,
+    /// The objects of its first whole render.
+    objects: OnceLock<Arc<ObjectList>>,
 }
 
 enum Origin {
@@ -174,7 +176,8 @@ impl Revision {
 
     fn derived(&self, fingerprint: Hash, origin: Origin) -> Self {
         let (owner, id, essence) = (self.owner.clone(), self.id.clone(), self.essence);
-        Self { owner, id, fingerprint, essence, version: None, origin, first: OnceLock::new() }
+        let (first, objects) = Default::default();
+        Self { owner, id, fingerprint, essence, version: None, origin, first, objects }
     }
 
     /// The charts that must be rendered before a member can be given it: see [`Self::charted`].
@@ -233,10 +236,23 @@ impl Revision {
         bodies.into_iter().enumerate().map(shared).collect()
     }
 
+    /// `list`, as the one that other members hold already if it is the same.
+    pub fn share_objects(&self, list: ObjectList) -> Arc<ObjectList> {
+        let first = if list.is_whole { Some(self.objects.get_or_init(|| list.clone().into())) } else { None };
+        first.filter(|first| ***first == list).cloned().unwrap_or_else(|| list.into())
+    }
+
+    /// The objects that can be named without a member. Only a confined source's namespace is sure.
+    pub fn evident_objects(&self) -> ObjectList {
+        let keys = self.manifests().map(|manifest| &manifest.key).filter(|_| self.rules().is_confined);
+        ObjectList::new(BTreeSet::from_iter(keys.filter(|key| !key.name().is_empty())).into_iter(), false)
+    }
+
     fn new(owner: &SourceKey, hashes: ContentHashes, version: Option<String>, origin: Origin) -> Self {
         let fingerprint = Hash::of_parts([hashes.exact.as_ref(), owner.to_string().as_bytes()]);
         let (id, version) = (hashes.public.short().into(), version.map(Into::into));
-        Self { owner: owner.clone(), id, fingerprint, essence: hashes.public, version, origin, first: OnceLock::new() }
+        let (first, objects) = Default::default();
+        Self { owner: owner.clone(), id, fingerprint, essence: hashes.public, version, origin, first, objects }
     }
 
     /// `status.revision`. It is short, so it must not be used alone to detect a change.

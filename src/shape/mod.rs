@@ -10,7 +10,7 @@ use std::{collections::BTreeSet, path::Path};
 use imports::{Graph, graph};
 
 /// Each imports only those before it.
-const LAYERS: [&str; 19] = [
+const LAYERS: [&str; 20] = [
     "api",
     "model",
     "config",
@@ -29,6 +29,7 @@ const LAYERS: [&str; 19] = [
     "host",
     "member",
     "daemon",
+    "ui",
     "cli",
 ];
 

@@ -168,5 +168,9 @@ fn parse(config: &Config) -> Arc<crate::config::Config> {
 }
 
 fn registration(config: Arc<crate::config::Config>, workers: &[Worker]) -> Registration {
-    Registration { config, links: workers.iter().map(|worker| (worker.name.clone(), worker.link.clone())).collect() }
+    Registration {
+        config,
+        links: workers.iter().map(|worker| (worker.name.clone(), worker.link.clone())).collect(),
+        refusal: None,
+    }
 }

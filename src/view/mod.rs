@@ -2,18 +2,27 @@
 //!
 //! It is pure and draws nothing, so every way of showing it says the same.
 
+mod audience;
+pub mod decisions;
 pub mod explain;
+pub mod filter;
+pub mod history;
 pub mod names;
 mod objects;
 mod overview;
 mod progress;
 mod report;
+pub mod rollout;
+pub mod selector;
 mod severity;
+pub mod summary;
 pub mod text;
+pub mod tree;
 pub mod troubles;
 
-pub use objects::{DefinitionView, MemberView, SourceView, entry_word, known_reason};
-pub use overview::Overview;
+pub use audience::Audience;
+pub use objects::{DefinitionView, MemberView, SourceView, known_reason};
+pub use overview::{Leader, Members, Overview};
 pub use progress::{Progress, progress};
 pub use report::report;
 pub use severity::{Severity, Tone};

@@ -1,22 +1,31 @@
 //! Sources, members and definitions as the host shows them, and where each one stands.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::severity::Severity;
 use crate::{
-    api::{ClusterStatus, Condition, DefinitionStatus, MemberStatus, Reason, SourceStatus, State},
+    api::{
+        ClusterChoice, ClusterStatus, Condition, DefinitionStatus, Labels, MemberStatus, Reason, Settings,
+        SourceStatus, State,
+    },
     model::{Cluster, Meta, Resource, SourceKey},
     plan::{Record, unfold},
-    source::{key_of, status_of},
+    source::{Instance, key_of, status_of},
 };
 
-/// A source without its spec, which may be large.
+/// A source without its content, which may be large.
 #[derive(Debug, Clone)]
 pub struct SourceView {
     pub key: SourceKey,
     pub generation: i64,
     pub deleting: bool,
+    pub labels: Labels,
+    pub finalizers: Vec<String>,
+    /// `None` for an instance, which has its definition's.
+    pub settings: Option<Box<Settings>>,
+    /// An instance's own placement.
+    pub narrowed: Option<ClusterChoice>,
     pub status: SourceStatus,
 }
 
@@ -30,12 +39,13 @@ pub struct MemberView {
 #[derive(Debug, Clone)]
 pub struct DefinitionView {
     pub name: String,
+    pub generation: i64,
     pub spec: Value,
     pub status: DefinitionStatus,
 }
 
 /// One word for where a source stands in a member.
-pub fn entry_word(entry: &ClusterStatus) -> String {
+fn entry_word(entry: &ClusterStatus) -> String {
     match (entry.reason, entry.state) {
         (Some(reason), _) => reason.to_string(),
         (None, State::Synced) if entry.ready => "Ready".into(),
@@ -59,7 +69,15 @@ impl SourceView {
             unfold(&mut status, &Record::read(object).members.iter().cloned().collect(), |_| true);
             status.folded.clear();
         }
-        Self { key: key_of(object), generation: object.generation(), deleting: object.is_deleting(), status }
+        status.clusters.sort_by(|one, other| one.name.cmp(&other.name));
+        let key = key_of(object);
+        let (settings, narrowed) = match key.is_plain() {
+            true => (Settings::deserialize(&object["spec"]).ok().map(Box::new), None),
+            false => (None, Instance::read(object).federation().and_then(|own| own.placement.clone())),
+        };
+        let (generation, deleting, labels) = (object.generation(), object.is_deleting(), object.labels());
+        let finalizers = object.finalizers().map(String::from).collect();
+        Self { key, generation, deleting, labels, finalizers, settings, narrowed, status }
     }
 
     /// Whether the status answers the spec as it is now.
@@ -82,7 +100,23 @@ impl SourceView {
     }
 
     pub fn entry(&self, member: &str) -> Option<&ClusterStatus> {
-        self.status.clusters.iter().find(|entry| entry.name == member)
+        self.status.entry(member)
+    }
+
+    /// What people call a revision of it; empty if the status does not say.
+    pub fn version_of(&self, revision: &str) -> &str {
+        match self.status.history.iter().find(|entry| entry.revision == revision) {
+            _ if !revision.is_empty() && self.status.revision == revision => &self.status.version,
+            entry => entry.map_or("", |entry| &entry.version),
+        }
+    }
+
+    /// Where it stands in a member. An entry from before the last edit is not known to hold any more.
+    pub fn standing_in(&self, entry: &ClusterStatus) -> (Severity, String) {
+        match self.is_current() || self.deleting {
+            true => (Severity::of_entry(entry), entry_word(entry)),
+            false => (Severity::Waiting, "Pending".into()),
+        }
     }
 
     /// What holds back the source as a whole, if no member's entry already says so.
@@ -151,7 +185,22 @@ impl MemberView {
 
 impl DefinitionView {
     pub fn read(object: &Value) -> Self {
-        Self { name: object.name().into(), spec: object["spec"].clone(), status: status_of(object) }
+        let (name, generation) = (object.name().into(), object.generation());
+        Self { name, generation, spec: object["spec"].clone(), status: status_of(object) }
+    }
+
+    pub fn severity(&self) -> (Severity, &str) {
+        match self.trouble() {
+            _ if self.status.conditions.is_empty() || self.status.observed_generation != self.generation => {
+                (Severity::Waiting, "Pending")
+            }
+            Some(ready) => (known_reason(ready).map_or(Severity::Waiting, Severity::of_reason), &ready.reason),
+            None => (Severity::Ready, "Ready"),
+        }
+    }
+
+    pub fn serves(&self, source: &SourceKey) -> bool {
+        self.served().is_some_and(|resource| resource.kind == *source.kind())
     }
 
     /// The `Ready` condition, unless it is true.

@@ -17,7 +17,8 @@ pub fn progress(overview: &Overview, condition: &str) -> Progress {
         let message = found.map(|found| format!(": {}", found.message)).unwrap_or_default();
         format!("{} is {}{message}", full_name(&source.key), source.word())
     };
-    let behind: Vec<&SourceView> = overview.sources.values().filter(|source| !source.is(condition)).collect();
+    let behind: Vec<&SourceView> =
+        overview.sources.values().map(|it| &**it).filter(|source| !source.is(condition)).collect();
     if let Some(failed) = behind.iter().find(|source| source.is("Stalled")) {
         return Progress::Failed(describe(failed, "Stalled"));
     }

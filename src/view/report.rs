@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{overview::Overview, troubles};
+use super::{
+    overview::{Leader, Overview},
+    troubles,
+};
 
 pub fn report(overview: &Overview) -> Value {
     let sources = overview.sources.values().map(|source| {
@@ -16,9 +19,13 @@ pub fn report(overview: &Overview) -> Value {
             "status": source.status,
         })
     });
-    json!({
+    let mut report = json!({
         "members": overview.members.values().collect::<Vec<_>>(),
         "troubles": troubles::gather(overview),
         "sources": sources.collect::<Vec<_>>(),
-    })
+    });
+    if let Leader::Silent { since, .. } = overview.leader {
+        report["leaderSilentSince"] = json!(since);
+    }
+    report
 }

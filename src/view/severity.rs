@@ -25,6 +25,18 @@ pub enum Tone {
 }
 
 impl Severity {
+    pub const ALL: [Self; 5] = [Self::Failed, Self::Blocked, Self::Waiting, Self::Suspended, Self::Ready];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Failed => "failed",
+            Self::Blocked => "blocked",
+            Self::Waiting => "waiting",
+            Self::Suspended => "suspended",
+            Self::Ready => "ready",
+        }
+    }
+
     pub fn of_reason(reason: Reason) -> Self {
         match reason {
             Reason::Suspended => Self::Suspended,

@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
 };
 
 use jiff::Timestamp;
@@ -18,6 +18,7 @@ use super::{
 use crate::{
     api::Reason,
     model::SourceKey,
+    plan::is_fault,
     recovery::{Denial, Quota},
 };
 
@@ -41,6 +42,9 @@ pub struct Trouble<'a> {
     /// What `fedsync explain` takes to say more.
     #[serde(skip)]
     pub example: String,
+    /// The first source that it holds back in some member, and that member.
+    #[serde(skip)]
+    pub case: Option<(&'a SourceKey, &'a str)>,
 }
 
 fn full_names<S: serde::Serializer>(keys: &BTreeSet<&SourceKey>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -67,6 +71,7 @@ impl<'a> Troubles<'a> {
             messages: Vec::new(),
             since,
             example: example(),
+            case: None,
         });
         trouble.since = trouble.since.into_iter().chain(since).min();
         if trouble.messages.len() < MESSAGES && !message.is_empty() && !trouble.messages.contains(&message) {
@@ -96,6 +101,7 @@ pub fn gather(overview: &Overview) -> Vec<Trouble<'_>> {
             troubles.add((reason, name.clone()), &ready.message, Some(ready.last_transition_time), || quoted(&name));
         }
     }
+    let mut scopes = HashMap::new();
     for source in overview.sources.values() {
         let example = || arguments(&source.key);
         if let Some((reason, ready)) = source.own_trouble() {
@@ -115,10 +121,19 @@ pub fn gather(overview: &Overview) -> Vec<Trouble<'_>> {
             if reason == Reason::DeletesHeld && entry.held_deletes == 0 && source.hold().is_some() {
                 continue;
             }
-            let scope = scope(reason, &entry.message, namespace_of(&entry.object, source.key.namespace()));
-            let trouble = troubles.add((reason, scope), &entry.message, entry.since, example);
-            trouble.members.insert(&entry.name);
-            trouble.sources.insert(&source.key);
+            // An object that only waits is a consequence, and no cause.
+            let faults = entry.problems().iter().filter(|it| is_fault(it.reason));
+            let further = faults.map(|it| (it.reason, it.object.as_str(), &*it.message));
+            for (found, object, message) in [(reason, &*entry.object, &*entry.message)].into_iter().chain(further) {
+                let namespace = namespace_of(object, source.key.namespace());
+                let scope =
+                    scopes.entry((found, message, namespace)).or_insert_with(|| scope(found, message, namespace));
+                let trouble =
+                    troubles.add((found, scope.clone()), message, entry.since.filter(|_| found == reason), example);
+                trouble.members.insert(&entry.name);
+                trouble.sources.insert(&source.key);
+                trouble.case.get_or_insert((&source.key, &entry.name));
+            }
         }
     }
     let mut troubles: Vec<_> = troubles.0.into_values().filter(|trouble| trouble.reason != Reason::Suspended).collect();
@@ -128,7 +143,8 @@ pub fn gather(overview: &Overview) -> Vec<Trouble<'_>> {
     troubles
 }
 
-fn scope(reason: Reason, message: &str, namespace: &str) -> String {
+/// What tells one cause of this reason from another.
+pub fn scope(reason: Reason, message: &str, namespace: &str) -> String {
     let scope = match reason {
         Reason::QuotaExceeded => Quota::read(message).map(|quota| format!("quota {namespace}/{}", quota.name)),
         Reason::Forbidden => Denial::read(message).map(|denial| match denial.namespace {

@@ -797,10 +797,43 @@ spec:
                     object:
                       description: The object that the reason is about.
                       type: string
+                    omittedObjects:
+                      description: >-
+                        Those of status.objects that this member does not get, by position from 0, such
+                        as 2,5-9. ? if not known.
+                      nullable: true
+                      type: string
                     outputs:
                       description: The definition's status expressions, evaluated in this member.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    problemCount:
+                      format: int32
+                      minimum: 0.0
+                      type: integer
+                    problems:
+                      description: "What is not written or not healthy there: the first 10, failures before waits."
+                      items:
+                        description: Something that is not written, or not healthy, in one member.
+                        properties:
+                          message:
+                            default: ""
+                            type: string
+                          object:
+                            description: >-
+                              Such as ConfigMap/settings, or a definition's resource id. Absent if it is not
+                              about one object.
+                            type: string
+                          reason:
+                            type: string
+                          written:
+                            description: The copy is as the source says, and not healthy.
+                            type: boolean
+                        required:
+                        - reason
+                        type: object
+                      nullable: true
+                      type: array
                     prunedGeneration:
                       description: >-
                         The last generation whose deletions are finished in this member, or no longer
@@ -913,6 +946,9 @@ spec:
                       default: ""
                       description: For each member, a fingerprint of its name and one of its labels.
                       type: string
+                    omitsObjects:
+                      description: Each of them may lack some of status.objects.
+                      type: boolean
                     prunedGeneration:
                       format: int64
                       type: integer
@@ -1007,6 +1043,17 @@ spec:
                   - revision
                   - since
                   type: object
+                type: array
+              objectCount:
+                format: int32
+                minimum: 0.0
+                type: integer
+              objects:
+                description: >-
+                  The objects that it puts in any member, such as ConfigMap/settings. The first
+                  500.
+                items:
+                  type: string
                 type: array
               observedGeneration:
                 default: 0
@@ -1965,10 +2012,43 @@ spec:
                     object:
                       description: The object that the reason is about.
                       type: string
+                    omittedObjects:
+                      description: >-
+                        Those of status.objects that this member does not get, by position from 0, such
+                        as 2,5-9. ? if not known.
+                      nullable: true
+                      type: string
                     outputs:
                       description: The definition's status expressions, evaluated in this member.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    problemCount:
+                      format: int32
+                      minimum: 0.0
+                      type: integer
+                    problems:
+                      description: "What is not written or not healthy there: the first 10, failures before waits."
+                      items:
+                        description: Something that is not written, or not healthy, in one member.
+                        properties:
+                          message:
+                            default: ""
+                            type: string
+                          object:
+                            description: >-
+                              Such as ConfigMap/settings, or a definition's resource id. Absent if it is not
+                              about one object.
+                            type: string
+                          reason:
+                            type: string
+                          written:
+                            description: The copy is as the source says, and not healthy.
+                            type: boolean
+                        required:
+                        - reason
+                        type: object
+                      nullable: true
+                      type: array
                     prunedGeneration:
                       description: >-
                         The last generation whose deletions are finished in this member, or no longer
@@ -2081,6 +2161,9 @@ spec:
                       default: ""
                       description: For each member, a fingerprint of its name and one of its labels.
                       type: string
+                    omitsObjects:
+                      description: Each of them may lack some of status.objects.
+                      type: boolean
                     prunedGeneration:
                       format: int64
                       type: integer
@@ -2175,6 +2258,17 @@ spec:
                   - revision
                   - since
                   type: object
+                type: array
+              objectCount:
+                format: int32
+                minimum: 0.0
+                type: integer
+              objects:
+                description: >-
+                  The objects that it puts in any member, such as ConfigMap/settings. The first
+                  500.
+                items:
+                  type: string
                 type: array
               observedGeneration:
                 default: 0
@@ -3043,6 +3137,12 @@ spec:
                   - type
                   type: object
                 type: array
+              configRefused:
+                description: >-
+                  Why fedsync refuses its config file, and runs on the last good one. Only the
+                  first member in that has it.
+                nullable: true
+                type: string
               counts:
                 default:
                   blocked: 0

@@ -24,6 +24,10 @@ rules:
   "root" . "suffix" "-viewer" "aggregateTo" .Values.rbac.aggregateViewerTo "verbs" $read
   "resources" (list "federatedresources" "clusterfederatedresources" "federateddefinitions" "memberclusters")
 ) }}
+  # By its Lease, `fedsync status` and the page tell whether fedsync is running.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
 ---
 {{ include "fedsync.userRole" (dict
   "root" . "suffix" "-editor" "aggregateTo" .Values.rbac.aggregateEditorTo

@@ -11,6 +11,7 @@ mod fleet;
 mod growth;
 mod history;
 mod links;
+mod page;
 mod recovery;
 mod results;
 mod scale;
@@ -60,6 +61,7 @@ enum Part {
     Footprint,
     Members,
     Parked,
+    Page,
     Churn,
 }
 
@@ -91,6 +93,7 @@ fn main() -> std::io::Result<()> {
             Part::Footprint => scale::footprint(&mut results),
             Part::Members => scale::members(&mut results),
             Part::Parked => scale::parked(&mut results),
+            Part::Page => page::run(&mut results),
             Part::Churn => churn::run(&mut results, Duration::from_secs(args.minutes * 60)),
         }
     }

@@ -11,7 +11,7 @@ const MEMBERS: usize = 1000;
 const LAZY: Duration = Duration::from_secs(32);
 const SCRAPE_INTERVAL: Duration = Duration::from_secs(30);
 
-fn ready_fleet(members: usize, groups: usize, config: Value) -> (Scenario, StandIns, Daemon) {
+pub fn ready_fleet(members: usize, groups: usize, config: Value) -> (Scenario, StandIns, Daemon) {
     let s = start(&[], false);
     let stand_ins = StandIns::start(&s, members);
     stand_ins.register(&s, groups);

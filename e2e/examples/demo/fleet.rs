@@ -5,7 +5,7 @@ use fedsync_e2e::*;
 /// The shop, as a `FederatedResource`.
 pub const SHOP: &str = include_str!("shop.yaml");
 
-/// Starts the clusters, each with the namespace `shop`, and fedsync with its default settings.
+/// Starts the clusters, each with the namespace `shop`, and fedsync as the chart runs it.
 pub fn start() -> (Scenario, Daemon) {
     let fleet = Scenario::new(&["ap-1", "eu-1", "us-1"]);
     fleet.configure(json!({"federation": null, "retry": null}));
@@ -17,7 +17,7 @@ pub fn start() -> (Scenario, Daemon) {
         admin.add_namespace("shop");
         std::thread::spawn(move || play_deployment_controller(&admin));
     }
-    let daemon = fleet.start();
+    let daemon = fleet.start_with(&["--leader-elect"], &[]);
     for member in fleet.members() {
         fleet.wait_member_ready(&member.name);
     }

@@ -12,11 +12,11 @@ use crate::{
     view::{
         MemberView, Severity, Tone,
         explain::{
-            DefinitionExplanation, Finding, HeldDeletes, MemberExplanation, NotChosen, SourceExplanation, StageView,
-            alike,
+            Chosen, DefinitionExplanation, Finding, HeldDeletes, MemberExplanation, NotChosen, Place,
+            SourceExplanation, StageView, Step, alike, own_steps,
         },
-        known_reason,
-        text::{age, count, quoted, some_of},
+        known_reason, rollout,
+        text::{age, count, some_of},
     },
 };
 
@@ -62,7 +62,7 @@ impl Draw for SourceExplanation {
             let state = format!("{:?}", member.state);
             let state =
                 if member.finding.is_some() && state != member.status { format!(" ({state})") } else { String::new() };
-            page.toned(member.severity.tone(), format!("{}: {}{state}", some_of(names, NAMES), member.status));
+            page.toned(member.severity.tone(), format!("{}: {}{state}", some_of(&names, NAMES), member.status));
             if !member.chosen.is_empty() {
                 page.field("Chosen", &member.chosen);
             }
@@ -79,7 +79,11 @@ impl Draw for SourceExplanation {
                 .iter()
                 .for_each(|outputs| page.field("Outputs", crate::model::printable(&outputs.to_string())));
             member.warnings.iter().for_each(|warning| page.field("Warning", warning));
-            member.finding.iter().for_each(|finding| finding.draw(page, now));
+            draw_problems(page, member, now);
+            draw_steps(page, &member.steps);
+            if let ([first, _, ..], true) = (&names[..], member.steps.iter().any(|step| step.on == Place::Member)) {
+                page.field("", format!("(that is for {first}; do the same for each of the others)"));
+            }
         }
         page.gap();
         for (names, NotChosen { why }) in alike(&self.not_chosen) {
@@ -88,24 +92,43 @@ impl Draw for SourceExplanation {
     }
 }
 
-fn draw_rollout(page: &mut Page, stages: &[StageView], rollout: &RolloutStatus, now: Timestamp) {
-    page.gap();
-    let Some(current) = &rollout.stage else {
-        return page.line(format!("Rollout: revision {} has passed all its stages", rollout.revision));
-    };
-    let doing = match rollout.soak_start {
-        _ if let Some(failure) = &rollout.failure => {
-            if failure.stage == *current {
-                "has failed".into()
-            } else {
-                format!("waits, since stage {} has failed", failure.stage)
+/// The first in full. Of the others, only what has not been said.
+fn draw_problems(page: &mut Page, member: &Chosen, now: Timestamp) {
+    member.finding.iter().for_each(|finding| draw_words(page, finding, now));
+    let mut said: Vec<&String> = member.finding.iter().flat_map(|finding| &finding.fix).collect();
+    for alike in member.problems.chunk_by(|one, next| (one.reason, &one.message) == (next.reason, &next.message)) {
+        let Some(first) = alike.first() else { continue };
+        let subjects = some_of(alike.iter().map(|it| &it.subject).filter(|it| !it.is_empty()), usize::MAX);
+        let subjects = if subjects.is_empty() { subjects } else { format!(", {subjects}") };
+        page.field("Also", format!("{}{subjects}: {}", first.reason, first.message));
+        for line in first.fix.iter().filter(|_| Severity::of_reason(first.reason) <= Severity::Blocked) {
+            if !said.contains(&line) {
+                page.field("", format!("fix: {line}"));
+                said.push(line);
             }
         }
-        _ if rollout.awaiting_approval => "waits for approval".into(),
-        Some(start) => format!("has soaked for {}", age(start, now)),
-        None => "is in progress".into(),
-    };
-    page.line(format!("Rollout of revision {}: stage {current} {doing}", rollout.revision));
+    }
+    if member.unlisted_problems > 0 {
+        page.field(
+            "Also",
+            format!("{}, for which the status has no room", count(member.unlisted_problems, "more problem")),
+        );
+    }
+}
+
+fn draw_steps(page: &mut Page, steps: &[Step]) {
+    for run in steps.chunk_by(|one, next| one.on == next.on) {
+        for (index, Step { on, command }) in run.iter().enumerate() {
+            let label = if *on == Place::Host { "Run" } else { "In member" };
+            page.field(if index == 0 { label } else { "" }, command);
+        }
+    }
+}
+
+fn draw_rollout(page: &mut Page, stages: &[StageView], rollout: &RolloutStatus, now: Timestamp) {
+    page.gap();
+    page.line(rollout::sentence(rollout, now));
+    let Some(current) = &rollout.stage else { return };
     let rows = stages.iter().map(|stage| {
         vec![
             plain(format!("{} {}", if stage.name == *current { ">" } else { " " }, stage.name)),
@@ -122,7 +145,6 @@ fn draw_rollout(page: &mut Page, stages: &[StageView], rollout: &RolloutStatus, 
 impl Draw for MemberExplanation {
     fn draw(&self, page: &mut Page, now: Timestamp) {
         let (MemberView { name, status }, (severity, word)) = (&self.member, self.member.severity());
-        let arguments = format!("{}{}", quoted(&format!("mc/{name}")), self.host_flags);
         page.toned(severity.tone(), format!("mc/{name}: {word}"));
         if let Some(ready) = self.member.outage().filter(|ready| known_reason(ready).is_none()) {
             page.field("Message", &ready.message);
@@ -133,31 +155,25 @@ impl Draw for MemberExplanation {
         page.field("Labels", some_of(status.labels.iter().map(|(key, value)| format!("{key}={value}")), 50));
         let counts = status.counts;
         page.field("Copies", format!("{}; {} blocked, {} not healthy", counts.copies, counts.blocked, counts.unready));
-        if status.suspended {
-            page.field("Suspended", format!("nothing is written there; fedsync resume {arguments}"));
-        }
-        if let Some(freeze) = &status.frozen {
-            let cure = if freeze.name.is_empty() { format!("; fedsync thaw {arguments}") } else { String::new() };
-            page.field("Frozen", format!("{freeze}{cure}"));
-        }
-        if status.drained {
-            page.field("Drained", "no placement chooses it while its config entry says `drain: true`");
+        for pause in &self.pauses {
+            let undo = pause.command.as_ref().map(|command| format!("; {command}")).unwrap_or_default();
+            page.field(pause.name, format!("{}{undo}", pause.text));
         }
         for finding in &self.findings {
             page.gap();
             page.toned(Severity::of_reason(finding.reason).tone(), finding.reason.as_str());
-            finding.draw(page, now);
+            draw_words(page, finding, now);
         }
-        let sets = [
-            (&status.held_deletes, "held deletion", "no edit of their sources asked for them", "approve-deletes"),
-            (&status.strays, "stray", "their sources do not exist", "prune"),
-        ];
-        for (set, noun, why, command) in sets {
-            let Some(set) = set else { continue };
+        if !self.steps.is_empty() {
             page.gap();
-            page.toned(Tone::Wait, format!("{}: {why}", count(set.count as usize, noun)));
-            copies::list(page, set);
-            page.field("To delete", format!("fedsync {command} {arguments}"));
+            page.line("To fix it, in this order:");
+            draw_steps(page, &self.steps);
+        }
+        for kept in &self.kept {
+            page.gap();
+            page.toned(Tone::Wait, &kept.title);
+            copies::list(page, &kept.set);
+            page.field("To delete", &kept.command);
         }
     }
 }
@@ -196,22 +212,21 @@ impl Draw for DefinitionExplanation {
 
 impl Draw for Finding {
     fn draw(&self, page: &mut Page, now: Timestamp) {
-        let since = self.since.map(|since| format!("{since:.0} ({} ago)", age(since, now))).unwrap_or_default();
-        for (label, text) in
-            [("About", &self.subject), ("Holds", &self.holds), ("Message", &self.message), ("Since", &since)]
-        {
-            if !text.is_empty() {
-                page.field(label, text);
-            }
+        draw_words(page, self, now);
+        draw_steps(page, &own_steps(self));
+    }
+}
+
+fn draw_words(page: &mut Page, finding: &Finding, now: Timestamp) {
+    let Finding { subject, holds, message, since, retry, fix, .. } = finding;
+    let since = since.map(|since| format!("{since:.0} ({} ago)", age(since, now))).unwrap_or_default();
+    for (label, text) in [("About", subject), ("Holds", holds), ("Message", message), ("Since", &since)] {
+        if !text.is_empty() {
+            page.field(label, text);
         }
-        page.field("Retry", self.retry);
-        for (index, line) in self.fix.iter().enumerate() {
-            page.field(if index == 0 { "Fix" } else { "" }, line);
-        }
-        for (label, commands) in [("In member", &self.member_commands), ("Run", &self.host_commands)] {
-            for (index, command) in commands.iter().enumerate() {
-                page.field(if index == 0 { label } else { "" }, command);
-            }
-        }
+    }
+    page.field("Retry", retry);
+    for (index, line) in fix.iter().enumerate() {
+        page.field(if index == 0 { "Fix" } else { "" }, line);
     }
 }

@@ -11,7 +11,7 @@ use anyhow::Result;
 use self::draw::Draw;
 use super::shared::{files, host::Host, target::Target, terminal::Format};
 use crate::view::{
-    DefinitionView, MemberView,
+    Audience, DefinitionView, MemberView, Members, SourceView,
     explain::{self, Surroundings},
 };
 
@@ -48,17 +48,18 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
         explain::definition(DefinitionView::read(&object)).print(args.output)?;
     } else {
         let definitions = if target.key.is_plain() { None } else { host.definitions().await? };
-        let serves =
-            |definition: &DefinitionView| definition.served().is_some_and(|kind| kind.kind == target.resource.kind);
-        let definition = definitions.into_iter().flatten().find(serves);
-        let members = host.members().await?;
+        let definition = definitions.into_iter().flatten().find(|definition| definition.serves(&target.key));
+        let by_name =
+            |all: Vec<MemberView>| all.into_iter().map(|it| (it.name.clone(), it.into())).collect::<Members>();
+        let (members, mut source) = (host.members().await?.map(by_name), SourceView::read(&object));
+        Audience::of(members.is_some()).fit(&mut source.status);
         let around = Surroundings {
             definition: definition.as_ref(),
-            members: members.as_deref(),
+            members: members.as_ref(),
             config: config.as_ref(),
             host_flags: &host.flags,
         };
-        let mut explanation = explain::source(&object, &around);
+        let mut explanation = explain::source(&source, &around);
         explanation.keep(&args.members)?;
         explanation.print(args.output)?;
     }

@@ -5,10 +5,19 @@ use crate::{
     cli::shared::terminal::Page,
     config::Config,
     view::{
-        MemberView,
+        MemberView, Members, SourceView,
         explain::{self, Surroundings},
     },
 };
+
+fn explained(object: &Value, members: Option<&[MemberView]>, config: Option<&Config>) -> explain::SourceExplanation {
+    let members: Option<Members> =
+        members.map(|all| all.iter().map(|it| (it.name.clone(), it.clone().into())).collect());
+    explain::source(
+        &SourceView::read(object),
+        &Surroundings { members: members.as_ref(), config, ..Surroundings::default() },
+    )
+}
 
 #[test]
 fn members_that_are_alike_are_explained_once() {
@@ -34,8 +43,7 @@ fn members_that_are_alike_are_explained_once() {
         },
     });
     let mut page = Page::default();
-    explain::source(&object, &Surroundings { members: Some(&members), ..Surroundings::default() })
-        .draw(&mut page, jiff::Timestamp::UNIX_EPOCH);
+    explained(&object, Some(&members), None).draw(&mut page, jiff::Timestamp::UNIX_EPOCH);
     assert_eq!(
         page.text(),
         "\
@@ -71,8 +79,7 @@ fn a_stage_without_members_is_pointed_out_if_the_members_are_known() {
     });
     let warnings = |members: Option<&[MemberView]>| {
         let mut page = Page::default();
-        explain::source(&object, &Surroundings { members, ..Surroundings::default() })
-            .draw(&mut page, jiff::Timestamp::UNIX_EPOCH);
+        explained(&object, members, None).draw(&mut page, jiff::Timestamp::UNIX_EPOCH);
         page.text().lines().filter(|line| line.contains("Warning")).map(String::from).collect::<Vec<_>>()
     };
     let found = warnings(Some(&[MemberView::read(&json!({"metadata": {"name": "a"}}))]));
@@ -99,8 +106,7 @@ fn web(spec: Value, entries: Value, conditions: Value) -> Value {
 fn explain_among_two(object: &Value, config: Option<&Config>) -> (String, Value) {
     let member = |name| MemberView::read(&json!({"metadata": {"name": name}, "status": {"labels": {"zone": name}}}));
     let members = ["a", "b"].map(member);
-    let around = Surroundings { members: Some(&members), config, ..Surroundings::default() };
-    let (explanation, mut page) = (explain::source(object, &around), Page::default());
+    let (explanation, mut page) = (explained(object, Some(&members), config), Page::default());
     explanation.draw(&mut page, jiff::Timestamp::UNIX_EPOCH);
     (page.text().into(), json!(explanation))
 }

@@ -3,7 +3,7 @@
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Value, json};
 
-use crate::{api::LabelSelector, cli::shared::selector::selector};
+use crate::{api::LabelSelector, view::selector::selector};
 
 // A doc comment here would become the help of each command.
 #[derive(Debug, clap::Args)]

@@ -6,11 +6,11 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
 use crate::{
-    api::{FEDERATED_DEFINITION, INSTANCE_GROUP, MEMBER_CLUSTER},
+    api::{FEDERATED_DEFINITION, MEMBER_CLUSTER},
     daemon::credentials::{HostAccess, Terminal},
     model::{Query, Refusal, Resource, is_path_segment},
     runtime::{Client, Request},
-    view::{DefinitionView, MemberView, text::quoted},
+    view::{Audience, DefinitionView, MemberView, text::quoted},
 };
 
 // kubectl's flags for finding a cluster. A doc comment here would become the help of each command.
@@ -108,6 +108,15 @@ impl Host {
         Ok(self.list_if_allowed(MEMBER_CLUSTER).await?.map(|objects| objects.iter().map(MemberView::read).collect()))
     }
 
+    /// Without listing the members, of which there may be many.
+    pub async fn audience(&self) -> Result<Audience> {
+        let members = Resource::own(MEMBER_CLUSTER);
+        match self.client.send(Request::get(format!("{}?limit=1", members.collection("")))).await {
+            Err(refusal) if refusal.code() != Some(403) => Err(self.refused(&members, refusal)),
+            reply => Ok(Audience::of(reply.is_ok())),
+        }
+    }
+
     /// [`Self::members`] for a command that cannot do without them.
     pub async fn required_members(&self) -> Result<Vec<MemberView>> {
         self.members().await?.context("you may not list memberclusters.fedsync.io on the host")
@@ -119,11 +128,12 @@ impl Host {
         Ok(objects.map(|objects| objects.iter().map(DefinitionView::read).collect()))
     }
 
-    /// The kinds that definitions serve. Without the right to list those, the kinds in `group`.
+    /// The kinds that definitions serve. Without the right to list those, the kinds in `group`, if one is named.
     pub async fn instance_kinds(&self, group: Option<&str>) -> Result<Vec<Resource>> {
         match self.definitions().await? {
             Some(definitions) => Ok(definitions.iter().filter_map(DefinitionView::served).collect()),
-            None => Ok(self.client.discover(group.unwrap_or(INSTANCE_GROUP)).await?),
+            None if let Some(group) = group => Ok(self.client.discover(group).await?),
+            None => Ok(super::instance_kinds::discover(&self.client, &self.namespace).await?),
         }
     }
 }

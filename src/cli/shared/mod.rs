@@ -3,9 +3,11 @@
 pub mod copies;
 pub mod credentials;
 pub mod files;
+pub mod follower;
 pub mod host;
+mod instance_kinds;
 pub mod kinds;
-pub mod selector;
+pub mod pulse;
 pub mod sources;
 pub mod target;
 pub mod terminal;

@@ -6,12 +6,15 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use crate::{
-    api::{ClusterStatus, CopySet, marks},
+    api::{ClusterStatus, marks},
     cli::shared::terminal::{Page, plain},
     model::SourceKey,
     view::{
-        MemberView, Overview, Severity, SourceView, Tone, entry_word,
-        names::{arguments, full_name, short_name},
+        Audience, Overview, Severity, SourceView, Tone,
+        decisions::{Decision, decisions, refused_config},
+        filter::Filter,
+        names::{full_name, short_name},
+        rollout::stage,
         text::{age, count, some_of},
         troubles::{Trouble, gather},
     },
@@ -34,9 +37,10 @@ pub struct StatusPage {
 
 impl StatusPage {
     pub fn draw(&self, mut page: Page, overview: &Overview, now: Timestamp) -> Page {
-        if let Some(outage) = &overview.outage {
-            page.toned(Tone::Bad, format!("This may be out of date: {outage}"));
+        if let Some(doubt) = overview.doubt(now) {
+            page.toned(Tone::Bad, format!("This may be out of date: {doubt}"));
         }
+        refused_config(overview).iter().for_each(|refusal| page.toned(Tone::Bad, refusal));
         let troubles = gather(overview);
         self.members(&mut page, overview);
         for trouble in troubles.iter().take(self.limit(TROUBLE_ROWS)) {
@@ -50,7 +54,11 @@ impl StatusPage {
                 some_of(reasons, NAMES)
             ));
         }
-        self.decisions(&mut page, overview);
+        for Decision { text, command } in decisions(overview, |key| self.name(key)) {
+            page.gap();
+            page.toned(Tone::Wait, text);
+            page.line(format!("  next: {command}{}", self.host_flags));
+        }
         self.grid(&mut page, overview, now);
         if !overview.hidden.is_empty() {
             page.line(format!("Left out, since you may not list them: {}.", overview.hidden.join(", ")));
@@ -67,16 +75,13 @@ impl StatusPage {
     }
 
     fn members(&self, page: &mut Page, overview: &Overview) {
-        let mut members: Vec<&MemberView> = overview.members.values().collect();
+        let members = overview.members_by_need();
         if members.is_empty() {
             if overview.hidden.is_empty() {
                 page.line("No members. Is fedsync running, with clusters in its config file? `fedsync join` adds one.");
             }
             return;
         }
-        members.sort_by_key(|member| {
-            (member.severity().0, member.status.counts.blocked == 0, member.status.counts.unready == 0)
-        });
         let rows = members.iter().take(self.limit(MEMBER_ROWS)).map(|member| {
             let ((severity, word), counts) = (member.severity(), member.status.counts);
             let flagged = |tone, number: u32| (if number > 0 { tone } else { Tone::Plain }, number.to_string());
@@ -121,43 +126,18 @@ impl StatusPage {
         page.line(format!("  next: fedsync explain {}{}", trouble.example, self.host_flags));
     }
 
-    /// What only a person can release.
-    fn decisions(&self, page: &mut Page, overview: &Overview) {
-        let mut decision = |noun, command, set: fn(&MemberView) -> Option<&CopySet>| {
-            let sets = || overview.members.values().filter_map(|member| Some((&member.name, set(member)?)));
-            let total: usize = sets().map(|(_, set)| set.count as usize).sum();
-            if total > 0 {
-                page.gap();
-                page.toned(
-                    Tone::Wait,
-                    format!("{} in {}", count(total, noun), some_of(sets().map(|(name, _)| name), NAMES)),
-                );
-                page.line(format!("  next: fedsync {command} --dry-run{}", self.host_flags));
-            }
-        };
-        decision("held deletion", "approve-deletes", |member| member.status.held_deletes.as_ref());
-        decision("stray", "prune", |member| member.status.strays.as_ref());
-
-        let holding = || overview.sources.values().filter_map(|it| Some((&it.key, it.status.held_deletes.as_ref()?)));
-        if let Some((first, _)) = holding().next() {
-            let total = count(holding().map(|(_, set)| set.count as usize).sum(), "held deletion");
-            page.gap();
-            page.toned(Tone::Wait, format!("{total} of {}", some_of(holding().map(|(key, _)| self.name(key)), NAMES)));
-            page.line(format!("  next: fedsync approve-deletes {} --dry-run{}", arguments(first), self.host_flags));
-        }
-    }
-
     fn grid(&self, page: &mut Page, overview: &Overview, now: Timestamp) {
         page.gap();
-        let mut sources: Vec<(Severity, &SourceView)> =
-            overview.sources.values().map(|source| (source.severity(), source)).collect();
+        let sources = Filter::default().sources(overview);
         if sources.is_empty() {
             return page.line(match &self.namespace {
+                Some(namespace) if overview.audience() == Audience::Tenant => {
+                    format!("No sources in namespace {namespace}.")
+                }
                 Some(namespace) => format!("No sources in namespace {namespace}; -A shows all."),
                 None => "No sources.".into(),
             });
         }
-        sources.sort_by_key(|(severity, _)| *severity);
         let shown = || sources.iter().take(self.limit(SOURCE_ROWS));
         let entries = shown().flat_map(|(_, source)| &source.status.clusters);
         let columns: BTreeSet<&str> = entries.map(|entry| entry.name.as_str()).collect();
@@ -179,12 +159,12 @@ impl StatusPage {
                 plain(format!("{}/{}", totals.ready, totals.clusters)),
                 (severity.tone(), source.word().into()),
             ];
-            row.extend(has_rollouts.then(|| plain(stage(source, now))));
+            row.extend(has_rollouts.then(|| plain(stage(&source.status, now).unwrap_or("-".into()))));
             let cells = columns.iter().map(|member| source.entry(member));
             if compact {
-                row.push((severity.tone(), cells.map(symbol).collect()));
+                row.push((severity.tone(), cells.map(|entry| symbol(source, entry)).collect()));
             } else {
-                row.extend(cells.map(cell));
+                row.extend(cells.map(|entry| cell(source, entry)));
             }
             row
         });
@@ -200,7 +180,7 @@ impl StatusPage {
     fn totals(&self, page: &mut Page, sorted: &[(Severity, &SourceView)]) {
         let groups = sorted.chunk_by(|(one, _), (other, _)| one == other);
         let parts: Vec<String> =
-            groups.filter_map(|group| Some(format!("{} {:?}", group.len(), group.first()?.0).to_lowercase())).collect();
+            groups.filter_map(|group| Some(format!("{} {}", group.len(), group.first()?.0.name()))).collect();
         let place = self.namespace.as_ref().map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
         let cut = if sorted.len() > self.limit(SOURCE_ROWS) { "; --full shows them all" } else { "" };
         page.gap();
@@ -208,28 +188,15 @@ impl StatusPage {
     }
 }
 
-fn stage(source: &SourceView, now: Timestamp) -> String {
-    if let Some(rollback) = &source.status.rollback {
-        return format!("back at {}", rollback.to);
-    }
-    let Some(rollout) = &source.status.rollout else { return "-".into() };
-    match (&rollout.stage, rollout.soak_start) {
-        _ if let Some(failure) = &rollout.failure => format!("{} (failed)", failure.stage),
-        (None, _) => "done".into(),
-        (Some(stage), _) if rollout.awaiting_approval => format!("{stage} (needs approval)"),
-        (Some(stage), Some(start)) => format!("{stage} (soaked {})", age(start, now)),
-        (Some(stage), None) => stage.clone(),
-    }
-}
-
-fn cell(entry: Option<&ClusterStatus>) -> (Tone, String) {
+fn cell(source: &SourceView, entry: Option<&ClusterStatus>) -> (Tone, String) {
     let Some(entry) = entry else { return plain("-") };
     let share = entry.replicas.map(|replicas| format!(" x{replicas}")).unwrap_or_default();
-    (Severity::of_entry(entry).tone(), entry_word(entry) + &share)
+    let (severity, word) = source.standing_in(entry);
+    (severity.tone(), word + &share)
 }
 
-fn symbol(entry: Option<&ClusterStatus>) -> char {
-    match entry.map(Severity::of_entry) {
+fn symbol(source: &SourceView, entry: Option<&ClusterStatus>) -> char {
+    match entry.map(|entry| source.standing_in(entry).0) {
         Some(Severity::Ready) => '.',
         Some(Severity::Waiting) => '~',
         Some(Severity::Blocked) => '!',

@@ -1,7 +1,6 @@
 //! `fedsync status`: members, what is wrong and why, and a grid of sources by members.
 
 mod draw;
-mod follower;
 mod wait;
 
 #[cfg(test)]
@@ -12,13 +11,11 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
+use self::draw::StatusPage;
 pub use self::wait::{FAILED, TIMED_OUT};
-use self::{
-    draw::StatusPage,
-    follower::{Follower, Selection},
-};
 use super::shared::{
     files,
+    follower::{Follower, Selection},
     host::Host,
     target::Target,
     terminal::{self, Format, Page},

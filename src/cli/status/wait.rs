@@ -5,9 +5,11 @@ use std::{process::ExitCode, time::Duration};
 use anyhow::{Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::follower::Follower;
 use crate::{
-    cli::shared::terminal::{harmless, note},
+    cli::shared::{
+        follower::Follower,
+        terminal::{harmless, note},
+    },
     view::{Progress, progress},
 };
 

@@ -149,7 +149,7 @@ fn a_status_is_written_again_if_a_restore_undoes_it_before_the_watch_has_told_of
     let (backup, before) = (rig.objects.clone(), statuses(&rig));
     rig.unlisted.extend(["WebApp", "FederatedDefinition", "MemberCluster"]);
     let (seq, result) = (rig.order("a", &web()).seq, failing(Reason::Forbidden).into());
-    rig.report("a", &web(), Report::Result { seq, result });
+    rig.report("a", &web(), Report::Result { seq, result, objects: None });
     rig.worker("a").summary.as_mut().unwrap().totals.as_mut().unwrap().counts.blocked = 1;
     rig.run(60 * SECOND);
     let changed = |rig: &Rig| statuses(rig).iter().zip(&before).map(|(now, before)| now != before).collect::<Vec<_>>();

@@ -145,7 +145,7 @@ fn held_deletions_stay_held_through_an_edit_a_restart_and_an_outage() {
     rig.restart();
     rig.run(SECOND);
     let seq = rig.order("b", &key("web")).seq;
-    rig.report("b", &key("web"), Report::Result { seq, result: failing(Reason::Unreachable).into() });
+    rig.report("b", &key("web"), Report::Result { seq, result: failing(Reason::Unreachable).into(), objects: None });
     rig.run(SECOND);
     assert_eq!(removal(&rig), Deletions::Held);
     assert_eq!(entry(rig.get(&key("web")), "b")["heldDeletes"], 30);

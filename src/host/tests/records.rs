@@ -102,7 +102,7 @@ fn an_upgrade_waits_for_a_suspended_member_that_answers_last() {
     rig.upgrade(&web());
     rig.run(SECOND);
     let (seq, result) = (rig.order("b", &web()).seq, synced().into());
-    rig.report("b", &web(), Report::Result { seq, result });
+    rig.report("b", &web(), Report::Result { seq, result, objects: None });
     rig.run(60 * SECOND);
     assert_eq!(rig.writes.iter().filter(|write| *write == "record web").count(), 1);
     assert_eq!(rig.annotation(&web(), marks::KINDS), Some("ConfigMap"));

@@ -487,7 +487,7 @@ impl Worker {
                 self.pruned.extend(result.pruned.clone().map(|last| (key.clone(), last)));
             }
         }
-        Some(Report::Result { seq, result: result.into() })
+        Some(Report::Result { seq, result: result.into(), objects: None })
     }
 }
 
@@ -532,7 +532,7 @@ fn register(config: &Value, workers: &mut BTreeMap<String, Worker>, ids: &mut u6
         });
     }
     let links = workers.iter().map(|(name, worker)| (name.clone(), worker.link.clone())).collect();
-    Registration { config: Arc::new(config), links }
+    Registration { config: Arc::new(config), links, refusal: None }
 }
 
 fn refusal(code: u16) -> Refusal {

@@ -120,7 +120,7 @@ fn an_answer_to_an_earlier_order_is_ignored() {
     rig.worker("b").answer = None;
     rig.patch(&key("web"), json!({"spec": {"resources": [config_map("web", "v2")]}}));
     rig.run(SECOND);
-    rig.report("b", &key("web"), Report::Result { seq, result: synced().into() });
+    rig.report("b", &key("web"), Report::Result { seq, result: synced().into(), objects: None });
     rig.run(5 * SECOND);
     assert_eq!(entry(rig.get(&key("web")), "b")["state"], "Pending");
 }
@@ -143,7 +143,7 @@ fn a_failure_shows_soon_keeps_its_time_and_is_marked_by_two_events() {
 
     let seq = rig.order("b", &key("web")).seq;
     rig.worker("b").answer = Some(synced());
-    rig.report("b", &key("web"), Report::Result { seq, result: synced().into() });
+    rig.report("b", &key("web"), Report::Result { seq, result: synced().into(), objects: None });
     rig.run(SECOND);
     assert_eq!(rig.notices.iter().map(|event| &event["reason"]).collect::<Vec<_>>(), ["QuotaExceeded", "Recovered"]);
 }

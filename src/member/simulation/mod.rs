@@ -99,7 +99,7 @@ fn assert_converged(rig: &Rig, bystander: &Value, seed: u64) {
             owned.inspect(|object| assert_eq!(object["data"]["value"], *value, "seed {seed}: {key:?}"));
             wanted.extend((value != INVALID && key != theirs).then_some(key));
         }
-        let Some(Report::Result { seq: answered, result: standing }) = rig.reports.get(source) else {
+        let Some(Report::Result { seq: answered, result: standing, .. }) = rig.reports.get(source) else {
             panic!("seed {seed}: {source}")
         };
         assert_eq!((answered, standing.state == State::Synced), (seq, all_ours), "seed {seed}: {source}: {standing:?}");

@@ -1,18 +1,21 @@
-//! For each reason: whether fedsync tries again, and the fix, as a command wherever there is one.
+//! The fix for one thing that is wrong, as a command wherever there is one.
 //!
 //! Commands are built from what a member said, so every word of theirs is quoted for the shell.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::{Map, json};
+use serde_json::json;
 
+use super::general::{for_tenant, general};
 use crate::{
     api::{Reason, marks},
     model::{Hash, UNIT, is_dns_subdomain, parse_quantity},
     plan::{CANNOT_ROLL_BACK, NO_HOTFIX},
     recovery::{Amounts, Denial, Quota},
     rules::HOOK_FAILED,
-    view::text::quoted,
+    view::{Audience, text::quoted, troubles::scope},
 };
 
 /// What fedsync needs on a kind that it writes.
@@ -40,9 +43,12 @@ pub struct Case<'a> {
     pub revision: &'a str,
     /// The source has another revision, which was stable.
     pub has_stable: bool,
+    /// What `fedsync rbac` takes to name the sources that are held back; empty if none is known.
+    pub sources: &'a [String],
     /// What a fedsync command takes to name the source or member.
     pub target: &'a str,
     pub host_flags: &'a str,
+    pub audience: Audience,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -61,6 +67,38 @@ pub struct Finding {
     pub member_commands: Vec<String>,
     /// To run against the host.
     pub host_commands: Vec<String>,
+    /// As [`crate::view::troubles::Trouble::scope`].
+    #[serde(skip)]
+    pub scope: String,
+    /// What `member_commands` do, for putting several findings' together.
+    #[serde(skip)]
+    pub(super) remedy: Option<Remedy>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Remedy {
+    Raise(Raise),
+    /// `namespace` is empty for rights across the cluster. `sources` are arguments of `fedsync rbac`, if some are known.
+    Grant {
+        namespace: String,
+        sources: Vec<String>,
+    },
+}
+
+/// Limits of one quota that would be enough.
+#[derive(Debug, Clone)]
+pub(super) struct Raise {
+    pub namespace: String,
+    pub name: String,
+    pub hard: BTreeMap<String, String>,
+}
+
+impl Raise {
+    pub fn command(&self) -> String {
+        let patch = json!({"spec": {"hard": self.hard}}).to_string();
+        let [namespace, name, patch] = [&self.namespace, &self.name, &patch].map(|word| quoted(word));
+        format!("kubectl --namespace={namespace} patch resourcequota {name} --type=merge -p {patch}")
+    }
 }
 
 /// Members that fail alike are shown together, though they began moments apart.
@@ -94,13 +132,16 @@ impl<'a> Case<'a> {
             since: None,
             revision: "",
             has_stable: false,
+            sources: &[],
             target: "",
             host_flags: "",
+            audience: Audience::Operator,
         }
     }
 
     pub fn finding(&self) -> Finding {
         let (retry, fix) = general(self.reason);
+        let fix = for_tenant(self.reason).filter(|_| self.audience == Audience::Tenant).unwrap_or(fix);
         let mut finding = Finding {
             reason: self.reason,
             subject: String::new(),
@@ -111,6 +152,8 @@ impl<'a> Case<'a> {
             fix: vec![fix.into()],
             member_commands: Vec::new(),
             host_commands: Vec::new(),
+            scope: scope(self.reason, self.message, self.namespace),
+            remedy: None,
         };
         let member = quoted(&format!("mc/{}", self.member));
         let mut suggest = |verb: &str, target: &str| {
@@ -171,11 +214,29 @@ impl<'a> Case<'a> {
             Reason::ApprovalPending => suggest("approve", self.target),
             Reason::DeletesHeld if self.held_by_source => suggest("approve-deletes", self.target),
             Reason::DeletesHeld if !self.member.is_empty() => suggest("approve-deletes", &member),
-            Reason::Suspended if self.member_suspended => suggest("resume", &member),
+            Reason::Suspended if self.member_suspended || self.message == "the member is suspended" => {
+                suggest("resume", &member)
+            }
             Reason::Suspended if !self.message.contains(marks::SUSPEND) => suggest("resume", self.target),
             _ => {}
         }
+        if self.audience == Audience::Tenant {
+            self.hand_over(&mut finding);
+        }
         finding
+    }
+
+    /// Leaves a tenant only the commands that are about their own source.
+    fn hand_over(&self, finding: &mut Finding) {
+        let all = finding.member_commands.len() + finding.host_commands.len();
+        let own = format!(" {}{}", self.target, self.host_flags);
+        finding.host_commands.retain(|command| command.starts_with("fedsync ") && command.ends_with(&own));
+        (finding.member_commands, finding.remedy) = Default::default();
+        if finding.host_commands.len() < all {
+            finding.fix.push(
+                "that takes the fleet's credentials: ask its operators, to whom `explain` gives the commands".into(),
+            );
+        }
     }
 
     /// Whether it is the host that refuses, as it may for a template.
@@ -204,7 +265,7 @@ impl<'a> Case<'a> {
                 "wait: the member has not yet counted this kind for the quota, which can take five minutes".into(),
             ];
         }
-        let (mut lines, mut hard) = (Vec::new(), Map::new());
+        let (mut lines, mut hard) = (Vec::new(), BTreeMap::new());
         for amounts in &quota.amounts {
             let Some((short, needed)) = shortage(amounts, self.held) else { continue };
             let Amounts { resource, requested, used, limit } = amounts;
@@ -215,7 +276,7 @@ impl<'a> Case<'a> {
             };
             let name = format!("{}/{}", self.namespace, quota.name);
             lines.push(format!("quota {name} is short of {short} {resource} (limit {limit}, used {used}, {wanted})"));
-            hard.insert(resource.to_string(), needed.into());
+            hard.insert(resource.to_string(), needed);
         }
         if !hard.is_empty() {
             lines.push("raise it, or delete something that it counts".into());
@@ -224,12 +285,9 @@ impl<'a> Case<'a> {
                 "if the namespace has no such quota, it is a ClusterResourceQuota: raise its spec.quota.hard".into(),
             );
             finding.fix = lines;
-            let (namespace, patch) = (quoted(self.namespace), quoted(&json!({"spec": {"hard": hard}}).to_string()));
-            let command = format!(
-                "kubectl --namespace={namespace} patch resourcequota {} --type=merge -p {patch}",
-                quoted(quota.name)
-            );
-            finding.member_commands.push(command);
+            let raise = Raise { namespace: self.namespace.into(), name: quota.name.into(), hard };
+            finding.member_commands.push(raise.command());
+            finding.remedy = Some(Remedy::Raise(raise));
         }
     }
 
@@ -275,6 +333,7 @@ impl<'a> Case<'a> {
             finding.host_commands.extend(commands.map(|command| command + self.host_flags));
         } else {
             finding.member_commands.extend(commands);
+            finding.remedy = Some(Remedy::Grant { namespace: (*namespace).into(), sources: self.sources.into() });
         }
     }
 }
@@ -305,119 +364,4 @@ fn quantity(amount: i128, binary: bool) -> String {
         (number, suffix) = (number / 1024, larger);
     }
     format!("{number}{suffix}")
-}
-
-/// Whether it is retried, and what to do when the message gives nothing more exact to go on.
-fn general(reason: Reason) -> (&'static str, &'static str) {
-    use Reason::*;
-    const BACKOFF: &str = "yes, for ever, with backoff";
-    const WATCHED: &str = "none is needed: fedsync goes on as soon as this changes";
-    const TERMINAL: &str = "no: not until the source or the live object changes, or `fedsync retry` asks for it";
-    const INPUTS: &str = "no: not until the source, or something that it is made from, changes";
-    const PROBED: &str = "yes, for ever: as soon as the member answers, or its credentials change";
-    match reason {
-        QuotaExceeded => {
-            ("yes, for ever: as soon as the quota has room", "raise the quota, or delete something that it counts")
-        }
-        Forbidden => (
-            "yes, for ever: as soon as the right is granted",
-            "grant fedsync's identity in the member the right that the message names",
-        ),
-        NamespaceMissing => (
-            "yes, for ever: as soon as the namespace exists",
-            "create the namespace in the member, or set `createNamespace: true`",
-        ),
-        NamespaceTerminating => (
-            "yes, for ever: as soon as the namespace changes",
-            "let the namespace finish terminating (its status.conditions say what holds it), then create it again",
-        ),
-        KindNotServed => (
-            "yes, for ever: as soon as the kind is served",
-            "check the spelling of apiVersion and kind; if they are right, install the kind's CRD in the member, or use a version that it serves",
-        ),
-        WebhookUnavailable => (BACKOFF, "repair or remove the member's admission webhook that the message names"),
-        PolicyDenied => (
-            BACKOFF,
-            "change the object so that the policy admits it (an override can do so for one member), or change the policy",
-        ),
-        DependencyMissing => (BACKOFF, "create what the message names, or correct the reference to it"),
-        AddressInUse => {
-            (BACKOFF, "free the address or port in the member, choose another, or leave it out to have one allocated")
-        }
-        NotOwned => (
-            "yes, for ever; the object is left untouched meanwhile",
-            "if no source owns the object, set `adopt: true` to take it over; otherwise remove it from its owner, whose status says if it is held there, or use another name",
-        ),
-        Terminating => (
-            "yes, for ever: as soon as the old object is gone",
-            "see which finalizers hold the old object in the member",
-        ),
-        Conflict => (BACKOFF, "stop the other writer, or list the contested field under `createOnly`"),
-        Unreachable => (
-            PROBED,
-            "check the member's API server, the network to it, and the address and certificate in its kubeconfig",
-        ),
-        Unauthorized => {
-            (PROBED, "renew the member's credentials (`fedsync join` does so); they are picked up with no restart")
-        }
-        CredentialsUnavailable => (PROBED, "restore the kubeconfig or Secret that the member's config entry names"),
-        Throttled => (
-            "yes, for ever, after the delay that the member asks for",
-            "lower the member's `qps` in the config file, or give fedsync a higher API priority there",
-        ),
-        ServerError | Unknown => (BACKOFF, "look into the log of the member's API server"),
-        Invalid => {
-            (TERMINAL, "correct the field that the message names; `fedsync diff -f FILE --config FILE` tries it first")
-        }
-        Immutable => (
-            TERMINAL,
-            "revert the field, or use another name; if the message calls it immutable, the annotation `fedsync.io/on-immutable: Recreate` also does it, on the manifest or, for a chart, by an override",
-        ),
-        TooLarge => (
-            TERMINAL,
-            "make what the message names smaller, or split it; if it names fedsync's memory limit, raising that does it too",
-        ),
-        RenderFailed => {
-            (INPUTS, "correct what the message names; `fedsync render -f FILE --config FILE` shows the result")
-        }
-        NotAllowed => (
-            INPUTS,
-            "keep to the source's namespace and the config file's `tenancy`, or use a ClusterFederatedResource",
-        ),
-        UnknownCluster => (WATCHED, "register the cluster (`fedsync join`), or take its name out of the placement"),
-        DuplicateCluster => (WATCHED, "remove one of the two config entries that lead to the same cluster"),
-        NoClusters => (
-            WATCHED,
-            "correct the placement, or the members' labels in the config file; `clusters: []` says that none is meant",
-        ),
-        TemplateMissing => (
-            WATCHED,
-            "create it on the host, or give a Secret the label fedsync.io/export=true; an entry of `from` may also be `optional`",
-        ),
-        ContentUnavailable => (
-            "yes, for ever: with backoff, and as soon as a host object that it names changes",
-            "restore or correct what the message names; the copies stay as they are meanwhile",
-        ),
-        DefinitionInvalid => (INPUTS, "correct the definition; `fedsync validate FILE` checks it first"),
-        DependencyCycle => (INPUTS, "remove one of the `dependsOn` entries that the message lists"),
-        DeletesHeld => (WATCHED, "approve the deletions, or undo the change that caused them"),
-        NotReady => (WATCHED, "the copy is written; look at its events and pods in the member"),
-        InputsPending => (WATCHED, "wait, or see why what the message names is missing or not ready in the member"),
-        DependencyNotReady => (WATCHED, "run `fedsync explain` on the source that the message names"),
-        DependentsRemain => {
-            (WATCHED, "remove the sources that depend on it from the member first, or their `dependsOn` entries")
-        }
-        RolloutPending => (WATCHED, "wait for the stage in progress; if it is stuck, fix or revert the change"),
-        ApprovalPending => (WATCHED, "check the earlier stages, then approve this one"),
-        RolloutFailed => (
-            "no: later stages wait until the failed members recover, or until the next revision",
-            "fix the change, or roll it back",
-        ),
-        RolledBack => (
-            "no: members stay at the earlier revision until the next one",
-            "fix the change and apply it; or end the rollback, which ships the same revision again",
-        ),
-        Frozen => (WATCHED, "wait for the freeze to end"),
-        Suspended => (WATCHED, "resume it when the reason for the suspension has passed"),
-    }
 }

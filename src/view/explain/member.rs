@@ -2,9 +2,12 @@
 
 use serde::Serialize;
 
-use super::advice::{Case, Finding};
+use super::{
+    advice::{Case, Finding},
+    steps::{Step, steps},
+};
 use crate::{
-    api::BlockerStatus,
+    api::{BlockerStatus, CopySet, MemberStatus, Reason},
     view::{
         MemberView, known_reason,
         names::full_name,
@@ -18,33 +21,88 @@ pub struct MemberExplanation {
     pub member: MemberView,
     /// The outage, if there is one, and then one for each blocker.
     pub findings: Vec<Finding>,
+    /// The commands of all findings.
+    pub steps: Vec<Step>,
     #[serde(skip)]
-    pub host_flags: String,
+    pub pauses: Vec<Pause>,
+    #[serde(skip)]
+    pub kept: Vec<Kept>,
+}
+
+/// Something that a person has set, and that keeps changes out of the member.
+pub struct Pause {
+    pub name: &'static str,
+    pub text: String,
+    /// Undoes it.
+    pub command: Option<String>,
+}
+
+/// Copies that stay until a person has them deleted.
+pub struct Kept {
+    /// The command's.
+    pub name: &'static str,
+    pub title: String,
+    pub set: CopySet,
+    pub command: String,
 }
 
 pub fn explain(member: MemberView, host_flags: &str) -> MemberExplanation {
     let target = quoted(&format!("mc/{}", member.name));
-    let case =
-        |reason, message| Case { member: &member.name, target: &target, host_flags, ..Case::new(reason, message) };
+    let base = || Case { member: &member.name, target: &target, host_flags, ..Case::new(Reason::Unknown, "") };
     let outage = member.outage().and_then(|ready| {
-        Some(Case { since: Some(ready.last_transition_time), ..case(known_reason(ready)?, &ready.message) })
+        Some(Case {
+            reason: known_reason(ready)?,
+            message: &ready.message,
+            since: Some(ready.last_transition_time),
+            ..base()
+        })
     });
     let repeats_outage =
         |blocker: &&BlockerStatus| outage.as_ref().is_some_and(|outage| outage.reason == blocker.reason);
     let blockers = member.status.blockers.iter().filter(|blocker| !repeats_outage(blocker)).map(|blocker| {
-        let sources =
-            blocker.sources.iter().map(|owner| owner.parse().map_or_else(|()| owner.clone(), |key| full_name(&key)));
+        let name = |owner: &String| owner.parse().map_or_else(|()| owner.clone(), |key| full_name(&key));
+        let sources: Vec<String> = blocker.sources.iter().map(name).collect();
+        let arguments: Vec<String> = sources.iter().map(|source| quoted(source)).collect();
         let case = Case {
+            sources: &arguments,
             namespace: namespace(blocker),
             held: blocker.objects,
             since: Some(blocker.since),
-            ..case(blocker.reason, &blocker.message)
+            reason: blocker.reason,
+            message: &blocker.message,
+            ..base()
         };
-        let holds = format!("{}, of {}", count(blocker.objects as usize, "object"), some_of(sources, 10));
+        let holds = format!("{}, of {}", count(blocker.objects as usize, "object"), some_of(&sources, 10));
         Finding { subject: blocker.scope.clone(), holds, ..case.finding() }
     });
-    let findings = outage.iter().map(Case::finding).chain(blockers).collect();
-    MemberExplanation { findings, member, host_flags: host_flags.into() }
+    let findings: Vec<Finding> = outage.iter().map(Case::finding).chain(blockers).collect();
+    let command = |verb: &str| format!("fedsync {verb} {target}{host_flags}");
+    let (pauses, kept) = (pauses(&member.status, command), kept(&member.status, command));
+    MemberExplanation { steps: steps(&findings, &member.name, host_flags), findings, member, pauses, kept }
+}
+
+fn pauses(status: &MemberStatus, command: impl Fn(&str) -> String) -> Vec<Pause> {
+    let pause = |name, text: &str, verb: Option<&str>| Pause { name, text: text.into(), command: verb.map(&command) };
+    let all = [
+        status.suspended.then(|| pause("Suspended", "nothing is written there", Some("resume"))),
+        status.frozen.as_ref().map(|it| pause("Frozen", &it.to_string(), it.name.is_empty().then_some("thaw"))),
+        status
+            .drained
+            .then(|| pause("Drained", "no placement chooses it while its config entry says `drain: true`", None)),
+    ];
+    all.into_iter().flatten().collect()
+}
+
+fn kept(status: &MemberStatus, command: impl Fn(&str) -> String) -> Vec<Kept> {
+    let sets = [
+        (&status.held_deletes, "held deletion", "no edit of their sources asked for them", "approve-deletes"),
+        (&status.strays, "stray", "their sources do not exist", "prune"),
+    ];
+    let kept = sets.into_iter().filter_map(|(set, noun, why, name)| {
+        let set = set.clone()?;
+        Some(Kept { name, title: format!("{}: {why}", count(set.count as usize, noun)), set, command: command(name) })
+    });
+    kept.collect()
 }
 
 /// The namespace in a scope such as `quota shop/small` or `namespace shop`, or else a source's.

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{advice::Finding, hold::HeldDeletes};
+use super::{advice::Finding, hold::HeldDeletes, steps::Step};
 use crate::{
     api::{RolloutStatus, State, Totals},
     view::{Severity, text::some_of},
@@ -41,7 +41,7 @@ pub struct Named<T> {
     pub facts: T,
 }
 
-#[derive(Serialize, PartialEq)]
+#[derive(Serialize)]
 pub struct Chosen {
     #[serde(rename = "standing")]
     pub severity: Severity,
@@ -57,6 +57,30 @@ pub struct Chosen {
     pub outputs: Option<Value>,
     pub warnings: Vec<String>,
     pub finding: Option<Finding>,
+    /// The others that the status lists.
+    pub problems: Vec<Finding>,
+    /// How many it has no room for.
+    #[serde(rename = "unlistedProblems")]
+    pub unlisted_problems: usize,
+    /// The commands of all findings.
+    pub steps: Vec<Step>,
+}
+
+impl Chosen {
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.finding.iter().chain(&self.problems)
+    }
+}
+
+/// Steps follow from the findings, and name the member.
+impl PartialEq for Chosen {
+    fn eq(&self, other: &Self) -> bool {
+        fn told(it: &Chosen) -> impl PartialEq {
+            let standing = (it.severity, it.state, &it.status, &it.behind_at, it.unlisted_problems);
+            (standing, &it.chosen, &it.overrides, &it.share, &it.outputs, &it.warnings, &it.finding, &it.problems)
+        }
+        told(self) == told(other)
+    }
 }
 
 #[derive(Serialize, PartialEq)]

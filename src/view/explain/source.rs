@@ -2,38 +2,38 @@
 
 use anyhow::Result;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::{
     advice::{Case, Finding},
     choice::{self, empty_stage},
     hold::held_deletes,
     output::{Chosen, Named, NotChosen, SourceExplanation, StageView},
+    steps::steps,
 };
 use crate::{
-    api::{ClusterChoice, ClusterStatus, REST, Reason, Settings, Stage, State, marks},
+    api::{ClusterStatus, ObjectProblem, REST, Reason, Settings, Stage, State, marks},
     config::Config,
-    model::{Meta, printable},
+    model::printable,
     plan::{Chooser, Verdict, fleet::by_stage},
     recovery::Quota,
-    source::{Instance, settings::check_placement},
+    source::settings::check_placement,
     view::{
-        DefinitionView, MemberView, Severity, SourceView, entry_word,
+        Audience, DefinitionView, MemberView, Members, SourceView,
         names::{arguments, full_name, namespace_of},
-        text::count,
+        text::{count, quoted},
     },
 };
 
 /// The source with all that decides about it.
 struct Facts<'a> {
-    source: SourceView,
+    source: &'a SourceView,
     /// `None` if the definition could not be read.
-    settings: Option<Settings>,
-    narrowed: Option<ClusterChoice>,
-    members: &'a [MemberView],
+    settings: Option<&'a Settings>,
+    members: Option<&'a Members>,
     config: Option<&'a Config>,
-    finalizers: Vec<&'a str>,
     target: String,
+    /// The source as one word.
+    word: [String; 1],
     host_flags: &'a str,
 }
 
@@ -41,31 +41,22 @@ struct Facts<'a> {
 #[derive(Default)]
 pub struct Surroundings<'a> {
     pub definition: Option<&'a DefinitionView>,
-    pub members: Option<&'a [MemberView]>,
+    pub members: Option<&'a Members>,
     /// Only fedsync's config file has the tenancy rules.
     pub config: Option<&'a Config>,
     /// The flags that a suggested command needs to reach the host.
     pub host_flags: &'a str,
 }
 
-pub fn explain(object: &Value, around: &Surroundings<'_>) -> SourceExplanation {
-    let Surroundings { definition, members, config, host_flags } = *around;
-    let source = SourceView::read(object);
-    let (settings, instance) = match source.key.is_plain() {
-        true => (Some(&object["spec"]), None),
-        false => (definition.map(|definition| &definition.spec["federation"]), Some(Instance::read(object))),
-    };
-    let facts = Facts {
-        finalizers: object.finalizers().collect(),
-        settings: settings.and_then(|settings| Settings::deserialize(settings).ok()),
-        narrowed: instance.and_then(|instance| instance.federation()?.placement.clone()),
-        members: members.unwrap_or_default(),
-        target: arguments(&source.key),
-        source,
-        config,
-        host_flags,
-    };
-    let source = &facts.source;
+/// What is to be said of the source in one member.
+pub fn explain_in(source: &SourceView, member: &str, around: &Surroundings<'_>) -> Option<Chosen> {
+    Some(Facts::new(source, source.settings.as_deref(), around).chosen(source.entry(member)?))
+}
+
+pub fn explain(source: &SourceView, around: &Surroundings<'_>) -> SourceExplanation {
+    let Surroundings { definition, members, host_flags, .. } = *around;
+    let inherited = definition.and_then(|definition| Settings::deserialize(&definition.spec["federation"]).ok());
+    let facts = Facts::new(source, source.settings.as_deref().or(inherited.as_ref()), around);
     let mut notes = facts.notes();
     if members.is_none() || facts.settings.is_none() {
         notes.push("You may not list members or definitions, so the reasons for the placement are left out.".into());
@@ -83,7 +74,7 @@ pub fn explain(object: &Value, around: &Surroundings<'_>) -> SourceExplanation {
         source.status.clusters.iter().map(|entry| Named { name: entry.name.to_string(), facts: facts.chosen(entry) });
     let mut chosen: Vec<_> = chosen.collect();
     chosen.sort_by_key(|member| member.facts.severity);
-    let others = facts.members.iter().filter(|member| source.entry(&member.name).is_none());
+    let others = members.into_iter().flat_map(Members::values).filter(|member| source.entry(&member.name).is_none());
     SourceExplanation {
         source: full_name(&source.key),
         severity: source.severity(),
@@ -106,13 +97,23 @@ pub fn explain(object: &Value, around: &Surroundings<'_>) -> SourceExplanation {
     }
 }
 
-impl Facts<'_> {
+impl<'f> Facts<'f> {
+    fn new(source: &'f SourceView, settings: Option<&'f Settings>, around: &Surroundings<'f>) -> Self {
+        let Surroundings { members, config, host_flags, .. } = *around;
+        let (target, word) = (arguments(&source.key), [quoted(&full_name(&source.key))]);
+        Self { source, settings, members, config, target, word, host_flags }
+    }
+
+    fn audience(&self) -> Audience {
+        Audience::of(self.members.is_some())
+    }
+
     fn notes(&self) -> Vec<String> {
         let (source, mut notes) = (&self.source, Vec::new());
-        if source.deleting && !self.finalizers.contains(&marks::FINALIZER) {
+        if source.deleting && source.finalizers.iter().all(|it| it != marks::FINALIZER) {
             notes.push(format!(
                 "fedsync has let go of it; the rest is as it last stood. It waits for the finalizers {}.",
-                printable(&self.finalizers.join(", "))
+                printable(&source.finalizers.join(", "))
             ));
         } else if source.deleting {
             notes.push("It is being deleted, and goes once the members below hold no copy of it.".into());
@@ -150,6 +151,8 @@ impl Facts<'_> {
         Case {
             namespace: self.source.key.namespace(),
             target: &self.target,
+            sources: &self.word,
+            audience: self.audience(),
             host_flags: self.host_flags,
             held_by_source: self.source.status.held_deletes.is_some(),
             revision: &self.source.status.revision,
@@ -159,7 +162,7 @@ impl Facts<'_> {
     }
 
     fn member(&self, name: &str) -> Option<&MemberView> {
-        self.members.iter().find(|member| member.name == name)
+        self.members?.get(name).map(|member| &**member)
     }
 
     /// Why the daemon chooses the member, or why not. `None` if that cannot be told from what the user
@@ -167,7 +170,7 @@ impl Facts<'_> {
     fn judge(&self, member: &MemberView) -> Option<Result<String, String>> {
         let chooser = Chooser {
             placement: &self.settings.as_ref()?.placement.choice,
-            narrowed: self.narrowed.as_ref(),
+            narrowed: self.source.narrowed.as_ref(),
             namespace: self.source.key.namespace(),
             tenancy: self.config.and_then(|config| config.tenancy.as_ref()),
         };
@@ -202,10 +205,22 @@ impl Facts<'_> {
         let applied = overrides.filter(|(_, change)| {
             member.is_some_and(|member| change.choice.matches(&member.name, &member.status.labels))
         });
+        let finding = entry.reason.map(|reason| {
+            let (object, message) = (entry.object.clone(), entry.message.as_str().into());
+            self.finding(entry, &ObjectProblem { object, reason, message, written: entry.state == State::Synced })
+        });
+        let is_other = |it: &&ObjectProblem| {
+            it.object != entry.object
+                || Some(it.reason) != entry.reason
+                || (it.object.is_empty() && *it.message != entry.message)
+        };
+        let problems: Vec<Finding> =
+            entry.problems().iter().filter(is_other).map(|it| self.finding(entry, it)).collect();
+        let (severity, status) = self.source.standing_in(entry);
         Chosen {
-            severity: Severity::of_entry(entry),
+            severity,
             state: entry.state,
-            status: entry_word(entry),
+            status,
             chosen: match member.and_then(|member| self.judge(member)) {
                 Some(Ok(because)) => because,
                 Some(Err(why)) if entry.reason == Some(Reason::NotAllowed) => format!("no: {why}"),
@@ -217,28 +232,37 @@ impl Facts<'_> {
                 .filter(|at| !at.is_empty() && *at != self.source.status.revision),
             share: self.share(entry),
             outputs: entry.outputs.as_deref().cloned(),
-            warnings: entry.warnings.iter().cloned().chain(unmentioned_hold(entry)).collect(),
-            finding: entry.reason.map(|reason| self.finding(entry, reason)),
+            warnings: entry.warnings.iter().cloned().chain(unmentioned_hold(entry, self.audience())).collect(),
+            steps: steps(finding.iter().chain(&problems), &entry.name, self.host_flags),
+            unlisted_problems: (entry.problem_count as usize).saturating_sub(entry.problems().len()),
+            finding,
+            problems,
         }
     }
 
-    fn finding(&self, entry: &ClusterStatus, reason: Reason) -> Finding {
-        let namespace = namespace_of(&entry.object, self.source.key.namespace());
+    fn finding(&self, entry: &ClusterStatus, problem: &ObjectProblem) -> Finding {
+        let namespace = namespace_of(&problem.object, self.source.key.namespace());
         let member = self.member(&entry.name);
-        let scope = Quota::read(&entry.message).map(|quota| format!("quota {namespace}/{}", quota.name));
+        let scope = Quota::read(&problem.message).map(|quota| format!("quota {namespace}/{}", quota.name));
         let mut blockers = member.iter().flat_map(|member| &member.status.blockers);
         let blocker = blockers.find(|blocker| Some(&blocker.scope) == scope.as_ref());
+        let short = |message| Quota::read(message).map(|it| (it.name, it.amounts.first().map(|it| it.resource)));
+        let alike = entry
+            .problems()
+            .iter()
+            .filter(|it| scope.is_some() && short(&it.message) == short(&problem.message))
+            .count();
         let case = Case {
             member: &entry.name,
             member_suspended: member.is_some_and(|member| member.status.suspended),
             namespace,
-            held: blocker.map_or(1, |blocker| blocker.objects),
+            held: blocker.map_or(alike as u32, |blocker| blocker.objects),
             held_by_source: self.source.status.held_deletes.is_some() && entry.held_deletes == 0,
-            written: entry.state == State::Synced,
-            since: entry.since,
-            ..self.case(reason, &entry.message)
+            written: problem.written,
+            since: entry.since.filter(|_| entry.reason == Some(problem.reason)),
+            ..self.case(problem.reason, &problem.message)
         };
-        Finding { subject: entry.object.clone(), ..case.finding() }
+        Finding { subject: problem.object.clone(), ..case.finding() }
     }
 
     fn share(&self, entry: &ClusterStatus) -> Option<String> {
@@ -299,9 +323,13 @@ impl Facts<'_> {
 }
 
 /// An entry has one reason, so a refusal hides the deletions that the member holds beside it.
-fn unmentioned_hold(entry: &ClusterStatus) -> Option<String> {
+fn unmentioned_hold(entry: &ClusterStatus, audience: Audience) -> Option<String> {
     (entry.held_deletes > 0 && entry.reason != Some(Reason::DeletesHeld)).then(|| {
         let held = count(entry.held_deletes as usize, "deletion");
-        format!("{held} that no edit asked for must be approved on the member; see `fedsync explain mc/{}`", entry.name)
+        let next = match audience {
+            Audience::Operator => format!("see `fedsync explain mc/{}`", entry.name),
+            Audience::Tenant => "ask the fleet's operators".into(),
+        };
+        format!("{held} that no edit asked for must be approved on the member; {next}")
     })
 }

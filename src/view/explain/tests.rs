@@ -1,5 +1,5 @@
-use super::advice::Case;
-use crate::api::Reason;
+use super::{advice::Case, steps};
+use crate::{api::Reason, view::Audience};
 
 #[test]
 fn a_quota_fix_names_what_is_short_and_a_limit_that_is_enough() {
@@ -90,4 +90,78 @@ fn an_unserved_kind_is_to_be_checked_for_spelling_and_then_installed_where_it_is
         let fix = Case::new(Reason::KindNotServed, message).finding().fix.concat();
         assert!(fix.starts_with("check the spelling") && fix.contains(place) && !fix.contains(other), "{fix}");
     }
+}
+
+#[test]
+fn steps_make_namespaces_first_and_raise_each_quota_once() {
+    let quota = |resource: &str, requested: &str| {
+        format!("exceeded quota: q, requested: {resource}={requested}, used: {resource}=0, limited: {resource}=0")
+    };
+    let denial = |resource: &str| {
+        format!(r#"User "u" cannot list resource "{resource}" in API group "" in the namespace "shop""#)
+    };
+    let cases = [
+        (Reason::ApprovalPending, String::new()),
+        (Reason::QuotaExceeded, quota("storage", "5Gi")),
+        (Reason::QuotaExceeded, quota("storage", "1Gi")),
+        (Reason::QuotaExceeded, quota("pods", "1")),
+        (Reason::Forbidden, denial("secrets")),
+        (Reason::Forbidden, denial("services")),
+        (Reason::NamespaceMissing, String::new()),
+    ];
+    let commands = |sources: &[String]| {
+        let case = |(reason, message): &(Reason, String)| {
+            Case { namespace: "shop", target: "fr/web", sources, ..Case::new(*reason, message) }.finding()
+        };
+        Vec::from_iter(steps(&cases.each_ref().map(case), "eu", "").into_iter().map(|step| step.command))
+    };
+    let expected = [
+        "kubectl create namespace shop",
+        "fedsync rbac fr/shop/web --member eu > fedsync-rbac.yaml",
+        "kubectl apply -f fedsync-rbac.yaml",
+        r#"kubectl --namespace=shop patch resourcequota q --type=merge -p '{"spec":{"hard":{"pods":"1","storage":"5Gi"}}}'"#,
+        "fedsync approve fr/web",
+    ];
+    assert_eq!(commands(&["fr/shop/web".into()]), expected);
+    let without_a_source = commands(&[]);
+    assert_eq!(
+        (&*without_a_source[1], without_a_source.len()),
+        ("kubectl get namespace shop || kubectl create namespace shop", 8)
+    );
+}
+
+#[test]
+fn a_tenant_is_advised_no_command_that_needs_the_fleets_credentials() {
+    let messages = [
+        "",
+        "exceeded quota: q, requested: pods=1, used: pods=0, limited: pods=0",
+        r#"cannot list Service on the host: User "u" cannot list resource "services" in API group "" at the cluster scope"#,
+        r#"User "u" cannot list resource "services" in API group "" at the cluster scope"#,
+        "the member is frozen, by hand",
+        "the member is suspended",
+        "it keeps going down",
+    ];
+    for (&reason, message) in Reason::ALL.iter().flat_map(|reason| messages.map(|message| (reason, message))) {
+        let case = Case {
+            member: "eu",
+            namespace: "shop",
+            target: "fr/web",
+            audience: Audience::Tenant,
+            ..Case::new(reason, message)
+        };
+        let advice = serde_json::json!(case.finding()).to_string();
+        for command in ["kubectl", "--config", "mc/", "fedsync join", "fedsync rbac"] {
+            assert!(!advice.contains(command), "{advice}");
+        }
+    }
+    let own = Case { target: "fr/web", audience: Audience::Tenant, ..Case::new(Reason::ApprovalPending, "") };
+    assert_eq!(own.finding().host_commands, ["fedsync approve fr/web"]);
+
+    let held = "no edit asked for it; see `fedsync explain mc/eu`, and approve it with `fedsync approve-deletes eu`";
+    let stray = serde_json::json!({"reason": "NotOwned", "message": "set adopt: true, or run `fedsync prune`"});
+    let entry = serde_json::json!({"name": "eu", "state": "Waiting", "message": held, "problems": [stray]});
+    let mut status = serde_json::from_value(serde_json::json!({"clusters": [entry]})).unwrap();
+    Audience::Tenant.fit(&mut status);
+    let entry = &status.clusters[0];
+    assert_eq!([&*entry.message, &entry.problems()[0].message], ["no edit asked for it", "set adopt: true"]);
 }

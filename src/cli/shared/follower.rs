@@ -1,7 +1,7 @@
 //! Reads members, definitions and sources from the host, and follows them if asked to.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
@@ -14,20 +14,33 @@ use futures::{
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::{
+    host::Host,
+    pulse::{Pulse, pulses},
+    target::Located,
+    terminal::note,
+};
 use crate::{
     api::{CLUSTER_FEDERATED_RESOURCE, FEDERATED_DEFINITION, FEDERATED_RESOURCE, GROUP, MEMBER_CLUSTER},
-    cli::shared::{host::Host, target::Located, terminal::note},
-    model::{Resource, SourceKey},
+    model::{GroupKind, Resource, SourceKey},
     runtime::{Event, Watch, follow},
     source::key_of,
-    view::{DefinitionView, Overview},
+    view::Overview,
 };
 
 /// Changes that come this close together are shown as one.
 const BATCH: Duration = Duration::from_millis(200);
+/// How often a user who cannot follow the definitions looks for new kinds.
+const DISCOVERY: Duration = Duration::from_secs(30);
 /// Sources that are named in more places than this are followed across all namespaces.
 const MOST_WATCHES: usize = 32;
 
+/// The user may list no kind of source in the selection.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Forbidden(String);
+
+#[derive(Clone)]
 pub enum Selection {
     All,
     Namespace(String),
@@ -43,6 +56,10 @@ pub struct Follower {
     watches: HashMap<Arc<Watch>, Followed>,
     /// The kinds of instances, for a user who may not list the definitions.
     discovered: Vec<Resource>,
+    discovered_at: Instant,
+    pulses: BoxStream<'static, Pulse>,
+    /// Why the host does not answer.
+    silence: Option<String>,
 }
 
 /// One watch's part of the picture.
@@ -50,6 +67,8 @@ struct Followed {
     /// The picture is of use without it.
     optional: bool,
     has_listed: bool,
+    /// The user has not been allowed to list it so far.
+    is_hidden: bool,
     /// Stands until the next complete list.
     failure: Option<String>,
     keys: HashSet<SourceKey>,
@@ -61,16 +80,29 @@ struct Followed {
 impl Follower {
     /// Returns once the picture is complete.
     pub async fn start(host: Host, selection: Selection, follow: bool) -> Result<Self> {
-        let (overview, events, watches) = Default::default();
-        let mut follower = Self { overview, selection, host, follow, events, watches, discovered: Vec::new() };
+        let (overview, events, watches, discovered, silence) = Default::default();
+        let (pulses, discovered_at) = (pulses(host.clone()), Instant::now());
+        let mut follower =
+            Self { overview, selection, host, follow, events, watches, discovered, discovered_at, pulses, silence };
+        // Its lists are the better test of the host, and say more when they fail.
+        follower.overview.leader = follower.pulses.next().await.and_then(Result::ok).unwrap_or_default();
         for kind in [MEMBER_CLUSTER, FEDERATED_DEFINITION] {
             follower.add(Watch::all(Resource::own(kind))).await?;
         }
-        if follower.overview.hidden.iter().any(|kind| &**kind == FEDERATED_DEFINITION) {
+        if follower.overview.hides(FEDERATED_DEFINITION) {
             follower.discovered = follower.host.instance_kinds(None).await?;
         }
         for watch in follower.source_watches() {
             follower.add(watch).await?;
+        }
+        if follower.watches.iter().all(|(watch, followed)| followed.is_hidden || !is_source(&watch.resource.kind)) {
+            return Err(Forbidden(match &follower.selection {
+                Selection::Namespace(name) => format!(
+                    "you may list no kind of source in namespace {name}; name yours with -n, or ask for the right"
+                ),
+                _ => "you may list no kind of source across the host; name your namespace with -n".into(),
+            })
+            .into());
         }
         if let Some(missing) = follower.missing() {
             return Err(missing.not_found(&follower.host).await);
@@ -91,6 +123,15 @@ impl Follower {
         // A busy fleet never pauses, so the clock is read even while events are waiting.
         while Instant::now() < deadline && tokio::time::timeout_at(deadline, self.take_event()).await.is_ok() {}
 
+        if self.overview.hides(FEDERATED_DEFINITION)
+            && self.silence.is_none()
+            && self.discovered_at.elapsed() > DISCOVERY
+        {
+            self.discovered_at = Instant::now();
+            if let Ok(Ok(kinds)) = tokio::time::timeout(BATCH * 10, self.host.instance_kinds(None)).await {
+                self.discovered = kinds;
+            }
+        }
         let wanted = self.source_watches();
         let is_left = |watch: &Arc<Watch>, _: &mut _| watch.resource.kind.group != GROUP && !wanted.contains(&**watch);
         for (_, followed) in self.watches.extract_if(is_left) {
@@ -102,7 +143,8 @@ impl Follower {
                 let _shown_as_the_outage = self.add(watch).await;
             }
         }
-        let outage = self.watches.values().filter_map(|followed| followed.failure.clone()).min();
+        self.note_hidden();
+        let outage = self.silence.clone().or_else(|| self.watches.values().filter_map(|it| it.failure.clone()).min());
         if let (None, Some(why)) = (&self.overview.outage, &outage) {
             note(format!("warning: {why}; trying again"));
         }
@@ -111,28 +153,57 @@ impl Follower {
 
     /// Starts a watch, and waits for its first list.
     async fn add(&mut self, watch: Watch) -> Result<()> {
-        let kind = &watch.resource.kind;
-        let is_source = !kind.is(GROUP, MEMBER_CLUSTER) && !kind.is(GROUP, FEDERATED_DEFINITION);
-        let optional =
-            !is_source || !matches!(self.selection, Selection::Named(_)) && !kind.is(GROUP, FEDERATED_RESOURCE);
-        let (events, stop) = abortable(follow(self.host.client.clone(), watch.clone(), |_, _| {}));
+        let optional = !is_source(&watch.resource.kind) || !matches!(self.selection, Selection::Named(_));
         let watch = Arc::new(watch);
-        self.events.push(futures::stream::repeat(watch.clone()).zip(events).boxed());
-        let (keys, unlisted) = Default::default();
-        self.watches
-            .insert(watch.clone(), Followed { optional, has_listed: false, failure: None, keys, unlisted, stop });
+        let ((keys, unlisted), stop) = (Default::default(), self.open(&watch));
+        let followed = Followed { optional, has_listed: false, is_hidden: false, failure: None, keys, unlisted, stop };
+        self.watches.insert(watch.clone(), followed);
         while let Some(followed) = self.watches.get(&watch).filter(|followed| !followed.has_listed) {
-            if let Some(failure) = &followed.failure {
+            if let Some(failure) = followed.failure.as_ref().or(self.silence.as_ref()) {
                 bail!("{failure}");
             }
             self.take_event().await;
         }
+        self.note_hidden();
         Ok(())
+    }
+
+    fn open(&mut self, watch: &Arc<Watch>) -> AbortHandle {
+        let (events, stop) = abortable(follow(self.host.client.clone(), Watch::clone(watch), |_, _| {}));
+        self.events.push(futures::stream::repeat(watch.clone()).zip(events).boxed());
+        stop
+    }
+
+    fn note_hidden(&mut self) {
+        let hidden = self.watches.iter().filter(|(_, followed)| followed.is_hidden);
+        let kinds: BTreeSet<&str> = hidden.map(|(watch, _)| watch.resource.kind.kind.as_str()).collect();
+        self.overview.hidden = kinds.into_iter().map(Into::into).collect();
+    }
+
+    /// A watch may have died in the silence without knowing it, so the picture is in doubt until each has listed again.
+    fn take_pulse(&mut self, pulse: Pulse) {
+        let leader = match pulse {
+            Ok(leader) => leader,
+            Err(why) => return self.silence = Some(why),
+        };
+        self.overview.leader = leader;
+        let Some(why) = self.silence.take() else { return };
+        for watch in Vec::from_iter(self.watches.keys().cloned()) {
+            let stop = self.open(&watch);
+            self.watches.entry(watch).and_modify(|followed| {
+                std::mem::replace(&mut followed.stop, stop).abort();
+                followed.failure = Some(why.clone());
+            });
+        }
     }
 
     /// Cancelling the wait loses nothing.
     async fn take_event(&mut self) {
-        let Some((watch, event)) = self.events.next().await else { return std::future::pending().await };
+        let (watch, event) = tokio::select! {
+            Some(next) = self.events.next() => next,
+            Some(pulse) = self.pulses.next(), if self.follow => return self.take_pulse(pulse),
+            else => return std::future::pending().await,
+        };
         let Some(followed) = self.watches.get_mut(&watch) else { return };
         let is_served_by_definition = watch.resource.kind.group != GROUP;
         match event {
@@ -149,11 +220,14 @@ impl Follower {
                 followed.keys.remove(&key);
                 self.overview.remove(&key);
             }
-            Event::Synced => followed.complete(&mut self.overview, self.follow),
+            Event::Synced => {
+                followed.is_hidden = false;
+                followed.complete(&mut self.overview, self.follow);
+            }
             Event::Failed(refusal) => match refusal.code().filter(|_| followed.optional) {
-                Some(403) if !followed.has_listed => {
-                    self.overview.hidden.push(watch.resource.kind.kind.as_str().into());
-                    followed.complete(&mut self.overview, false);
+                Some(403) if !followed.has_listed || followed.is_hidden => {
+                    followed.is_hidden = true;
+                    followed.complete(&mut self.overview, self.follow);
                 }
                 // A definition that is being deleted loses its kind first.
                 Some(404) if is_served_by_definition => followed.complete(&mut self.overview, self.follow),
@@ -164,7 +238,8 @@ impl Follower {
 
     fn source_watches(&self) -> HashSet<Watch> {
         let own = [FEDERATED_RESOURCE, CLUSTER_FEDERATED_RESOURCE].map(Resource::own);
-        let served: Vec<Resource> = self.overview.definitions.values().filter_map(DefinitionView::served).collect();
+        let served: Vec<Resource> =
+            self.overview.definitions.values().filter_map(|definition| definition.served()).collect();
         let kinds = own.iter().chain(&served).chain(&self.discovered);
         let within = |resource: &Resource, namespace: &str| Watch {
             namespace: namespace.into(),
@@ -203,7 +278,10 @@ impl Followed {
 impl Selection {
     fn admits(&self, object: &Value) -> bool {
         let key = key_of(object);
-        let is_source = !key.kind().is(GROUP, MEMBER_CLUSTER) && !key.kind().is(GROUP, FEDERATED_DEFINITION);
-        !matches!(self, Self::Named(named) if is_source && !named.contains_key(&key))
+        !matches!(self, Self::Named(named) if is_source(key.kind()) && !named.contains_key(&key))
     }
+}
+
+fn is_source(kind: &GroupKind) -> bool {
+    !kind.is(GROUP, MEMBER_CLUSTER) && !kind.is(GROUP, FEDERATED_DEFINITION)
 }

@@ -1,4 +1,4 @@
-//! Reads a label selector from a flag.
+//! Reads a label selector from a flag or a field.
 
 use std::sync::LazyLock;
 

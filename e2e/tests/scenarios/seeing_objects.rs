@@ -1,0 +1,177 @@
+//! The status names every object and every problem, and `tree` and `explain` show them.
+
+use fedsync_e2e::*;
+
+/// `object state health` of each leaf in a member.
+pub fn leaves(tree: &str, member: &str) -> Vec<String> {
+    let tree: Value = tree.parse().unwrap();
+    let branch = items(&tree["members"]).iter().find(|it| it["name"] == member).unwrap();
+    items(&branch["objects"])
+        .iter()
+        .map(|it| ["object", "state", "health"].map(|key| text(&it[key])).join(" "))
+        .collect()
+}
+
+fn problems(source: &Value, member: &str) -> Vec<String> {
+    let listed = items(&member_status(source, member)["problems"]).iter();
+    let mut found: Vec<String> = listed.map(|it| format!("{} {}", text(&it["object"]), text(&it["reason"]))).collect();
+    found.sort();
+    found
+}
+
+#[test]
+fn five_objects_that_fail_for_four_reasons_are_all_shown_and_cost_no_write_at_rest() {
+    let s = Scenario::new(&["a", "b"]);
+    let b = s.member("b");
+    b.quota("tight", json!({"services": "0"}));
+    let writable = rule(&["", "apps"], &["configmaps", "services", "deployments"], &["*"]);
+    b.identity.set_rules(&[writable, rule(&["*"], &["*"], &["get", "list", "watch"])]);
+    b.apply(config_map("theirs", "theirs"));
+    let mut daemon = s.start();
+    let service = manifest("v1", "Service", "web", json!({"spec": {"clusterIP": "None", "ports": [{"port": 80}]}}));
+    let resources = [
+        config_map("fine", "v1"),
+        config_map("theirs", "ours"),
+        config_map("invalid", "v1"),
+        manifest("v1", "Secret", "key", json!({"stringData": {"key": "hunter2"}})),
+        manifest("v1", "ServiceAccount", "web", json!({})),
+        service,
+    ];
+    let spoil = json!({"clusters": ["b"], "target": {"name": "invalid"}, "merge": {"data": {"not a key": "x"}}});
+    let web = s.federate("web", json!({"resources": resources, "overrides": [spoil]}));
+    let expected = [
+        "ConfigMap/invalid Invalid",
+        "ConfigMap/theirs NotOwned",
+        "Secret/key Forbidden",
+        "Service/web QuotaExceeded",
+        "ServiceAccount/web Forbidden",
+    ];
+    let status = web.wait(|web| problems(web, "b") == expected && member_status(web, "a")["ready"] == true);
+    assert_eq!((&status["status"]["objectCount"], items(&status["status"]["objects"]).len()), (&json!(6), 6));
+    assert_eq!((&web.member("b")["problemCount"], &web.member("a")["problems"]), (&json!(5), &Value::Null));
+
+    let tree = s.cli(&["tree", "fr/web", "-o", "json"]).ok();
+    assert!(leaves(&tree, "a").iter().all(|leaf| leaf.ends_with("Synced Healthy")), "{tree}");
+    let first =
+        ["ConfigMap/fine Synced Healthy", "ConfigMap/invalid Failed Unknown", "ConfigMap/theirs Retrying Unknown"];
+    assert_eq!(leaves(&tree, "b")[..3], first);
+    let shown = [&["tree", "fr/web"][..], &["explain", "fr/web"], &["status"]].map(|command| s.cli(command).ok());
+    for text in &shown {
+        ["Invalid", "NotOwned", "Forbidden", "QuotaExceeded"].iter().for_each(|reason| assert_contains(text, reason));
+        assert!(!text.contains("hunter2"), "{text}");
+    }
+    assert_contains(&s.cli(&["tree", "fr/web", "-m", "c"]).err(), "has no member c; it has a, b");
+
+    daemon.restart();
+    s.barrier();
+    assert_eq!(
+        web.get()["metadata"]["resourceVersion"],
+        status["metadata"]["resourceVersion"],
+        "{}",
+        web.get()["status"]
+    );
+
+    b.quota("tight", json!({"services": "1"}));
+    web.wait(|web| member_status(web, "b")["problemCount"] == 4);
+    b.proxy.cut();
+    web.wait_reason("b", "Unreachable");
+    let tree = s.cli(&["tree", "fr/web", "-o", "json"]).ok();
+    assert!(
+        leaves(&tree, "b").len() == 6 && leaves(&tree, "b").iter().all(|leaf| leaf.ends_with("Unknown Unknown")),
+        "{tree}"
+    );
+}
+
+#[test]
+fn the_steps_of_one_explain_land_an_application_in_a_member_without_its_rights_or_its_namespace() {
+    let s = Scenario::new(&["a"]);
+    let (a, namespace) = (s.member("a"), format!("{}-new", s.id));
+    s.host.add_namespace(&namespace);
+    a.identity.set_rules(&[rule(&[""], &["configmaps"], &["*"])]);
+    let _daemon = s.start();
+    let resources = [
+        config_map("settings", "v1"),
+        manifest("v1", "Secret", "key", json!({})),
+        manifest("v1", "ServiceAccount", "web", json!({})),
+        manifest("networking.k8s.io/v1", "NetworkPolicy", "web", json!({"spec": {"podSelector": {}}})),
+    ];
+    let web = s.federate_in(&namespace, "web", json!({"resources": resources}));
+    web.wait(|web| member_status(web, "a")["problemCount"] == 4);
+    let explained: Value = s.cli(&["explain", "fr/web", "-n", &namespace, "-o", "json"]).ok().parse().unwrap();
+    let steps = items(&explained["members"][0]["steps"]);
+    assert!((2..=3).contains(&steps.len()), "{steps:?}");
+    for step in steps {
+        let context = if step["on"] == "member" { "a" } else { "host" };
+        let programs = format!(
+            "fedsync() {{ '{}' \"$@\"; }}; kubectl() {{ '{}' --context {context} \"$@\"; }}",
+            fedsync_binary().display(),
+            Program::Kubectl.path().display()
+        );
+        run(s
+            .as_admin(process::isolated("sh".as_ref()))
+            .args(["-c", &format!("{programs}; {}", text(&step["command"]))]))
+        .ok();
+    }
+    web.wait_ready();
+}
+
+#[test]
+fn objects_that_turn_healthy_one_by_one_add_no_status_write() {
+    let s = Scenario::new(&["a"]);
+    let a = s.member("a");
+    let _daemon = s.start();
+    let names = ["a", "b", "c", "d"];
+    let web = s.federate("web", json!({"resources": names.map(|name| deployment(name, "example.com/app:1", 1))}));
+    web.wait(|web| member_status(web, "a")["problemCount"] == 4);
+    s.host.proxy.clear_log();
+    // The first is the one that the entry itself is about.
+    for name in names.iter().rev() {
+        a.patch_status("Deployment", name, rolled_out(&a.get("Deployment", name)));
+        s.barrier();
+    }
+    web.wait_ready();
+    assert_eq!(s.host.proxy.writes_to("/web/status").len(), 1);
+
+    a.patch_status("Deployment", "a", stalled(&a.get("Deployment", "a")));
+    a.patch_status("Deployment", "c", stalled(&a.get("Deployment", "c")));
+    web.wait(|web| problems(web, "a") == ["Deployment/a NotReady", "Deployment/c NotReady"]);
+    let tree = s.cli(&["tree", "fr/web", "-o", "json"]).ok();
+    assert_eq!(leaves(&tree, "a")[..2], ["Deployment/a Synced Unhealthy", "Deployment/b Synced Healthy"]);
+    assert_contains(&s.cli(&["tree", "fr/web"]).ok(), "a: NotReady, version example.com/app:1, revision");
+}
+
+#[test]
+fn an_object_that_a_member_does_not_get_is_not_shown_as_healthy_there() {
+    let s = Scenario::new(&["a", "b"]);
+    let _daemon = s.start();
+    let web = s.federate(
+        "web",
+        json!({"expand": true, "resources": [config_map("all", "v1"), config_map("only-${cluster.name}", "v1")]}),
+    );
+    assert_eq!(web.wait_ready()["status"]["objects"], json!(["ConfigMap/all", "ConfigMap/only-a", "ConfigMap/only-b"]));
+    let tree = || s.cli(&["tree", "fr/web", "-o", "json"]).ok();
+    assert_eq!(leaves(&tree(), "b"), ["ConfigMap/all Synced Healthy", "ConfigMap/only-b Synced Healthy"]);
+
+    s.configure(json!({"statusDetail": "Troubled"}));
+    web.wait(|web| web["status"]["clusters"].is_null());
+    assert!(leaves(&tree(), "b").iter().all(|leaf| leaf.ends_with("Unknown Unknown")), "{}", tree());
+}
+
+#[test]
+fn the_lists_are_cut_at_500_objects_and_10_problems_and_the_counts_are_whole() {
+    let s = Scenario::new(&["a"]);
+    s.configure_member("a", json!({"qps": 1000, "burst": 1000}));
+    s.member("a").identity.allow_only_reads();
+    let _daemon = s.start();
+    let resources: Vec<Value> = (0..510).map(|n| config_map(&format!("c{n:03}"), "v1")).collect();
+    let web = s.federate("web", json!({"resources": resources}));
+    let status = web.wait(|web| member_status(web, "a")["problemCount"] == 510);
+    let lengths =
+        [&status["status"]["objects"], &member_status(&status, "a")["problems"]].map(|list| items(list).len());
+    assert_eq!((lengths, &status["status"]["objectCount"]), ([500, 10], &json!(510)));
+    let tree = s.cli(&["tree", "fr/web", "--full"]).ok();
+    ["no room to name 10 more objects", "no room for 500 more problems"]
+        .iter()
+        .for_each(|it| assert_contains(&tree, it));
+    assert!(!tree.contains("Healthy"), "{tree}");
+}
