@@ -19,7 +19,7 @@ use crate::{
         filter::Filter,
         names::full_name,
         summary::{Summary, summary},
-        text::count,
+        text::{count, some_of},
         troubles::{Trouble, gather},
     },
 };
@@ -136,7 +136,7 @@ fn trouble(cx: &Context, trouble: &Trouble, is_first: bool) -> Markup {
                 (mark(Some(trouble.severity)))
                 span.cause { b { (reason) } " " (scope) }
                 span.quiet {
-                    @if !trouble.members.is_empty() { "in " (crate::view::text::some_of(&trouble.members, NAMES)) }
+                    @if !trouble.members.is_empty() { "in " (some_of(&trouble.members, NAMES)) }
                 }
                 span.figures {
                     @if !trouble.sources.is_empty() { span { (count(trouble.sources.len(), "source")) } }
@@ -170,7 +170,7 @@ fn cure(cx: &Context, trouble: &Trouble) -> Markup {
             dl { dt { "Retry" } dd { (retry) } dt { "Fix" } dd { @for line in fix { div { (line) } } } }
         }
         (steps(&commands, member))
-        (command("For more", &format!("fedsync explain {}{}", trouble.example, cx.scene.host_flags)))
+        @if commands.is_empty() { (command("For more", &format!("fedsync explain {}{}", trouble.example, cx.scene.host_flags))) }
     }
 }
 

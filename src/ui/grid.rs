@@ -69,8 +69,8 @@ fn row(cx: &Context, severity: Severity, source: &SourceView, columns: &[&str], 
                         @let is_ready = severity == Severity::Ready;
                         i class={ "mark " (class(Some(severity))) } role="img" title=(word) { (sign(Some(severity))) }
                         @if is_wordy {
-                            @if !is_ready { span.word { (word) } }
                             (version(source.version_of(&entry.revision), &entry.revision))
+                            @if !is_ready { span.quiet { (word) } }
                         }
                     },
                 }

@@ -24,7 +24,7 @@ pub fn sign(severity: Option<Severity>) -> &'static str {
     match severity {
         Some(Severity::Failed) => "✕",
         Some(Severity::Blocked) => "!",
-        Some(Severity::Waiting) => "…",
+        Some(Severity::Waiting) => "⋯",
         Some(Severity::Suspended) => "‖",
         Some(Severity::Ready) => "✓",
         None => "?",
@@ -77,6 +77,7 @@ pub fn steps(steps: &[Step], member: &str) -> Markup {
         @for step in steps {
             (command(&if step.on == Place::Host { "On the host".into() } else { format!("In {member}") }, &step.command))
         }
+        @if steps.iter().any(|step| step.on == Place::Member) { p.hint { "Give kubectl the " code { "--context" } " of " (member) "." } }
     }
 }
 

@@ -105,13 +105,14 @@ fn stages(cx: &Context, explained: &SourceExplanation) -> Markup {
                 @for stage in &explained.stages {
                     @let is_current = rollout.stage.as_ref() == Some(&stage.name);
                     @let severity = match &rollout.failure {
-                        Some(failure) if failure.stage == stage.name => Severity::Failed,
-                        _ if stage.ready == stage.members.len() && !stage.members.is_empty() => Severity::Ready,
-                        _ => Severity::Waiting,
+                        Some(failure) if failure.stage == stage.name => Some(Severity::Failed),
+                        _ if stage.members.is_empty() => is_current.then_some(Severity::Waiting),
+                        _ if stage.ready == stage.members.len() => Some(Severity::Ready),
+                        _ => Some(Severity::Waiting),
                     };
                     li.card aria-current=[is_current.then_some("step")] {
-                        p { (badge(severity, &stage.name)) @if is_current { " " span.label { "now" } } }
-                        p { (stage.ready) " of " (stage.members.len()) " Ready at this revision" }
+                        p { span.badge { (mark(severity)) (stage.name) } @if is_current { " " span.label { "now" } } }
+                        @if stage.are_members_known { p { (stage.ready) " of " (stage.members.len()) " Ready at this revision" } }
                         p.quiet { (member_names(stage.members.iter().map(String::as_str), 3)) }
                         @if !stage.rules.is_empty() { p.quiet { (stage.rules.join(", ")) } }
                     }

@@ -41,6 +41,8 @@ fn a_full_quota_appears_as_one_cause_and_its_command_clears_it() {
     run(s.as_admin(process::isolated("sh".as_ref())).args(["-c", &command]).arg(Program::Kubectl.path())).ok();
     browser.wait_text("h1", "All 4 sources are Ready");
     assert_eq!(browser.text(".trouble"), "");
+    let unchanged = "performance.getEntriesByType('resource').some(it => it.responseStatus === 304)";
+    eventually("a view at rest not to be sent again", || browser.eval(unchanged) == true);
     assert_eq!([browser.eval("window.isSameDocument"), violations(&browser)], [json!(true), json!([])]);
 }
 

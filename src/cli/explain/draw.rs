@@ -132,7 +132,11 @@ fn draw_rollout(page: &mut Page, stages: &[StageView], rollout: &RolloutStatus, 
     let rows = stages.iter().map(|stage| {
         vec![
             plain(format!("{} {}", if stage.name == *current { ">" } else { " " }, stage.name)),
-            plain(format!("{}/{}", stage.ready, stage.members.len())),
+            plain(if stage.are_members_known {
+                format!("{}/{}", stage.ready, stage.members.len())
+            } else {
+                "?".into()
+            }),
             plain(some_of(&stage.members, NAMES)),
             plain(stage.rules.join(", ")),
         ]

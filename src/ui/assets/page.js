@@ -24,7 +24,7 @@ function refresh() {
   own.setRequestHeader("If-None-Match", tag);
   own.onload = own.onerror = own.ontimeout = () => {
     const answer = own.getResponseHeader("ETag");
-    if (answer && own.responseXML) show(own.responseXML);
+    if (answer && own.status !== 304 && own.responseXML) show(own.responseXML);
     if (answer) heard = Date.now();
     tag = answer ?? "";
     setLost(!answer);

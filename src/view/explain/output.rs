@@ -91,6 +91,9 @@ pub struct NotChosen {
 #[derive(Serialize)]
 pub struct StageView {
     pub name: String,
+    /// False for a user who may not read the members' labels.
+    #[serde(skip)]
+    pub are_members_known: bool,
     pub members: Vec<String>,
     pub ready: usize,
     pub rules: Vec<String>,

@@ -256,7 +256,7 @@ impl<'f> Facts<'f> {
             member: &entry.name,
             member_suspended: member.is_some_and(|member| member.status.suspended),
             namespace,
-            held: blocker.map_or(alike as u32, |blocker| blocker.objects),
+            held: blocker.map_or(0, |blocker| blocker.objects).max(alike as u32),
             held_by_source: self.source.status.held_deletes.is_some() && entry.held_deletes == 0,
             written: problem.written,
             since: entry.since.filter(|_| entry.reason == Some(problem.reason)),
@@ -310,6 +310,7 @@ impl<'f> Facts<'f> {
             ];
             StageView {
                 name: stage.name.clone(),
+                are_members_known: self.members.is_some(),
                 ready: entries
                     .iter()
                     .filter(|entry| entry.ready && entry.revision == self.source.status.revision)
