@@ -48,6 +48,17 @@ fn kubectl_events_and_logs_tell_of_a_failure_and_its_recovery_once() {
         assert!(serde_json::from_str::<Value>(line).is_ok_and(|line| line.is_object()), "{line}");
     }
     assert_eq!(logs.lines().filter(|line| line.contains("exceeded quota")).count(), 1, "{logs}");
+
+    b.patch("ConfigMap", "settings", json!({"data": {"value": "drifted"}}));
+    daemon.wait_log("drift was put back");
+    let lines: Vec<Value> = daemon.logs().lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    for message in ["propagation failed", "recovered", "drift was put back"] {
+        let line = lines.iter().find(|line| line["message"] == message).expect(message);
+        assert!(text(&line["object"]).starts_with("ConfigMap/"), "{line}");
+    }
+    for line in &lines {
+        assert!(line.as_object().unwrap().values().all(|field| !text(field).starts_with('"')), "{line}");
+    }
 }
 
 #[test]

@@ -285,7 +285,7 @@ impl Scheduler {
         let progress = &mut *task.progress;
         if flight.correction {
             cx.metrics.drift_corrected();
-            tracing::info!(source = %flight.source, object = ?task.ticket.1.to_string(), "drift was put back");
+            tracing::info!(source = %flight.source, object = task.ticket.1.to_string(), "drift was put back");
             let count = progress.corrections.as_deref().map_or(1, |(count, _)| count.saturating_add(1));
             progress.corrections = Some(Box::new((count, cx.now)));
         }
@@ -432,7 +432,7 @@ impl Scheduler {
             let (source, key) = &task.ticket;
             self.blockers.passed(cx.now, &task.ticket);
             cx.metrics.recovered(trouble.failure.reason, cx.now - trouble.since);
-            tracing::info!(%source, object = ?key.label_for(source), reason = %trouble.failure.reason, "recovered");
+            tracing::info!(%source, object = key.label_for(source), reason = %trouble.failure.reason, "recovered");
         }
     }
 }
@@ -455,5 +455,5 @@ fn is_correction(progress: &Progress, action: &Action) -> bool {
 
 fn log_failure(source: &SourceKey, object: &str, failure: &Failure) {
     let (reason, class) = (failure.reason, failure.reason.class().as_str());
-    tracing::warn!(%source, ?object, %reason, class, detail = %failure.message, "propagation failed");
+    tracing::warn!(%source, object, %reason, class, detail = %failure.message, "propagation failed");
 }
