@@ -19,6 +19,6 @@ pub use charts::{ChartPrefix, is_below, repository_url};
 pub use duration::parse_duration;
 pub use error::Error;
 pub use freeze::{Freeze, Schedule};
-pub use parse::{FILE_LIMIT, parse};
+pub use parse::{FILE_LIMIT, parse, parse_file_or_values};
 pub use settings::{ClusterConfig, Config, Credentials, MetricsDetail, StatusDetail};
 pub use tenancy::{Tenancy, TenancyRule, allowed_charts};

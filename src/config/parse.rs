@@ -33,41 +33,70 @@ const DEFAULTS: Tuning = Tuning {
     max_deletes: 20,
 };
 
+const FILE_KEYS: &[&str] = &[
+    "federation",
+    "clusters",
+    "retry",
+    "discoveryInterval",
+    "safety",
+    "tenancy",
+    "freezes",
+    "memoryBudget",
+    "statusDetail",
+    "metricsDetail",
+];
+
 /// Reads the content of the config file at `path`.
 pub fn parse(bytes: &[u8], path: &Path) -> Result<Config, Error> {
+    read(bytes, path, |root, directory| config(root, directory, Form::File))
+}
+
+/// Like [`parse`], and also takes a file of values for fedsync's chart, which has the config under `config`.
+pub fn parse_file_or_values(bytes: &[u8], path: &Path) -> Result<Config, Error> {
+    read(bytes, path, |root, directory| {
+        let entries = root.entries()?;
+        let Some((_, inner)) = entries.iter().find(|(key, _)| *key == "config") else {
+            return config(root, directory, Form::File);
+        };
+        match entries.iter().find(|(key, _)| FILE_KEYS.contains(key)) {
+            Some((_, stray)) => Err(stray.error("in the chart's values, this belongs under config")),
+            None => config(inner, directory, Form::Values),
+        }
+    })
+}
+
+#[derive(PartialEq)]
+enum Form {
+    File,
+    /// Helm lays them over the chart's own, which have `clusters: []`.
+    Values,
+}
+
+fn read(bytes: &[u8], path: &Path, take: fn(&Field, &Path) -> Result<Config, Error>) -> Result<Config, Error> {
     yaml::read(bytes, FILE_LIMIT)
         .and_then(|documents| match &documents[..] {
             [] => Err(Error::whole("the file is empty; to register no cluster, write `clusters: []`")),
-            [document] => config(&Field::root(document), path.parent().unwrap_or(Path::new(""))),
+            [document] => take(&Field::root(document), path.parent().unwrap_or(Path::new(""))),
             [_, second, ..] => Err(Error::at(second.line, "a second document starts here; the config is only one")),
         })
         .map_err(|error| error.in_file(&path.to_string_lossy()))
 }
 
-fn config(root: &Field, directory: &Path) -> Result<Config, Error> {
-    let file = root.section(&[
-        "federation",
-        "clusters",
-        "retry",
-        "discoveryInterval",
-        "safety",
-        "tenancy",
-        "freezes",
-        "memoryBudget",
-        "statusDetail",
-        "metricsDetail",
-    ])?;
+fn config(root: &Field, directory: &Path, form: Form) -> Result<Config, Error> {
+    let file = root.section(FILE_KEYS)?;
     let status_detail = [("Full", StatusDetail::Full), ("Troubled", StatusDetail::Troubled)];
     let metrics_detail = [("Full", MetricsDetail::Full), ("Active", MetricsDetail::Active)];
-    let Some(list) = file.get("clusters") else {
-        let message = "no clusters are listed; to register none, write `clusters: []`";
-        return Err(Error { key: "clusters".into(), ..file.given("clusters").unwrap_or(root).error(message) });
-    };
+    let message = "no clusters are listed; to register none, write `clusters: []`";
+    match file.given("clusters") {
+        Some(list) if list.is_null() => return Err(list.error(message)),
+        None if form == Form::File => return Err(Error { key: "clusters".into(), ..root.error(message) }),
+        _ => {}
+    }
     let federation = file.optional("federation", |field| name(field, 63))?;
     let tuning = shared_tuning(&file)?;
     Ok(Config {
         federation: federation.unwrap_or_else(|| "default".into()),
-        clusters: clusters(list, &tuning, directory)?,
+        clusters: file.optional("clusters", |list| clusters(list, &tuning, directory))?.unwrap_or_default(),
         retry: tuning.retry,
         tenancy: file.optional("tenancy", tenancy)?,
         freezes: file.optional("freezes", freezes)?.unwrap_or_default(),

@@ -182,3 +182,14 @@ fn one_replica_on_ipv6_still_elects_and_can_be_evicted() {
     }
     assert!(rendered.iter().all(|object| object["kind"] != "PodDisruptionBudget"));
 }
+
+#[test]
+fn the_command_line_takes_the_charts_values_as_its_config() {
+    let s = Scenario::new(&[]);
+    s.write_file("values.yaml", b"replicas: 1\nconfig:\n  clusters:\n    - {name: eu-1, secretRef: {name: eu-1}}\n");
+    let spec = json!({"placement": {"clusterSelector": {}}, "resources": [config_map("settings", "v1")]});
+    let source = manifest("fedsync.io/v1alpha1", "FederatedResource", "web", json!({"spec": spec}));
+    s.write_file("web.json", source.to_string().as_bytes());
+    assert_contains(&s.cli(&["validate", "values.yaml", "web.json"]).ok(), "the config of 1 cluster is valid");
+    assert_contains(&s.cli(&["render", "--config", "values.yaml", "-f", "web.json"]).ok(), "eu-1");
+}

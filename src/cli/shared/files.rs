@@ -68,8 +68,9 @@ pub fn parse(bytes: &[u8], path: &Path) -> Result<Vec<Manifest>, config::Error> 
     Ok(documents.map(manifest).collect())
 }
 
+/// A config file, or the chart's values.
 pub fn config(path: &Path) -> Result<Config> {
-    Ok(config::parse(&bytes(path)?, path)?)
+    Ok(config::parse_file_or_values(&bytes(path)?, path)?)
 }
 
 /// `paths` with each directory replaced by the manifests in and below it, sorted.

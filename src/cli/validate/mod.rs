@@ -34,7 +34,7 @@ use crate::{
 #[command(after_help = "\
 The files are checked together: an instance against its definition, and with a config file among them,
 each source as it would be rendered for each cluster. Other manifests count as templates and archives.
-Charts are fetched and rendered.
+Charts are fetched and rendered. A values file for fedsync's chart counts as the config that it holds.
 
 Examples:
   fedsync validate config.yaml
@@ -81,7 +81,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 impl Validation {
-    /// A file in which nothing has a `kind` or an `apiVersion` is a config file.
+    /// A file in which nothing has a `kind` or an `apiVersion` is a config file, or the chart's values.
     fn read(&mut self, bytes: &[u8], path: &Path) {
         let is_manifest =
             |manifest: &Manifest| ["kind", "apiVersion"].iter().any(|key| manifest.value.get(key).is_some());
@@ -90,7 +90,7 @@ impl Validation {
                 self.warnings.push(format!("{}: it holds nothing", files::name(path)))
             }
             Ok(manifests) if manifests.iter().any(is_manifest) => self.manifests.extend(manifests),
-            Ok(_) => match config::parse(bytes, Path::new(&files::name(path))) {
+            Ok(_) => match config::parse_file_or_values(bytes, Path::new(&files::name(path))) {
                 Ok(config) => {
                     self.warnings
                         .extend(doubtful_freezes(&config).map(|warning| format!("{}: {warning}", files::name(path))));

@@ -196,3 +196,24 @@ fn the_chart_takes_the_durations_that_the_config_file_takes() {
         assert_eq!(pattern.is_match(text), crate::config::parse_duration(text).is_ok(), "{text:?}");
     }
 }
+
+#[test]
+fn the_charts_values_are_read_as_the_config_that_they_hold() {
+    let own = validate(&[include_str!("../../../charts/fedsync/values.yaml")]);
+    assert_eq!((own.errors, own.passed), (vec![], vec!["f: the config of 0 clusters".to_owned()]));
+
+    let values = "replicas: 1\nconfig:\n  clusters:\n    - {name: a, inCluster: true}\n";
+    assert_eq!(validate(&[values]).passed, ["f: the config of 1 cluster"]);
+    assert_refused(&[&format!("{values}    - {{name: b, kubeconfig: b, qps: many}}")], "f:5: config.clusters[1].qps: ");
+    assert_refused(&[&format!("{values}  retries: 3")], "f:5: config.retries: unknown key");
+    assert_refused(&["config: [a]"], "f:1: config: expected keys and values");
+    assert_refused(&["config:\n  clusters:"], "f:2: config.clusters: no clusters are listed");
+    // The chart has `clusters: []` for it.
+    assert_eq!(validate(&["config: {federation: shop}"]).passed, ["f: the config of 0 clusters"]);
+    let by_daemon = crate::config::parse(b"config: {clusters: []}", Path::new("f"));
+    assert!(by_daemon.is_err_and(|error| error.key == "config"));
+    assert_refused(
+        &["config: {}\nsafety: {maxDeletes: 0}"],
+        "f:2: safety: in the chart's values, this belongs under config",
+    );
+}
