@@ -334,3 +334,31 @@ fn a_definition_that_is_deleted_before_its_instance_strands_no_finalizer() {
         s.host.wait_gone("FederatedDefinition", "app");
     }
 }
+
+#[test]
+fn kubectl_explain_shows_a_default_that_no_instance_stores() {
+    let s = Scenario::new(&["a"]);
+    let mut daemon = s.start();
+    let spec = |default: &str| json!({"text": format!("string | default={default} description=Shown.")});
+    let resources = [settings("text", "${schema.spec.text}")];
+    let kind = Kind::serve(&s, "Sign", json!({"schema": {"spec": spec("hello")}, "resources": resources}));
+    let sign = kind.instance("door", json!({}));
+    for default in ["hello", "goodbye"] {
+        kind.edit(json!({"schema": {"spec": spec(default)}}));
+        wait_value(&s.member("a"), "door-text", default);
+        wait_for("the default in kubectl explain", || {
+            let shown = s.kubectl(&["explain", "sign.spec", &format!("--api-version={}/v1", s.group())]).stdout;
+            if shown.contains("Shown.") && shown.contains(&format!("Default: \"{default}\"")) {
+                Ok(())
+            } else {
+                Err(shown)
+            }
+        });
+        assert_eq!(sign.get()["spec"], json!({}));
+    }
+    kind.wait_updated(1);
+    s.host.proxy.clear_log();
+    daemon.restart();
+    s.barrier();
+    assert!(s.host.proxy.writes().iter().all(|write| !write.path.contains("/customresourcedefinitions/")));
+}

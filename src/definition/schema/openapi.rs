@@ -1,4 +1,5 @@
 //! Writes a schema as OpenAPI. Defaults are left out, so that none is ever stored in an instance.
+//! Descriptions tell of them instead.
 
 use serde_json::{Map, Value, json};
 
@@ -21,6 +22,9 @@ pub fn instance_schema(parent: &Field) -> Value {
 fn openapi(parent: &Field, is_item: bool) -> Value {
     let mut schema = Value::Object(parent.keywords.clone());
     set(&mut schema, "type", parent.shape.name().into());
+    if let Some(description) = with_default(parent) {
+        set(&mut schema, "description", description.into());
+    }
     match &parent.shape {
         Shape::Object => set(&mut schema, "x-kubernetes-preserve-unknown-fields", true.into()),
         Shape::List(item) => set(&mut schema, "items", item_schema(parent, item)),
@@ -39,6 +43,14 @@ fn openapi(parent: &Field, is_item: bool) -> Value {
     }
     set(&mut schema, "x-kubernetes-validations", Value::Array(validations));
     schema
+}
+
+/// The description of a field that has a default. A mapping's `{}` says no more than its fields do.
+fn with_default(field: &Field) -> Option<String> {
+    let is_told = |default: &&Value| !matches!(field.shape, Shape::Mapping(_)) || **default != json!({});
+    let default = format!("Default: {}", excerpt(&field.default.as_ref().filter(is_told)?.to_string()));
+    let own = field.keyword("description").filter(|own| !own.is_empty());
+    Some(own.map(|own| format!("{own}\n\n")).unwrap_or_default() + &default)
 }
 
 fn item_schema(parent: &Field, item: &Field) -> Value {

@@ -28,7 +28,7 @@ fn types_and_markers_become_openapi_without_defaults() {
     for (field, expected) in [
         (
             "string | default=\"a b\" description=\"say \\\"hi\\\" | \\d\"",
-            json!({"type": "string", "description": "say \"hi\" | \\d"}),
+            json!({"type": "string", "description": "say \"hi\" | \\d\n\nDefault: \"a b\""}),
         ),
         (
             "integer|minimum=-1  maximum=5 enum=1,2",
@@ -41,7 +41,7 @@ fn types_and_markers_become_openapi_without_defaults() {
         ),
         (
             "object | default={\"a\": [1, \"} \"]}",
-            json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}),
+            json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "description": r#"Default: {"a":[1,"} "]}"#}),
         ),
         (
             "[]boolean | uniqueItems=true minItems=1",
@@ -57,11 +57,25 @@ fn types_and_markers_become_openapi_without_defaults() {
 }
 
 #[test]
+fn a_default_is_told_in_the_description_and_a_long_one_is_cut() {
+    assert_eq!(openapi("boolean | default=false")["description"], "Default: false");
+    assert_eq!(openapi("map[string]string | default={}")["description"], "Default: {}");
+    let long = openapi(&format!("string | default={}", "x".repeat(5000)));
+    assert_eq!(long["description"], format!("Default: \"{}...", "x".repeat(199)));
+    let nested = &root(json!({"ingress": {"enabled": "boolean | default=true"}}))["properties"]["spec"];
+    assert_eq!(nested["properties"]["ingress"]["properties"]["enabled"]["description"], "Default: true");
+    assert_eq!((nested.get("description"), nested["properties"]["ingress"].get("description")), (None, None));
+}
+
+#[test]
 fn only_a_list_key_has_its_default_stored() {
     let list = openapi("[]Port | listType=map listMapKey=name listMapKey=protocol");
     assert_eq!(list["x-kubernetes-list-map-keys"], json!(["name", "protocol"]));
-    assert_eq!(list["items"]["properties"]["protocol"], json!({"type": "string", "default": "TCP"}));
-    assert_eq!(list["items"]["properties"]["weight"], json!({"type": "number"}));
+    assert_eq!(
+        list["items"]["properties"]["protocol"],
+        json!({"type": "string", "default": "TCP", "description": "Default: \"TCP\""})
+    );
+    assert_eq!(list["items"]["properties"]["weight"].get("default"), None);
 }
 
 #[test]
