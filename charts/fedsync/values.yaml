@@ -141,6 +141,7 @@ prometheusRule:
   # Changes to single alerts, by name.
   alerts: {}
   #   FedsyncCopiesBlocked: {for: 1h, labels: {severity: info}}
+  #   FedsyncSourcesUnhealthy: {age: 2h}
   #   FedsyncDeletesHeld: {enabled: false}
 
 # A ConfigMap with files/dashboard.json, for Grafana's dashboard sidecar.

@@ -1,12 +1,13 @@
 //! Counts what the sources' stored statuses say, for the metrics.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
+use super::causes::Causes;
 use crate::{
-    api::{Reason, SourceStatus, State},
+    api::{GROUP, Reason, SourceStatus, State},
     model::GroupKind,
     plan,
-    telemetry::{FleetSeries, Metrics},
+    telemetry::{FleetSeries, Metrics, Unready},
 };
 
 #[derive(Default)]
@@ -17,6 +18,8 @@ pub struct Census {
     fleet: HashMap<FleetSeries, i64>,
     /// Entries of `fleet` that the metrics have not been told.
     fleet_changed: Vec<FleetSeries>,
+    /// How many of each series' sources began to wait in each second.
+    began: HashMap<Unready, BTreeMap<i64, i64>>,
 }
 
 impl Census {
@@ -31,11 +34,24 @@ impl Census {
             }
         }
         for (status, sign) in [(old, -1), (new, 1)] {
-            for (series, amount) in status.into_iter().flat_map(fleet_series) {
-                *self.fleet.entry(series.clone()).or_default() += sign * i64::from(amount);
-                self.fleet_changed.push(series);
+            let Some(status) = status else { continue };
+            fleet_series(status).for_each(|(series, amount)| self.add(series, sign * i64::from(amount)));
+            let Causes { problems, waits } = Causes::of(status, *kind.group != *GROUP);
+            problems.into_iter().for_each(|reason| self.add(FleetSeries::Problem(reason), sign));
+            for (series, since) in waits {
+                let (seconds, second) = (self.began.entry(series.clone()).or_default(), since.as_second());
+                *seconds.entry(second).or_default() += sign;
+                if seconds.get(&second) == Some(&0) {
+                    seconds.remove(&second);
+                }
+                self.add(FleetSeries::Unready(series), sign);
             }
         }
+    }
+
+    fn add(&mut self, series: FleetSeries, amount: i64) {
+        *self.fleet.entry(series.clone()).or_default() += amount;
+        self.fleet_changed.push(series);
     }
 
     pub fn forget_kind(&mut self, gone: &GroupKind) {
@@ -54,6 +70,13 @@ impl Census {
             metrics.set_fleet_series(&series, value);
             if value == 0 {
                 self.fleet.remove(&series);
+            }
+            if let FleetSeries::Unready(series) = series {
+                let oldest = self.began.get(&series).and_then(|seconds| seconds.keys().next().copied());
+                if oldest.is_none() {
+                    self.began.remove(&series);
+                }
+                metrics.set_fleet_series(&FleetSeries::UnreadySince(series), oldest.unwrap_or(0));
             }
         }
     }

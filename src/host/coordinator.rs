@@ -229,6 +229,7 @@ impl Coordinator {
         self.start_workers(now.instant);
         self.start_writes(now);
         self.sources.publish_metrics(&self.metrics);
+        self.definitions.publish_metrics(&self.sources, &self.metrics);
     }
 
     pub fn poll_action(&mut self) -> Option<Action> {
@@ -465,6 +466,9 @@ impl Coordinator {
 
     fn handle_written(&mut self, mut write: Write, reply: Result<Value, Refusal>, now: Instant) {
         let (target, writer) = (write.target.clone(), &mut self.writer);
+        if write.is_status() && reply.as_ref().is_err_and(|refusal| !write.is_stale(refusal)) {
+            self.metrics.status_refused();
+        }
         match writer.finished(&write, reply.as_ref().err(), now) {
             Some(retry) => self.agenda.set(retry, Timer::Write(target.clone())),
             None => std::mem::take(&mut write.events).into_iter().for_each(|event| writer.record(event)),

@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::{
     agenda::Agenda,
     building::CompileResult,
+    causes::{condition, reason_of},
     crd::{Job, Served},
     definition_entry::{DefinitionEntry, InstanceCounts},
     events,
@@ -23,10 +24,11 @@ use super::{
     writer::{Lane, Writer},
 };
 use crate::{
-    api::FEDERATED_DEFINITION,
+    api::{FEDERATED_DEFINITION, Reason},
     model::{GroupKind, Hash, Meta, Resource, SourceKey, TreeLimits},
     plan::{Now, Unread},
     runtime::Event,
+    telemetry::{FleetSeries, Metrics},
 };
 
 #[derive(Default)]
@@ -40,6 +42,8 @@ pub struct DefinitionRegistry {
     /// What instances are given may have changed.
     must_publish: bool,
     kinds_changed: bool,
+    /// What the metrics were last told.
+    problems: BTreeMap<Reason, i64>,
 }
 
 impl DefinitionRegistry {
@@ -194,6 +198,18 @@ impl DefinitionRegistry {
         }
     }
 
+    pub fn publish_metrics(&mut self, sources: &SourceStore, metrics: &Metrics) {
+        let mut problems = BTreeMap::new();
+        for reason in self.all.values().filter_map(|entry| problem(entry, sources)) {
+            *problems.entry(reason).or_default() += 1;
+        }
+        for reason in self.problems.keys().chain(problems.keys()).filter(|_| problems != self.problems) {
+            let count = problems.get(reason).copied().unwrap_or(0);
+            metrics.set_fleet_series(&FleetSeries::DefinitionProblem(*reason), count);
+        }
+        self.problems = problems;
+    }
+
     fn observe(&mut self, object: &Value, limits: TreeLimits, writer: &mut Writer) {
         let name: Arc<str> = object.name().into();
         self.unseen.remove(&name);
@@ -280,4 +296,16 @@ impl DefinitionRegistry {
             updated: counts.updated + u32::from(instance.is_updated()),
         }))
     }
+}
+
+/// What holds a definition back, unless its instances or `fedsync_host_ready` show that.
+fn problem(entry: &DefinitionEntry, sources: &SourceStore) -> Option<Reason> {
+    let conditions = &entry.stored().conditions;
+    let Some(unready) = condition(conditions, "Ready", "False") else {
+        return reason_of(condition(conditions, "Reconciling", "True")?);
+    };
+    let is_shown = entry.served_kind().is_some_and(|kind| {
+        sources.of_kind(kind).next().is_some() || sources.kind(kind).is_some_and(|kind| kind.failure().is_some())
+    });
+    reason_of(unready).filter(|_| !is_shown)
 }

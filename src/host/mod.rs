@@ -10,6 +10,7 @@
 mod agenda;
 mod building;
 mod calls;
+mod causes;
 mod census;
 mod charts;
 mod coordinator;

@@ -5,6 +5,8 @@ use crate::{
     model::{Failure, Hint, Refusal},
 };
 
+const ON_THE_HOST: &str = " on the host: ";
+
 /// `doing` reads like "read the CRD".
 pub fn host_failure(doing: &str, refusal: &Refusal) -> Failure {
     let text = refusal.to_string();
@@ -20,5 +22,10 @@ pub fn host_failure(doing: &str, refusal: &Refusal) -> Failure {
         Some(_) => Reason::Unknown,
     };
     let hint = if matches!(refusal, Refusal::Timeout(_)) { Hint::Late } else { Hint::None };
-    Failure { hint, ..Failure::new(reason, format!("cannot {doing} on the host: {text}")) }
+    Failure { hint, ..Failure::new(reason, format!("cannot {doing}{ON_THE_HOST}{text}")) }
+}
+
+/// Whether the message is one of [`host_failure`].
+pub fn is_of_host(message: &str) -> bool {
+    message.contains(ON_THE_HOST)
 }

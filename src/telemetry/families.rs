@@ -6,7 +6,9 @@ use std::{
     sync::Mutex,
 };
 
-use prometheus::{GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, core::Collector};
+use prometheus::{
+    GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, core::Collector,
+};
 
 use crate::config::MetricsDetail;
 
@@ -42,6 +44,11 @@ pub(super) struct Families {
     pub paused: GaugeVec,
     pub waiting: GaugeVec,
     pub shares: GaugeVec,
+    pub problems: GaugeVec,
+    pub definition_problems: GaugeVec,
+    pub unready_sources: GaugeVec,
+    pub unready_since: GaugeVec,
+    pub status_failures: IntCounter,
     pub sources: IntGaugeVec,
     pub source_kinds: Mutex<BTreeSet<String>>,
     pub reload_successful: IntGauge,
@@ -70,6 +77,8 @@ impl Families {
         registry.borrow_mut().push(Box::new(prometheus::process_collector::ProcessCollector::for_self()));
 
         let sources = options("sources", "Sources, by the worst state among their members.");
+        let status_failures = options("status_write_failures_total", "Writes of a status that the host did not take.");
+        let wait = &["member", "state", "reason"];
         Self {
             writes: counter("writes_total", "Writes sent to a member.", &["member", "operation", "result"]),
             errors: counter("propagation_errors_total", "Failed attempts to bring a copy in sync.", cause),
@@ -116,6 +125,19 @@ impl Families {
                 "Replicas of split workloads that a member is asked for.",
                 &["member", "share"],
             ),
+            problems: gauge("source_problems", "Sources that a cause on the host holds back.", &["reason"]),
+            definition_problems: gauge(
+                "definition_problems",
+                "Definitions that are held back, where no instance says so.",
+                &["reason"],
+            ),
+            unready_sources: gauge("unready_sources", "Sources that are not Ready, though no copy is blocked.", wait),
+            unready_since: gauge(
+                "unready_since_timestamp_seconds",
+                "Unix time at which the oldest such wait began.",
+                wait,
+            ),
+            status_failures: add(&registry, IntCounter::with_opts(status_failures)),
             sources: add(&registry, IntGaugeVec::new(sources, &["kind", "state"])),
             reload_successful: flag("config_last_reload_successful", "1 if the config file as it stands is in use."),
             host_ready: flag("host_ready", "1 while the host can be followed."),

@@ -12,13 +12,43 @@ use crate::{
 const STATES: [State; 7] =
     [State::Pending, State::Waiting, State::Synced, State::Retrying, State::Failed, State::Suspended, State::Removing];
 
-/// One series of the gauges for rollouts, waits, replica splits and paused members.
+/// One series of the gauges for rollouts, waits, replica splits, paused members and what keeps sources from being Ready.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum FleetSeries {
     Stage { stage: String, phase: &'static str },
     Wait { member: String, reason: Reason },
     Share { member: String, share: &'static str },
     Paused { member: String, cause: &'static str },
+    Problem(Reason),
+    DefinitionProblem(Reason),
+    Unready(Unready),
+    UnreadySince(Unready),
+}
+
+/// Sources that are not Ready in the same way. `member` is empty for what concerns a source as a whole.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Unready {
+    pub member: String,
+    pub state: State,
+    pub reason: &'static str,
+}
+
+impl Unready {
+    fn labels(&self) -> [&str; 3] {
+        [&self.member, state_label(self.state), self.reason]
+    }
+}
+
+fn state_label(state: State) -> &'static str {
+    match state {
+        State::Pending => "Pending",
+        State::Waiting => "Waiting",
+        State::Synced => "Synced",
+        State::Retrying => "Retrying",
+        State::Failed => "Failed",
+        State::Suspended => "Suspended",
+        State::Removing => "Removing",
+    }
 }
 
 /// All of the process's metrics. Clones share them.
@@ -59,6 +89,10 @@ impl Metrics {
         self.0.rollbacks.with_label_values(&[trigger]).inc();
     }
 
+    pub fn status_refused(&self) {
+        self.0.status_failures.inc();
+    }
+
     pub fn set_paused(&self, member: &str, suspended: bool, frozen: bool) {
         for (cause, holds) in [("suspended", suspended), ("frozen", frozen)] {
             self.set_fleet_series(&FleetSeries::Paused { member: member.into(), cause }, holds.into());
@@ -81,13 +115,13 @@ impl Metrics {
             named.chain([FEDERATED_RESOURCE, CLUSTER_FEDERATED_RESOURCE]).map(String::from).collect();
         let mut known = lock(&self.0.source_kinds);
         for state in STATES {
-            let label = format!("{state:?}");
+            let label = state_label(state);
             for kind in &kinds {
                 let count: usize = counts.iter().filter(|row| row.0 == kind && row.1 == state).map(|row| row.2).sum();
-                self.0.sources.with_label_values(&[kind, &label]).set(count as i64);
+                self.0.sources.with_label_values(&[kind.as_str(), label]).set(count as i64);
             }
             for gone in known.difference(&kinds) {
-                self.0.sources.remove_label_values(&[gone, &label]).ok();
+                self.0.sources.remove_label_values(&[gone.as_str(), label]).ok();
             }
         }
         *known = kinds;
@@ -95,16 +129,20 @@ impl Metrics {
 
     /// A series of zero is dropped.
     pub fn set_fleet_series(&self, series: &FleetSeries, value: i64) {
-        let (family, labels) = match series {
-            FleetSeries::Stage { stage, phase } => (&self.0.rollouts, [stage.as_str(), phase]),
-            FleetSeries::Wait { member, reason } => (&self.0.waiting, [member.as_str(), reason.as_str()]),
-            FleetSeries::Share { member, share } => (&self.0.shares, [member.as_str(), share]),
-            FleetSeries::Paused { member, cause } => (&self.0.paused, [member.as_str(), cause]),
+        let (family, labels): (_, &[&str]) = match series {
+            FleetSeries::Stage { stage, phase } => (&self.0.rollouts, &[stage.as_str(), phase]),
+            FleetSeries::Wait { member, reason } => (&self.0.waiting, &[member.as_str(), reason.as_str()]),
+            FleetSeries::Share { member, share } => (&self.0.shares, &[member.as_str(), share]),
+            FleetSeries::Paused { member, cause } => (&self.0.paused, &[member.as_str(), cause]),
+            FleetSeries::Problem(reason) => (&self.0.problems, &[reason.as_str()]),
+            FleetSeries::DefinitionProblem(reason) => (&self.0.definition_problems, &[reason.as_str()]),
+            FleetSeries::Unready(series) => (&self.0.unready_sources, &series.labels()),
+            FleetSeries::UnreadySince(series) => (&self.0.unready_since, &series.labels()),
         };
         if value == 0 {
-            family.remove_label_values(&labels).ok();
+            family.remove_label_values(labels).ok();
         } else {
-            family.with_label_values(&labels).set(value as f64);
+            family.with_label_values(labels).set(value as f64);
         }
     }
 

@@ -12,4 +12,4 @@ mod tests;
 pub use http::{Load, serve};
 pub use logs::{LogFormat, init_logs};
 pub use member::{MemberGauges, MemberMetrics};
-pub use metrics::{FleetSeries, Metrics};
+pub use metrics::{FleetSeries, Metrics, Unready};

@@ -60,18 +60,146 @@ groups:
 
       # A missing template or a broken definition stops a source before any member sees it.
       - alert: FedsyncSourcesStuck
-        expr: |-
-          max without (instance, pod) (fedsync_sources{job="fedsync", state=~"Failed|Retrying"}) > 0
-          unless on () fedsync_blocked_copies{job="fedsync"} > 0
-          unless on () fedsync_held_deletes{job="fedsync"} > 0
-          unless on () max by (member) (fedsync_member_ready{job="fedsync"}) == 0
+        expr: max without (instance, pod) (fedsync_source_problems{job="fedsync", reason!="DeletesHeld"}) > 0
         for: 15m
         labels:
           severity: warning
         annotations:
           summary: Sources fail for a cause on the host.
-          description: "{{ $value }} sources of kind {{ $labels.kind }} are {{ $labels.state }}, though no member refuses them."
+          description: "{{ $labels.reason }} holds back {{ $value }} sources."
           runbook_url: docs/runbook.md#fedsyncsourcesstuck
+
+      - alert: FedsyncDefinitionsStuck
+        expr: max without (instance, pod) (fedsync_definition_problems{job="fedsync"}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Definitions are not in effect, or cannot be deleted.
+          description: "{{ $labels.reason }} holds back {{ $value }} definitions."
+          runbook_url: docs/runbook.md#fedsyncdefinitionsstuck
+
+      - alert: FedsyncStatusNotWritten
+        expr: sum without (instance, pod) (rate(fedsync_status_write_failures_total{job="fedsync"}[5m])) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The host refuses statuses.
+          description: "Some statuses are out of date, and so are the alerts that go by them."
+          runbook_url: docs/runbook.md#fedsyncstatusnotwritten
+
+      # These go by the age of the oldest wait, since in a busy fleet some source always waits.
+      # The chart's `age` replaces the seconds after `time() -`.
+      - alert: FedsyncSourcesUnhealthy
+        expr: |-
+          min without (instance, pod, member, state) (
+            fedsync_unready_since_timestamp_seconds{job="fedsync", state=~"Synced|Waiting", reason=~"NotReady|QuotaExceeded"}
+          ) < time() - 1800
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Copies are written, and have been unhealthy for long.
+          description: "A source has been {{ $labels.reason }} in a member since {{ $value | humanizeTimestamp }}."
+          runbook_url: docs/runbook.md#fedsyncsourcesunhealthy
+
+      - alert: FedsyncSourcesWaiting
+        expr: |-
+          min without (instance, pod, member, state) (
+            fedsync_unready_since_timestamp_seconds{job="fedsync", state="Waiting", reason=~"InputsPending|DependencyNotReady"}
+            unless on (member) max by (member) (fedsync_member_ready{job="fedsync"}) == 0
+          ) < time() - 3600
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Sources have waited long for an input or a dependency.
+          description: "A source has waited with {{ $labels.reason }} since {{ $value | humanizeTimestamp }}."
+          runbook_url: docs/runbook.md#fedsyncsourceswaiting
+
+      - alert: FedsyncSourcesPending
+        expr: |-
+          min without (instance, pod, member, state) (
+            fedsync_unready_since_timestamp_seconds{job="fedsync", state=~"Pending|Retrying"}
+            unless on (member) max by (member) (fedsync_member_ready{job="fedsync"}) == 0
+            unless on (member, reason) fedsync_blocked_copies{job="fedsync"} > 0
+          ) < time() - 1800
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Sources are not written, though no copy is refused.
+          description: "A source has been {{ $labels.reason }} since {{ $value | humanizeTimestamp }}."
+          runbook_url: docs/runbook.md#fedsyncsourcespending
+
+      - alert: FedsyncRemovalStuck
+        expr: |-
+          min without (instance, pod, member, state) (
+            fedsync_unready_since_timestamp_seconds{job="fedsync", state="Removing", reason!~"Suspended|Frozen"}
+            unless on (member) max by (member) (fedsync_member_ready{job="fedsync"}) == 0
+            unless on (member, reason) fedsync_blocked_copies{job="fedsync"} > 0
+          ) < time() - 3600
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The removal of a source does not finish.
+          description: "A removal has stood at {{ $labels.reason }} since {{ $value | humanizeTimestamp }}."
+          runbook_url: docs/runbook.md#fedsyncremovalstuck
+
+      # The series is absent whenever a flapping stage is unhealthy.
+      - alert: FedsyncRolloutStalled
+        expr: |-
+          min without (instance, pod, member, state) (
+            min_over_time(fedsync_unready_since_timestamp_seconds{job="fedsync", reason="RolloutPending"}[15m])
+          ) < time() - 86400
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A rollout has not reached a member for long.
+          description: "A member has waited for its turn since {{ $value | humanizeTimestamp }}."
+          runbook_url: docs/runbook.md#fedsyncrolloutstalled
+
+      - alert: FedsyncApprovalPending
+        expr: |-
+          min without (instance, pod, member, state) (
+            fedsync_unready_since_timestamp_seconds{job="fedsync", reason="ApprovalPending"}
+          ) < time() - 86400
+        for: 5m
+        labels:
+          severity: info
+        annotations:
+          summary: A rollout has waited long for approval.
+          description: "A stage has waited for approval since {{ $value | humanizeTimestamp }}."
+          runbook_url: docs/runbook.md#fedsyncapprovalpending
+
+      - alert: FedsyncRollbackStanding
+        expr: |-
+          min without (instance, pod, member, state) (
+            fedsync_unready_since_timestamp_seconds{job="fedsync", reason="RolledBack"}
+          ) < time() - 86400
+        for: 5m
+        labels:
+          severity: info
+        annotations:
+          summary: A rollback by hand has stood for long.
+          description: "A source has run an earlier revision than its spec since {{ $value | humanizeTimestamp }}."
+          runbook_url: docs/runbook.md#fedsyncrollbackstanding
+
+      - alert: FedsyncSourcesPaused
+        expr: |-
+          min without (instance, pod, member, state) (
+            fedsync_unready_since_timestamp_seconds{job="fedsync", reason=~"Suspended|Frozen"}
+          ) < time() - 604800
+        for: 5m
+        labels:
+          severity: info
+        annotations:
+          summary: A suspension or a freeze has held sources for long.
+          description: "A source has been {{ $labels.reason }} since {{ $value | humanizeTimestamp }}."
+          runbook_url: docs/runbook.md#fedsyncsourcespaused
 
       - alert: FedsyncRolloutFailed
         expr: max without (instance, pod) (fedsync_rollouts{job="fedsync", phase="failed"}) > 0
@@ -84,13 +212,17 @@ groups:
           runbook_url: docs/runbook.md#fedsyncrolloutfailed
 
       - alert: FedsyncDeletesHeld
-        expr: max without (instance, pod) (fedsync_held_deletes{job="fedsync"}) > 0
+        expr: |-
+          max without (instance, pod) (fedsync_held_deletes{job="fedsync"}) > 0
+          or max without (instance, pod) (fedsync_source_problems{job="fedsync", reason="DeletesHeld"}) > 0
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: Deletions wait for approval.
-          description: "{{ $value }} copies in {{ $labels.member }} are deleted only if someone approves."
+          description: >-
+            {{ if $labels.member }}{{ $value }} copies in {{ $labels.member }}{{ else }}Copies of {{ $value }} sources{{ end }}
+            are deleted only if someone approves.
           runbook_url: docs/runbook.md#fedsyncdeletesheld
 
       - alert: FedsyncConfigReloadFailed

@@ -8,6 +8,11 @@
 {{- $change := get ($values.alerts | default dict) .alert | default dict }}
 {{- if dig "enabled" true $change }}
 {{- $_ := set . "expr" (replace `job="fedsync"` (printf "job=%q" $job) .expr) }}
+{{- if $change.age }}
+{{- $unit := get (dict "s" 1 "m" 60 "h" 3600 "d" 86400) (trunc -1 $change.age) }}
+{{- $seconds := mul (atoi (trimAll "smhd" $change.age)) $unit }}
+{{- $_ := set . "expr" (regexReplaceAll `time\(\) - [0-9]+` .expr (printf "time() - %d" $seconds)) }}
+{{- end }}
 {{- $_ := set . "for" ($change.for | default .for) }}
 {{- $_ := mergeOverwrite .labels (dict "namespace" $.Release.Namespace) ($values.alertLabels | default dict) ($change.labels | default dict) }}
 {{- $_ := set .annotations "runbook_url" (replace "docs/runbook.md" $values.runbookUrl .annotations.runbook_url) }}

@@ -1,5 +1,6 @@
 //! The coordinator against a host and workers that are played in virtual time.
 
+mod alerts;
 mod definitions;
 mod deletions;
 mod holds;
