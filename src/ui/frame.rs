@@ -53,7 +53,7 @@ pub fn frame(scene: &Scene, query: &Query, view: &View, now: Timestamp) -> Marku
                     @if let Some(why) = &doubt {
                         div.banner {
                             b { @if overview.is_some_and(|it| it.outage.is_some()) { "The host is lost. " } @else { "fedsync is not running. " } }
-                            "What is shown is as it last stood: " (why) "."
+                            "This is how things last stood (" (why) ")."
                         }
                     }
                 }

@@ -112,6 +112,20 @@ fn the_headline_is_green_only_while_all_is_well_and_known() {
 }
 
 #[test]
+fn a_page_with_nothing_to_show_says_what_comes_next_and_is_not_live() {
+    for (picture, next) in [
+        (Picture::Loading, "goes on by itself"),
+        (Picture::Unread("no answer".into()), "kubectl get --raw /version --context c"),
+        (Picture::Forbidden, "kubectl auth can-i --list -n shop --context c"),
+    ] {
+        let scene =
+            Scene { host: "host".into(), host_flags: " --context c".into(), namespace: Some("shop".into()), picture };
+        let html = page(&scene, &Query::default(), SINCE.parse().unwrap()).1;
+        assert!(html.contains(next) && !html.contains(">Live<"), "{html}");
+    }
+}
+
+#[test]
 fn no_name_message_or_url_becomes_markup() {
     const HOSTILE: &str = "\"'><script>\u{202e}";
     let overview = overview([member(HOSTILE), source(HOSTILE, HOSTILE, &[HOSTILE.into()], HOSTILE)]);
