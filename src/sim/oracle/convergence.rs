@@ -1,5 +1,7 @@
 //! What must be so in the end, when every fault is over, every typo corrected and every hold approved.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::{
@@ -109,5 +111,31 @@ fn check_source(facts: Facts<'_>, id: Id, member: usize) -> Check {
         Wish::Elsewhere => entry.is_null() || entry["reason"] == "NotAllowed",
         _ => true,
     };
-    if is_true { Ok(()) } else { Broken::Convergence.because(format!("{id:?} says of {name}: {entry}")) }
+    if !is_true {
+        return Broken::Convergence.because(format!("{id:?} says of {name}: {entry}"));
+    }
+    let is_own = |key: &&Key| store.get(key).is_some_and(|object| ledger.owner_of(object) == Some(id));
+    let there =
+        wish.objects().iter().map(|(key, _)| key).filter(is_own).map(|key| format!("{}/{}", key.kind, key.name));
+    match shown_as_well(facts.status(id), entry).filter(|_| matches!(wish, Wish::Objects { .. })) {
+        Some(shown) if shown != there.collect() => {
+            Broken::FalseStatus.because(format!("{id:?} shows {shown:?} as well in {name}: {}", facts.status(id)))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The objects that the status names for the member without a problem, as `Kind/name`. `None` if it does not say.
+fn shown_as_well(status: &Value, entry: &Value) -> Option<BTreeSet<String>> {
+    let mut omitted = BTreeSet::new();
+    for run in entry["omittedObjects"].as_str().into_iter().flat_map(|runs| runs.split(',')) {
+        let (first, last) = run.split_once('-').unwrap_or((run, run));
+        omitted.extend(first.parse::<usize>().ok()?..=last.parse().ok()?);
+    }
+    let has_problem = |name: &Value| entry["problems"].as_array().into_iter().flatten().any(|it| it["object"] == *name);
+    let names = status["objects"].as_array().into_iter().flatten().enumerate();
+    let well =
+        names.filter(|(at, name)| !omitted.contains(at) && !has_problem(name)).filter_map(|(_, name)| name.as_str());
+    let well = well.filter_map(|name| Some(format!("{}/{}", name.split('/').next()?, name.rsplit('/').next()?)));
+    entry["omitsObjects"].is_null().then(|| well.collect())
 }
