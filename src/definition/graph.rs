@@ -86,6 +86,15 @@ impl Definition {
         self.size
     }
 
+    /// Whether the objects that it makes may depend on a member's labels.
+    pub fn reads_labels(&self) -> bool {
+        self.nodes.iter().any(|node| {
+            let mut reads = node.resource.inputs().flat_map(Expression::reads);
+            reads.any(|read| read.variable == "cluster" && read.path != ["name"])
+                || node.nested().is_some_and(Self::reads_labels)
+        })
+    }
+
     pub(super) fn writes_secrets(&self) -> bool {
         self.kinds().iter().any(|(api_version, kind)| api_version == "v1" && kind == "Secret")
     }

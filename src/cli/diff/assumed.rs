@@ -30,14 +30,22 @@ pub struct AssumedMember<'a> {
     objects: BTreeMap<ObjectKey, (&'a SourceKey, Value)>,
     /// The sources whose version on the host does not render.
     unknown: Vec<&'a SourceKey>,
+    /// The user may be able to ask the member itself.
+    advises_config: bool,
 }
 
 impl<'a> AssumedMember<'a> {
     pub fn new(edits: &'a Edits, facts: &'a MemberFacts) -> Self {
         let name = facts.cluster.name.as_str();
         let apis = Apis::new(&facts.status.version, Default::default());
-        let mut member =
-            Self { name, apis: apis.clone(), offline: &edits.offline, objects: BTreeMap::new(), unknown: Vec::new() };
+        let mut member = Self {
+            name,
+            apis: apis.clone(),
+            offline: &edits.offline,
+            objects: BTreeMap::new(),
+            unknown: Vec::new(),
+            advises_config: !edits.members_are_hidden,
+        };
         let mut holders: Vec<&Edit> = edits.list.iter().collect();
         // Of two sources that want one object, only its owner is Synced.
         holders.sort_by_key(|edit| edit.entry(name).is_some_and(|entry| entry.state == State::Synced));
@@ -101,14 +109,11 @@ impl DryRun for AssumedMember<'_> {
     }
 
     fn copies(&mut self, edit: &Edit, notes: &mut Vec<String>) -> Vec<(ObjectKey, Value)> {
+        let mut note = |fact: &str, cure| notes.push([fact, if self.advises_config { cure } else { "" }].concat());
         if self.unknown.contains(&&edit.key) {
-            notes.push(
-                "the host's version does not render, so what the member holds is unknown; --config asks it".into(),
-            );
+            note("the host's version does not render, so what the member holds is unknown", "; --config asks it");
         } else if edit.entry(self.name).is_some_and(|entry| entry.revision != edit.status.revision) {
-            notes.push(
-                "the member does not hold the host's version in full; --config compares with what it holds".into(),
-            );
+            note("the member does not hold the host's version in full", "; --config compares with what it holds");
         }
         let own = self.objects.iter().filter(|(_, (owner, _))| **owner == edit.key);
         own.map(|(key, (_, object))| (key.clone(), object.clone())).collect()

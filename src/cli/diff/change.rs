@@ -53,7 +53,11 @@ pub struct Refused {
 #[derive(Debug, Serialize)]
 pub struct Section {
     pub source: String,
+    /// Empty for the change of the source itself, on the host.
     pub member: String,
+    /// Only then: the members that it runs in.
+    #[serde(rename = "runsIn", skip_serializing_if = "Option::is_none")]
+    pub runs_in: Option<Vec<String>>,
     /// The member's share, and what it would wait for.
     pub terms: Vec<String>,
     pub changes: Vec<Change>,
@@ -62,30 +66,17 @@ pub struct Section {
 }
 
 impl Change {
+    pub fn of(action: Action, object: String) -> Self {
+        Self { action, object, fields: Vec::new(), refusal: None, warning: None, restarts_pods: false, from: None }
+    }
+
     pub fn new(action: Action, edit: &Edit, key: &ObjectKey, refusal: Option<Failure>) -> Self {
         let refusal = refusal.map(|failure| Refused { reason: failure.reason, message: failure.message.to_string() });
-        Self {
-            action,
-            object: key.label_for(&edit.key),
-            fields: Vec::new(),
-            refusal,
-            warning: None,
-            restarts_pods: false,
-            from: None,
-        }
+        Self { refusal, ..Self::of(action, key.label_for(&edit.key)) }
     }
 
     pub fn failed(reason: Reason, message: impl Into<String>) -> Self {
-        let refusal = Some(Refused { reason, message: message.into() });
-        Self {
-            action: Action::Fail,
-            object: String::new(),
-            fields: Vec::new(),
-            refusal,
-            warning: None,
-            restarts_pods: false,
-            from: None,
-        }
+        Self { refusal: Some(Refused { reason, message: message.into() }), ..Self::of(Action::Fail, String::new()) }
     }
 }
 
@@ -115,6 +106,7 @@ impl Section {
         Self {
             source: full_name(&edit.key),
             member: member.into(),
+            runs_in: None,
             terms,
             changes: failure.into_iter().collect(),
             notes: Vec::new(),

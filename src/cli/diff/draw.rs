@@ -19,7 +19,8 @@ pub fn draw(mut page: Page, sections: &[Section]) -> Page {
         let mut groups: Vec<(Vec<&str>, &Section)> = Vec::new();
         for section in of_source {
             let is_same = |other: &Section| {
-                (&other.terms, &other.changes, &other.notes) == (&section.terms, &section.changes, &section.notes)
+                (&other.runs_in, &other.terms, &other.changes, &other.notes)
+                    == (&section.runs_in, &section.terms, &section.changes, &section.notes)
             };
             match groups.iter_mut().find(|(_, other)| is_same(other)) {
                 Some((members, _)) => members.push(&section.member),
@@ -30,7 +31,11 @@ pub fn draw(mut page: Page, sections: &[Section]) -> Page {
             let terms =
                 if section.terms.is_empty() { String::new() } else { format!(" ({})", section.terms.join("; ")) };
             page.gap();
-            page.line(format!("{} in {}{terms}", section.source, some_of(members, 20)));
+            page.line(match section.runs_in.as_deref() {
+                None => format!("{} in {}{terms}", section.source, some_of(members, 20)),
+                Some([]) => format!("{} on the host", section.source),
+                Some(members) => format!("{} on the host (it runs in {})", section.source, some_of(members, 20)),
+            });
             section.changes.iter().for_each(|change| draw_change(&mut page, change));
             section.notes.iter().for_each(|note| page.line(format!("  note: {note}")));
         }
@@ -46,7 +51,9 @@ pub fn draw(mut page: Page, sections: &[Section]) -> Page {
     let restarts = sections.iter().flat_map(|section| &section.changes).filter(|change| change.restarts_pods).count();
     let totals = totals.chain((restarts > 0).then(|| format!("{restarts} to restart"))).collect::<Vec<_>>().join(", ");
     page.gap();
-    page.line(if totals.is_empty() { "No changes." } else { &totals });
+    let is_partial = sections.iter().any(|section| section.runs_in.is_some());
+    let unknown = if is_partial { "; not all that follows in members is known" } else { "" };
+    page.line(if totals.is_empty() { "No changes.".into() } else { totals + unknown });
     page
 }
 

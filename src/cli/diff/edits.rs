@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     api::{ClusterStatus, SourceStatus, State},
     cli::preview::{Clusters, Draft, Offline, Placement},
-    model::{Failure, GroupKind, Meta, ObjectKey, Query, SourceKey},
+    model::{Failure, GroupKind, Meta, ObjectKey, Query, Resource, SourceKey, kind_of},
     plan::Survey,
 };
 
@@ -31,6 +31,25 @@ pub struct Edit {
     /// The members that may hold its copies.
     pub holders: BTreeSet<String>,
     pub status: SourceStatus,
+    /// What the members' sections leave unknown.
+    pub gaps: Vec<String>,
+}
+
+/// An object whose effect on the members the user can see only in part, or not at all.
+pub struct HostEdit {
+    pub key: SourceKey,
+    /// `None` if there is no source to send to the host.
+    pub resource: Option<Resource>,
+    pub stored: Option<Value>,
+    pub object: Value,
+    /// What is unknown, and why.
+    pub gaps: Vec<String>,
+    /// What would fail in any member.
+    pub failures: Vec<Failure>,
+    /// The files may change what it gives the members, even if they leave the object as it is.
+    pub has_other_inputs: bool,
+    /// Any of its values may go into a Secret.
+    pub is_secret: bool,
 }
 
 pub struct Edits {
@@ -38,6 +57,9 @@ pub struct Edits {
     pub list: Vec<Edit>,
     /// Sources that the files leave alone, and that may be waiting for an object which an edit lets go of.
     pub waiting: Vec<Edit>,
+    pub on_host: Vec<HostEdit>,
+    /// The user may not list them, and so is advised nothing that takes the fleet's credentials.
+    pub members_are_hidden: bool,
     pub sources: KnownSources,
     /// The kinds that definitions name.
     pub instance_kinds: BTreeSet<GroupKind>,
@@ -61,6 +83,20 @@ pub struct KnownSources {
 impl Edits {
     pub fn concern(&self, member: &str) -> bool {
         self.list.iter().any(|edit| edit.concerns(member))
+    }
+}
+
+impl HostEdit {
+    pub fn new(key: SourceKey, stored: Option<Value>, object: Value) -> Self {
+        let (resource, gaps, failures) = Default::default();
+        Self { key, resource, stored, object, gaps, failures, has_other_inputs: false, is_secret: false }
+    }
+
+    /// A template or a definition, of which it is not known what follows it.
+    pub fn unfollowed(object: &Value, why: &str) -> Self {
+        let key = SourceKey::new(kind_of(object), object.namespace(), object.name());
+        let gaps = vec![format!("whether this changes or deletes anything in members is unknown: {why}")];
+        Self { gaps, has_other_inputs: true, ..Self::new(key, None, Value::Null) }
     }
 }
 

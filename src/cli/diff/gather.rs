@@ -1,72 +1,65 @@
 //! Reads from the host what it takes to build the edits.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::edits::{Edit, Edits, KnownSources, Placed};
+use super::{
+    edits::{Edit, Edits, HostEdit, KnownSources, Placed},
+    hidden,
+    host_objects::HostObjects,
+    sight::{self, Sight, Version},
+};
 use crate::{
-    api::{self, CLUSTER_FEDERATED_RESOURCE, CopySet, FEDERATED_DEFINITION, FEDERATED_RESOURCE, Reason, marks},
+    api::{CopySet, FEDERATED_DEFINITION, Reason, SourceStatus},
     cli::{
-        preview::{Clusters, Contents, Draft, Library, Offline, Role, queries, too_large},
-        shared::{
-            files::Manifest,
-            host::{Host, everything, find},
-            sources::SourceList,
-        },
+        preview::{Clusters, Contents, Draft, HostTemplates, LabelUse, Role, Unread, describe, queries, unlabelled},
+        shared::{files::Manifest, host::Host},
     },
-    definition::{self, breaking_changes},
-    model::{Failure, GroupKind, Meta, Query, Resource, SourceKey, kind_of},
+    definition,
+    model::{Failure, GroupKind, Meta, SourceKey},
     plan::Record,
-    render::Blueprint,
     source::key_of,
-    view::{DefinitionView, MemberView, SourceView, names::full_name},
+    view::{MemberView, SourceView, names::full_name},
 };
 
-/// The API version, kind, namespace and name.
-type TemplateId = (Box<str>, GroupKind, String, String);
-
-/// The host's objects, and the same with the manifests applied.
-struct HostObjects<'a> {
-    host: &'a Host,
+/// Makes the edit of each source.
+struct Builder<'a> {
+    objects: &'a HostObjects<'a>,
     members: &'a [MemberView],
     contents: &'a Contents,
-    definitions: Vec<DefinitionView>,
-    before: Library,
-    after: Library,
-    offline: Offline,
-    /// The host's answers to the queries for templates. Many may find the same large object.
-    answers: HashMap<Query, Vec<TemplateId>>,
-    templates: HashMap<TemplateId, Value>,
+    fleet: &'a Clusters,
+    /// Of the members, only the names in the sources' statuses are known.
+    is_blind: bool,
+    templates: HostTemplates,
 }
 
+/// `fleet` and `members` are `None` if they are not known.
 pub async fn gather(
     host: &Host,
     manifests: &[Manifest],
-    fleet: Clusters,
-    members: &[MemberView],
+    fleet: Option<Clusters>,
+    members: Option<&[MemberView]>,
     contents: &Contents,
 ) -> Result<Edits> {
     let stored = host.list_if_allowed(FEDERATED_DEFINITION).await?;
     let mut sources = KnownSources { definitions_are_hidden: stored.is_none(), ..KnownSources::default() };
-    let stored = stored.unwrap_or_default();
-    let values = || manifests.iter().map(|manifest| &manifest.value);
-    let after = Library::new(values().chain(&stored));
-    let mut objects = HostObjects {
-        host,
-        members,
-        contents,
-        definitions: stored.iter().map(DefinitionView::read).collect(),
-        before: Library::new(&stored),
-        offline: Offline::new(&after, values(), &host.namespace),
-        after,
-        answers: HashMap::new(),
-        templates: HashMap::new(),
-    };
-    manifests.iter().try_for_each(|manifest| objects.check(manifest).with_context(|| manifest.title()))?;
+    let (stored, mut on_host, mut known) = (stored.unwrap_or_default(), Vec::<HostEdit>::new(), Vec::new());
+    for manifest in manifests {
+        let instance = match sources.definitions_are_hidden {
+            true => hidden::instance(host, &manifest.value).await.with_context(|| manifest.title())?,
+            false => None,
+        };
+        on_host.retain(|earlier| instance.as_ref().is_none_or(|instance| instance.key != earlier.key));
+        known.extend(instance.is_none().then_some(manifest));
+        on_host.extend(instance);
+    }
+    let (objects, values) = (HostObjects::new(host, &known, &stored), || known.iter().map(|it| &it.value));
+    known.iter().try_for_each(|manifest| objects.check(manifest).with_context(|| manifest.title()))?;
 
-    let followers = objects.followers().await?.into_iter();
+    let mut unlisted = BTreeSet::new();
+    let followers = objects.followers(&mut unlisted).await?.into_iter();
     let mut pairs: Vec<_> = followers.map(|object| (key_of(&object), Some(object.clone()), object)).collect();
     for object in values().filter(|object| objects.after.is_source(object)) {
         let key = objects.after.key(object, &host.namespace);
@@ -79,17 +72,36 @@ pub async fn gather(
     pairs.retain(|(key, ..)| sources.keys.insert(key.clone()));
     pairs.reverse();
     let is_definition = |object: &&Value| matches!(objects.after.role(object), Role::Definition);
+    let templates = objects.offline.objects.iter().filter(|object| unlisted.contains(object.namespace()));
+    on_host.extend(templates.map(|it| HostEdit::unfollowed(it, "you may not list the sources that could use it")));
+    let definitions = values().filter(|object| is_definition(object) && sources.definitions_are_hidden);
+    on_host.extend(definitions.map(|it| HostEdit::unfollowed(it, "you may not list definitions")));
     ensure!(
-        values().any(|object| is_definition(&object)) || !pairs.is_empty(),
+        values().any(|object| is_definition(&object)) || !pairs.is_empty() || !on_host.is_empty(),
         "the files hold no source, no definition, and no template of a source"
     );
     let named = values().filter(is_definition).chain(&stored).filter_map(|it| definition::kind_of(&it["spec"]).ok());
     let instance_kinds = named.map(|kind| GroupKind::new(&kind.group, &kind.kind)).collect();
 
+    let is_blind = fleet.is_none();
+    let fleet = fleet.unwrap_or_else(|| {
+        let statuses = pairs.iter().filter_map(|(_, stored, _)| Some(SourceView::read(stored.as_ref()?).status));
+        Clusters::of_names(&statuses.flat_map(|status| status.clusters).map(|entry| entry.name.into()).collect())
+    });
+    let (members_are_hidden, members) = (members.is_none(), members.unwrap_or_default());
+    let templates = HostTemplates::default();
+    let mut builder = Builder { objects: &objects, members, contents, fleet: &fleet, is_blind, templates };
     let (mut list, mut warnings) = (Vec::new(), Vec::new());
     for (key, stored, object) in pairs {
         sources.queries.extend(queries(&object, &key, &[]));
-        let edit = objects.edit(key, stored.as_ref(), &object, &fleet).await?;
+        let edit = builder.edit(key.clone(), stored.as_ref(), &object).await;
+        if is_blind {
+            let (own, edit) = builder.split(HostEdit::new(key, stored, object), edit)?;
+            on_host.push(own);
+            list.extend(edit);
+            continue;
+        }
+        let edit = edit?;
         let found = edit.new.iter().flat_map(|new| new.draft.placement_warnings(&fleet));
         warnings.extend(found.map(|warning| format!("{}: {warning}", full_name(&edit.key))));
         // Otherwise the failure is shown for each member.
@@ -109,10 +121,11 @@ pub async fn gather(
         sources.queries.extend(queries(object, &source.key, &[]));
         // One whose templates the user may not read is no reason to refuse the whole diff.
         if !source.is("Synced") {
-            waiting.extend(objects.edit(source.key, Some(object), object, &fleet).await.ok());
+            waiting.extend(builder.edit(source.key, Some(object), object).await.ok());
         }
     }
-    Ok(Edits { list, waiting, sources, instance_kinds, fleet, offline: objects.offline, warnings })
+    let offline = objects.offline;
+    Ok(Edits { list, waiting, on_host, members_are_hidden, sources, instance_kinds, fleet, offline, warnings })
 }
 
 /// The manifest as the host would store it.
@@ -126,131 +139,38 @@ fn applied(manifest: &Value, stored: Option<&Value>) -> Value {
     object
 }
 
-fn blueprint<'a>(library: &'a Library, name: &str) -> Option<&'a Blueprint> {
-    Some(&library.definition(name)?.as_ref().ok()?.compiled.blueprint)
-}
-
-impl HostObjects<'_> {
-    /// Refuses what the host would refuse.
-    fn check(&self, manifest: &Manifest) -> Result<()> {
-        let object = &manifest.value;
-        if !self.after.is_meant_for_fedsync(object) {
-            ensure!(
-                !kind_of(object).group.ends_with(".fedsync.io"),
-                "its definition is neither in the files nor readable on the host"
-            );
-            return too_large(object).map_or(Ok(()), |fault| Err(anyhow!(fault)));
-        }
-        if let Some(fault) = self.after.check_schema(object).first() {
-            bail!("{fault}");
-        }
-        if matches!(self.after.role(object), Role::Definition) {
-            if let Some(Err(why)) = self.after.definition(object.name()) {
-                bail!("{why}");
-            }
-            let (federation, status) = (api::instance_federation_schema(), api::source_status_schema());
-            let crd = |library| {
-                Some(blueprint(library, object.name())?.definition().crd(&federation, &status, &api::source_columns()))
-            };
-            let breaks = crd(&self.before)
-                .zip(crd(&self.after))
-                .map(|(old, new)| breaking_changes(&old, &new))
-                .unwrap_or_default();
-            ensure!(
-                breaks.is_empty() || object.annotation(marks::ALLOW_BREAKING_CHANGES) == Some("true"),
-                "the change would break stored instances: {}",
-                breaks.join("; ")
-            );
-        }
-        Ok(())
-    }
-
-    /// The host's sources whose definition or templates the manifests change.
-    async fn followers(&self) -> Result<Vec<Value>> {
-        let mut followers = Vec::new();
-        for definition in &self.definitions {
-            let content = |library: &Library| {
-                let served = library.definition(&definition.name)?.as_ref().ok()?;
-                Some(served.compiled.fingerprint)
-            };
-            if let Some(resource) = definition.served().filter(|_| content(&self.before) != content(&self.after)) {
-                followers.extend(self.host.list(&resource, "").await?);
-            }
-        }
-        let objects = &self.offline.objects;
-        let namespaces: BTreeSet<&str> = objects.iter().map(Meta::namespace).filter(|name| !name.is_empty()).collect();
-        let places = namespaces.into_iter().map(|namespace| (FEDERATED_RESOURCE, namespace));
-        for (kind, namespace) in places.chain((!objects.is_empty()).then_some((CLUSTER_FEDERATED_RESOURCE, ""))) {
-            let resource = Resource::own(kind);
-            let sources = match self.host.client.list(&resource, &everything(&resource, namespace)).await {
-                Err(refusal) if refusal.code() == Some(403) && namespace.is_empty() => Vec::new(),
-                listed => listed.map_err(|refusal| self.host.refused(&resource, refusal))?,
-            };
-            // Labels are left aside, since the manifest may be taking its object out of a selector.
-            followers.extend(sources.into_iter().filter(|source| {
-                // Which objects those take is known only from the workloads.
-                let mut from = source["spec"]["from"].as_array().into_iter().flatten();
-                from.any(|entry| entry["references"] == true)
-                    || queries(source, &key_of(source), &[]).into_iter().any(|query| {
-                        let any_labels = Query { selector: Default::default(), ..query };
-                        objects.iter().any(|object| {
-                            kind_of(object) == any_labels.kind
-                                && any_labels.matches(object.namespace(), object.name(), &object.labels())
-                        })
-                    })
-            }));
-        }
-        followers.retain(|source| !source.is_deleting());
-        Ok(followers)
-    }
-
-    /// The sources that could own, want or read an object of the edited ones.
-    async fn others(&self, edited: &[Edit]) -> Result<SourceList> {
-        let kinds: Vec<Resource> = self.definitions.iter().filter_map(DefinitionView::served).collect();
-        let namespaces = edited.iter().map(|edit| edit.key.namespace()).filter(|name| !name.is_empty()).collect();
-        let are_confined = edited.iter().all(|edit| edit.key.is_plain() && !edit.key.namespace().is_empty());
-        SourceList::read(self.host, &kinds, &namespaces, are_confined).await
-    }
-
-    async fn stored(&self, key: &SourceKey) -> Result<Option<Value>> {
-        let mut served = self.definitions.iter().filter_map(DefinitionView::served);
-        let resource = if key.is_plain() {
-            Some(Resource::own(&key.kind().kind))
-        } else {
-            served.find(|found| found.kind == *key.kind())
+impl Builder<'_> {
+    async fn edit(&mut self, key: SourceKey, stored: Option<&Value>, object: &Value) -> Result<Edit, Unread> {
+        let HostObjects { host, before, after, offline, .. } = self.objects;
+        let versions: Vec<&Value> = stored.into_iter().chain([object]).collect();
+        let (on_host, with_files) = self.templates.read(&host.client, &key, &versions, &offline.objects).await?;
+        let draft = |object, library, templates: &[Value]| {
+            Draft::new(object, key.namespace(), library, templates, self.contents)?.complete()
         };
-        let Some(resource) = resource else { return Ok(None) };
-        let found = find(&self.host.client, resource.object(key.namespace(), key.name())).await;
-        found.map_err(|refusal| self.host.refused(&resource, refusal))
+        let mut old = stored.and_then(|stored| draft(stored, before, &on_host).ok());
+        let mut new = draft(object, after, &with_files);
+        let mut status = stored.map(|stored| SourceView::read(stored).status).unwrap_or_default();
+        let mut holders = self.holders(&key, stored, &status);
+        let mut sight = Sight::default();
+        if let (true, Ok(draft)) = (self.is_blind, &mut new) {
+            let old = old.as_mut().zip(stored).map(|(draft, it)| Version { draft, labels: LabelUse::of(it, before) });
+            sight = sight::narrow(stored, old, Version { draft, labels: LabelUse::of(object, after) });
+            holders.retain(|name| sight.members.contains(name));
+            // These follow the members' labels, which would seem to have changed.
+            status.clusters.iter_mut().for_each(|entry| entry.pruned_inputs.clear());
+        }
+        let place = |draft: Draft| {
+            let mut placements = draft.placements(self.fleet, &status.split)?;
+            placements.iter_mut().filter(|_| sight.hides_stages).for_each(|it| it.terms.push("in its stage".into()));
+            Ok::<_, Failure>(Placed { placements, survey: draft.survey(self.fleet), draft })
+        };
+        let (old, new) = (old.and_then(|old| place(old).ok()), new.and_then(place));
+        let (uid, stored_generation) = stored.map(|it| (it.uid().to_owned(), it.generation())).unwrap_or_default();
+        let generation = if stored.is_some() { object.generation() } else { 1 };
+        Ok(Edit { key, uid, stored_generation, generation, old, new, holders, status, gaps: sight.gaps })
     }
 
-    async fn edit(&mut self, key: SourceKey, stored: Option<&Value>, object: &Value, fleet: &Clusters) -> Result<Edit> {
-        let mut found = BTreeSet::new();
-        let mut on_host = Vec::new();
-        // The second round reads what the workloads of the first one name.
-        for _ in 0..2 {
-            let known: Vec<Value> = on_host.into_iter().chain(self.offline.objects.iter().cloned()).collect();
-            for query in stored.into_iter().chain([object]).flat_map(|source| queries(source, &key, &known)) {
-                found.extend(self.read_templates(query).await?);
-            }
-            on_host = found.iter().filter_map(|id| self.templates.get(id)).cloned().collect();
-        }
-        let identity = |object: &Value| (kind_of(object), object.namespace().to_owned(), object.name().to_owned());
-        let replaced: BTreeSet<(GroupKind, String, String)> = self.offline.objects.iter().map(identity).collect();
-        let kept = on_host.iter().filter(|object| !replaced.contains(&identity(object)));
-        let with_files: Vec<Value> = kept.chain(&self.offline.objects).cloned().collect();
-
-        let status = stored.map(|stored| SourceView::read(stored).status).unwrap_or_default();
-        let place = |object, library, templates: &[Value]| {
-            let draft = Draft::new(object, key.namespace(), library, templates, self.contents)?.complete()?;
-            Ok::<_, Failure>(Placed {
-                placements: draft.placements(fleet, &status.split)?,
-                survey: draft.survey(fleet),
-                draft,
-            })
-        };
-        let old = stored.and_then(|stored| place(stored, &self.before, &on_host).ok());
-        let new = place(object, &self.after, &with_files);
+    fn holders(&self, key: &SourceKey, stored: Option<&Value>, status: &SourceStatus) -> BTreeSet<String> {
         let record = stored.map(Record::read).unwrap_or_default();
         let recorded = record.members.iter().map(|name| &**name);
         let listed = status
@@ -263,30 +183,44 @@ impl HostObjects<'_> {
             |set: &CopySet| set.count as usize > set.objects.len() || set.objects.iter().any(|it| it.owner == owner);
         let with_strays = self.members.iter().filter(|member| member.status.strays.as_ref().is_some_and(may_list));
         let holders = recorded.chain(listed.map(|entry| &*entry.name)).chain(with_strays.map(|member| &*member.name));
-        let holders = holders.map(String::from).collect();
-        let (uid, stored_generation) = stored.map(|it| (it.uid().to_owned(), it.generation())).unwrap_or_default();
-        let generation = if stored.is_some() { object.generation() } else { 1 };
-        Ok(Edit { key, uid, stored_generation, generation, old, new, holders, status })
+        holders.map(String::from).collect()
     }
 
-    async fn read_templates(&mut self, query: Query) -> Result<Vec<TemplateId>> {
-        if let Some(known) = self.answers.get(&query) {
-            return Ok(known.clone());
-        }
-        let failed = |refusal| anyhow!("cannot read the templates of kind {} from the host: {refusal}", query.kind);
-        let resources = self.host.client.discover(&query.kind.group).await.map_err(failed)?;
-        let found =
-            match resources.iter().find(|resource| resource.kind == query.kind && resource.version == query.version) {
-                Some(resource) => self.host.client.list(resource, &query).await.map_err(failed)?,
-                None => Vec::new(),
-            };
-        let mut ids = Vec::new();
-        for object in found {
-            let id = (query.version.clone(), query.kind.clone(), object.namespace().into(), object.name().into());
-            self.templates.insert(id.clone(), object);
-            ids.push(id);
-        }
-        self.answers.insert(query, ids.clone());
-        Ok(ids)
+    /// Parts what can be said of the members from what must be said of the source itself.
+    fn split(&self, mut own: HostEdit, edit: Result<Edit, Unread>) -> Result<(HostEdit, Option<Edit>)> {
+        let HostObjects { after, offline, .. } = self.objects;
+        own.resource = self.objects.resource(&own.key);
+        own.is_secret = matches!(after.role(&own.object), Role::Instance(_, Ok(served)) if served.handles_secrets);
+        let why = match edit {
+            Err(unread) if unread.is_forbidden => "you may not read its templates or its content on the host".into(),
+            Err(unread) => return Err(unread.into()),
+            Ok(Edit { new: Err(failure), .. }) if failure.reason == Reason::ContentUnavailable => {
+                failure.message.split(" (here, ").next().unwrap_or_default().to_owned()
+            }
+            Ok(Edit { new: Err(failure), .. }) => return Ok((HostEdit { failures: vec![failure], ..own }, None)),
+            Ok(edit) => {
+                // An instance's fingerprint also follows the labels that others have put on it.
+                let inputs = |Placed { draft, .. }: &Placed| {
+                    (draft.key.is_plain().then(|| draft.revision.fingerprint()), draft.inputs.clone())
+                };
+                own.has_other_inputs =
+                    own.stored.is_some() && edit.old.as_ref().map(inputs) != edit.placed().map(inputs);
+                own.is_secret |= !own.key.is_plain() && edit.old.as_ref().is_some_and(|old| old.draft.handles_secrets);
+                // Without overrides, expressions and charts, every member gets the same.
+                let spec = &own.object["spec"];
+                let is_uniform = own.key.is_plain() && spec["expand"] != true && spec["overrides"][0].is_null();
+                if let Some(new) =
+                    edit.placed().filter(|it| is_uniform && it.placements.is_empty() && !it.draft.has_charts())
+                {
+                    let problems = new.draft.render(&unlabelled(""), None, offline, None).problems;
+                    own.failures.extend(problems.iter().map(|it| Failure::new(it.failure.reason, describe(it))));
+                }
+                own.gaps.clone_from(&edit.gaps);
+                return Ok((own, Some(edit)));
+            }
+        };
+        own.gaps.push(format!("what is created, changed or deleted in members is unknown: {why}"));
+        own.has_other_inputs = own.stored.is_some() && !offline.objects.is_empty();
+        Ok((own, None))
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! It writes nothing, and decides nothing by itself: it gathers facts and asks the daemon's [`crate::rules`].
 //! With a config file the facts come from the members, by dry runs. Without one, each member is taken
-//! to hold what the host's objects render to.
+//! to hold what the host's objects render to. For a user who may not list the members or the definitions, the
+//! change of the source itself stands in for what cannot be known.
 
 mod assumed;
 mod change;
@@ -11,18 +12,22 @@ mod dry_run;
 mod edits;
 mod fields;
 mod gather;
+mod hidden;
 mod hooks;
+mod host_objects;
 mod live;
 mod member;
+mod on_host;
 mod prediction;
 mod prune;
 mod quota;
 mod removals;
+mod sight;
 mod writes;
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt};
 
 use self::{
@@ -60,6 +65,7 @@ const CONCURRENCY: usize = 8;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 A changed definition, template or archive is followed into the sources that use it. Secret values are masked.
+Where your rights hide what a member would get, the change of the source itself is shown.
 The exit code is 0 for no change, 1 for changes, 2 for an error, and 3 if something would be refused or held.
 
 Examples:
@@ -83,27 +89,33 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
-    let why = "without it, the files would stand for the old content too";
-    ensure!(args.config.is_some() || args.content.artifact.is_none(), "--artifact needs --config; {why}");
     let manifests = files::read_to_apply(&args.filenames)?;
     for manifest in &manifests {
         needs_server_side(&manifest.value).inspect(|warning| note(format!("warning: {}: {warning}", manifest.title())));
     }
     let config = args.config.as_deref().map(files::config).transpose()?;
-    let members =
-        if config.is_some() { host.members().await?.unwrap_or_default() } else { host.required_members().await? };
-    let fleet = config.as_ref().map_or_else(|| Clusters::of_members(&members), Clusters::of_config);
-    let contents = args.content.open(fleet.tenancy.clone())?;
-    let edits = gather::gather(&host, &manifests, fleet, &members, &contents).await?;
+    let members = host.members().await?;
+    if config.is_none() && args.content.artifact.is_some() {
+        let why = "the files would stand for the old content too";
+        ensure!(members.is_some(), "--artifact is only for those who may read the members; {why}");
+        bail!("--artifact needs --config; without it, {why}");
+    }
+    let fleet = config.as_ref().map(Clusters::of_config).or_else(|| members.as_deref().map(Clusters::of_members));
+    let contents = args.content.open(config.as_ref().and_then(|config| config.tenancy.clone()))?;
+    let edits = gather::gather(&host, &manifests, fleet, members.as_deref(), &contents).await?;
+    let (members, mut sections) = (members.unwrap_or_default(), Vec::new());
+    for edit in &edits.on_host {
+        sections.extend(on_host::section(&host, edit).await?);
+    }
     edits.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
     let host_uid = cluster_uid(&host.client).await;
-    let mut sections = match config {
+    sections.extend(match config {
         Some(config) => {
             let access = HostAccess { client: host.client, namespace: args.fedsync_namespace };
             ask_members(edits, &config, &members, &access, host_uid.as_deref()).await?
         }
         None => assume_members(&edits, &members, host_uid.as_deref()),
-    };
+    });
     sections.retain(|section| !section.changes.is_empty() || !section.notes.is_empty());
     sections.sort_by(|one, other| (&one.source, &one.member).cmp(&(&other.source, &other.member)));
     match args.output {

@@ -140,8 +140,9 @@ fn held(context: &Context<'_>, hold: Hold, replacements: &Replacements) -> Failu
         ),
         _ => ("the placement names an unknown cluster, or chooses none".into(), arguments(source)),
     };
-    Failure::new(
-        Reason::DeletesHeld,
-        format!("{why}; it stays until that changes, or `fedsync approve-deletes {holder}`"),
-    )
+    let cure = match hold == Hold::Approval && context.edits.members_are_hidden {
+        true => "an administrator of the fleet approves".into(),
+        false => format!("`fedsync approve-deletes {holder}`"),
+    };
+    Failure::new(Reason::DeletesHeld, format!("{why}; it stays until that changes, or {cure}"))
 }

@@ -1,7 +1,7 @@
 //! One source, built as the daemon builds it, and the members that it would go to.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     sync::{Arc, Mutex},
 };
 
@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{
     contents::Contents,
+    labels::unlabelled,
     library::{Library, Role},
     nulls::without_nulls,
     offline::{Offline, scope_of},
@@ -77,6 +78,11 @@ impl Clusters {
             .filter(|member| member.is_registered())
             .map(|member| (Arc::new(member.cluster()), member.status.drained));
         Self { clusters: clusters.collect(), tenancy: None }
+    }
+
+    /// Members of which only the names are known.
+    pub fn of_names(names: &BTreeSet<String>) -> Self {
+        Self { clusters: names.iter().map(|name| (Arc::new(unlabelled(name)), false)).collect(), tenancy: None }
     }
 
     pub fn clusters(&self) -> impl Iterator<Item = &Arc<Cluster>> {
@@ -209,6 +215,17 @@ impl Draft {
         let allowed = allowed_charts(self.tenancy.as_ref(), &self.key, Some(cluster));
         self.revision.charts().iter().try_for_each(|chart| chart.check_origin(&allowed))?;
         lock(&self.printer).revision(&self.printing, &self.revision, (cluster, apis), &|| true).map(Arc::new)
+    }
+
+    /// Its placement, and an instance's own. A member must match each.
+    pub fn choices(&self) -> impl Iterator<Item = &ClusterChoice> {
+        [&self.settings.placement.choice].into_iter().chain(&self.narrowed)
+    }
+
+    /// Puts these members in the place of [`Self::choices`].
+    pub fn place_on(&mut self, members: Vec<String>) {
+        self.settings.placement.choice = ClusterChoice { clusters: Some(members), cluster_selector: None };
+        self.narrowed = None;
     }
 
     /// The user that it impersonates in members.

@@ -18,6 +18,8 @@ pub struct Served {
     /// Some object that it writes or reads is a Secret.
     pub handles_secrets: bool,
     pub crd: Value,
+    /// Its `spec.federation`.
+    pub federation: Value,
 }
 
 struct Declared {
@@ -147,6 +149,11 @@ impl Served {
         let writes = compiled.blueprint.definition().kinds().iter().any(|(_, kind)| kind == "Secret");
         let mut resources = spec["resources"].as_array().into_iter().flatten();
         let handles_secrets = writes || resources.any(|resource| resource["externalRef"]["kind"] == "Secret");
-        Self { crd: serde_json::from_str(&compiled.crd).unwrap_or_default(), compiled, handles_secrets }
+        Self {
+            crd: serde_json::from_str(&compiled.crd).unwrap_or_default(),
+            compiled,
+            handles_secrets,
+            federation: spec["federation"].clone(),
+        }
     }
 }
