@@ -14,6 +14,7 @@ mod pack;
 mod packing;
 mod preview;
 mod prune;
+mod rbac;
 mod render;
 mod retry;
 mod rollback;
@@ -94,6 +95,8 @@ enum Command {
     Render(render::Args),
     /// Show what applying files would create, change and delete in each member
     Diff(OnHost<diff::Args>),
+    /// Print all the roles that sources need in a member
+    Rbac(OnHost<rbac::Args>),
     /// Print a source for manifests or a chart of any size, with no cluster
     Pack(pack::Args),
     /// Give fedsync an identity in a member, and print the member's config entry
@@ -186,6 +189,7 @@ fn dispatch(command: Command, host: HostFlags) -> Result<ExitCode> {
         Command::Validate(args) => validate::run(args),
         Command::Render(args) => render::run(args),
         Command::Diff(command) => command.run(host, diff::run),
+        Command::Rbac(command) => block_on(rbac::run(command.args, command.host.or(host))),
         Command::Pack(args) => pack::run(args),
         Command::Join(command) => block_on(join::run(command.args, command.host.or(host))),
         Command::Import(tool) => block_on(import::run(tool, host)),

@@ -75,7 +75,7 @@ fn is_version(text: &str) -> bool {
     }
 }
 
-pub(super) fn plural(singular: &str) -> String {
+pub fn plural(singular: &str) -> String {
     if ["s", "x", "z", "ch", "sh"].iter().any(|end| singular.ends_with(end)) {
         return format!("{singular}es");
     }

@@ -83,7 +83,7 @@ impl Preview {
     }
 }
 
-fn forget(value: &mut Value, path: &[&str]) {
+pub(super) fn forget(value: &mut Value, path: &[&str]) {
     let (Value::Object(map), [key, rest @ ..]) = (value, path) else { return };
     match map.get_mut(*key) {
         Some(child @ Value::Object(_)) if !rest.is_empty() => forget(child, rest),

@@ -9,6 +9,8 @@ mod cli_holds;
 mod cli_kubefed;
 mod cli_kubefed_ignored;
 mod cli_preview;
+mod cli_rbac;
+mod cli_tenant_diff;
 mod content_bad;
 mod content_bundles;
 mod content_charts;

@@ -1,6 +1,9 @@
 //! What is known of Kubernetes' own kinds when there is no cluster to ask.
 
-use crate::model::{GroupKind, split_api_version};
+use crate::{
+    definition,
+    model::{GroupKind, split_api_version},
+};
 
 /// An `apiVersion`, its namespaced kinds, and its cluster-scoped ones.
 const KINDS: &[(&str, &str, &str)] = &[
@@ -52,6 +55,12 @@ pub fn api_version(kind: &str) -> Option<&'static str> {
 pub fn is_namespaced(kind: &GroupKind) -> Option<bool> {
     let found = find(&kind.kind).filter(|(api_version, _)| split_api_version(api_version).0 == &*kind.group);
     found.map(|(_, namespaced)| namespaced)
+}
+
+/// The name of a built-in kind in URLs and in RBAC.
+pub fn plural(kind: &GroupKind) -> Option<String> {
+    let singular = is_namespaced(kind).map(|_| kind.kind.as_str().to_lowercase())?;
+    Some(if singular == "endpoints" { singular } else { definition::plural(&singular) })
 }
 
 /// The built-in `apiVersion` and kind that were probably meant, if these are not quite they.
