@@ -357,6 +357,14 @@ impl Api {
         self.within(name)
     }
 
+    /// Waits until the server publishes the schemas of an `apiVersion`, which is a moment after it serves them.
+    #[track_caller]
+    pub fn wait_schemas(&self, api_version: &str) {
+        crate::eventually("the schemas", || {
+            self.request("GET", &format!("/openapi/v3/apis/{api_version}"), None).is_ok()
+        });
+    }
+
     /// Applies a CRD and waits until its kind is served.
     #[track_caller]
     pub fn install_crd(&self, crd: Value) {

@@ -139,7 +139,7 @@ pub struct ClusterStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub since: Option<Timestamp>,
-    /// What is not written or not healthy there: the first 10, failures before waits.
+    /// What is not written or not healthy there: up to 10, failures before waits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problems: Option<Arc<Vec<ObjectProblem>>>,
     #[serde(default, skip_serializing_if = "is_default")]

@@ -1,6 +1,6 @@
 //! Lists all of a source's objects that are not written or not healthy in this member.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     Known,
@@ -50,6 +50,10 @@ pub fn list(
     };
     all.sort_by_key(rank);
     let count = u32::try_from(all.len()).unwrap_or(u32::MAX);
+    // Many objects with one reason hide no other reason.
+    let mut spare = LISTED_PROBLEMS.saturating_sub(BTreeSet::from_iter(all.iter().map(|it| it.reason)).len());
+    let mut seen = BTreeSet::new();
+    all.retain(|it| seen.insert(it.reason) || spare.checked_sub(1).map(|left| spare = left).is_some());
     all.truncate(LISTED_PROBLEMS);
     all.shrink_to_fit();
     ((count > 0).then(|| all.into()), count)

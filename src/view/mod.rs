@@ -8,6 +8,7 @@ pub mod explain;
 pub mod filter;
 pub mod history;
 pub mod names;
+pub mod namespaces;
 mod objects;
 mod overview;
 mod progress;

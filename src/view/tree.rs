@@ -147,7 +147,7 @@ fn notes(source: &SourceView) -> Vec<String> {
     notes
 }
 
-fn branch(source: &SourceView, entry: &ClusterStatus) -> Branch {
+pub(super) fn branch(source: &SourceView, entry: &ClusterStatus) -> Branch {
     let is_current = source.is_current() || source.deleting;
     let own = entry.reason.filter(|_| entry.problems().iter().all(|it| it.object != entry.object)).map(|reason| {
         let (object, message) = (entry.object.clone(), entry.message.as_str().into());

@@ -812,7 +812,7 @@ spec:
                       minimum: 0.0
                       type: integer
                     problems:
-                      description: "What is not written or not healthy there: the first 10, failures before waits."
+                      description: "What is not written or not healthy there: up to 10, failures before waits."
                       items:
                         description: Something that is not written, or not healthy, in one member.
                         properties:
@@ -2027,7 +2027,7 @@ spec:
                       minimum: 0.0
                       type: integer
                     problems:
-                      description: "What is not written or not healthy there: the first 10, failures before waits."
+                      description: "What is not written or not healthy there: up to 10, failures before waits."
                       items:
                         description: Something that is not written, or not healthy, in one member.
                         properties:

@@ -35,6 +35,14 @@ fn grant(s: &Scenario, args: &[&str]) -> (Vec<Value>, String) {
     (yaml_documents(&yaml), notes)
 }
 
+/// Waits until each object that member `a` lacks has been refused.
+fn wait_tried(source: &Source) {
+    source.wait(|it| {
+        let problems = items(&member_status(it, "a")["problems"]);
+        !problems.is_empty() && problems.iter().all(|problem| !text(&problem["message"]).contains("waits for its turn"))
+    });
+}
+
 fn kinds(objects: &[Value]) -> Vec<&str> {
     objects.iter().map(|object| text(&object["kind"])).collect()
 }
@@ -77,9 +85,12 @@ fn one_round_lands_an_application_whether_or_not_its_namespace_exists() {
     let namespaces = [s.id.clone(), missing_namespace(&s)];
     let sources = namespaces.each_ref().map(|it| s.federate_in(it, "web", json!({"resources": application()})));
     for (namespace, web) in namespaces.iter().zip(&sources) {
-        web.wait_reason("a", "Forbidden");
-        let (objects, notes) = grant(&s, &["fr/web", "-n", namespace]);
-        assert_eq!(kinds(&objects), ["Namespace", "Role", "RoleBinding"]);
+        wait_tried(web);
+        let (mut objects, notes) = grant(&s, &["fr/web", "-n", namespace]);
+        if *namespace != s.id {
+            assert_eq!(objects.remove(0)["kind"], "Namespace");
+        }
+        assert_eq!(kinds(&objects), ["Role", "RoleBinding"]);
         assert!(!notes.contains("administrator"), "{notes}");
         web.wait_synced();
         let again = grant(&s, &["fr/web", "-n", namespace, "--user", &a.identity.user()]).0;
@@ -113,7 +124,7 @@ fn a_source_that_brings_its_namespace_and_a_chart_with_a_crd_lands() {
     let own = manifest("v1", "Namespace", &namespace, json!({"metadata": {"labels": {"team": "shop"}}}));
     let base =
         s.federate_cluster("base", json!({"resources": [own], "content": [content], "targetNamespace": namespace}));
-    base.wait_reason("a", "Forbidden");
+    wait_tried(&base);
 
     let (_, notes) = grant(&s, &["cfr/base", "--helm", &helm]);
     assert_contains(&notes, "marked for it to take over");
@@ -123,7 +134,7 @@ fn a_source_that_brings_its_namespace_and_a_chart_with_a_crd_lands() {
     assert_eq!(a.get("Namespace", &namespace)["metadata"]["labels"]["team"], "shop");
     assert!(!may(&a.as_daemon(), "list", "secrets", ""));
 
-    // Files alone do not tell the federation's name, so the namespace is left for fedsync to make.
+    // Files alone do not tell whether it exists, so the namespace is left for fedsync to make.
     let namespace = format!("{}-second", s.id);
     let resources = [manifest("v1", "Namespace", &namespace, json!({})), secret("login")];
     let second = source("second", json!({"resources": resources, "targetNamespace": namespace}));
@@ -178,6 +189,9 @@ fn an_account_writes_and_fedsync_reads_what_a_definition_may_come_to_need() {
     let other = missing_namespace(&s);
     let plain = s.federate_in(&other, "plain", json!({"resources": [config_map("settings", "v1")]}));
     plain.wait_reason("a", "Forbidden");
+    // That refusal says nothing of the namespace.
+    assert_contains(&s.cli(&["rbac", "fr/plain", "-n", &other]).stderr, "if not, create it first");
+    a.add_namespace(&other);
     grant(&s, &["fr/plain", "-n", &other]);
     plain.wait_synced();
 }
@@ -194,8 +208,9 @@ fn templates_a_selector_of_namespaces_and_a_rollback_are_covered() {
     let accounts = [manifest("v1", "ServiceAccount", "everywhere", json!({}))];
     let wide = s.federate_cluster("wide", json!({"resources": accounts, "placement": placement}));
     [&web, &wide].iter().for_each(|it| drop(it.wait_reason("a", "Forbidden")));
-    let (objects, _) = grant(&s, &["fr/web", "cfr/wide"]);
-    assert_eq!(kinds(&objects), ["Namespace", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"]);
+    let (objects, notes) = grant(&s, &["fr/web", "cfr/wide"]);
+    assert_contains(&notes, "does not say that the member has the namespace");
+    assert_eq!(kinds(&objects), ["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"]);
     wide.wait_synced();
     let first = web.wait(|it| it["status"]["stableRevision"].is_string())["status"]["revision"].take();
 
@@ -223,12 +238,12 @@ fn an_edited_record_gets_a_tenant_no_right_beyond_its_namespace() {
         &format!("Secret,*,Secret.*,Node,ClusterRole.{RBAC},FederatedResource.fedsync.io"),
     );
     let objects = yaml_documents(&s.cli(&["rbac", "fr/web"]).ok());
-    assert_eq!(kinds(&objects), ["Namespace", "Role", "RoleBinding"]);
+    assert_eq!(kinds(&objects), ["Role", "RoleBinding"]);
     let expected = [
         rule(&[""], &["configmaps"], &["create", "delete", "get", "list", "patch", "watch"]),
         rule(&[""], &["secrets"], &["delete", "get", "list", "patch", "watch"]),
     ];
-    assert_eq!(objects[1]["rules"], json!(expected));
+    assert_eq!(objects[0]["rules"], json!(expected));
     assert_contains(&s.cli(&["rbac", "fr/web", "--member", "nowhere"]).err(), "no member nowhere is registered");
     assert_contains(&s.cli(&["rbac", "fr/gone"]).err(), "not found");
     assert_contains(&s.cli(&["rbac", "mc/a"]).err(), "is not a source");

@@ -99,6 +99,7 @@ fn a_tenant_of_one_kind_sees_the_change_of_its_instance() {
     let login =
         |password| manifest(&format!("{}/v1", s.group()), "Login", "db", json!({"spec": {"password": password}}));
     s.apply_source(login("hunter2")).wait_synced();
+    s.host.wait_schemas(&format!("{}/v1", s.group()));
     tenant.link.identity.set_rules_in(&s.id, &[rule(&[&s.group()], &["logins"], &["get"])]);
     let page = tenant.expect(&[&login("swordfish")], &["host change Login/db"], 1);
     assert_contains(&page, "the host has not checked it");

@@ -3,7 +3,7 @@
 use fedsync_e2e::*;
 
 /// `object state health` of each leaf in a member.
-pub fn leaves(tree: &str, member: &str) -> Vec<String> {
+fn leaves(tree: &str, member: &str) -> Vec<String> {
     let tree: Value = tree.parse().unwrap();
     let branch = items(&tree["members"]).iter().find(|it| it["name"] == member).unwrap();
     items(&branch["objects"])
@@ -87,7 +87,7 @@ fn the_steps_of_one_explain_land_an_application_in_a_member_without_its_rights_o
     let s = Scenario::new(&["a"]);
     let (a, namespace) = (s.member("a"), format!("{}-new", s.id));
     s.host.add_namespace(&namespace);
-    a.identity.set_rules(&[rule(&[""], &["configmaps"], &["*"])]);
+    a.identity.set_rules(&[]);
     let _daemon = s.start();
     let resources = [
         config_map("settings", "v1"),
@@ -99,7 +99,7 @@ fn the_steps_of_one_explain_land_an_application_in_a_member_without_its_rights_o
     web.wait(|web| member_status(web, "a")["problemCount"] == 4);
     let explained: Value = s.cli(&["explain", "fr/web", "-n", &namespace, "-o", "json"]).ok().parse().unwrap();
     let steps = items(&explained["members"][0]["steps"]);
-    assert!((2..=3).contains(&steps.len()), "{steps:?}");
+    assert_eq!(steps.len(), 3, "{steps:?}");
     for step in steps {
         let context = if step["on"] == "member" { "a" } else { "host" };
         let programs = format!(
@@ -163,7 +163,8 @@ fn the_lists_are_cut_at_500_objects_and_10_problems_and_the_counts_are_whole() {
     s.configure_member("a", json!({"qps": 1000, "burst": 1000}));
     s.member("a").identity.allow_only_reads();
     let _daemon = s.start();
-    let resources: Vec<Value> = (0..510).map(|n| config_map(&format!("c{n:03}"), "v1")).collect();
+    let unserved = manifest(&format!("{}/v1", s.group()), "Widget", "last", json!({}));
+    let resources: Vec<Value> = (0..509).map(|n| config_map(&format!("c{n:03}"), "v1")).chain([unserved]).collect();
     let web = s.federate("web", json!({"resources": resources}));
     let status = web.wait(|web| member_status(web, "a")["problemCount"] == 510);
     let lengths =
@@ -173,5 +174,6 @@ fn the_lists_are_cut_at_500_objects_and_10_problems_and_the_counts_are_whole() {
     ["no room to name 10 more objects", "no room for 500 more problems"]
         .iter()
         .for_each(|it| assert_contains(&tree, it));
+    assert!(problems(&status, "a").contains(&"Widget/last KindNotServed".into()), "{tree}");
     assert!(!tree.contains("Healthy"), "{tree}");
 }

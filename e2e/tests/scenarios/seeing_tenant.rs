@@ -22,6 +22,7 @@ fn a_tenant_of_one_kind_uses_every_reading_command_and_the_page() {
     s.federate("others", json!({"resources": [config_map("others", "v1")], "placement": {"clusters": ["a"]}}))
         .wait_ready();
 
+    s.host.wait_schemas(&format!("{}/v1", s.group()));
     let (identity, tenant) = s.tenant(&[]);
     assert_contains(&run(tenant().arg("status")).err(), "you may list no kind of source in namespace");
     let ui = Ui::start(tenant(), &[]);

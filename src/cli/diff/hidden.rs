@@ -8,10 +8,10 @@ use crate::{
     api::GROUP,
     cli::shared::{
         host::{Host, find},
-        kinds,
+        instance_kinds, kinds,
         target::Located,
     },
-    model::{Meta, Resource, group_path, kind_of},
+    model::{Meta, kind_of},
     plan::Record,
 };
 
@@ -26,7 +26,9 @@ pub async fn instance(host: &Host, manifest: &Value) -> Result<Option<HostEdit>>
     }
     let served = host.client.discover(&kind.group).await?;
     let Some(resource) = served.into_iter().find(|resource| resource.kind == kind) else { return Ok(None) };
-    if !kind.group.ends_with(".fedsync.io") && !has_federation(host, &resource).await {
+    if !kind.group.ends_with(".fedsync.io")
+        && instance_kinds::among(&host.client, std::slice::from_ref(&resource)).await.is_empty()
+    {
         return Ok(None);
     }
     let namespace = if manifest.namespace().is_empty() { &host.namespace } else { manifest.namespace() };
@@ -41,14 +43,4 @@ pub async fn instance(host: &Host, manifest: &Value) -> Result<Option<HostEdit>>
     let is_secret = recorded.is_none_or(|kinds| kinds.iter().any(|kind| kind.is("", "Secret")));
     let gaps = [GAP].into_iter().chain(is_secret.then_some(MASKED)).map(Into::into).collect();
     Ok(Some(HostEdit { resource: Some(resource), gaps, is_secret, ..HostEdit::new(key, stored, manifest.clone()) }))
-}
-
-/// Whether the kind has the field `spec.federation`, which every definition adds.
-async fn has_federation(host: &Host, resource: &Resource) -> bool {
-    let path = format!("/openapi/v3{}/{}", group_path(&resource.kind.group), resource.version);
-    let document = find(&host.client, path).await.ok().flatten().unwrap_or_default();
-    document["components"]["schemas"].as_object().into_iter().flatten().any(|(_, schema)| {
-        schema["x-kubernetes-group-version-kind"][0]["kind"] == *resource.kind.kind
-            && schema.pointer("/properties/spec/properties/federation/properties/placement").is_some()
-    })
 }

@@ -123,8 +123,7 @@ impl Inputs {
         if let Some(config) = config {
             return Some(config.federation.clone());
         }
-        let resource = Resource::new("coordination.k8s.io", "v1", "Lease", "leases", true);
-        let leases = self.host.as_ref()?.list(&resource, "").await.ok()?;
+        let leases = self.host.as_ref()?.list(&crate::host::lease::leases(), "").await.ok()?;
         let held = leases.iter().filter_map(|lease| {
             let (_, process) = lease["spec"]["holderIdentity"].as_str()?.rsplit_once('_')?;
             let federation = lease.name().strip_prefix("fedsync-").filter(|_| process.len() == 16)?;

@@ -1,4 +1,4 @@
-//! The objects to apply: namespaces, and then roles with their bindings.
+//! The roles to apply, with their bindings.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,85 +6,17 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{
+    namespaces::Namespaces,
     rights::{Rights, service_account},
     rule::{RBAC, Rule},
-    uses::Uses,
 };
 use crate::{
-    api::marks,
     model::{Hash, SourceKey, is_dns_label},
-    rules::orphan_note,
-    view::{
-        names::{full_name, short_name},
-        text::some_of,
-    },
+    view::names::{full_name, short_name},
 };
 
 /// On each role and binding, with one value for each source.
 pub const LABEL: &str = "fedsync.io/rights-of";
-/// Every cluster has these namespaces.
-const BUILT_IN: [&str; 4] = ["default", "kube-system", "kube-public", "kube-node-lease"];
-
-/// The namespaces that the roles are in. A Role cannot be applied before its namespace is there.
-pub struct Namespaces {
-    are_skipped: bool,
-    needed: BTreeSet<String>,
-    /// Those that are a source's objects, with the note that lets this source take each over.
-    /// Without one, the namespace must be left for fedsync to create.
-    brought: BTreeMap<String, (SourceKey, Option<String>)>,
-}
-
-impl Namespaces {
-    pub fn new(are_skipped: bool) -> Self {
-        Self { are_skipped, needed: BTreeSet::new(), brought: BTreeMap::new() }
-    }
-
-    pub fn bring(&mut self, source: &SourceKey, uses: &Uses, federation: Option<&str>) {
-        for name in uses.brought.iter().filter(|name| !uses.adopts && !BUILT_IN.contains(&name.as_str())) {
-            let note = federation.map(|federation| orphan_note(federation, source));
-            self.brought.entry(name.clone()).or_insert((source.clone(), note));
-        }
-    }
-
-    pub fn must_stay_absent(&self, name: &str) -> bool {
-        !self.are_skipped && self.brought.get(name).is_some_and(|(_, note)| note.is_none())
-    }
-
-    fn printed(&self) -> impl Iterator<Item = &String> {
-        self.needed.iter().filter(|name| !self.are_skipped && !BUILT_IN.contains(&name.as_str()))
-    }
-
-    pub fn objects(&self) -> Vec<Value> {
-        let object = |name: &String| {
-            let mut object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-            if let Some((_, Some(note))) = self.brought.get(name) {
-                object["metadata"]["annotations"] = json!({marks::ORPHANED_FROM: note});
-            }
-            object
-        };
-        self.printed().map(object).collect()
-    }
-
-    pub fn notes(&self) -> Vec<String> {
-        let brought = self.brought.iter().filter_map(|(name, (source, _))| {
-            let start = format!("{}: it brings the namespace {name}", full_name(source));
-            if self.must_stay_absent(name) {
-                Some(format!("warning: {start}, so rights there are granted across the cluster; --config avoids that"))
-            } else {
-                let is_printed = self.printed().any(|printed| printed == name);
-                is_printed.then(|| format!("note: {start}, which is marked for it to take over, even if it exists"))
-            }
-        });
-        let printed = self.printed().next().map(|_| {
-            format!(
-                "warning: a bare Namespace is printed for {}, in case it is missing. If `kubectl apply` has given it \
-                 labels or annotations, applying this removes them: use --skip-namespaces then",
-                some_of(self.printed(), 5)
-            )
-        });
-        brought.chain(printed).collect()
-    }
-}
 
 /// A role is named after its rules, so that applying a later one takes nothing away: copies of a kind or in a
 /// namespace that an edit dropped must still be deleted, and a rollback may bring them back.
@@ -100,7 +32,7 @@ pub fn roles(source: &SourceKey, rights: &Rights<'_>, namespaces: &mut Namespace
         if !namespace.is_empty() {
             ensure!(is_dns_label(namespace), "{}: {namespace:?} is not the name of a namespace", full_name(source));
             metadata["namespace"] = namespace.as_str().into();
-            namespaces.needed.insert(namespace.clone());
+            namespaces.need(namespace);
         }
         let subject = match service_account(user) {
             Some((namespace, name)) => json!({"kind": "ServiceAccount", "namespace": namespace, "name": name}),

@@ -7,6 +7,7 @@
 mod inputs;
 mod manifests;
 mod members;
+mod namespaces;
 mod plurals;
 mod refusals;
 mod rights;
@@ -19,11 +20,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::json;
 
 use self::{
-    inputs::Inputs,
-    manifests::{LABEL, Namespaces},
-    plurals::Plurals,
-    refusals::Refusals,
-    rights::Rights,
+    inputs::Inputs, manifests::LABEL, namespaces::Namespaces, plurals::Plurals, refusals::Refusals, rights::Rights,
     uses::Uses,
 };
 use super::{
@@ -110,7 +107,7 @@ pub async fn run(args: Args, flags: HostFlags) -> Result<ExitCode> {
         None => refused_user(&sources)?,
     };
     let plurals = Plurals::find(&inputs, sources.iter().map(|source| &source.uses)).await;
-    let mut namespaces = Namespaces::new(args.skip_namespaces);
+    let mut namespaces = Namespaces::new(&inputs, &args.members, args.skip_namespaces);
     if sources.iter().any(|source| !source.uses.brought.is_empty()) {
         let federation = inputs.federation(config.as_ref()).await;
         sources.iter().for_each(|source| namespaces.bring(&source.key, &source.uses, federation.as_deref()));

@@ -27,20 +27,24 @@ impl Refusals {
         let home = source.key.namespace();
         let accounts = format!("system:serviceaccount:{home}:");
         let may_have_default = !has_config && !home.is_empty();
-        let entries = status.clusters.iter().filter(|entry| {
-            let is_named = named.is_empty() || named.iter().any(|name| *name == entry.name);
-            is_named && entry.reason == Some(Reason::Forbidden) && !entry.message.contains(" on the host: ")
+        let entries =
+            status.clusters.iter().filter(|entry| named.is_empty() || named.iter().any(|it| *it == entry.name));
+        let causes = entries.flat_map(|entry| {
+            let further = entry.problems().iter().map(|it| (Some(it.reason), &it.object, &*it.message));
+            [(entry.reason, &entry.object, &*entry.message)].into_iter().chain(further)
         });
-        for entry in entries {
-            let namespace = uses.home.as_deref().unwrap_or_else(|| namespace_of(&entry.object, home));
-            let denial = Denial::read(&entry.message).or_else(|| Denial::read_escalation(&entry.message, namespace));
+        for (_, object, message) in
+            causes.filter(|(reason, _, it)| *reason == Some(Reason::Forbidden) && !it.contains(" on the host: "))
+        {
+            let namespace = uses.home.as_deref().unwrap_or_else(|| namespace_of(object, home));
+            let denial = Denial::read(message).or_else(|| Denial::read_escalation(message, namespace));
             let Some(Denial { user, verb, resource, namespace, .. }) = denial else { continue };
             let is_in_reach = uses.home.as_ref().is_none_or(|home| home == namespace);
             if status.rollback.is_some() && matches!(verb, "escalate" | "bind") && is_in_reach {
                 found.escalations.insert((verb.into(), resource.into(), namespace.into()));
             }
             if verb == "impersonate" && may_have_default && namespace == home {
-                let name = entry.message.split_once("serviceaccounts \"").and_then(|(_, rest)| rest.split_once('"'));
+                let name = message.split_once("serviceaccounts \"").and_then(|(_, rest)| rest.split_once('"'));
                 let name = name.map(|(name, _)| name).filter(|name| is_dns_subdomain(name));
                 found.account = name.map(|name| format!("{accounts}{name}"));
             }

@@ -22,14 +22,20 @@ pub async fn discover(client: &Client, namespace: &str) -> Result<Vec<Resource>,
         |group: &&str| group.contains('.') && !group.ends_with(".k8s.io") && ![GROUP, INSTANCE_GROUP].contains(group);
     for group in BTreeSet::from_iter(groups.filter(is_custom)) {
         // Another's broken API is no reason to show nothing.
-        let resources = client.discover(group).await.unwrap_or_default();
-        for version in BTreeSet::from_iter(resources.iter().map(|resource| &*resource.version)) {
-            let request = Request::get(format!("/openapi/v3{}/{version}", group_path(group)));
-            let schemas = client.json(request).await.unwrap_or_default();
-            kinds.extend(resources.iter().filter(|it| &*it.version == version && is_instance(&schemas, it)).cloned());
-        }
+        kinds.extend(among(client, &client.discover(group).await.unwrap_or_default()).await);
     }
     Ok(kinds)
+}
+
+/// Those of `resources` that are kinds of instance, by their schemas.
+pub async fn among(client: &Client, resources: &[Resource]) -> Vec<Resource> {
+    let path = |it: &Resource| format!("/openapi/v3{}/{}", group_path(&it.kind.group), it.version);
+    let mut kinds = Vec::new();
+    for document in BTreeSet::from_iter(resources.iter().map(path)) {
+        let schemas = client.json(Request::get(&document)).await.unwrap_or_default();
+        kinds.extend(resources.iter().filter(|it| path(it) == document && is_instance(&schemas, it)).cloned());
+    }
+    kinds
 }
 
 /// Every such kind has these fields from fedsync.

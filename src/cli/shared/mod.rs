@@ -5,7 +5,7 @@ pub mod credentials;
 pub mod files;
 pub mod follower;
 pub mod host;
-mod instance_kinds;
+pub mod instance_kinds;
 pub mod kinds;
 pub mod pulse;
 pub mod sources;

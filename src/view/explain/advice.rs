@@ -32,6 +32,8 @@ pub struct Case<'a> {
     pub member_suspended: bool,
     /// Of the object that is held back.
     pub namespace: &'a str,
+    /// That namespace is known to exist, or is not to be made by hand.
+    pub leaves_namespace: bool,
     /// How many objects the same cause holds back.
     pub held: u32,
     /// The deletions that are held are approved on the source, and not on the member.
@@ -78,9 +80,9 @@ pub struct Finding {
 #[derive(Debug, Clone)]
 pub(super) enum Remedy {
     Raise(Raise),
-    /// `namespace` is empty for rights across the cluster. `sources` are arguments of `fedsync rbac`, if some are known.
+    /// `namespace` may have to be made first. `sources` are arguments of `fedsync rbac`, if some are known.
     Grant {
-        namespace: String,
+        namespace: Option<String>,
         sources: Vec<String>,
     },
 }
@@ -126,6 +128,7 @@ impl<'a> Case<'a> {
             member: "",
             member_suspended: false,
             namespace: "",
+            leaves_namespace: false,
             held: 1,
             held_by_source: false,
             written: false,
@@ -192,6 +195,9 @@ impl<'a> Case<'a> {
                     "check the spelling of apiVersion and kind; if they are right, install the kind's CRD on the host"
                         .into(),
                 ];
+            }
+            Reason::NamespaceMissing if self.leaves_namespace => {
+                finding.fix = vec!["none of its own: it is written once the namespace is there".into()];
             }
             Reason::NamespaceMissing if is_dns_subdomain(self.namespace) => {
                 finding.member_commands.push(format!("kubectl create namespace {}", self.namespace));
@@ -333,7 +339,9 @@ impl<'a> Case<'a> {
             finding.host_commands.extend(commands.map(|command| command + self.host_flags));
         } else {
             finding.member_commands.extend(commands);
-            finding.remedy = Some(Remedy::Grant { namespace: (*namespace).into(), sources: self.sources.into() });
+            let home = if self.sources.is_empty() { namespace } else { self.namespace };
+            let namespace = (!self.leaves_namespace && is_dns_subdomain(home)).then(|| home.into());
+            finding.remedy = Some(Remedy::Grant { namespace, sources: self.sources.into() });
         }
     }
 }

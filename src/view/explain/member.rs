@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     api::{BlockerStatus, CopySet, MemberStatus, Reason},
+    model::SourceKey,
     view::{
         MemberView, known_reason,
         names::full_name,
@@ -62,10 +63,17 @@ pub fn explain(member: MemberView, host_flags: &str) -> MemberExplanation {
     let blockers = member.status.blockers.iter().filter(|blocker| !repeats_outage(blocker)).map(|blocker| {
         let name = |owner: &String| owner.parse().map_or_else(|()| owner.clone(), |key| full_name(&key));
         let sources: Vec<String> = blocker.sources.iter().map(name).collect();
+        let keys: Vec<SourceKey> = blocker.sources.iter().filter_map(|owner| owner.parse().ok()).collect();
         let arguments: Vec<String> = sources.iter().map(|source| quoted(source)).collect();
         let case = Case {
             sources: &arguments,
-            namespace: namespace(blocker),
+            namespace: if namespace(blocker).is_empty() && blocker.reason == Reason::Forbidden {
+                home(&keys)
+            } else {
+                namespace(blocker)
+            },
+            // A cluster-scoped source may bring its own.
+            leaves_namespace: blocker.reason == Reason::Forbidden && keys.iter().any(|key| key.namespace().is_empty()),
             held: blocker.objects,
             since: Some(blocker.since),
             reason: blocker.reason,
@@ -105,7 +113,11 @@ fn kept(status: &MemberStatus, command: impl Fn(&str) -> String) -> Vec<Kept> {
     kept.collect()
 }
 
-/// The namespace in a scope such as `quota shop/small` or `namespace shop`, or else a source's.
+fn home(sources: &[SourceKey]) -> &str {
+    sources.first().map_or("", |key| key.namespace())
+}
+
+/// The namespace in a scope such as `quota shop/small` or `namespace shop`.
 fn namespace(blocker: &BlockerStatus) -> &str {
     match blocker.scope.split_once(' ') {
         Some(("quota" | "namespace", rest)) => rest.split('/').next().unwrap_or_default(),

@@ -20,6 +20,7 @@ use crate::{
     view::{
         Audience, DefinitionView, MemberView, Members, SourceView,
         names::{arguments, full_name, namespace_of},
+        namespaces,
         text::{count, quoted},
     },
 };
@@ -256,6 +257,9 @@ impl<'f> Facts<'f> {
             member: &entry.name,
             member_suspended: member.is_some_and(|member| member.status.suspended),
             namespace,
+            leaves_namespace: matches!(problem.reason, Reason::Forbidden | Reason::NamespaceMissing)
+                && (namespaces::is_brought(self.source, namespace)
+                    || namespaces::exists(self.source, entry, namespace) == Some(true)),
             held: blocker.map_or(0, |blocker| blocker.objects).max(alike as u32),
             held_by_source: self.source.status.held_deletes.is_some() && entry.held_deletes == 0,
             written: problem.written,

@@ -37,22 +37,19 @@ fn on(on: Place) -> impl Fn(&String) -> Step {
 /// Namespaces come before the roles and quotas in them, and what lets fedsync go on comes last.
 pub fn steps<'a>(findings: impl IntoIterator<Item = &'a Finding>, member: &str, host_flags: &str) -> Vec<Step> {
     let (mut namespaces, mut grants, mut last) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut sources, mut raises) = (BTreeSet::new(), BTreeMap::new());
+    let (mut unsure, mut sources, mut raises) = (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
     for finding in findings {
         match &finding.remedy {
             Some(Remedy::Raise(raise)) => {
                 let all = raises.entry((&raise.namespace, &raise.name)).or_insert_with(|| raise.clone());
                 take_larger(all, raise);
             }
-            // One refusal shows one right, and the next would show the next.
-            Some(Remedy::Grant { sources: held, .. }) if !held.is_empty() => {
-                sources.extend(held.iter().map(String::as_str))
-            }
-            Some(Remedy::Grant { namespace, .. }) => {
-                // A refusal comes before the member says that the namespace is missing.
-                let create = |name| format!("kubectl get namespace {name} || kubectl create namespace {name}");
-                let create = (!namespace.is_empty()).then(|| create(quoted(namespace)));
-                grants.extend(create.iter().chain(&finding.member_commands).map(on(Place::Member)));
+            Some(Remedy::Grant { namespace, sources: held }) => {
+                // A member refuses a right before it says that the namespace is missing.
+                unsure.extend(namespace);
+                // One refusal shows one right, and the next would show the next.
+                sources.extend(held.iter().map(String::as_str));
+                grants.extend(finding.member_commands.iter().filter(|_| held.is_empty()).map(on(Place::Member)));
             }
             None if finding.reason == Reason::NamespaceMissing => {
                 namespaces.extend(finding.member_commands.iter().map(on(Place::Member)))
@@ -60,6 +57,12 @@ pub fn steps<'a>(findings: impl IntoIterator<Item = &'a Finding>, member: &str, 
             None => last.extend(finding.member_commands.iter().map(on(Place::Member))),
         }
         last.extend(finding.host_commands.iter().map(on(Place::Host)));
+    }
+    for name in unsure {
+        let create = format!("kubectl create namespace {name}");
+        if namespaces.iter().all(|step: &Step| step.command != create) {
+            namespaces.push(Step { on: Place::Member, command: format!("kubectl get namespace {name} || {create}") });
+        }
     }
     if !sources.is_empty() {
         let (sources, member) = (Vec::from_iter(sources).join(" "), quoted(member));

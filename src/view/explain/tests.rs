@@ -123,11 +123,14 @@ fn steps_make_namespaces_first_and_raise_each_quota_once() {
         "fedsync approve fr/web",
     ];
     assert_eq!(commands(&["fr/shop/web".into()]), expected);
-    let without_a_source = commands(&[]);
-    assert_eq!(
-        (&*without_a_source[1], without_a_source.len()),
-        ("kubectl get namespace shop || kubectl create namespace shop", 8)
-    );
+    assert_eq!(commands(&[]).len(), 7, "without a source, each right is a role and a binding");
+    let alone = Case { namespace: "shop", ..Case::new(Reason::Forbidden, &cases[4].1) };
+    let first = steps([&alone.finding()], "eu", "").remove(0).command;
+    assert_eq!(first, "kubectl get namespace shop || kubectl create namespace shop");
+    for (reason, message) in &cases[4..] {
+        let own = Case { namespace: "shop", leaves_namespace: true, ..Case::new(*reason, message) }.finding();
+        assert!(steps([&own], "eu", "").iter().all(|step| !step.command.contains("create namespace")), "{own:?}");
+    }
 }
 
 #[test]
