@@ -232,6 +232,14 @@ impl Scenario {
         run(self.as_admin(Program::Kubectl.command()).args(args))
     }
 
+    /// Runs a line that fedsync has advised, as the administrator's shell would, with kubectl in this context.
+    #[track_caller]
+    pub fn paste(&self, context: &str, line: &str) {
+        let script = format!(r#"fedsync() {{ "$F" "$@"; }}; kubectl() {{ "$K" --context {context} "$@"; }}; {line}"#);
+        let mut shell = self.as_admin(crate::process::isolated("sh".as_ref()));
+        run(shell.env("F", crate::fedsync_binary()).env("K", Program::Kubectl.path()).args(["-c", &script])).ok();
+    }
+
     /// Makes `command` run in [`Self::dir`] with [`Self::admin_kubeconfig`].
     pub fn as_admin(&self, mut command: Command) -> Command {
         command.current_dir(&self.dir).env("HOME", &self.dir).env("KUBECONFIG", self.admin_kubeconfig());

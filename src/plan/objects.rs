@@ -21,6 +21,9 @@ pub(super) type Names = (Box<[CompactString]>, u32);
 
 /// A member that has not named all its objects, as after a restart, takes none away.
 pub(super) fn names(source: &Source) -> Names {
+    if source.members.iter().all(MemberPlacement::is_gone) {
+        return Names::default();
+    }
     let stored = || (source.status.objects.clone(), source.status.object_count);
     let mut seen = HashSet::new();
     let lists: Vec<&ObjectList> =

@@ -1,17 +1,15 @@
 //! Seeing and steering a running fleet: status, explain, retry, suspend, approve, prune and join.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use fedsync_e2e::*;
 
-/// Runs, as a shell would, the kubectl commands that an explanation gives for a member.
+/// Runs the commands that an explanation gives for a member.
 fn apply_fix(s: &Scenario, member: &str, explanation: &str) {
-    let commands: Vec<&str> = explanation.lines().filter_map(|line| Some(line.split_once(" kubectl ")?.1)).collect();
+    let commands = explanation.lines().filter_map(|line| line.get(14..));
+    let commands: Vec<&str> = commands.filter(|it| it.starts_with("kubectl ") || it.starts_with("fedsync ")).collect();
     assert!(!commands.is_empty(), "no command in:\n{explanation}");
-    for command in commands {
-        let script = format!("\"$0\" --context {member} {command}");
-        run(s.as_admin(Command::new("/bin/sh")).args(["-c", &script]).arg(Program::Kubectl.path())).ok();
-    }
+    commands.iter().for_each(|command| s.paste(member, command));
 }
 
 fn answer(s: &Scenario, args: &[&str], answer: &str) -> Output {

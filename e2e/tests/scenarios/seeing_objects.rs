@@ -101,16 +101,7 @@ fn the_steps_of_one_explain_land_an_application_in_a_member_without_its_rights_o
     let steps = items(&explained["members"][0]["steps"]);
     assert_eq!(steps.len(), 3, "{steps:?}");
     for step in steps {
-        let context = if step["on"] == "member" { "a" } else { "host" };
-        let programs = format!(
-            "fedsync() {{ '{}' \"$@\"; }}; kubectl() {{ '{}' --context {context} \"$@\"; }}",
-            fedsync_binary().display(),
-            Program::Kubectl.path().display()
-        );
-        run(s
-            .as_admin(process::isolated("sh".as_ref()))
-            .args(["-c", &format!("{programs}; {}", text(&step["command"]))]))
-        .ok();
+        s.paste(if step["on"] == "member" { "a" } else { "host" }, text(&step["command"]));
     }
     web.wait_ready();
 }

@@ -37,8 +37,7 @@ fn a_full_quota_appears_as_one_cause_and_its_command_clears_it() {
     browser.wait_text(".trouble dd", "3 objects wait");
     browser.click(".trouble .copy");
     eventually("the command to be copied", || browser.eval("document.querySelector('[data-copied]') !== null") == true);
-    let command = text(&browser.eval("getSelection().toString()")).replacen("kubectl", "\"$0\" --context b", 1);
-    run(s.as_admin(process::isolated("sh".as_ref())).args(["-c", &command]).arg(Program::Kubectl.path())).ok();
+    s.paste("b", text(&browser.eval("getSelection().toString()")));
     browser.wait_text("h1", "All 4 sources are Ready");
     assert_eq!(browser.text(".trouble"), "");
     let unchanged = "performance.getEntriesByType('resource').some(it => it.responseStatus === 304)";

@@ -176,8 +176,9 @@ impl Follower {
 
     fn note_hidden(&mut self) {
         let hidden = self.watches.iter().filter(|(_, followed)| followed.is_hidden);
-        let kinds: BTreeSet<&str> = hidden.map(|(watch, _)| watch.resource.kind.kind.as_str()).collect();
-        self.overview.hidden = kinds.into_iter().map(Into::into).collect();
+        let kinds = hidden.map(|(watch, _)| watch.resource.kind.kind.as_str());
+        let members_first = BTreeSet::from_iter(kinds.map(|kind| (kind != MEMBER_CLUSTER, kind)));
+        self.overview.hidden = members_first.into_iter().map(|(_, kind)| kind.into()).collect();
     }
 
     /// A watch may have died in the silence without knowing it, so the picture is in doubt until each has listed again.
