@@ -54,8 +54,11 @@ Ctrl-C stops everything and removes these files."#,
         log = daemon.log_path().display(),
         address = daemon.address(),
     );
-    loop {
-        daemon.assert_running("fedsync");
+    while daemon.exit_status().is_none() {
         std::thread::sleep(std::time::Duration::from_secs(1));
+    }
+    println!("\nfedsync has ended; its log says why. The clusters and the page stay until Ctrl-C.");
+    loop {
+        std::thread::park();
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,7 @@ pub const LISTED_PROBLEMS: usize = 10;
 
 /// Something that is not written, or not healthy, in one member.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ObjectProblem {
     /// Such as ConfigMap/settings, or a definition's resource id. Absent if it is not about one object.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -26,6 +28,13 @@ pub struct ObjectProblem {
     /// The copy is as the source says, and not healthy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub written: bool,
+    /// Its controller has given up, so waiting is no cure.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub given_up: bool,
+    /// When the status first listed this object with this reason.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub since: Option<Timestamp>,
 }
 
 /// Positions in `status.objects`, as stored: `2,5-9`, or `?` if they are not known.

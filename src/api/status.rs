@@ -186,6 +186,19 @@ impl ClusterStatus {
     pub fn problems(&self) -> &[ObjectProblem] {
         self.problems.as_deref().map_or(&[], Vec::as_slice)
     }
+
+    /// Its own reason, as a problem.
+    pub fn cause(&self) -> Option<ObjectProblem> {
+        let listed = self.problems().iter().find(|it| it.object == self.object && Some(it.reason) == self.reason);
+        Some(ObjectProblem {
+            object: self.object.clone(),
+            reason: self.reason?,
+            message: self.message.as_str().into(),
+            written: listed.map_or(self.state == State::Synced, |it| it.written),
+            given_up: listed.is_some_and(|it| it.given_up),
+            since: self.since,
+        })
+    }
 }
 
 /// Members that stand alike. The fields are those of an entry of `clusters`.

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::shared::{
     host::Host,
+    pulse::warn_of_silence,
     target::Target,
     terminal::{Format, Page},
 };
@@ -54,6 +55,7 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
         let listed = if listed.is_empty() { "none" } else { &listed };
         ensure!(source.entry(name).is_some(), "the status of {} has no member {name}; it has {listed}", target.name());
     }
+    warn_of_silence(&host).await;
     let tree = tree(&source, |name| args.members.is_empty() || args.members.iter().any(|asked| asked == name));
     match args.output {
         Some(format) => format.print(&tree)?,
@@ -65,14 +67,15 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
 fn draw(tree: &Tree, mut page: Page, full: bool) -> Page {
     let limit = |most| if full { usize::MAX } else { most };
     let objects = count(tree.object_count as usize, "object");
-    let revision = at(&tree.version, &tree.revision).map(|at| format!(", {at}")).unwrap_or_default();
+    let back = if tree.is_rolled_back { "back at " } else { "" };
+    let revision = at(&tree.version, &tree.revision).map(|at| format!(", {back}{at}")).unwrap_or_default();
     page.toned(tree.severity.tone(), format!("{}: {}, {objects}{revision}", tree.source, tree.status));
     tree.notes.iter().for_each(|note| page.line(format!("  {note}")));
     let groups = alike(&tree.members);
     let shown = groups.len().min(limit(BRANCHES));
     for (index, (names, branch)) in groups.iter().take(shown).enumerate() {
         let (fork, stem) = if index + 1 == shown { ("└─", "  ") } else { ("├─", "│ ") };
-        let runs = at(&branch.version, &branch.revision).unwrap_or("no revision written in full".into());
+        let runs = at(&branch.version, &branch.revision).unwrap_or("at no known revision".into());
         let names = some_of(names, limit(NAMES));
         page.toned(branch.severity.tone(), format!("{fork} {names}: {}, {runs}", branch.status));
         draw_branch(&mut page, branch, stem, limit(LEAVES));
@@ -99,7 +102,7 @@ fn draw_branch(page: &mut Page, branch: &Branch, stem: &str, most: usize) {
         let why = leaf.reason.map(|reason| format!("{reason}: {}", leaf.message)).unwrap_or_default();
         let (state, health) = (format!("{:?}", leaf.state), format!("{:?}", leaf.health));
         let line = format!("{stem} {fork} {:width$}  {state:9}  {health:9}  {why}", leaf.object);
-        let tone = leaf.severity().filter(|_| leaf.health != Health::Healthy).map_or(Tone::Plain, Severity::tone);
+        let tone = leaf.severity.filter(|_| leaf.health != Health::Healthy).map_or(Tone::Plain, Severity::tone);
         page.toned(tone, line.trim_end());
     }
     if left_out > 0 {

@@ -178,7 +178,7 @@ impl Walk<'_> {
             variables.extend(value.map(|value| (resource.id.as_str(), value)));
         }
         let unready = match (&live, &held) {
-            (Some(live), _) => self.unready(resource, live)?,
+            (Some(live), _) => self.unready(resource, id, live)?,
             (None, held) => held.clone().filter(|_| !resource.ready_when.is_empty()),
         };
         if let Some(reason) = unready {
@@ -215,21 +215,24 @@ impl Walk<'_> {
         undecided.map_or_else(|| all_ready(&node.dependencies).map(|()| true), Err)
     }
 
-    /// The first `readyWhen` that does not hold.
-    fn unready(&mut self, resource: &Resource, live: &[Val]) -> Result<Option<String>, Fault> {
+    /// The first `readyWhen` that does not hold. It also notes each object that fails any.
+    fn unready(&mut self, resource: &Resource, id: &str, live: &[Val]) -> Result<Option<String>, Fault> {
         let subject = if resource.is_collection() { "each" } else { &resource.id };
+        let mut first = None;
         for condition in &resource.ready_when {
-            for object in live {
+            for (position, object) in live.iter().enumerate() {
                 match condition.test(&Variables::from([(subject, object.clone())]), self.meter) {
-                    Ok(true) => {}
-                    Ok(false) | Err(Fault::Missing(_)) => {
-                        return Ok(Some(format!("{} does not hold", condition.place())));
-                    }
+                    Ok(true) => continue,
+                    Ok(false) | Err(Fault::Missing(_)) => {}
+                    // A condition may count on those before it.
+                    Err(_) if first.is_some() => {}
                     Err(fault) => return Err(fault),
                 }
+                first.get_or_insert_with(|| format!("{} does not hold", condition.place()));
+                self.report.unmet.push((id.into(), position));
             }
         }
-        Ok(None)
+        Ok(first)
     }
 
     fn external(

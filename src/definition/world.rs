@@ -61,6 +61,8 @@ pub struct Evaluation {
     pub errors: Vec<Error>,
     /// Each `readyWhen` that does not hold.
     pub unready: Vec<String>,
+    /// The objects that fail one: each a resource's id, and a position among its objects.
+    pub unmet: Vec<(String, usize)>,
     /// The status tree without its unresolved fields; `None` if nothing is left.
     pub outputs: Option<Value>,
     /// The name and value of each thing that was read in the member and decides which objects are made.

@@ -113,7 +113,7 @@ pub fn failed_workload(source: &SourceState, inventory: &Inventory) -> Option<Ca
 pub fn shown_health(task: &Task, failure: &Failure) -> Failure {
     let may_quote = task.want.as_ref().is_some_and(|want| want.sensitive && want.traits().hook.is_none());
     match may_quote && failure.reason == Reason::NotReady {
-        true => Failure::new(Reason::NotReady, "it is not healthy; its own status says why"),
+        true => Failure { message: "it is not healthy; its own status says why".into(), ..failure.clone() },
         false => failure.clone(),
     }
 }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::{Class, LISTED_PROBLEMS, ObjectProblem, Reason},
-    model::{Failure, ObjectKey, printable},
+    model::{Failure, Hint, ObjectKey, printable},
     plan::is_fault,
     protocol::MemberResult,
 };
@@ -31,8 +31,8 @@ pub fn list(
         .filter_map(|(key, task)| Some((key, task, of_task(cx, source, key, task, inventory)?)))
         .collect();
     tasks.sort_by_key(|(_, task, _)| task.tier);
-    // Only a health rule is known to be about one object. A definition's `readyWhen` names its resource by id.
-    let is_by_rule = source.key.is_plain() && tasks.iter().any(|(_, task, _)| fails_rule(task));
+    // A definition's `readyWhen` may also be about an object that is only read.
+    let is_by_rule = tasks.iter().any(|(_, task, _)| fails_rule(task));
     let whole = [
         render.waiting.as_ref().map(|line| Failure::new(Reason::InputsPending, line)),
         render.unready.as_ref().filter(|_| !is_by_rule).map(|line| Failure::new(Reason::NotReady, line)),
@@ -46,7 +46,7 @@ pub fn list(
     let of_whole = whole.iter().flatten().map(|failure| problem(String::new(), failure, false));
     let mut all: Vec<ObjectProblem> = rendering.chain(of_tasks).chain(of_whole).collect();
     let rank = |it: &ObjectProblem| {
-        (!is_fault(it.reason), it.reason.class() == Class::Recoverable, it.reason != Reason::NotReady)
+        (!is_fault(it.reason), it.reason.class() == Class::Recoverable, !it.given_up, it.reason != Reason::NotReady)
     };
     all.sort_by_key(rank);
     let count = u32::try_from(all.len()).unwrap_or(u32::MAX);
@@ -90,7 +90,8 @@ fn of_task(cx: &Context, source: &SourceState, key: &ObjectKey, task: &Task, inv
 }
 
 fn problem(object: String, failure: &Failure, written: bool) -> ObjectProblem {
-    ObjectProblem { object, reason: failure.reason, message: failure.message.clone(), written }
+    let (reason, message, given_up) = (failure.reason, failure.message.clone(), failure.hint == Hint::GivenUp);
+    ObjectProblem { object, reason, message, written, given_up, since: None }
 }
 
 fn fails_rule(task: &Task) -> bool {
@@ -100,7 +101,7 @@ fn fails_rule(task: &Task) -> bool {
 /// A render keeps the words of its first unmet rule only.
 fn unmet_rule<'a>(source: &'a SourceState, key: &ObjectKey) -> &'a str {
     let own = source.render.unready.as_ref().and_then(|line| line.strip_prefix(&format!("{}: ", label(source, key))));
-    own.unwrap_or("its health rule does not hold")
+    own.unwrap_or("its readyWhen does not hold")
 }
 
 #[cfg(test)]

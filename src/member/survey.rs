@@ -14,7 +14,7 @@ use super::{
     reads::Needs,
     reporter::Reporter,
     scheduler::{Phase, Trouble},
-    state::{Role, SourceState},
+    state::{Role, SourceState, Task},
 };
 use crate::{
     api::{BlockerStatus, Reason},
@@ -108,6 +108,8 @@ impl Survey {
             self.failures.push((None, trouble.failure.clone()));
         }
         self.unready += u32::from(source.render.unready.is_some() && source.is_applying());
+        self.unready +=
+            source.tasks.iter().filter(|(key, task)| is_paused_unhealthy(source, key, task, inventory)).count() as u32;
         for (key, task) in source.active_tasks() {
             let progress = &task.progress;
             self.queued += usize::from(progress.is_first_attempt() && progress.is_under_way());
@@ -168,4 +170,12 @@ fn outstanding(source: &SourceState) -> u32 {
         _ => source.tasks.values().filter(|task| task.progress.phase() != Phase::Done).count(),
     };
     objects.max(1) as u32
+}
+
+/// A copy that is left as it is, for a freeze, a suspension or a wait, is no healthier for that.
+fn is_paused_unhealthy(source: &SourceState, key: &ObjectKey, task: &Task, inventory: &Inventory) -> bool {
+    let is_held = matches!(source.role, Role::Assigned(Assignment::Hold { placed: true, .. }));
+    (is_held || (source.is_applying() && task.progress.phase() == Phase::Suspended))
+        && task.want.as_ref().is_none_or(|want| !want.has_health_rule && want.traits().hook.is_none())
+        && inventory.live(key).is_some_and(|live| live.owner() == Some(&source.key) && live.unhealthy().is_some())
 }

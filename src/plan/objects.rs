@@ -35,7 +35,9 @@ pub(super) fn names(source: &Source) -> Names {
     }
     let revision = source.spec.revision();
     let is_same = revision.is_none_or(|revision| revision.id() == source.status.target_revision());
-    if !is_same || source.status.objects.is_empty() {
+    // After a render that stopped short, nothing is pruned.
+    let is_kept = is_same || lists.iter().any(|list| !list.is_whole);
+    if !is_kept || source.status.objects.is_empty() {
         let evident = || union(source, &Vec::from_iter(revision.map(|it| it.evident_objects()).as_ref()));
         let (names, count) = if names.is_empty() { evident() } else { (names, count) };
         return if names.is_empty() { stored() } else { (names, count) };

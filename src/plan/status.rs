@@ -1,5 +1,7 @@
 //! Builds a source's status. Given the same meaning it builds the stored one, so nothing is written at rest.
 
+use std::sync::Arc;
+
 use compact_str::{CompactString, ToCompactString};
 
 use super::{
@@ -17,7 +19,7 @@ use super::{
     spec::Content,
 };
 use crate::{
-    api::{ClusterStatus, HoldPart, Reason, SourceStatus, State, Totals, marks},
+    api::{ClusterStatus, HoldPart, ObjectProblem, Reason, SourceStatus, State, Totals, marks},
     model::{Failure, printable},
 };
 
@@ -101,6 +103,11 @@ fn build(source: &Source, roster: &Roster, fields: Fields, blind: Option<&Failur
         let old = stored.entry(&entry.name);
         let earlier = old.filter(|old| old.reason == entry.reason).and_then(|old| old.since);
         entry.since = entry.reason.map(|_| earlier.unwrap_or(now.stamp()));
+        for problem in entry.problems.iter_mut().flat_map(Arc::make_mut) {
+            let is_same = |it: &&ObjectProblem| (&it.object, it.reason) == (&problem.object, problem.reason);
+            let earlier = old.and_then(|old| old.problems().iter().find(is_same)?.since);
+            problem.since = earlier.or(Some(now.stamp()));
+        }
         if fields == Fields::AsStored && old.is_none_or(|old| old.pruned_inputs.is_empty()) {
             (entry.pruned_inputs, entry.pruned_missing, entry.source_hold) = Default::default();
         }

@@ -1,6 +1,6 @@
 //! Renders an instance of a definition: stands for the member while the graph is walked.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -25,8 +25,12 @@ pub(super) fn render(pass: &mut Pass<'_, '_>, definition: &Definition, instance:
     let mut budget = pass.steps();
     let mut seen = HashSet::new();
     for (index, home) in pass.homes().iter().enumerate() {
-        let (mut walk, before) = (Walk { pass, home, is_repeat: index > 0 }, budget.left());
+        let (mut walk, before) = (Walk { pass, home, is_repeat: index > 0, read: HashMap::new() }, budget.left());
         let evaluation = evaluate(definition, instance, &cluster, &mut walk, &mut budget);
+        let read = walk.read;
+        let unmet: HashSet<&ObjectKey> =
+            evaluation.unmet.iter().filter_map(|(id, at)| read.get(id)?.get(*at)).collect();
+        pass.out.bodies.iter_mut().for_each(|body| body.fails_health_rule |= unmet.contains(&body.key));
         pass.pay_for_steps(before, &budget);
         if !pass.has_room() {
             return;
@@ -49,6 +53,8 @@ struct Walk<'a, 'b, 'c> {
     home: &'a Home,
     /// An earlier walk has made the cluster-scoped objects.
     is_repeat: bool,
+    /// For each resource whose live objects are read, those objects.
+    read: HashMap<String, Vec<ObjectKey>>,
 }
 
 impl World for Walk<'_, '_, '_> {
@@ -75,13 +81,16 @@ impl Walk<'_, '_, '_> {
         })
     }
 
-    fn write(&mut self, Emit { mut manifest, depth, read, .. }: Emit<'_>) -> Result<Answer<Value>, Failure> {
+    fn write(&mut self, Emit { id, mut manifest, depth, read }: Emit<'_>) -> Result<Answer<Value>, Failure> {
         clean_manifest(&mut manifest);
         let given = identify(&manifest)?;
         let namespaced = self.pass.member.namespaced(given.kind());
         let Some(key) = self.pass.place(&given, namespaced, self.home)? else {
             return Ok(Answer::NoNamespace);
         };
+        if read {
+            self.read.entry(id.into()).or_default().push(key.clone());
+        }
         self.pass.has_read_secret |= read && key.kind().is("", "Secret");
         let live = match self.pass.accepted(&key).filter(|_| self.is_repeat && key.namespace().is_empty()).cloned() {
             Some(body) if read => self.pass.member.copy(&body),

@@ -55,7 +55,7 @@ pub struct Body {
     pub is_template: bool,
     /// A `health` rule judges it, so kstatus does not.
     pub has_health_rule: bool,
-    /// That rule does not hold.
+    /// That rule, or the `readyWhen` of its resource in a definition, does not hold.
     pub fails_health_rule: bool,
     /// Another source's copy will do, if it has the same content.
     pub is_shareable: bool,

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::{
     grid::grid,
-    parts::{class, command, elapsed, empty, mark, member_names, paged, steps},
+    parts::{advice, class, command, elapsed, empty, mark, member_names, paged, steps},
     query::{link, source_link},
     scene::{Context, View},
 };
@@ -15,7 +15,7 @@ use crate::{
     view::{
         Audience, Severity,
         decisions::decisions,
-        explain::{self, Finding},
+        explain,
         filter::Filter,
         names::full_name,
         summary::{Summary, summary},
@@ -50,6 +50,8 @@ pub fn view(cx: &Context) -> View {
     }
     let (shown, pager) = paged(&troubles, query, ("causes", CAUSES), "cause");
     let decisions = decisions(cx.overview, full_name);
+    let paused = cx.overview.members.values().filter(|it| it.status.suspended || it.status.frozen.is_some());
+    let paused: Vec<&str> = paused.map(|member| member.name.as_str()).collect();
     let body = html! {
         (headline(cx, &summary))
         @if !cx.overview.sources.is_empty() { (filters(cx, is_filtered)) }
@@ -61,6 +63,9 @@ pub fn view(cx: &Context) -> View {
                 h2 { "Waiting for a decision" }
                 div.card.padded { @for it in &decisions { p { (it.text) } (command("On the host", &format!("{}{}", it.command, cx.scene.host_flags))) } }
             }
+        }
+        @if !paused.is_empty() {
+            p.notice #paused { (mark(Some(Severity::Suspended))) span { "Suspended or frozen: " (member_names(paused.into_iter(), 2 * NAMES)) } }
         }
         @match &filter {
             _ if cx.overview.sources.is_empty() => (nothing_yet(cx)),
@@ -166,10 +171,13 @@ fn cure(cx: &Context, trouble: &Trouble) -> Markup {
     let (findings, member) = explain::cause(trouble, cx.overview, |source| cx.around(source), &cx.scene.host_flags);
     let commands = explain::steps(&findings, member, &cx.scene.host_flags);
     html! {
-        @if let Some(Finding { retry, fix, .. }) = findings.first() {
-            dl { dt { "Retry" } dd { (retry) } dt { "Fix" } dd { @for line in fix { div { (line) } } } }
+        @if let Some(first) = findings.first() {
+            dl { @if !first.subject.is_empty() { dt { "About" } dd { code { (first.subject) } } } (advice(first)) }
         }
         (steps(&commands, member))
+        @if let Some((key, _)) = trouble.case.filter(|_| !commands.is_empty() && (trouble.sources.len() > 1 || trouble.members.len() > 1)) {
+            p.hint { "That is the case of " (full_name(key)) " in " (member) ". The view of each source and member has its own." }
+        }
         @if commands.is_empty() { (command("For more", &format!("fedsync explain {}{}", trouble.example, cx.scene.host_flags))) }
     }
 }

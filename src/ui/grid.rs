@@ -70,7 +70,8 @@ fn row(cx: &Context, severity: Severity, source: &SourceView, columns: &[&str], 
                         i class={ "mark " (class(Some(severity))) } role="img" title=(word) { (sign(Some(severity))) }
                         @if is_wordy {
                             (version(source.version_of(&entry.revision), &entry.revision))
-                            @if !is_ready { span.quiet { (word) } }
+                            // The row has said the source's own reason.
+                            @if !is_ready && word != source.word() { span.quiet { (word) } }
                         }
                     },
                 }

@@ -83,11 +83,15 @@ pub fn view(cx: &Context) -> View {
 fn own(cx: &Context, explained: &MemberExplanation) -> Markup {
     let (member, now) = (&explained.member, cx.now);
     let ((severity, word), status) = (member.severity(), &member.status);
-    let worst = explained.findings.iter().map(|it| Severity::of_reason(it.reason)).fold(severity, Ord::min);
+    let others = [(status.counts.unready > 0, Severity::Waiting), (!explained.pauses.is_empty(), Severity::Suspended)];
+    let others = others.into_iter().filter(|(holds, _)| *holds).map(|(_, severity)| severity);
+    let worst = explained.findings.iter().map(|it| it.severity).chain(others).fold(severity, Ord::min);
+    let (findings, rights) = explained.in_brief();
     let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
     html! {
         (heading(Some(worst), &member.name, html! {
-            b.standing { (word) } @if let Some(ready) = ready { " for " (elapsed(ready.last_transition_time, now)) }
+            @if let Some(ready) = ready { b.standing { (ready.reason) } " for " (elapsed(ready.last_transition_time, now)) } @else { (word) }
+            @for pause in &explained.pauses { " · " b.standing { (pause.name) } }
             @if !status.version.is_empty() { " · Kubernetes " (status.version) }
             " · " (count(status.counts.copies as usize, "copy")) ", " (status.counts.blocked) " blocked, " (status.counts.unready) " not healthy "
             (labels(&status.labels))
@@ -107,7 +111,11 @@ fn own(cx: &Context, explained: &MemberExplanation) -> Markup {
         @if !explained.findings.is_empty() {
             section #blockers {
                 h2 { "Blockers" }
-                div.card.padded { @for it in &explained.findings { (finding(it, now)) } (steps(&explained.steps, &member.name)) }
+                div.card.padded {
+                    @for it in findings { (finding(it, now)) }
+                    @if !rights.is_empty() { p.quiet { "These rights are missing too: " (rights.join("; ")) "." } }
+                }
+                @if !explained.steps.is_empty() { div.card.padded { h3 { "To fix them, in this order" } (steps(&explained.steps, &member.name)) } }
             }
         }
         @for kept in &explained.kept {

@@ -58,7 +58,7 @@ fn forbidden(scene: &Scene) -> View {
         empty(
             "You may not list any source",
             html! {
-                p { "The host refuses your credentials every kind of source in the namespace " b { (namespace) } "." }
+                p { "Your credentials may list no kind of source in the namespace " b { (namespace) } "." }
                 p { "If your sources are in another one, start the page there:" }
                 (command("Run", &format!("fedsync ui -n NAMESPACE{}", scene.host_flags)))
                 p { "Otherwise ask the host's administrators for the right to get, list and watch them. This page goes on as soon as you have it. To see what you may do now:" }

@@ -75,9 +75,13 @@ pub fn command(place: &str, text: &str) -> Markup {
 pub fn steps(steps: &[Step], member: &str) -> Markup {
     html! {
         @for step in steps {
-            (command(&if step.on == Place::Host { "On the host".into() } else { format!("In {member}") }, &step.command))
+            @match step.on {
+                _ if step.command.starts_with("fedsync approve-deletes") => (command("Only to delete", &step.command)),
+                Place::Host => (command("On the host", &step.command)),
+                Place::Member => (command(&format!("In {member}"), &step.command)),
+            }
         }
-        @if steps.iter().any(|step| step.on == Place::Member) { p.hint { "Give kubectl the " code { "--context" } " of " (member) "." } }
+        @if steps.iter().any(|step| step.on == Place::Member) { p.hint { "Give each kubectl the " code { "--context" } " of " (member) "." } }
     }
 }
 
@@ -86,18 +90,27 @@ pub fn finding(finding: &Finding, now: Timestamp) -> Markup {
     html! {
         div.finding {
             p.what {
-                (badge(Severity::of_reason(finding.reason), finding.reason.as_str()))
+                (badge(finding.severity, finding.reason.as_str()))
                 @if !finding.subject.is_empty() { code { (finding.subject) } }
                 @if let Some(since) = finding.since { span.quiet { "for " (elapsed(since, now)) } }
             }
             @if !finding.message.is_empty() { p.message { (finding.message) } }
             dl {
                 @if !finding.holds.is_empty() { dt { "Holds" } dd { (finding.holds) } }
-                dt { "Retry" } dd { (finding.retry) }
-                dt { "Fix" } dd { @for line in &finding.fix { div { (line) } } }
+                (advice(finding))
             }
         }
     }
+}
+
+/// Terms of a description list. What a terminal shows in backquotes is code here.
+pub fn advice(finding: &Finding) -> Markup {
+    let prose = |text: &str| {
+        html! {
+            @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } }
+        }
+    };
+    html! { dt { "Retry" } dd { (prose(finding.retry)) } dt { "Fix" } dd { @for line in &finding.fix { div { (prose(line)) } } } }
 }
 
 pub fn copies(set: &CopySet) -> Markup {
@@ -126,7 +139,8 @@ pub fn member_names<'a>(mut names: impl Iterator<Item = &'a str>, most: usize) -
 /// What people call a revision, short enough for a cell: an image by its tag.
 pub fn version(version: &str, revision: &str) -> Markup {
     let tag = version.rsplit('/').next().unwrap_or_default();
-    let short = if tag.contains('@') { tag } else { tag.rsplit(':').next().unwrap_or_default() };
+    // A bare number would read as a count.
+    let short = tag.rsplit(':').next().filter(|it| !tag.contains('@') && it.parse::<u32>().is_err()).unwrap_or(tag);
     html! {
         @if !version.is_empty() { span.version title={ (version) ", revision " (revision) } { (if short.is_empty() { version } else { short }) } }
         @else if !revision.is_empty() { span.version.quiet title="The revision" { (revision) } }

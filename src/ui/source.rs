@@ -160,7 +160,7 @@ fn leaf(leaf: Option<&Leaf>) -> Markup {
     let Some(leaf) = leaf else { return html! { span.quiet { "not there" } } };
     html! {
         span.badge {
-            (mark(leaf.severity()))
+            (mark(leaf.severity))
             @match (leaf.reason, leaf.state, leaf.health) {
                 (Some(reason), ..) => (reason),
                 (None, _, Health::Healthy) => "Healthy",

@@ -1,12 +1,14 @@
 //! Narrows the sources and members to those that somebody looks for.
 
+use std::collections::BTreeSet;
+
 use super::{names::full_name, objects::SourceView, overview::Overview, selector::selector, severity::Severity};
 use crate::api::LabelSelector;
 
 /// The default admits everything.
 #[derive(Default)]
 pub struct Filter {
-    /// Each is in the source's name, version, revision or status, in any case.
+    /// Each is in the source's name, version, revision or reasons, in any case.
     words: Vec<String>,
     namespace: String,
     labels: LabelSelector,
@@ -80,7 +82,9 @@ impl Filter {
         let status = &source.status;
         let has_words = || {
             let text = [&full_name(&source.key), &*status.version, &status.revision, source.word()].join(" ");
-            let text = text.to_lowercase();
+            let reasons =
+                status.clusters.iter().flat_map(|it| it.problems().iter().map(|it| it.reason).chain(it.reason));
+            let text = BTreeSet::from_iter(reasons).iter().fold(text, |text, it| format!("{text} {it}")).to_lowercase();
             self.words.iter().all(|word| text.contains(word))
         };
         (self.standings.is_empty() || self.standings.contains(&severity))

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::api::{ClusterStatus, Reason, State};
+use crate::api::{ClusterStatus, ObjectProblem, Reason, State};
 
 /// The worst first. In JSON it is called `standing`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -46,10 +46,16 @@ impl Severity {
         }
     }
 
+    /// A workload that has failed is no mere wait.
+    pub fn of_problem(problem: &ObjectProblem) -> Self {
+        if problem.given_up { Self::Blocked } else { Self::of_reason(problem.reason) }
+    }
+
     pub fn of_entry(entry: &ClusterStatus) -> Self {
         match (entry.state, entry.reason) {
             (State::Failed, _) => Self::Failed,
             (State::Suspended, _) => Self::Suspended,
+            _ if entry.problems().iter().any(|problem| problem.given_up) => Self::Blocked,
             (_, Some(reason)) => Self::of_reason(reason),
             (State::Retrying, None) => Self::Blocked,
             (State::Synced, None) if entry.ready => Self::Ready,

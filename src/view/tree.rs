@@ -16,6 +16,8 @@ pub struct Tree {
     pub status: String,
     pub revision: String,
     pub version: String,
+    /// `revision` is then the one that it is rolled back to.
+    pub is_rolled_back: bool,
     pub object_count: u32,
     /// What the status does not tell.
     pub notes: Vec<String>,
@@ -48,6 +50,9 @@ pub struct Leaf {
     pub reason: Option<Reason>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// `None` if it is not known.
+    #[serde(skip)]
+    pub severity: Option<Severity>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, PartialEq, Eq)]
@@ -68,22 +73,25 @@ pub enum Health {
 }
 
 impl Leaf {
-    /// `None` if it is not known.
-    pub fn severity(&self) -> Option<Severity> {
-        self.reason.map(Severity::of_reason).or((self.health == Health::Healthy).then_some(Severity::Ready))
-    }
-
     fn of_problem(problem: &ObjectProblem) -> Self {
         let state = match Severity::of_reason(problem.reason) {
             _ if problem.written => Writing::Synced,
             _ if problem.reason.class() == Class::Terminal => Writing::Failed,
+            _ if problem.reason == Reason::DeletesHeld => Writing::Waiting,
             Severity::Blocked => Writing::Retrying,
             Severity::Suspended => Writing::Suspended,
             _ => Writing::Waiting,
         };
         let health = if problem.written { Health::Unhealthy } else { Health::Unknown };
         let (reason, message) = (Some(problem.reason), problem.message.to_string());
-        Self { object: problem.object.clone(), state, health, reason, message }
+        Self {
+            object: problem.object.clone(),
+            state,
+            health,
+            reason,
+            message,
+            severity: Some(Severity::of_problem(problem)),
+        }
     }
 }
 
@@ -105,8 +113,9 @@ pub fn tree(source: &SourceView, admits: impl Fn(&str) -> bool) -> Tree {
         source: full_name(&source.key),
         severity: source.severity(),
         status: source.word().into(),
-        revision: source.status.revision.to_string(),
-        version: source.status.version.to_string(),
+        revision: source.status.target_revision().into(),
+        version: source.version_of(source.status.target_revision()).into(),
+        is_rolled_back: source.status.rollback.is_some(),
         object_count: source.status.object_count,
         notes: notes(source),
         members,
@@ -149,31 +158,33 @@ fn notes(source: &SourceView) -> Vec<String> {
 
 pub(super) fn branch(source: &SourceView, entry: &ClusterStatus) -> Branch {
     let is_current = source.is_current() || source.deleting;
-    let own = entry.reason.filter(|_| entry.problems().iter().all(|it| it.object != entry.object)).map(|reason| {
-        let (object, message) = (entry.object.clone(), entry.message.as_str().into());
-        ObjectProblem { object, reason, message, written: entry.state == State::Synced }
-    });
+    let own = entry.cause().filter(|_| entry.problems().iter().all(|it| it.object != entry.object));
     let problems: Vec<&ObjectProblem> = entry.problems().iter().chain(&own).filter(|_| is_current).collect();
-    // Inputs that are pending keep back only objects that the member has not named.
-    let is_about_all = |it: &ObjectProblem| it.object.is_empty() && it.reason != Reason::InputsPending;
+    // Pending inputs keep back only objects that the member has not named, and each unhealthy one has its own problem.
+    let is_about_all =
+        |it: &ObjectProblem| it.object.is_empty() && !matches!(it.reason, Reason::InputsPending | Reason::NotReady);
     let is_all_told = entry.ready
         || (entry.problem_count > 0
             && entry.problem_count as usize == entry.problems().len()
             && !problems.iter().any(|it| is_about_all(it)));
     let omitted = entry.omitted_objects.as_ref().map_or(Some(BTreeSet::new()), Positions::read).filter(|_| is_current);
+    let names = &source.status.objects;
+    // Otherwise rendering may have stopped short of an object.
+    let has_named_all = entry.state == State::Synced
+        || (is_all_told && problems.iter().all(|it| names.iter().any(|name| name == it.object)));
     let leaf = |(position, name): (usize, &str)| {
         if let Some(problem) = problems.iter().find(|it| it.object == name) {
             return Some(Leaf::of_problem(problem));
         }
         let (state, health) = match omitted.as_ref().map(|omitted| omitted.contains(&position)) {
-            Some(true) if entry.state == State::Synced => return None,
+            Some(true) if has_named_all => return None,
             Some(false) if is_all_told && entry.state != State::Removing => (Writing::Synced, Health::Healthy),
             Some(false) if entry.state == State::Synced => (Writing::Synced, Health::Unknown),
             _ => (Writing::Unknown, Health::Unknown),
         };
-        Some(Leaf { object: name.into(), state, health, reason: None, message: String::new() })
+        let severity = (health == Health::Healthy).then_some(Severity::Ready);
+        Some(Leaf { object: name.into(), state, health, reason: None, message: String::new(), severity })
     };
-    let names = &source.status.objects;
     let unnamed = problems.iter().filter(|it| !it.object.is_empty() && names.iter().all(|name| name != it.object));
     let named = names.iter().map(|name| name.as_str()).enumerate().filter_map(leaf);
     let mut messages: Vec<String> = problems
@@ -232,9 +243,13 @@ mod tests {
                 retrying(json!([refused, {"object": "id", "reason": "RenderFailed"}]), 2),
                 "a:Retrying/Unknown b:ok c:ok id:Failed/Unknown",
             ),
-            (retrying(json!([refused, {"reason": "NotReady"}]), 2), "a:Retrying/Unknown b:? c:?"),
+            (retrying(json!([refused, {"reason": "Forbidden"}]), 2), "a:Retrying/Unknown b:? c:?"),
             (unready("b"), "a:ok b:Synced/Unhealthy c:ok"),
-            (unready(""), "a:Synced/Unknown b:Synced/Unknown c:Synced/Unknown"),
+            (unready(""), "a:ok b:ok c:ok"),
+            (
+                json!({"state": "Synced", "reason": "NotReady", "problemCount": 1}),
+                "a:Synced/Unknown b:Synced/Unknown c:Synced/Unknown",
+            ),
             (json!({"state": "Retrying", "reason": "Unreachable"}), "a:? b:? c:?"),
             (json!({"state": "Waiting", "reason": "RolloutPending", "revision": "old"}), "a:? b:? c:?"),
             (json!({"state": "Removing", "problems": [refused], "problemCount": 1}), "a:Retrying/Unknown b:? c:?"),

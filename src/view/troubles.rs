@@ -26,6 +26,8 @@ use crate::{
 const MESSAGES: usize = 3;
 /// The scope that tells a hold which is approved on the source from one of a member.
 const SOURCE_HOLD: &str = "on the source";
+/// The scope of workloads whose controllers have given up.
+pub const GIVEN_UP: &str = "failed workloads";
 
 #[derive(Debug, Serialize)]
 pub struct Trouble<'a> {
@@ -121,15 +123,21 @@ pub fn gather(overview: &Overview) -> Vec<Trouble<'_>> {
             if reason == Reason::DeletesHeld && entry.held_deletes == 0 && source.hold().is_some() {
                 continue;
             }
+            let (own, mut lacks_right) = (entry.cause(), false);
             // An object that only waits is a consequence, and no cause.
-            let faults = entry.problems().iter().filter(|it| is_fault(it.reason));
-            let further = faults.map(|it| (it.reason, it.object.as_str(), &*it.message));
-            for (found, object, message) in [(reason, &*entry.object, &*entry.message)].into_iter().chain(further) {
-                let namespace = namespace_of(object, source.key.namespace());
+            let faults = entry.problems().iter().filter(|it| is_fault(it.reason) || it.given_up);
+            let own = own.iter().map(|it| (it, &*entry.object, &*entry.message));
+            for (problem, object, message) in own.chain(faults.map(|it| (it, &*it.object, &*it.message))) {
+                // All the rights that it lacks there have one cure.
+                if problem.reason == Reason::Forbidden && std::mem::replace(&mut lacks_right, true) {
+                    continue;
+                }
+                let (found, namespace) = (problem.reason, namespace_of(object, source.key.namespace()));
                 let scope =
                     scopes.entry((found, message, namespace)).or_insert_with(|| scope(found, message, namespace));
-                let trouble =
-                    troubles.add((found, scope.clone()), message, entry.since.filter(|_| found == reason), example);
+                let scope = if problem.given_up { GIVEN_UP.into() } else { scope.clone() };
+                let trouble = troubles.add((found, scope), message, problem.since, example);
+                trouble.severity = Severity::of_problem(problem);
                 trouble.members.insert(&entry.name);
                 trouble.sources.insert(&source.key);
                 trouble.case.get_or_insert((&source.key, &entry.name));
@@ -138,7 +146,8 @@ pub fn gather(overview: &Overview) -> Vec<Trouble<'_>> {
     }
     let mut troubles: Vec<_> = troubles.0.into_values().filter(|trouble| trouble.reason != Reason::Suspended).collect();
     troubles.sort_by_key(|trouble| {
-        (trouble.severity.max(Severity::Blocked), Reverse((trouble.sources.len(), trouble.members.len())))
+        let (sources, members) = (Reverse(trouble.sources.len()), Reverse(trouble.members.len()));
+        (trouble.severity.max(Severity::Blocked), sources, trouble.severity, members)
     });
     troubles
 }

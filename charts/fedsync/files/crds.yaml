@@ -816,6 +816,9 @@ spec:
                       items:
                         description: Something that is not written, or not healthy, in one member.
                         properties:
+                          givenUp:
+                            description: Its controller has given up, so waiting is no cure.
+                            type: boolean
                           message:
                             default: ""
                             type: string
@@ -825,6 +828,10 @@ spec:
                               about one object.
                             type: string
                           reason:
+                            type: string
+                          since:
+                            description: When the status first listed this object with this reason.
+                            nullable: true
                             type: string
                           written:
                             description: The copy is as the source says, and not healthy.
@@ -2031,6 +2038,9 @@ spec:
                       items:
                         description: Something that is not written, or not healthy, in one member.
                         properties:
+                          givenUp:
+                            description: Its controller has given up, so waiting is no cure.
+                            type: boolean
                           message:
                             default: ""
                             type: string
@@ -2040,6 +2050,10 @@ spec:
                               about one object.
                             type: string
                           reason:
+                            type: string
+                          since:
+                            description: When the status first listed this object with this reason.
+                            nullable: true
                             type: string
                           written:
                             description: The copy is as the source says, and not healthy.

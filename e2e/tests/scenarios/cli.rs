@@ -7,7 +7,8 @@ use fedsync_e2e::*;
 /// Runs the commands that an explanation gives for a member.
 fn apply_fix(s: &Scenario, member: &str, explanation: &str) {
     let commands = explanation.lines().filter_map(|line| line.get(14..));
-    let commands: Vec<&str> = commands.filter(|it| it.starts_with("kubectl ") || it.starts_with("fedsync ")).collect();
+    let commands: Vec<&str> =
+        commands.filter(|it| ["kubectl ", "fedsync "].iter().any(|start| it.starts_with(start))).collect();
     assert!(!commands.is_empty(), "no command in:\n{explanation}");
     commands.iter().for_each(|command| s.paste(member, command));
 }

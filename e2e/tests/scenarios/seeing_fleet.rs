@@ -37,6 +37,7 @@ fn a_refused_config_and_a_daemon_that_has_stopped_are_shown() {
     daemon.stop();
     assert!(!ui.wait("", "fedsync is not running").contains("source is Ready"));
     eventually("status to doubt", || s.cli(&["status"]).ok().contains("no fedsync has renewed the Lease"));
+    ["tree", "explain"].iter().for_each(|it| assert_contains(&s.cli(&[it, "fr/web"]).stderr, "may be out of date"));
     let _daemon = s.start_with(&["--leader-elect"], &[]);
     ui.wait("", "The one source is Ready");
 }

@@ -48,6 +48,7 @@ fn five_objects_that_fail_for_four_reasons_are_all_shown_and_cost_no_write_at_re
     ];
     let status = web.wait(|web| problems(web, "b") == expected && member_status(web, "a")["ready"] == true);
     assert_eq!((&status["status"]["objectCount"], items(&status["status"]["objects"]).len()), (&json!(6), 6));
+    assert!(items(&web.member("b")["problems"]).iter().all(|it| it["since"].is_string()));
     assert_eq!((&web.member("b")["problemCount"], &web.member("a")["problems"]), (&json!(5), &Value::Null));
 
     let tree = s.cli(&["tree", "fr/web", "-o", "json"]).ok();
@@ -100,6 +101,12 @@ fn the_steps_of_one_explain_land_an_application_in_a_member_without_its_rights_o
     let explained: Value = s.cli(&["explain", "fr/web", "-n", &namespace, "-o", "json"]).ok().parse().unwrap();
     let steps = items(&explained["members"][0]["steps"]);
     assert_eq!(steps.len(), 3, "{steps:?}");
+    // The step for the namespace is harmless to one that exists.
+    let labelled = manifest("v1", "Namespace", &s.id, json!({"metadata": {"labels": {"kept": "yes"}}}));
+    s.write_file("namespace.json", labelled.to_string().as_bytes());
+    s.paste("a", "kubectl apply -f namespace.json");
+    s.paste("a", &text(&steps[0]["command"]).replace(&namespace, &s.id));
+    assert_eq!(a.get("Namespace", &s.id)["metadata"]["labels"]["kept"], "yes");
     for step in steps {
         s.paste(if step["on"] == "member" { "a" } else { "host" }, text(&step["command"]));
     }
@@ -129,6 +136,19 @@ fn objects_that_turn_healthy_one_by_one_add_no_status_write() {
     let tree = s.cli(&["tree", "fr/web", "-o", "json"]).ok();
     assert_eq!(leaves(&tree, "a")[..2], ["Deployment/a Synced Unhealthy", "Deployment/b Synced Healthy"]);
     assert_contains(&s.cli(&["tree", "fr/web"]).ok(), "a: NotReady, version example.com/app:1, revision");
+    ["NotReady (failed workloads) in a", "1 blocked"]
+        .iter()
+        .for_each(|it| assert_contains(&s.cli(&["status"]).ok(), it));
+    let explained: Value = s.cli(&["explain", "fr/web", "-o", "json"]).ok().parse().unwrap();
+    s.paste("a", text(&explained["members"][0]["steps"][1]["command"]));
+
+    // An edit that a freeze keeps out makes nothing healthier.
+    s.cli(&["freeze", "mc/a", "--for", "1h"]).ok();
+    s.host.wait("MemberCluster", "a", |it| it["status"]["frozen"].is_object());
+    web.edit(json!({"resources": names.map(|name| deployment(name, "example.com/app:2", 1))}));
+    web.wait_reason("a", "Frozen");
+    a.patch_status("Deployment", "b", stalled(&a.get("Deployment", "b")));
+    s.host.wait_field("MemberCluster", "a", "/status/counts/unready", json!(3));
 }
 
 #[test]
@@ -146,6 +166,27 @@ fn an_object_that_a_member_does_not_get_is_not_shown_as_healthy_there() {
     s.configure(json!({"statusDetail": "Troubled"}));
     web.wait(|web| web["status"]["clusters"].is_null());
     assert!(leaves(&tree(), "b").iter().all(|leaf| leaf.ends_with("Unknown Unknown")), "{}", tree());
+}
+
+#[test]
+fn an_instance_shows_which_object_fails_its_ready_when_and_keeps_its_objects_when_it_cannot_render() {
+    let s = Scenario::new(&["a"]);
+    let _daemon = s.start();
+    let each = json!({"id": "each1", "forEach": [{"name": "${schema.spec.names}"}], "readyWhen": ["${each.data.value == 'good'}"], "template": config_map("${name}", "${name}")});
+    let share = json!({"id": "share", "template": config_map("share", "${string(1 / schema.spec.parts)}")});
+    let schema = json!({"group": s.group(), "apiVersion": "v1", "kind": "Many", "spec": {"names": "[]string", "parts": "integer"}});
+    let spec =
+        json!({"schema": schema, "resources": [each, share], "federation": {"placement": {"clusterSelector": {}}}});
+    s.apply_source(manifest("fedsync.io/v1alpha1", "FederatedDefinition", "many", json!({"spec": spec}))).wait_ready();
+    let spec = json!({"spec": {"names": ["bad", "good", "worse"], "parts": 1}});
+    let many = s.apply_source(manifest(&format!("{}/v1", s.group()), "Many", "m", spec));
+    many.wait(|it| member_status(it, "a")["state"] == "Synced" && member_status(it, "a")["problemCount"] == 2);
+    let shown = || leaves(&s.cli(&["tree", "many/m", "-o", "json"]).ok(), "a").join(", ").replace("ConfigMap/", "");
+    assert_eq!(shown(), "bad Synced Unhealthy, good Synced Healthy, share Synced Healthy, worse Synced Unhealthy");
+
+    many.edit(json!({"parts": 0}));
+    many.wait_reason("a", "RenderFailed");
+    assert_contains(&shown(), "share Unknown Unknown");
 }
 
 #[test]

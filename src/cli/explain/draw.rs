@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::{
-    api::{RolloutStatus, Totals},
+    api::{Reason, RolloutStatus, Totals},
     cli::shared::{
         copies,
         terminal::{Format, Page, plain},
@@ -100,8 +100,9 @@ fn draw_problems(page: &mut Page, member: &Chosen, now: Timestamp) {
         let Some(first) = alike.first() else { continue };
         let subjects = some_of(alike.iter().map(|it| &it.subject).filter(|it| !it.is_empty()), usize::MAX);
         let subjects = if subjects.is_empty() { subjects } else { format!(", {subjects}") };
-        page.field("Also", format!("{}{subjects}: {}", first.reason, first.message));
-        for line in first.fix.iter().filter(|_| Severity::of_reason(first.reason) <= Severity::Blocked) {
+        let since = first.since.map(|since| format!(", for {}", age(since, now))).unwrap_or_default();
+        page.field("Also", format!("{}{subjects}{since}: {}", first.reason, first.message));
+        for line in first.fix.iter().filter(|_| first.severity <= Severity::Blocked) {
             if !said.contains(&line) {
                 page.field("", format!("fix: {line}"));
                 said.push(line);
@@ -163,10 +164,14 @@ impl Draw for MemberExplanation {
             let undo = pause.command.as_ref().map(|command| format!("; {command}")).unwrap_or_default();
             page.field(pause.name, format!("{}{undo}", pause.text));
         }
-        for finding in &self.findings {
+        let (findings, rights) = self.in_brief();
+        for finding in findings {
             page.gap();
-            page.toned(Severity::of_reason(finding.reason).tone(), finding.reason.as_str());
+            page.toned(finding.severity.tone(), finding.reason.as_str());
             draw_words(page, finding, now);
+            for (index, right) in rights.iter().enumerate().filter(|_| finding.reason == Reason::Forbidden) {
+                page.field(if index == 0 { "Also" } else { "" }, right);
+            }
         }
         if !self.steps.is_empty() {
             page.gap();

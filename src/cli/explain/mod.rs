@@ -9,7 +9,7 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::Result;
 
 use self::draw::Draw;
-use super::shared::{files, host::Host, target::Target, terminal::Format};
+use super::shared::{files, host::Host, pulse::warn_of_silence, target::Target, terminal::Format};
 use crate::view::{
     Audience, DefinitionView, MemberView, Members, SourceView,
     explain::{self, Surroundings},
@@ -42,6 +42,7 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
     let target = args.target.locate(&host).await?;
     let object = target.get(&host).await?;
     anyhow::ensure!(args.members.is_empty() || target.is_source(), "--member applies only to a source");
+    warn_of_silence(&host).await;
     if target.is_member() {
         explain::member(MemberView::read(&object), &host.flags).print(args.output)?;
     } else if target.is_definition() {

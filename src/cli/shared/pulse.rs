@@ -9,13 +9,13 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::host::Host;
+use super::{host::Host, terminal::note};
 use crate::{
     api::marks,
     host::lease::leases,
     model::{Meta, Refusal, encode},
     runtime::Request,
-    view::Leader,
+    view::{Leader, Overview},
 };
 
 const INTERVAL: Duration = Duration::from_secs(2);
@@ -35,6 +35,14 @@ struct Prober {
     may_list: bool,
     /// The Lease that was renewed last, and when that was seen to happen.
     seen: Option<(Value, Option<Instant>)>,
+}
+
+/// Warns if nothing keeps the statuses true, as far as the user can tell.
+pub async fn warn_of_silence(host: &Host) {
+    let leader = pulses(host.clone()).next().await.and_then(Result::ok).unwrap_or_default();
+    if let Some(doubt) = (Overview { leader, ..Overview::default() }).doubt(Timestamp::now()) {
+        note(format!("warning: this may be out of date: {doubt}"));
+    }
 }
 
 /// The first at once, and then each that differs from the one before.

@@ -10,7 +10,7 @@ use crate::{
     cli::shared::terminal::{Page, plain},
     model::SourceKey,
     view::{
-        Audience, Overview, Severity, SourceView, Tone,
+        Audience, Leader, Overview, Severity, SourceView, Tone,
         decisions::{Decision, decisions, refused_config},
         filter::Filter,
         names::{full_name, short_name},
@@ -62,6 +62,9 @@ impl StatusPage {
         self.grid(&mut page, overview, now);
         if !overview.hidden.is_empty() {
             page.line(format!("Left out, since you may not list them: {}.", overview.hidden.join(", ")));
+            if overview.leader == Leader::Unknown {
+                page.line("Whether fedsync is running cannot be told from here.");
+            }
         }
         page
     }

@@ -102,7 +102,7 @@ impl Validation {
                     self.configs.push(config);
                 }
                 Err(error) => self.errors.push(format!(
-                    "{error} (read as fedsync's config file, since nothing in it has a kind or an apiVersion)"
+                    "{error} (read as fedsync's config file, since nothing in it has a kind or an apiVersion; of the chart's values, only `config` is checked)"
                 )),
             },
             Err(error) => self.errors.push(error.to_string()),

@@ -15,7 +15,11 @@ use crate::{
     plan::{CANNOT_ROLL_BACK, NO_HOTFIX},
     recovery::{Amounts, Denial, Quota},
     rules::HOOK_FAILED,
-    view::{Audience, text::quoted, troubles::scope},
+    view::{
+        Audience, Severity,
+        text::quoted,
+        troubles::{GIVEN_UP, scope},
+    },
 };
 
 /// What fedsync needs on a kind that it writes.
@@ -30,6 +34,8 @@ pub struct Case<'a> {
     /// Empty if it concerns a source as a whole.
     pub member: &'a str,
     pub member_suspended: bool,
+    /// As a status names it; empty if it is not about one.
+    pub object: &'a str,
     /// Of the object that is held back.
     pub namespace: &'a str,
     /// That namespace is known to exist, or is not to be made by hand.
@@ -40,6 +46,7 @@ pub struct Case<'a> {
     pub held_by_source: bool,
     /// The copy is written; it is its pods that are refused.
     pub written: bool,
+    pub given_up: bool,
     pub since: Option<Timestamp>,
     /// The source's own.
     pub revision: &'a str,
@@ -69,6 +76,8 @@ pub struct Finding {
     pub member_commands: Vec<String>,
     /// To run against the host.
     pub host_commands: Vec<String>,
+    #[serde(skip)]
+    pub severity: Severity,
     /// As [`crate::view::troubles::Trouble::scope`].
     #[serde(skip)]
     pub scope: String,
@@ -127,11 +136,13 @@ impl<'a> Case<'a> {
             message,
             member: "",
             member_suspended: false,
+            object: "",
             namespace: "",
             leaves_namespace: false,
             held: 1,
             held_by_source: false,
             written: false,
+            given_up: false,
             since: None,
             revision: "",
             has_stable: false,
@@ -155,7 +166,8 @@ impl<'a> Case<'a> {
             fix: vec![fix.into()],
             member_commands: Vec::new(),
             host_commands: Vec::new(),
-            scope: scope(self.reason, self.message, self.namespace),
+            severity: if self.given_up { Severity::Blocked } else { Severity::of_reason(self.reason) },
+            scope: if self.given_up { GIVEN_UP.into() } else { scope(self.reason, self.message, self.namespace) },
             remedy: None,
         };
         let member = quoted(&format!("mc/{}", self.member));
@@ -217,6 +229,16 @@ impl<'a> Case<'a> {
                 finding.fix = vec!["read the logs of the hook's pods in the member, and correct the cause".into()];
                 suggest("retry", self.target)
             }
+            Reason::NotReady if self.given_up => {
+                finding.retry = "no: the copy is written, and its controller has given up";
+                finding.fix =
+                    vec!["see why in its events and pods; then fix the source, or the cause in the member".into()];
+                finding.member_commands.extend(self.look("describe", ""));
+            }
+            Reason::NotReady => finding.member_commands.extend(self.look("describe", "")),
+            Reason::Terminating => {
+                finding.member_commands.extend(self.look("get", " -o 'jsonpath={.metadata.finalizers}'"))
+            }
             Reason::ApprovalPending => suggest("approve", self.target),
             Reason::DeletesHeld if self.held_by_source => suggest("approve-deletes", self.target),
             Reason::DeletesHeld if !self.member.is_empty() => suggest("approve-deletes", &member),
@@ -232,6 +254,14 @@ impl<'a> Case<'a> {
         finding
     }
 
+    /// A command that only reads the object.
+    fn look(&self, verb: &str, flags: &str) -> Option<String> {
+        let (kind, name) = (self.object.split_once('/')?.0, self.object.rsplit('/').next()?);
+        let place =
+            if self.namespace.is_empty() { String::new() } else { format!(" --namespace={}", quoted(self.namespace)) };
+        Some(format!("kubectl{place} {verb} {}{flags}", quoted(&format!("{}/{name}", kind.to_lowercase()))))
+    }
+
     /// Leaves a tenant only the commands that are about their own source.
     fn hand_over(&self, finding: &mut Finding) {
         let all = finding.member_commands.len() + finding.host_commands.len();
@@ -240,7 +270,7 @@ impl<'a> Case<'a> {
         (finding.member_commands, finding.remedy) = Default::default();
         if finding.host_commands.len() < all {
             finding.fix.push(
-                "that takes the fleet's credentials: ask its operators, to whom `explain` gives the commands".into(),
+                "for what takes the fleet's credentials, ask its operators; `explain` gives them the commands".into(),
             );
         }
     }

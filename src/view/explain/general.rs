@@ -126,6 +126,9 @@ pub fn for_tenant(reason: Reason) -> Option<&'static str> {
         UnknownCluster => "correct the name in the placement, or ask the fleet's operators to register the cluster",
         NotAllowed => "keep to the source's namespace, and to the members that the fleet's operators let it reach",
         NoClusters => "correct the placement; the fleet's operators know the members' labels",
+        DependencyNotReady => {
+            "wait for the source that the message names; if it is not yours, ask the fleet's operators"
+        }
         NotReady => "the copy is written; its events and pods in the member say why it is not healthy",
         Unreachable
         | Unauthorized

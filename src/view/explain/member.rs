@@ -47,6 +47,16 @@ pub struct Kept {
     pub command: String,
 }
 
+impl MemberExplanation {
+    /// The findings to tell in full, and the further rights that are missing, which have the same cure as the first.
+    pub fn in_brief(&self) -> (Vec<&Finding>, Vec<&str>) {
+        let mut lacks_right = false;
+        let is_further = |it: &&Finding| it.reason == Reason::Forbidden && std::mem::replace(&mut lacks_right, true);
+        let (further, full): (Vec<_>, _) = self.findings.iter().partition(is_further);
+        (full, further.into_iter().map(|it| it.subject.as_str()).collect())
+    }
+}
+
 pub fn explain(member: MemberView, host_flags: &str) -> MemberExplanation {
     let target = quoted(&format!("mc/{}", member.name));
     let base = || Case { member: &member.name, target: &target, host_flags, ..Case::new(Reason::Unknown, "") };

@@ -11,7 +11,7 @@ use super::{
     steps::steps,
 };
 use crate::{
-    api::{ClusterStatus, ObjectProblem, REST, Reason, Settings, Stage, State, marks},
+    api::{ClusterStatus, ObjectProblem, REST, Reason, Settings, Stage, marks},
     config::Config,
     model::printable,
     plan::{Chooser, Verdict, fleet::by_stage},
@@ -206,10 +206,7 @@ impl<'f> Facts<'f> {
         let applied = overrides.filter(|(_, change)| {
             member.is_some_and(|member| change.choice.matches(&member.name, &member.status.labels))
         });
-        let finding = entry.reason.map(|reason| {
-            let (object, message) = (entry.object.clone(), entry.message.as_str().into());
-            self.finding(entry, &ObjectProblem { object, reason, message, written: entry.state == State::Synced })
-        });
+        let finding = entry.cause().map(|cause| self.finding(entry, &cause));
         let is_other = |it: &&ObjectProblem| {
             it.object != entry.object
                 || Some(it.reason) != entry.reason
@@ -263,7 +260,9 @@ impl<'f> Facts<'f> {
             held: blocker.map_or(0, |blocker| blocker.objects).max(alike as u32),
             held_by_source: self.source.status.held_deletes.is_some() && entry.held_deletes == 0,
             written: problem.written,
-            since: entry.since.filter(|_| entry.reason == Some(problem.reason)),
+            given_up: problem.given_up,
+            object: &problem.object,
+            since: problem.since,
             ..self.case(problem.reason, &problem.message)
         };
         Finding { subject: problem.object.clone(), ..case.finding() }

@@ -58,6 +58,7 @@ pub fn steps<'a>(findings: impl IntoIterator<Item = &'a Finding>, member: &str, 
         }
         last.extend(finding.host_commands.iter().map(on(Place::Host)));
     }
+    // To apply it instead, even server-side, would take the labels of an earlier `kubectl apply` away.
     for name in unsure {
         let create = format!("kubectl create namespace {name}");
         if namespaces.iter().all(|step: &Step| step.command != create) {

@@ -147,6 +147,7 @@ fn a_tenant_is_advised_no_command_that_needs_the_fleets_credentials() {
     for (&reason, message) in Reason::ALL.iter().flat_map(|reason| messages.map(|message| (reason, message))) {
         let case = Case {
             member: "eu",
+            object: "Job/x",
             namespace: "shop",
             target: "fr/web",
             audience: Audience::Tenant,
