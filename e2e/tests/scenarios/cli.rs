@@ -38,6 +38,7 @@ fn status_finds_each_cause_and_the_commands_that_explain_gives_fix_it() {
     prod.wait_ready();
     web.wait_reason("a", "Forbidden");
     web.wait_reason("b", "QuotaExceeded");
+    s.wait_member_ready("a");
     s.host.wait_field("MemberCluster", "b", "/status/blockers/0/objects", json!(2));
 
     let status = s.cli(&["status"]).ok();

@@ -27,6 +27,7 @@ fn missing_namespace(s: &Scenario) -> String {
 /// Runs `fedsync rbac` for `a`, and applies its output there. Returns the objects, and the notes.
 #[track_caller]
 fn grant(s: &Scenario, args: &[&str]) -> (Vec<Value>, String) {
+    s.wait_member_ready("a");
     let output = s.cli(&[&["rbac", "--member", "a"], args].concat());
     let (notes, yaml) = (output.stderr.clone(), output.ok());
     assert!(!format!("{notes}{yaml}").contains(PASSWORD), "{notes}{yaml}");

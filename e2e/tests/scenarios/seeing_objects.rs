@@ -96,6 +96,7 @@ fn the_steps_of_one_explain_land_an_application_in_a_member_without_its_rights_o
         manifest("v1", "ServiceAccount", "web", json!({})),
         manifest("networking.k8s.io/v1", "NetworkPolicy", "web", json!({"spec": {"podSelector": {}}})),
     ];
+    s.wait_member_ready("a");
     let web = s.federate_in(&namespace, "web", json!({"resources": resources}));
     web.wait(|web| member_status(web, "a")["problemCount"] == 4);
     let explained: Value = s.cli(&["explain", "fr/web", "-n", &namespace, "-o", "json"]).ok().parse().unwrap();
