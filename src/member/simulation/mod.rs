@@ -231,3 +231,26 @@ fn two_blockers_that_open_together_do_not_trade_their_probes() {
     rig.run(5 * SECOND);
     assert_eq!(rig.server.objects.len(), 9);
 }
+
+#[test]
+fn progress_alone_is_reported_a_minute_late_and_a_new_problem_at_once() {
+    let (mut rig, source) = (Rig::new(0, USUAL, true), SourceKey::plain("red", "web"));
+    let suspend = |rig: &mut Rig, name: &str, is_suspended: bool| {
+        let mut copy = rig.server.objects[&("red".to_owned(), name.to_owned())].clone();
+        copy["metadata"]["annotations"][marks::SUSPEND] = json!(is_suspended.to_string());
+        rig.server.store(copy);
+    };
+    let problems_after = |rig: &mut Rig, seconds: u32| {
+        rig.run(seconds * SECOND);
+        let Report::Result { result, .. } = &rig.reports[&source] else { panic!("no result") };
+        result.problem_count
+    };
+    rig.publish(&source, content("map", 2, "v1"), false);
+    assert_eq!(problems_after(&mut rig, 2), 0);
+    suspend(&mut rig, "map-0", true);
+    assert_eq!(problems_after(&mut rig, 1), 1);
+    suspend(&mut rig, "map-1", true);
+    assert_eq!(problems_after(&mut rig, 1), 2);
+    suspend(&mut rig, "map-1", false);
+    assert_eq!([problems_after(&mut rig, 59), problems_after(&mut rig, 2)], [2, 1]);
+}
