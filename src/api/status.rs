@@ -102,6 +102,13 @@ pub struct Condition {
     pub last_transition_time: Timestamp,
 }
 
+impl Condition {
+    /// Its reason, if that is one of [`Reason`]. `Pending` and `Removing` are not.
+    pub fn known_reason(&self) -> Option<Reason> {
+        Reason::ALL.iter().copied().find(|reason| reason.as_str() == self.reason)
+    }
+}
+
 /// Where a source stands in one member.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum State {
@@ -185,6 +192,11 @@ pub struct ClusterStatus {
 impl ClusterStatus {
     pub fn problems(&self) -> &[ObjectProblem] {
         self.problems.as_deref().map_or(&[], Vec::as_slice)
+    }
+
+    /// How many more there are, for which the status has no room.
+    pub fn unlisted_problems(&self) -> usize {
+        (self.problem_count as usize).saturating_sub(self.problems().len())
     }
 
     /// Its own reason, as a problem.

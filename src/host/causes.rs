@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::refusals::is_of_host;
 use crate::{
     api::{ClusterStatus, Condition, Reason, SourceStatus, State},
     plan::{DELETES_HELD, is_fault},
+    recovery::is_of_host,
     telemetry::Unready,
 };
 
@@ -83,14 +83,9 @@ pub fn condition<'a>(conditions: &'a [Condition], name: &str, status: &str) -> O
     conditions.iter().find(|condition| condition.r#type == name && condition.status == status)
 }
 
-/// `None` for `Pending` and `Removing`.
-pub fn reason_of(condition: &Condition) -> Option<Reason> {
-    Reason::ALL.iter().copied().find(|reason| condition.reason == reason.as_str())
-}
-
 /// The reason of `Ready`, unless that only quotes a member's entry.
 fn fault_of_whole(status: &SourceStatus, ready: &Condition) -> Option<Reason> {
-    let reason = reason_of(ready).filter(|reason| is_fault(*reason))?;
+    let reason = ready.known_reason().filter(|reason| is_fault(*reason))?;
     let is_quoted = |entry: &ClusterStatus| {
         entry.reason == Some(reason) && ready.message.strip_prefix(&*entry.name).is_some_and(|it| it.starts_with(": "))
     };

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{
     agenda::Agenda,
     building::CompileResult,
-    causes::{condition, reason_of},
+    causes::condition,
     crd::{Job, Served},
     definition_entry::{DefinitionEntry, InstanceCounts},
     events,
@@ -302,10 +302,10 @@ impl DefinitionRegistry {
 fn problem(entry: &DefinitionEntry, sources: &SourceStore) -> Option<Reason> {
     let conditions = &entry.stored().conditions;
     let Some(unready) = condition(conditions, "Ready", "False") else {
-        return reason_of(condition(conditions, "Reconciling", "True")?);
+        return condition(conditions, "Reconciling", "True")?.known_reason();
     };
     let is_shown = entry.served_kind().is_some_and(|kind| {
         sources.of_kind(kind).next().is_some() || sources.kind(kind).is_some_and(|kind| kind.failure().is_some())
     });
-    reason_of(unready).filter(|_| !is_shown)
+    unready.known_reason().filter(|_| !is_shown)
 }

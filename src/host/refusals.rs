@@ -3,9 +3,8 @@
 use crate::{
     api::Reason,
     model::{Failure, Hint, Refusal},
+    recovery::refused_on_host,
 };
-
-const ON_THE_HOST: &str = " on the host: ";
 
 /// `doing` reads like "read the CRD".
 pub fn host_failure(doing: &str, refusal: &Refusal) -> Failure {
@@ -22,10 +21,5 @@ pub fn host_failure(doing: &str, refusal: &Refusal) -> Failure {
         Some(_) => Reason::Unknown,
     };
     let hint = if matches!(refusal, Refusal::Timeout(_)) { Hint::Late } else { Hint::None };
-    Failure { hint, ..Failure::new(reason, format!("cannot {doing}{ON_THE_HOST}{text}")) }
-}
-
-/// Whether the message is one of [`host_failure`].
-pub fn is_of_host(message: &str) -> bool {
-    message.contains(ON_THE_HOST)
+    Failure { hint, ..Failure::new(reason, refused_on_host(doing, &text)) }
 }

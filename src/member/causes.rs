@@ -34,12 +34,21 @@ pub fn worst_failure(source: &SourceState, listed: &Known<()>) -> Option<Cause> 
     let task = tasks.min_by_key(|(_, tier, failure)| (recoverable(failure), *tier));
     let problem = problem.map(|(object, trouble)| cause(printable(object), &trouble.failure));
     let task = task.map(|(key, _, failure)| cause(label(source, key), failure));
-    let unlisted = match listed {
-        // Without the source's own kinds, the one that cannot be listed is most likely another source's.
-        Known::Failed(failure) if source.is_removing() || source.kinds.is_some() => Some(cause(String::new(), failure)),
-        _ => None,
-    };
+    let unlisted = failed_list(source, listed).map(|failure| cause(String::new(), failure));
     problem.into_iter().chain(task).min_by_key(|cause| cause.reason.class() == Class::Recoverable).or(unlisted)
+}
+
+/// Why a kind cannot be listed. Without the source's own kinds, that one is most likely another source's.
+pub fn failed_list<'a>(source: &SourceState, listed: &'a Known<()>) -> Option<&'a Failure> {
+    match listed {
+        Known::Failed(failure) if source.is_removing() || source.kinds.is_some() => Some(failure),
+        _ => None,
+    }
+}
+
+/// Whether a paused task waits for a suspension to end, and not merely for a freeze.
+pub fn is_suspended(cx: &Context, source: &SourceState, key: &ObjectKey, inventory: &Inventory) -> bool {
+    !source.preserves() || cx.control.suspended || inventory.live(key).is_some_and(|live| live.suspended)
 }
 
 /// What keeps a source that has no failure from being Synced.
@@ -55,10 +64,7 @@ pub fn wait(
         Some((state, Some(cause(object, &Failure::new(reason, message)))))
     };
     let paused = source.active_tasks().filter(|(_, task)| task.progress.phase() == Phase::Suspended);
-    let is_suspended = |key: &&ObjectKey| {
-        !source.preserves() || cx.control.suspended || inventory.live(key).is_some_and(|live| live.suspended)
-    };
-    if let key @ Some(_) = paused.map(|(key, _)| key).find(is_suspended) {
+    if let key @ Some(_) = paused.map(|(key, _)| key).find(|key| is_suspended(cx, source, key, inventory)) {
         let message = if cx.control.suspended {
             "the member is suspended"
         } else {

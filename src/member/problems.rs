@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     Known,
-    causes::{label, shown_health, unhealthy},
+    causes::{failed_list, is_suspended, label, shown_health, unhealthy},
     context::Context,
     inventory::Inventory,
     scheduler::Phase,
@@ -36,9 +36,7 @@ pub fn list(
     let whole = [
         render.waiting.as_ref().map(|line| Failure::new(Reason::InputsPending, line)),
         render.unready.as_ref().filter(|_| !is_by_rule).map(|line| Failure::new(Reason::NotReady, line)),
-        if let Known::Failed(failure) = listed { Some(failure.clone()) } else { None }
-            .filter(|failure| tasks.iter().all(|(.., own)| own.message != failure.message))
-            .filter(|_| source.is_removing() || source.kinds.is_some()),
+        failed_list(source, listed).filter(|it| tasks.iter().all(|(.., own)| own.message != it.message)).cloned(),
     ];
     let of_tasks = tasks.iter().map(|(key, task, failure)| {
         problem(label(source, key), failure, task.progress.phase() == Phase::Done && task.progress.trouble().is_none())
@@ -77,12 +75,12 @@ fn of_task(cx: &Context, source: &SourceState, key: &ObjectKey, task: &Task, inv
         return Some(trouble.failure.clone());
     }
     task.want.as_ref()?;
-    let is_suspended =
-        !source.preserves() || cx.control.suspended || inventory.live(key).is_some_and(|it| it.suspended);
     let (reason, message) = match task.progress.phase() {
         Phase::Done if fails_rule(task) => (Reason::NotReady, unmet_rule(source, key)),
         Phase::Done => return unhealthy(key, task, inventory).map(|failure| shown_health(task, failure)),
-        Phase::Suspended if is_suspended => (Reason::Suspended, "it is not written while it is suspended"),
+        Phase::Suspended if is_suspended(cx, source, key, inventory) => {
+            (Reason::Suspended, "it is not written while it is suspended")
+        }
         Phase::Suspended => (Reason::Frozen, "it is not written while the member is frozen"),
         _ => (Reason::InputsPending, "it is not written yet, and waits for its turn"),
     };

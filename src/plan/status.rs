@@ -111,7 +111,7 @@ fn build(source: &Source, roster: &Roster, fields: Fields, blind: Option<&Failur
         if fields == Fields::AsStored && old.is_none_or(|old| old.pruned_inputs.is_empty()) {
             (entry.pruned_inputs, entry.pruned_missing, entry.source_hold) = Default::default();
         }
-        if fields == Fields::AsStored && !has_names {
+        if !has_names {
             (entry.problems, entry.problem_count) = Default::default();
         }
         if is_older {

@@ -8,6 +8,18 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+const ON_THE_HOST: &str = " on the host: ";
+
+/// The message for a request that the host refused, not a member. `doing` reads like "read the CRD".
+pub fn refused_on_host(doing: &str, why: &str) -> String {
+    format!("cannot {doing}{ON_THE_HOST}{why}")
+}
+
+/// Whether the message is one of [`refused_on_host`].
+pub fn is_of_host(message: &str) -> bool {
+    message.contains(ON_THE_HOST)
+}
+
 /// `exceeded quota: q, requested: pods=1, used: pods=4, limited: pods=4`
 #[derive(Debug, PartialEq)]
 pub struct Quota<'a> {

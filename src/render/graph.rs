@@ -30,7 +30,9 @@ pub(super) fn render(pass: &mut Pass<'_, '_>, definition: &Definition, instance:
         let read = walk.read;
         let unmet: HashSet<&ObjectKey> =
             evaluation.unmet.iter().filter_map(|(id, at)| read.get(id)?.get(*at)).collect();
-        pass.out.bodies.iter_mut().for_each(|body| body.fails_health_rule |= unmet.contains(&body.key));
+        if !unmet.is_empty() {
+            pass.out.bodies.iter_mut().for_each(|body| body.fails_health_rule |= unmet.contains(&body.key));
+        }
         pass.pay_for_steps(before, &budget);
         if !pass.has_room() {
             return;

@@ -14,7 +14,6 @@ use crate::view::{
     Audience, MemberView, Severity, SourceView,
     explain::{self, MemberExplanation},
     filter::{Filter, Terms},
-    known_reason,
     names::full_name,
     text::count,
 };
@@ -96,7 +95,7 @@ fn own(cx: &Context, explained: &MemberExplanation) -> Markup {
             " · " (count(status.counts.copies as usize, "copy")) ", " (status.counts.blocked) " blocked, " (status.counts.unready) " not healthy "
             (labels(&status.labels))
         }))
-        @if let Some(ready) = member.outage().filter(|ready| known_reason(ready).is_none()) { p.notice { (ready.message) } }
+        @if let Some(ready) = member.outage().filter(|ready| ready.known_reason().is_none()) { p.notice { (ready.message) } }
         @if !explained.pauses.is_empty() {
             section #pauses {
                 h2 { "Paused" }

@@ -22,7 +22,7 @@ pub mod tree;
 pub mod troubles;
 
 pub use audience::Audience;
-pub use objects::{DefinitionView, MemberView, SourceView, known_reason};
+pub use objects::{DefinitionView, MemberView, SourceView};
 pub use overview::{Leader, Members, Overview};
 pub use progress::{Progress, progress};
 pub use report::report;

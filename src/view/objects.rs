@@ -53,11 +53,6 @@ fn entry_word(entry: &ClusterStatus) -> String {
     }
 }
 
-/// A condition's reason, if it is one of [`Reason`].
-pub fn known_reason(condition: &Condition) -> Option<Reason> {
-    Reason::ALL.iter().copied().find(|reason| reason.as_str() == condition.reason)
-}
-
 fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
     conditions.iter().find(|condition| condition.r#type == kind)
 }
@@ -83,6 +78,11 @@ impl SourceView {
     /// Whether the status answers the spec as it is now.
     pub fn is_current(&self) -> bool {
         self.status.observed_generation == self.generation && !self.status.conditions.is_empty()
+    }
+
+    /// Whether the members' entries still count. An edit outdates them, but a deletion does not.
+    pub fn do_entries_hold(&self) -> bool {
+        self.is_current() || self.deleting
     }
 
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
@@ -113,7 +113,7 @@ impl SourceView {
 
     /// Where it stands in a member. An entry from before the last edit is not known to hold any more.
     pub fn standing_in(&self, entry: &ClusterStatus) -> (Severity, String) {
-        match self.is_current() || self.deleting {
+        match self.do_entries_hold() {
             true => (Severity::of_entry(entry), entry_word(entry)),
             false => (Severity::Waiting, "Pending".into()),
         }
@@ -122,7 +122,7 @@ impl SourceView {
     /// What holds back the source as a whole, if no member's entry already says so.
     pub fn own_trouble(&self) -> Option<(Reason, &Condition)> {
         let ready = self.condition("Ready").filter(|ready| ready.status != "True")?;
-        let reason = known_reason(ready)?;
+        let reason = ready.known_reason()?;
         self.status.clusters.iter().all(|entry| entry.reason != Some(reason)).then_some((reason, ready))
     }
 
@@ -133,7 +133,7 @@ impl SourceView {
         let entries = self.status.clusters.iter().map(Severity::of_entry);
         let own = self.own_trouble().map(|(reason, _)| Severity::of_reason(reason));
         match entries.chain(own).min() {
-            Some(worst) if worst != Severity::Ready && (self.is_current() || self.deleting) => worst,
+            Some(worst) if worst != Severity::Ready && self.do_entries_hold() => worst,
             _ => Severity::Waiting,
         }
     }
@@ -171,7 +171,7 @@ impl MemberView {
 
     pub fn severity(&self) -> (Severity, String) {
         let (severity, word) = match self.outage() {
-            Some(ready) if known_reason(ready).is_some() => (Severity::Blocked, ready.reason.as_str()),
+            Some(ready) if ready.known_reason().is_some() => (Severity::Blocked, ready.reason.as_str()),
             Some(ready) => (Severity::Waiting, ready.reason.as_str()),
             None if self.status.conditions.is_empty() => (Severity::Waiting, "Pending"),
             None => (Severity::Ready, "Ready"),
@@ -194,7 +194,7 @@ impl DefinitionView {
             _ if self.status.conditions.is_empty() || self.status.observed_generation != self.generation => {
                 (Severity::Waiting, "Pending")
             }
-            Some(ready) => (known_reason(ready).map_or(Severity::Waiting, Severity::of_reason), &ready.reason),
+            Some(ready) => (ready.known_reason().map_or(Severity::Waiting, Severity::of_reason), &ready.reason),
             None => (Severity::Ready, "Ready"),
         }
     }

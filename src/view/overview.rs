@@ -44,6 +44,17 @@ pub enum Leader {
     },
 }
 
+impl Leader {
+    /// Why the statuses may stand still.
+    pub fn doubt(&self, now: Timestamp) -> Option<String> {
+        let Self::Silent { lease, since } = self else { return None };
+        Some(format!(
+            "no fedsync has renewed the Lease {lease} for {}; start it or, if it runs without --leader-elect, delete the Lease",
+            age(*since, now)
+        ))
+    }
+}
+
 impl Overview {
     pub fn audience(&self) -> Audience {
         Audience::of(!self.hides(MEMBER_CLUSTER))
@@ -55,14 +66,7 @@ impl Overview {
 
     /// Why nothing here can be taken for the present state.
     pub fn doubt(&self, now: Timestamp) -> Option<String> {
-        match (&self.outage, &self.leader) {
-            (Some(outage), _) => Some(outage.clone()),
-            (None, Leader::Silent { lease, since }) => Some(format!(
-                "no fedsync has renewed the Lease {lease} for {}; start it or, if it runs without --leader-elect, delete the Lease",
-                age(*since, now)
-            )),
-            (None, Leader::Unknown | Leader::Running) => None,
-        }
+        self.outage.clone().or_else(|| self.leader.doubt(now))
     }
 
     /// Those that need attention first.

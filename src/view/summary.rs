@@ -32,8 +32,8 @@ pub fn summary(overview: &Overview, troubles: &[Trouble], now: Timestamp) -> Sum
         format!("{part} of {} {}", count(total, "source"), if part == 1 { one } else { many })
     };
     let faults = || troubles.iter().map(|it| it.severity).filter(|it| *it <= Severity::Blocked);
-    let is_connecting = |severity| severity == Severity::Waiting;
-    let unsure = overview.members.values().filter(|it| it.is_registered() && is_connecting(it.severity().0)).count();
+    let unsure =
+        overview.members.values().filter(|it| it.is_registered() && it.severity().0 == Severity::Waiting).count();
     let (severity, headline) = if overview.doubt(now).is_some() {
         (None, "The present state is not known".into())
     } else if held > 0 {

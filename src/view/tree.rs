@@ -140,7 +140,7 @@ fn shown(it: &ClusterStatus) -> impl PartialEq {
 fn notes(source: &SourceView) -> Vec<String> {
     let status = &source.status;
     let mut notes = Vec::from_iter(source.own_trouble().map(|(_, ready)| ready.message.clone()));
-    if !source.is_current() && !source.deleting {
+    if !source.do_entries_hold() {
         notes.push(format!("fedsync has not yet reported on generation {}.", source.generation));
     } else if status.objects.is_empty() && !status.clusters.is_empty() {
         notes.push(
@@ -157,7 +157,7 @@ fn notes(source: &SourceView) -> Vec<String> {
 }
 
 pub(super) fn branch(source: &SourceView, entry: &ClusterStatus) -> Branch {
-    let is_current = source.is_current() || source.deleting;
+    let is_current = source.do_entries_hold();
     let own = entry.cause().filter(|_| entry.problems().iter().all(|it| it.object != entry.object));
     let problems: Vec<&ObjectProblem> = entry.problems().iter().chain(&own).filter(|_| is_current).collect();
     // Pending inputs keep back only objects that the member has not named, and each unhealthy one has its own problem.
@@ -192,7 +192,7 @@ pub(super) fn branch(source: &SourceView, entry: &ClusterStatus) -> Branch {
         .filter(|it| it.object.is_empty() && !it.message.is_empty())
         .map(|it| it.message.to_string())
         .collect();
-    if let unlisted @ 1.. = (entry.problem_count as usize).saturating_sub(entry.problems().len()) {
+    if let unlisted @ 1.. = entry.unlisted_problems() {
         messages.push(format!("the status has no room for {}", count(unlisted, "more problem")));
     }
     let (severity, status) = source.standing_in(entry);

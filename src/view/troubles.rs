@@ -10,7 +10,6 @@ use serde::Serialize;
 
 use super::{
     names::{arguments, full_name, namespace_of},
-    objects::known_reason,
     overview::Overview,
     severity::Severity,
     text::quoted,
@@ -88,7 +87,7 @@ pub fn gather(overview: &Overview) -> Vec<Trouble<'_>> {
     let mut troubles = Troubles::default();
     for member in overview.members.values() {
         if let Some(ready) = member.outage()
-            && let Some(reason) = known_reason(ready)
+            && let Some(reason) = ready.known_reason()
         {
             let example = || quoted(&format!("mc/{}", member.name));
             let since = Some(ready.last_transition_time);
@@ -97,7 +96,7 @@ pub fn gather(overview: &Overview) -> Vec<Trouble<'_>> {
     }
     for definition in overview.definitions.values() {
         if let Some(ready) = definition.trouble()
-            && let Some(reason) = known_reason(ready)
+            && let Some(reason) = ready.known_reason()
         {
             let name = format!("fd/{}", definition.name);
             troubles.add((reason, name.clone()), &ready.message, Some(ready.last_transition_time), || quoted(&name));

@@ -15,7 +15,7 @@ use crate::{
             Chosen, DefinitionExplanation, Finding, HeldDeletes, MemberExplanation, NotChosen, Place,
             SourceExplanation, StageView, Step, alike, own_steps,
         },
-        known_reason, rollout,
+        rollout,
         text::{age, count, some_of},
     },
 };
@@ -151,7 +151,7 @@ impl Draw for MemberExplanation {
     fn draw(&self, page: &mut Page, now: Timestamp) {
         let (MemberView { name, status }, (severity, word)) = (&self.member, self.member.severity());
         page.toned(severity.tone(), format!("mc/{name}: {word}"));
-        if let Some(ready) = self.member.outage().filter(|ready| known_reason(ready).is_none()) {
+        if let Some(ready) = self.member.outage().filter(|ready| ready.known_reason().is_none()) {
             page.field("Message", &ready.message);
         }
         if !status.version.is_empty() {

@@ -6,7 +6,7 @@ use super::{inputs::Source, uses::Uses};
 use crate::{
     api::Reason,
     model::is_dns_subdomain,
-    recovery::Denial,
+    recovery::{Denial, is_of_host},
     view::{SourceView, names::namespace_of},
 };
 
@@ -34,7 +34,7 @@ impl Refusals {
             [(entry.reason, &entry.object, &*entry.message)].into_iter().chain(further)
         });
         for (_, object, message) in
-            causes.filter(|(reason, _, it)| *reason == Some(Reason::Forbidden) && !it.contains(" on the host: "))
+            causes.filter(|(reason, _, it)| *reason == Some(Reason::Forbidden) && !is_of_host(it))
         {
             let namespace = uses.home.as_deref().unwrap_or_else(|| namespace_of(object, home));
             let denial = Denial::read(message).or_else(|| Denial::read_escalation(message, namespace));

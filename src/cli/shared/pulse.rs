@@ -15,7 +15,7 @@ use crate::{
     host::lease::leases,
     model::{Meta, Refusal, encode},
     runtime::Request,
-    view::{Leader, Overview},
+    view::Leader,
 };
 
 const INTERVAL: Duration = Duration::from_secs(2);
@@ -40,7 +40,7 @@ struct Prober {
 /// Warns if nothing keeps the statuses true, as far as the user can tell.
 pub async fn warn_of_silence(host: &Host) {
     let leader = pulses(host.clone()).next().await.and_then(Result::ok).unwrap_or_default();
-    if let Some(doubt) = (Overview { leader, ..Overview::default() }).doubt(Timestamp::now()) {
+    if let Some(doubt) = leader.doubt(Timestamp::now()) {
         note(format!("warning: this may be out of date: {doubt}"));
     }
 }

@@ -14,6 +14,7 @@ use crate::{
     content::{ARCHIVE_LIMIT, Label, sha256},
     host::refusals::host_failure,
     model::{Failure, Hash, Meta, Refusal, Resource, SourceKey},
+    recovery::refused_on_host,
     runtime::{Client, Request, Watch},
     source::{data, unavailable},
 };
@@ -181,7 +182,7 @@ impl Vault {
         let failure = host_failure(&doing, refusal);
         match refusal.code() {
             Some(code) if failure.reason != Reason::Forbidden && code != 404 => {
-                Failure::new(failure.reason, format!("cannot {doing} on the host: HTTP {code}"))
+                Failure::new(failure.reason, refused_on_host(&doing, &format!("HTTP {code}")))
             }
             _ => failure,
         }

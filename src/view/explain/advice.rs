@@ -13,7 +13,7 @@ use crate::{
     api::{Reason, marks},
     model::{Hash, UNIT, is_dns_subdomain, parse_quantity},
     plan::{CANNOT_ROLL_BACK, NO_HOTFIX},
-    recovery::{Amounts, Denial, Quota},
+    recovery::{Amounts, Denial, Quota, is_of_host},
     rules::HOOK_FAILED,
     view::{
         Audience, Severity,
@@ -277,7 +277,7 @@ impl<'a> Case<'a> {
 
     /// Whether it is the host that refuses, as it may for a template.
     fn is_on_host(&self) -> bool {
-        ["the host does not serve", " on the host: "].iter().any(|words| self.message.contains(words))
+        is_of_host(self.message) || self.message.contains("the host does not serve")
     }
 
     /// Granting only the verb that was refused would lead to the next refusal, unless no other is used.

@@ -10,7 +10,7 @@ use crate::{
     api::{BlockerStatus, CopySet, MemberStatus, Reason},
     model::SourceKey,
     view::{
-        MemberView, known_reason,
+        MemberView,
         names::full_name,
         text::{count, quoted, some_of},
     },
@@ -62,7 +62,7 @@ pub fn explain(member: MemberView, host_flags: &str) -> MemberExplanation {
     let base = || Case { member: &member.name, target: &target, host_flags, ..Case::new(Reason::Unknown, "") };
     let outage = member.outage().and_then(|ready| {
         Some(Case {
-            reason: known_reason(ready)?,
+            reason: ready.known_reason()?,
             message: &ready.message,
             since: Some(ready.last_transition_time),
             ..base()

@@ -232,7 +232,7 @@ impl<'f> Facts<'f> {
             outputs: entry.outputs.as_deref().cloned(),
             warnings: entry.warnings.iter().cloned().chain(unmentioned_hold(entry, self.audience())).collect(),
             steps: steps(finding.iter().chain(&problems), &entry.name, self.host_flags),
-            unlisted_problems: (entry.problem_count as usize).saturating_sub(entry.problems().len()),
+            unlisted_problems: entry.unlisted_problems(),
             finding,
             problems,
         }
