@@ -189,11 +189,14 @@ impl DefinitionView {
         Self { name, generation, spec: object["spec"].clone(), status: status_of(object) }
     }
 
+    /// Whether the status answers the spec as it is now.
+    pub fn is_current(&self) -> bool {
+        self.status.observed_generation == self.generation && !self.status.conditions.is_empty()
+    }
+
     pub fn severity(&self) -> (Severity, &str) {
         match self.trouble() {
-            _ if self.status.conditions.is_empty() || self.status.observed_generation != self.generation => {
-                (Severity::Waiting, "Pending")
-            }
+            _ if !self.is_current() => (Severity::Waiting, "Pending"),
             Some(ready) => (ready.known_reason().map_or(Severity::Waiting, Severity::of_reason), &ready.reason),
             None => (Severity::Ready, "Ready"),
         }

@@ -171,7 +171,7 @@ fn diff_foretells_changes_and_refusals_and_writes_nothing() {
 #[test]
 fn diff_follows_a_template_and_a_definition_into_the_sources_that_use_them() {
     let s = Scenario::new(&["a"]);
-    let _daemon = s.start();
+    let daemon = s.start();
     s.host.apply(config_map("template", "1"));
     let user = s.federate("user", json!({"from": [{"apiVersion": "v1", "kind": "ConfigMap", "name": "template"}]}));
     let definition = |greeting: &str| {
@@ -200,6 +200,11 @@ fn diff_follows_a_template_and_a_definition_into_the_sources_that_use_them() {
         assert_diff(&s, &definition("goodbye"), flags, &["a change ConfigMap/front"], 1);
     }
     assert_contains(&s.cli(&["diff", "-f", "new.json"]).stdout, "in a (in stage first)");
+
+    // What the status said of the last spec does not hold for the next.
+    daemon.stop();
+    s.host.apply(definition("goodbye"));
+    assert_contains(&s.cli(&["explain", "fd/banner"]).ok(), "fd/banner: Pending");
 }
 
 #[test]

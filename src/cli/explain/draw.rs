@@ -200,9 +200,11 @@ impl Draw for DefinitionExplanation {
                 page.field("Meanwhile", "its instances' copies stay as they are");
                 page.field("Fix", "edit the definition; `fedsync validate FILE` checks it first");
             }
-            None if status.conditions.is_empty() => {
-                return page
-                    .toned(Tone::Wait, format!("fd/{name}: Pending. fedsync has not seen it yet; is it running?"));
+            None if !self.is_current => {
+                return page.toned(
+                    Tone::Wait,
+                    format!("fd/{name}: Pending. fedsync has not seen this spec yet; is it running?"),
+                );
             }
             None => page.toned(Tone::Good, format!("fd/{name}: Ready, at revision {}", status.revision)),
         }

@@ -11,8 +11,11 @@ pub struct DefinitionExplanation {
     pub status: DefinitionStatus,
     #[serde(skip)]
     pub trouble: Option<crate::api::Condition>,
+    #[serde(skip)]
+    pub is_current: bool,
 }
 
 pub fn explain(definition: DefinitionView) -> DefinitionExplanation {
-    DefinitionExplanation { trouble: definition.trouble().cloned(), name: definition.name, status: definition.status }
+    let (trouble, is_current) = (definition.trouble().cloned(), definition.is_current());
+    DefinitionExplanation { trouble, is_current, name: definition.name, status: definition.status }
 }
