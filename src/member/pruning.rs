@@ -49,28 +49,27 @@ pub fn replacements(
     Some(rules::judge_replacements(&awaited, &unwanted)).filter(|judged| *judged != Replacements::Arrived)
 }
 
-/// The prune as it now stands, if it is finished. `listed` says whether every copy of the source is known.
-pub fn finished(
-    cx: &Context,
-    source: &SourceState,
-    inventory: &Inventory,
-    listed: &Known<()>,
-) -> Option<Arc<LastPrune>> {
+/// Whether nothing is left to prune or to wait for. `listed` says whether every copy of the source is known.
+pub fn is_finished(cx: &Context, source: &SourceState, inventory: &Inventory, listed: &Known<()>) -> bool {
     let remains = |task: &Task| task.want.is_none() && task.progress.phase() != Phase::Terminating;
     // An object that nobody has tried yet would count as one that was missing before, and hold nothing.
     let untried = |task: &Task| task.progress.trouble().is_none() && !is_suspended_object(cx, task);
-    // A new member that got the stable revision needs one, or no later edit would count there.
-    let is_first = source.last_prune.as_ref().is_none_or(|last| last.generation == 0);
-    if *listed != Known::Yes(())
-        || !source.is_applying()
-        || (source.preserves() && !is_first)
-        || !source.render.complete
-        || source.tasks.values().any(|task| remains(task))
-        || awaited(source, inventory).any(|(_, task)| untried(task))
-        || source.tasks.values().any(|task| task.progress.phase() == Phase::AwaitingWave)
-    {
-        return None;
-    }
+    *listed == Known::Yes(())
+        && source.is_applying()
+        && source.render.complete
+        && !source.tasks.values().any(|task| remains(task))
+        && !awaited(source, inventory).any(|(_, task)| untried(task))
+        && !source.tasks.values().any(|task| task.progress.phase() == Phase::AwaitingWave)
+}
+
+/// Whether the order leaves the last prune as it is. A new member that got the stable revision needs a first one,
+/// or no later edit would count there.
+pub fn keeps_last(source: &SourceState) -> bool {
+    source.preserves() && source.last_prune.as_ref().is_some_and(|last| last.generation != 0)
+}
+
+/// The finished prune as it now stands.
+pub fn current(cx: &Context, source: &SourceState, inventory: &Inventory) -> Arc<LastPrune> {
     let (generation, inputs) = (source.options.content_generation(), source.all_inputs(cx.labels_input));
     let missing: MissingObjects = missing(source, inventory).map(|(key, _)| key).collect();
     // While blocked objects land one by one, the first list stays true, and each new one would cost a host write.
@@ -80,7 +79,7 @@ pub fn finished(
             && last.missing.is_empty() == missing.is_empty()
     };
     let last = source.last_prune.as_ref().filter(still_true).cloned();
-    Some(last.unwrap_or_else(|| Arc::new(LastPrune { generation, inputs, missing })))
+    last.unwrap_or_else(|| Arc::new(LastPrune { generation, inputs, missing }))
 }
 
 /// The hash of the UIDs of these copies, which names them in an approval.

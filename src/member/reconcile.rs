@@ -329,8 +329,15 @@ impl Reconciler<'_> {
             }
             Timing::NotYet => return None,
         }
-        let pruned = pruning::finished(self.cx, source, self.inventory, listed);
-        let pruned = pruned.map(|pruned| self.desired.finish_prune(self.source, pruned));
+        let pruned = if !pruning::is_finished(self.cx, source, self.inventory, listed) {
+            None
+        } else if pruning::keeps_last(source) {
+            // A report replaces one that the coordinator has not read yet, so it repeats this order's prune.
+            reporter.answer(source).and_then(|told| told.pruned.clone())
+        } else {
+            let pruned = pruning::current(self.cx, source, self.inventory);
+            Some(self.desired.finish_prune(self.source, pruned))
+        };
         let due = reporter.report(self.cx, self.desired.get(self.source)?, self.inventory, listed, pruned)?;
         self.wakeups.wait(self.source, WaitingFor::Time(due));
         Some(())

@@ -20,7 +20,7 @@ use self::{
 use crate::{
     api::{Reason, State, marks},
     model::{Meta, Retry, SourceKey},
-    protocol::Report,
+    protocol::{Intent, Report},
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -253,4 +253,25 @@ fn progress_alone_is_reported_a_minute_late_and_a_new_problem_at_once() {
     assert_eq!(problems_after(&mut rig, 1), 2);
     suspend(&mut rig, "map-1", false);
     assert_eq!([problems_after(&mut rig, 59), problems_after(&mut rig, 2)], [2, 1]);
+}
+
+#[test]
+fn the_latest_report_of_a_member_that_joins_at_an_earlier_revision_has_its_first_prune() {
+    let (mut rig, source) = (Rig::new(0, USUAL, true), SourceKey::plain("red", "web"));
+    let pruned_generation = |rig: &mut Rig| {
+        rig.run(2 * SECOND);
+        let Report::Result { result, .. } = &rig.reports[&source] else { panic!("no result") };
+        assert_eq!(result.state, State::Synced);
+        result.pruned.as_ref().map(|pruned| pruned.generation)
+    };
+    rig.intent = Intent::Preserve { generation: 1 };
+    rig.publish(&source, content("map", 2, "v1"), false);
+    assert_eq!(pruned_generation(&mut rig), Some(1));
+    rig.server.remove(&("red".into(), "map-0".into()));
+    assert_eq!(pruned_generation(&mut rig), Some(1));
+
+    // No later order of that sort prunes.
+    rig.intent = Intent::Preserve { generation: 2 };
+    rig.publish(&source, content("map", 2, "v1"), false);
+    assert_eq!(pruned_generation(&mut rig), None);
 }

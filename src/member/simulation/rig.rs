@@ -18,7 +18,7 @@ use crate::{
         worker::{Input, Setup, Worker},
     },
     model::{Cluster, Failure, Hash, ObjectKey, Refusal, Retry, Scope, SourceKey, Tuning},
-    protocol::{Admission, ApplyOptions, Assignment, Control, Instruction, Order, Report},
+    protocol::{Admission, ApplyOptions, Assignment, Control, Instruction, Intent, Order, Report},
     render::Revision,
     rules::LastPrune,
     runtime::{Event, Offload, Watch},
@@ -42,6 +42,8 @@ pub struct Rig {
     pub down: bool,
     /// The share of writes whose reply is lost.
     pub lossy: f64,
+    /// Of the orders to come.
+    pub intent: Intent,
     /// Whether the credentials may watch and review what wakes a blocker.
     signals: bool,
     /// `None` while a source is being deleted.
@@ -94,6 +96,7 @@ impl Rig {
             now,
             down: false,
             lossy: 0.0,
+            intent: Intent::Converge,
             signals,
             sources: BTreeMap::new(),
             reports: BTreeMap::new(),
@@ -114,7 +117,7 @@ impl Rig {
     /// Edits a source, or deletes it.
     pub fn publish(&mut self, source: &SourceKey, content: Option<Content>, bulk: bool) {
         self.serial += 1;
-        let intent = content.as_ref().map_or(Assignment::Remove { kinds: Box::default(), recorded: false, slip: false }, |content| {
+        let assignment = content.as_ref().map_or(Assignment::Remove { kinds: Box::default(), recorded: false, slip: false }, |content| {
             let manifest = |(name, value)| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"value": value}});
             let spec = SourceSpec { resources: content.iter().map(manifest).collect(), ..SourceSpec::default() };
             Assignment::Apply { revision: Arc::new(Revision::plain(source, 1, &spec, Default::default()).unwrap()), share: None }
@@ -123,12 +126,13 @@ impl Rig {
             uid: source.to_string().into(),
             generation: self.serial as i64,
             may_adopt: true,
+            intent: self.intent,
             deleting: content.is_none(),
             ..ApplyOptions::default()
         };
         let order = Order {
             seq: self.serial,
-            assignment: intent,
+            assignment,
             options: terms.into(),
             inputs: Default::default(),
             kinds: None,
