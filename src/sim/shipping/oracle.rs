@@ -84,7 +84,17 @@ impl Case<'_> {
             named.any(|(_, named)| *named == Some(it)) && self.specs().any(|app| app.release == it)
         };
         let mut releases = self.world.shipping.shipped.keys().filter(|it| release.is_none_or(|own| own == **it));
-        releases.any(|it| is_hotfix(*it) || self.is_rolled_back_to(*it))
+        releases.any(|it| is_hotfix(*it) || self.is_rolled_back_to(*it) || self.undoes_rollback(*it))
+    }
+
+    /// A rollback has ended before the host knew it to be complete here, and the member is still on record at `release`.
+    fn undoes_rollback(&self, release: Release) -> bool {
+        let (shipping, name) = (&self.world.shipping, self.world.facts().name(self.member));
+        let entries = source(self.world)["status"]["clusters"].as_array().into_iter().flatten();
+        let mut recorded = entries.filter(|entry| entry["name"] == name).filter_map(|entry| entry["revision"].as_str());
+        recorded.any(|revision| shipping.revisions.get(revision) == Some(&release))
+            && self.specs().any(|app| app.release == release)
+            && shipping.rollback.during(self.from, self.to).iter().any(|(_, to)| to.is_some_and(|to| to != release))
     }
 
     fn is_rolled_back_to(&self, release: Release) -> bool {
@@ -231,7 +241,8 @@ fn holds(world: &World, member: usize, release: Release) -> bool {
 
 /// Each with the revision that it holds.
 fn secrets(world: &World) -> impl Iterator<Item = (&Key, Option<&str>)> {
-    let secrets = world.stores[HOST].objects().filter(|(key, _)| key.kind == "Secret");
+    let secrets =
+        world.stores[HOST].objects().filter(|(key, _)| key.kind == "Secret" && !key.name.starts_with("cluster-"));
     secrets.map(|(key, secret)| (key, secret.annotation("fedsync.io/revision")))
 }
 
