@@ -1,4 +1,4 @@
-# Every key of the config file. Only `clusters` is required. See docs/configuration.md.
+# Every key of the config file. Only `clusters` or `inventories` is required. See docs/configuration.md.
 
 federation: default # tells two hosts apart when they share a member
 
@@ -21,6 +21,24 @@ clusters:
   - name: hub
     inCluster: true # the host, with fedsync's own credentials
     labels: {tier: dev}
+
+# Lists on the host whose clusters join and leave by themselves. See docs/clusters.md.
+inventories:
+  - secrets: {namespaces: [fedsync-system]} # labelled fedsync.io/member, as by `fedsync join --register`
+
+  - clusterAPI: {namespaces: [fleet], selector: {matchLabels: {env: prod}}}
+    name: capi # default: its type
+    namePrefix: capi-
+    labels: {tier: prod} # win over an entry's own
+    labelKeys: [region] # only these are taken from an entry
+    qps: 200
+    burst: 400
+    retry: {max: 2m}
+    allowExec: false # true lets an entry run a plugin
+
+  - argoCD: {namespaces: [argocd]}
+
+  - clusterProfiles: {namespaces: [inventory]} # providersFile: providers.json names the programs that it may run
 
 retry: {initial: 1s, max: 1m}
 discoveryInterval: 10m

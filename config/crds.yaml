@@ -3085,13 +3085,17 @@ spec:
       name: Message
       priority: 1
       type: string
+    - jsonPath: .status.origin.inventory
+      name: Inventory
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
         description: The state of a registered cluster. fedsync makes one for each.
         properties:
           spec:
-            description: "Empty: clusters are registered in fedsync's config file."
+            description: "Empty: clusters are registered in fedsync's config file, or by its inventories."
             type: object
           status:
             nullable: true
@@ -3246,6 +3250,24 @@ spec:
                   type: string
                 description: The labels that selectors see.
                 type: object
+              origin:
+                description: Set if an inventory has registered the cluster.
+                nullable: true
+                properties:
+                  inventory:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                required:
+                - inventory
+                - kind
+                - name
+                - namespace
+                type: object
               strays:
                 description: Copies whose owner does not exist.
                 nullable: true
@@ -3294,3 +3316,131 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: memberinventories.fedsync.io
+spec:
+  group: fedsync.io
+  names:
+    categories:
+    - fedsync
+    kind: MemberInventory
+    plural: memberinventories
+    singular: memberinventory
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.type
+      name: Type
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.members
+      name: Members
+      type: integer
+    - jsonPath: .status.refusedCount
+      name: Refused
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          The state of an inventory of clusters. fedsync makes one for each in its config
+          file.
+        properties:
+          spec:
+            description: "Empty: inventories are listed in fedsync's config file."
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      type: string
+                    message:
+                      default: ""
+                      type: string
+                    observedGeneration:
+                      default: 0
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              members:
+                default: 0
+                description: How many members come from it.
+                format: int32
+                minimum: 0.0
+                type: integer
+              name:
+                default: ""
+                description: As the config file has it. The object's name is in lower case.
+                type: string
+              namespaces:
+                items:
+                  type: string
+                type: array
+              refused:
+                description: The first 200 of those, faults first.
+                items:
+                  properties:
+                    member:
+                      description: The name that it would have as a member, if that is a valid one.
+                      type: string
+                    message:
+                      type: string
+                    object:
+                      description: "`<kind> <namespace>/<name>`."
+                      type: string
+                    reason:
+                      type: string
+                    waiting:
+                      description: "Nothing is wrong with it: its cluster is on its way in or out."
+                      type: boolean
+                  required:
+                  - message
+                  - object
+                  - reason
+                  type: object
+                type: array
+              refusedCount:
+                default: 0
+                description: How many of its entries are not members.
+                format: int32
+                minimum: 0.0
+                type: integer
+              type:
+                default: ""
+                description: "`secrets`, `clusterAPI`, `argoCD` or `clusterProfiles`."
+                type: string
+            type: object
+        required:
+        - spec
+        title: MemberInventory
+        type: object
+    served: true
+    storage: true
+    subresources: {}

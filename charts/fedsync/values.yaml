@@ -10,12 +10,17 @@ image:
   pullSecrets: []
 
 # fedsync's config file, as docs/configuration.md describes it. A change restarts no pod.
-# The chart lets fedsync read each Secret that a `secretRef` names.
+# The chart lets fedsync read each Secret that a `secretRef` names, and what each inventory needs.
 config:
   clusters: []
   # - name: eu-1
   #   secretRef: {name: eu-1-kubeconfig}
   #   labels: {region: eu, tier: prod}
+  # inventories:
+  #   - clusterAPI: {namespaces: [fleet]}
+
+# The `providers` of a ClusterProfile providers file. They become the file providers.json, beside the config.
+providers: []
 
 # One replica leads and the others stand by.
 replicas: 2
@@ -64,6 +69,9 @@ rbac:
   # Lets fedsync store revisions, as Secrets in the release's namespace, and so read all Secrets
   # there. Without it there is no rollback, and a member that waits is not repaired.
   history: true
+  # Adds a `secrets` inventory for the release's namespace, so that `fedsync join --register` is all
+  # that a cluster needs. fedsync may then read all Secrets there, and patch them to renew tokens.
+  join: true
   # Further cluster-wide rules, such as what fedsync writes to a host that is also a member.
   extraRules: []
   # Built-in roles (view, edit, admin) that gain the right to read sources. A source may hold a

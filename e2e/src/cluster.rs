@@ -19,16 +19,19 @@ const CONTROLLERS: &str =
 /// The administrator's token, valid in every cluster of this process.
 pub(crate) static ADMIN_TOKEN: LazyLock<String> = LazyLock::new(|| format!("{:032x}", rand::random::<u128>()));
 
+/// Signs the tokens of all clusters' ServiceAccounts.
+pub(crate) static SIGNING_KEY: LazyLock<rcgen::KeyPair> =
+    LazyLock::new(|| rcgen::KeyPair::generate().expect("a key can be made"));
+
 /// The directory with the certificates, keys and tokens of all clusters.
 static CREDENTIALS: LazyLock<PathBuf> = LazyLock::new(|| {
     let dir = scratch_dir("credentials");
-    let signing_key = rcgen::KeyPair::generate().expect("a key can be made");
     for (name, content) in [
         ("ca.crt", pki::SHARED.authority_pem.clone()),
         ("tls.crt", pki::SHARED.certificate_pem.clone()),
         ("tls.key", pki::SHARED.key_pem.clone()),
-        ("sa.key", signing_key.serialize_pem()),
-        ("sa.pub", signing_key.public_key_pem()),
+        ("sa.key", SIGNING_KEY.serialize_pem()),
+        ("sa.pub", SIGNING_KEY.public_key_pem()),
         ("tokens.csv", format!("{},admin,admin,system:masters\n", *ADMIN_TOKEN)),
     ] {
         write_atomically(&dir.join(name), content.as_bytes());

@@ -56,6 +56,7 @@ mod scenario;
 mod site;
 mod source;
 mod stand_in;
+pub mod token;
 mod ui;
 mod wait;
 mod webhook;

@@ -3,11 +3,13 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::{CLUSTER_FEDERATED_RESOURCE, FederatedDefinition, FederatedResource, GROUP, MemberCluster};
+use super::{
+    CLUSTER_FEDERATED_RESOURCE, FederatedDefinition, FederatedResource, GROUP, MemberCluster, MemberInventory,
+};
 
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
-/// fedsync's four CRDs.
+/// fedsync's CRDs.
 pub fn crds() -> Vec<Value> {
     let definition_columns = json!([
         column("Kind", "string", ".spec.schema.kind"),
@@ -25,13 +27,29 @@ pub fn crds() -> Vec<Value> {
         column("Blocked", "integer", ".status.counts.blocked"),
         column("Age", "date", ".metadata.creationTimestamp"),
         wide(condition_column("Message", "Ready", "message")),
+        wide(column("Inventory", "string", ".status.origin.inventory")),
     ]);
     vec![
         namespaced_source(),
         cluster_source(),
         finish::<FederatedDefinition>(definition_columns),
         finish::<MemberCluster>(member_columns),
+        member_inventory(),
     ]
+}
+
+/// It is nothing but its status, so that is written with the object.
+fn member_inventory() -> Value {
+    let mut crd = finish::<MemberInventory>(json!([
+        column("Type", "string", ".status.type"),
+        condition_column("Ready", "Ready", "status"),
+        column("Members", "integer", ".status.members"),
+        column("Refused", "integer", ".status.refusedCount"),
+        column("Age", "date", ".metadata.creationTimestamp"),
+        wide(condition_column("Message", "Ready", "message")),
+    ]));
+    crd["spec"]["versions"][0]["subresources"] = json!({});
+    crd
 }
 
 /// The schema of a source's `status`, for generated CRDs.

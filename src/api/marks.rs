@@ -36,6 +36,12 @@ pub const KINDS: &str = "fedsync.io/kinds";
 pub const DEPENDS_ON: &str = "fedsync.io/depends-on";
 /// Label of every member: its name.
 pub const CLUSTER: &str = "fedsync.io/cluster";
+/// Label on a host Secret with a kubeconfig: the name under which a `secrets` inventory registers it.
+pub const MEMBER: &str = "fedsync.io/member";
+/// Annotation on such a Secret, just before `unjoin` deletes it: the member leaves at once.
+pub const UNJOINED: &str = "fedsync.io/unjoined";
+/// Extension of a kubeconfig's user, with a `ttl`: its token is a bound one, which fedsync renews.
+pub const RENEW_TOKEN: &str = "fedsync.io/renew-token";
 /// Label on a host Secret: `"true"` lets it be a template.
 pub const EXPORT: &str = "fedsync.io/export";
 
@@ -56,6 +62,8 @@ pub const CRD_HASH: &str = "fedsync.io/crd-hash";
 pub const RETRY: &str = "fedsync.io/retry";
 /// Annotation on a member or a copy: `"true"` stops writes to it.
 pub const SUSPEND: &str = "fedsync.io/suspend";
+/// Annotation on a member: `"true"` takes it out of every placement.
+pub const DRAIN: &str = "fedsync.io/drain";
 /// Annotation on a source: `<stage>@<revision>`.
 pub const APPROVE: &str = "fedsync.io/approve";
 /// Annotation on a member or a source: the id from its `status.heldDeletes`.
@@ -73,11 +81,13 @@ pub const FREEZE_UNTIL: &str = "fedsync.io/freeze-until";
 /// Annotation on a member: why it is frozen.
 pub const FREEZE_NOTE: &str = "fedsync.io/freeze-note";
 
+/// Label on a role or a binding that `fedsync rbac` printed: the source that it is for.
+pub const RIGHTS_OF: &str = "fedsync.io/rights-of";
 /// Label on a Secret that holds a stored revision: the federation that wrote it.
 pub const REVISION_OF: &str = "fedsync.io/revision-of";
 
 /// All annotations that fedsync reads or writes.
-pub const ANNOTATIONS: [&str; 27] = [
+pub const ANNOTATIONS: [&str; 29] = [
     OWNER,
     STAMP,
     ORPHANED_FROM,
@@ -105,6 +115,8 @@ pub const ANNOTATIONS: [&str; 27] = [
     IGNORE_FREEZE,
     FREEZE_UNTIL,
     FREEZE_NOTE,
+    DRAIN,
+    UNJOINED,
 ];
 
 /// Whether a label or annotation is fedsync's or kubectl's, and so no input of an instance's expressions.

@@ -1,13 +1,15 @@
 //! `MemberCluster`: what fedsync knows about a registered cluster.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, CopySet, Labels, Reason, is_default};
+use super::{Condition, CopySet, Labels, MemberOrigin, Reason, is_default};
 
-/// Empty: clusters are registered in fedsync's config file.
+/// Empty: clusters are registered in fedsync's config file, or by its inventories.
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "fedsync.io", version = "v1alpha1", kind = "MemberCluster")]
 #[kube(shortname = "mc", category = "fedsync", status = "MemberStatus")]
@@ -22,6 +24,9 @@ pub struct MemberStatus {
     /// The labels that selectors see.
     #[serde(default, skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
+    /// Set if an inventory has registered the cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Arc<MemberOrigin>>,
     /// The Kubernetes version.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub version: String,

@@ -5,6 +5,7 @@ mod copies;
 mod crds;
 mod definition;
 mod history;
+mod inventory;
 pub mod marks;
 mod member;
 mod objects;
@@ -19,6 +20,7 @@ pub use copies::*;
 pub use crds::*;
 pub use definition::*;
 pub use history::*;
+pub use inventory::*;
 pub use member::*;
 pub use objects::*;
 pub use reason::*;
@@ -34,6 +36,7 @@ pub const VERSION: &str = "v1alpha1";
 /// The API group of a definition's kind, unless it names another.
 pub const INSTANCE_GROUP: &str = "apps.fedsync.io";
 pub const MEMBER_CLUSTER: &str = "MemberCluster";
+pub const MEMBER_INVENTORY: &str = "MemberInventory";
 pub const FEDERATED_DEFINITION: &str = "FederatedDefinition";
 /// What `status.rollout.stage` calls the members that match no stage.
 pub const REST: &str = "(rest)";

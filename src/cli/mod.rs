@@ -24,6 +24,7 @@ mod status;
 mod suspend;
 mod tree;
 mod ui;
+mod unjoin;
 mod validate;
 
 use std::{ffi::OsString, path::Path, process::ExitCode};
@@ -46,9 +47,9 @@ const PIPE_CLOSED: u8 = 141;
     version,
     after_help = "\
 Examples:
-  fedsync join eu-1 --member-context eu-admin   # prepare a member
-  fedsync status -A                             # what is wrong?
-  fedsync explain fr/web -n shop                # why, and how do I fix it?
+  fedsync join eu-1 --member-context eu-admin --register   # add a member
+  fedsync status -A                                        # what is wrong?
+  fedsync explain fr/web -n shop                           # why, and how do I fix it?
 
 `fedsync COMMAND --help` has examples of each. Linked as kubectl-fedsync, it is `kubectl fedsync`."
 )]
@@ -99,8 +100,10 @@ enum Command {
     Rbac(OnHost<rbac::Args>),
     /// Print a source for manifests or a chart of any size, with no cluster
     Pack(pack::Args),
-    /// Give fedsync an identity in a member, and print the member's config entry
+    /// Give fedsync an identity in a cluster, and make that a member
     Join(OnHost<join::Args>),
+    /// Undo join, and leave the copies where they are
+    Unjoin(OnHost<unjoin::Args>),
     /// Convert another tool's objects
     #[command(
         subcommand,
@@ -192,6 +195,7 @@ fn dispatch(command: Command, host: HostFlags) -> Result<ExitCode> {
         Command::Rbac(command) => block_on(rbac::run(command.args, command.host.or(host))),
         Command::Pack(args) => pack::run(args),
         Command::Join(command) => block_on(join::run(command.args, command.host.or(host))),
+        Command::Unjoin(command) => block_on(unjoin::run(command.args, command.host.or(host))),
         Command::Import(tool) => block_on(import::run(tool, host)),
         Command::Run(args) => run::run(args).map(|()| ExitCode::SUCCESS),
         Command::Crds => crds::run().map(|()| ExitCode::SUCCESS),

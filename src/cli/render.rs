@@ -66,12 +66,28 @@ struct Renderer<'a> {
 pub fn run(args: Args) -> Result<ExitCode> {
     let (config, manifests) = (files::config(&args.config)?, files::read_to_apply(&args.filenames)?);
     for name in &args.members {
-        ensure!(config.cluster(name).is_some(), "{} has no cluster {name}", args.config.display());
+        let may_exist = config.cluster(name).is_some() || !config.inventories.is_empty();
+        ensure!(may_exist, "{} has no cluster {name}", args.config.display());
+    }
+    if !config.inventories.is_empty() && args.members.iter().all(|name| config.cluster(name).is_some()) {
+        ensure!(
+            !config.clusters.is_empty(),
+            "the members of inventories are known only to the host; name one with --member, or use `fedsync diff`"
+        );
+        if args.members.is_empty() {
+            note("warning: the members of inventories are left out; name one with --member, or use `fedsync diff`");
+        }
+    }
+    for name in args.members.iter().filter(|name| config.cluster(name).is_none()) {
+        note(format!(
+            "warning: {name} is taken for a member of an inventory, with no labels; `fedsync diff` knows them"
+        ));
     }
     let values = || manifests.iter().map(|manifest| &manifest.value);
     let library = Library::new(values());
     let offline = Offline::new(&library, values(), &args.namespace);
-    let (fleet, contents) = (Clusters::of_config(&config), args.content.open(config.tenancy.clone())?);
+    let (fleet, contents) =
+        (Clusters::of_config(&config).with_names(&args.members), args.content.open(config.tenancy.clone())?);
     let mut renderer = Renderer { args: &args, library, offline, fleet, contents, failed: false };
     let copies: Vec<Copies> = manifests.iter().flat_map(|manifest| renderer.render(manifest)).collect();
     ensure!(renderer.failed || values().any(|object| renderer.library.is_source(object)), "the files hold no source");

@@ -42,11 +42,12 @@ pub async fn resume(args: Args, host: Host) -> Result<ExitCode> {
         if was_suspended {
             target.patch(&host, &patch(&target, false)).await?;
         } else if target.is_member() {
-            ensure!(
-                !MemberView::read(&object).status.suspended,
-                "{} is suspended by `suspend: true` in fedsync's config file; remove it there",
-                target.name()
-            );
+            let status = MemberView::read(&object).status;
+            let cause = match &status.origin {
+                Some(origin) => format!("the pause of {origin}; end it there"),
+                None => "`suspend: true` in fedsync's config file; remove it there".into(),
+            };
+            ensure!(!status.suspended, "{} is suspended by {cause}", target.name());
         }
         if target.is_source() && !target.key.is_plain() {
             check_definition(&host, &target).await?;

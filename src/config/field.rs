@@ -78,6 +78,15 @@ impl<'a> Field<'a> {
         scalar::boolean(text).ok_or_else(|| self.error(format!("expected true or false, found {text:?}")))
     }
 
+    /// The value that the text stands for.
+    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T, Error> {
+        let text = self.text()?.trim();
+        choices.iter().find(|(word, _)| *word == text).map(|(_, value)| *value).ok_or_else(|| {
+            let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
+            self.error(format!("expected {}, found {text:?}", words.join(" or ")))
+        })
+    }
+
     pub fn number(&self, range: RangeInclusive<f64>) -> Result<f64, Error> {
         self.decimal()?.filter(|number| range.contains(number)).ok_or_else(|| self.outside("a number", &range))
     }

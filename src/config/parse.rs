@@ -1,23 +1,20 @@
 //! The keys of the config file, their defaults and their limits.
 
-use std::{
-    collections::HashMap,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, path::Path, sync::Arc, time::Duration};
 
 use jiff::tz::TimeZone;
 
 use super::{
     ChartPrefix, ClusterConfig, Config, Credentials, Error, Freeze, MetricsDetail, Schedule, StatusDetail, Tenancy,
     TenancyRule,
+    common::{labels, name, path, retry, selector, tuning},
     field::{Field, Section},
+    inventory::inventories,
     yaml,
 };
 use crate::{
-    api::{ClusterChoice, LabelSelector, Labels, Operator, Requirement, check_label, marks},
-    model::{Cluster, Retry, Tuning, is_dns_label, is_dns_subdomain, parse_size, time_zone},
+    api::{ClusterChoice, marks},
+    model::{Cluster, Retry, Tuning, is_dns_label, parse_size, time_zone},
 };
 
 /// The largest config file or kubeconfig, in bytes.
@@ -36,6 +33,7 @@ const DEFAULTS: Tuning = Tuning {
 const FILE_KEYS: &[&str] = &[
     "federation",
     "clusters",
+    "inventories",
     "retry",
     "discoveryInterval",
     "safety",
@@ -87,9 +85,12 @@ fn config(root: &Field, directory: &Path, form: Form) -> Result<Config, Error> {
     let status_detail = [("Full", StatusDetail::Full), ("Troubled", StatusDetail::Troubled)];
     let metrics_detail = [("Full", MetricsDetail::Full), ("Active", MetricsDetail::Active)];
     let message = "no clusters are listed; to register none, write `clusters: []`";
+    let has_inventories = file.get("inventories").is_some();
     match file.given("clusters") {
         Some(list) if list.is_null() => return Err(list.error(message)),
-        None if form == Form::File => return Err(Error { key: "clusters".into(), ..root.error(message) }),
+        None if form == Form::File && !has_inventories => {
+            return Err(Error { key: "clusters".into(), ..root.error(message) });
+        }
         _ => {}
     }
     let federation = file.optional("federation", |field| name(field, 63))?;
@@ -97,12 +98,13 @@ fn config(root: &Field, directory: &Path, form: Form) -> Result<Config, Error> {
     Ok(Config {
         federation: federation.unwrap_or_else(|| "default".into()),
         clusters: file.optional("clusters", |list| clusters(list, &tuning, directory))?.unwrap_or_default(),
-        retry: tuning.retry,
+        inventories: file.given("inventories").map_or(Ok(Vec::new()), |list| inventories(list, &tuning, directory))?,
+        tuning: tuning.clone(),
         tenancy: file.optional("tenancy", tenancy)?,
         freezes: file.optional("freezes", freezes)?.unwrap_or_default(),
         memory_budget: file.optional("memoryBudget", memory_budget)?,
-        status_detail: file.optional("statusDetail", |field| choice(field, status_detail))?.unwrap_or_default(),
-        metrics_detail: file.optional("metricsDetail", |field| choice(field, metrics_detail))?.unwrap_or_default(),
+        status_detail: file.optional("statusDetail", |field| field.choice(&status_detail))?.unwrap_or_default(),
+        metrics_detail: file.optional("metricsDetail", |field| field.choice(&metrics_detail))?.unwrap_or_default(),
     })
 }
 
@@ -110,14 +112,6 @@ fn memory_budget(field: &Field) -> Result<usize, Error> {
     let text = field.text()?;
     let error = || field.error(format!("expected a size from 16Mi to 1Ti, such as 256Mi, found {text:?}"));
     parse_size(text.trim()).filter(|bytes| (16 << 20..=1 << 40).contains(bytes)).ok_or_else(error)
-}
-
-fn choice<T: Copy>(field: &Field, [(one, first), (other, second)]: [(&str, T); 2]) -> Result<T, Error> {
-    match field.text()?.trim() {
-        text if text == one => Ok(first),
-        text if text == other => Ok(second),
-        text => Err(field.error(format!("expected {one} or {other}, found {text:?}"))),
-    }
 }
 
 fn shared_tuning(file: &Section) -> Result<Tuning, Error> {
@@ -131,20 +125,6 @@ fn shared_tuning(file: &Section) -> Result<Tuning, Error> {
         max_deletes: max_deletes.flatten().map_or(DEFAULTS.max_deletes, |count| count as usize),
         ..DEFAULTS
     })
-}
-
-/// A bound that is only inherited gives way to one that is written here.
-fn retry(parent: &Section, inherited: Retry) -> Result<Retry, Error> {
-    let Some(field) = parent.get("retry") else { return Ok(inherited) };
-    let section = field.section(&["initial", "max"])?;
-    let delay = |key| section.optional(key, |field| field.duration(Duration::from_millis(10)));
-    match (delay("initial")?, delay("max")?) {
-        (Some(initial), Some(max)) if initial > max => Err(section.required("max")?.error("is less than initial")),
-        (Some(initial), Some(max)) => Ok(Retry { initial, max }),
-        (Some(initial), None) => Ok(Retry { initial, max: inherited.max.max(initial) }),
-        (None, Some(max)) => Ok(Retry { initial: inherited.initial.min(max), max }),
-        (None, None) => Ok(inherited),
-    }
 }
 
 fn clusters(list: &Field, shared: &Tuning, directory: &Path) -> Result<Vec<ClusterConfig>, Error> {
@@ -181,6 +161,7 @@ fn clusters(list: &Field, shared: &Tuning, directory: &Path) -> Result<Vec<Clust
             tuning: tuning(&entry, shared)?,
             suspend: entry.flag("suspend")?,
             drain: entry.flag("drain")?,
+            origin: None,
         });
     }
     Ok(clusters)
@@ -192,15 +173,6 @@ fn cluster(entry: &Section, name: String) -> Result<Cluster, Error> {
         return Err(entry.required("labels")?.error(format!("{} is always the cluster's name", marks::CLUSTER)));
     }
     Ok(Cluster { name, labels })
-}
-
-fn tuning(entry: &Section, shared: &Tuning) -> Result<Tuning, Error> {
-    Ok(Tuning {
-        qps: entry.optional("qps", |field| field.number(0.01..=1e6))?.unwrap_or(shared.qps),
-        burst: entry.optional("burst", |field| field.integer(1..=1_000_000))?.unwrap_or(shared.burst),
-        retry: retry(entry, shared.retry)?,
-        ..*shared
-    })
 }
 
 fn credentials(item: &Field, entry: &Section, directory: &Path) -> Result<Credentials, Error> {
@@ -221,23 +193,13 @@ fn credentials(item: &Field, entry: &Section, directory: &Path) -> Result<Creden
         (Some(_), None, false) | (None, None, true) if allow_exec => Err(entry
             .required("allowExec")?
             .error("applies only to secretRef; a kubeconfig file may always run plugins")),
-        (Some(field), None, false) => Ok(Credentials::Kubeconfig { path: path(field, directory)?, context }),
+        (Some(field), None, false) => {
+            Ok(Credentials::Kubeconfig { path: path(field, directory, "kubeconfig")?, context })
+        }
         (None, None, true) if context.is_some() => Err(entry.required("context")?.error("inCluster has no contexts")),
         (None, None, true) => Ok(Credentials::InCluster),
         _ => Err(item.error("give only one of kubeconfig, secretRef and `inCluster: true`")),
     }
-}
-
-/// The value is never quoted, because people paste whole kubeconfigs here.
-fn path(field: &Field, directory: &Path) -> Result<PathBuf, Error> {
-    let text = field.text()?.trim();
-    if text.is_empty() || text.len() > 1024 || text.contains(['\n', '\0']) || text.starts_with('{') {
-        return Err(field.error("expected the path of a kubeconfig file"));
-    }
-    if text.starts_with("~/") {
-        return Err(field.error("~ is not expanded: write the path in full, or relative to this file"));
-    }
-    Ok(directory.join(text))
 }
 
 fn secret_key(field: &Field) -> Result<String, Error> {
@@ -314,54 +276,4 @@ fn namespace_pattern(field: &Field) -> Result<String, Error> {
         return Err(field.error(format!("{pattern:?} is not a namespace's name; the only wildcard is *")));
     }
     Ok(pattern.into())
-}
-
-fn selector(field: &Field) -> Result<LabelSelector, Error> {
-    let section = field.section(&["matchLabels", "matchExpressions"])?;
-    let selector = LabelSelector {
-        match_labels: section.given("matchLabels").map(labels).transpose()?.unwrap_or_default(),
-        match_expressions: section.given("matchExpressions").map_or(Ok(Vec::new()), |list| list.list(requirement))?,
-    };
-    selector.validate().map_err(|message| field.error(message))?;
-    Ok(selector)
-}
-
-fn requirement(field: &Field) -> Result<Requirement, Error> {
-    let section = field.section(&["key", "operator", "values"])?;
-    let operator = section.required("operator")?;
-    let values = section.optional("values", |values| values.list(|value| value.text().map(str::to_owned)))?;
-    Ok(Requirement {
-        key: section.required("key")?.text()?.into(),
-        operator: match operator.text()? {
-            "In" => Operator::In,
-            "NotIn" => Operator::NotIn,
-            "Exists" => Operator::Exists,
-            "DoesNotExist" => Operator::DoesNotExist,
-            other => return Err(operator.error(format!("expected In, NotIn, Exists or DoesNotExist, found {other:?}"))),
-        },
-        values: values.unwrap_or_default(),
-    })
-}
-
-fn labels(field: &Field) -> Result<Labels, Error> {
-    let label = |(key, field): (&str, Field)| {
-        if field.is_null() {
-            return Err(field.error("the label has no value; for an empty one, write \"\""));
-        }
-        let value = field.text()?;
-        check_label(key, value).map_err(|message| field.error(message))?;
-        Ok((key.to_owned(), value.to_owned()))
-    };
-    field.entries()?.into_iter().map(label).collect()
-}
-
-fn name(field: &Field, limit: usize) -> Result<String, Error> {
-    let text = field.text()?;
-    if text.len() > limit || !is_dns_subdomain(text) {
-        return Err(field.error(format!(
-            "{text:?} is not a valid name: use at most {limit} lower-case letters, digits, '-' or '.', \
-             with a letter or digit at each end"
-        )));
-    }
-    Ok(text.into())
 }

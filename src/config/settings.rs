@@ -2,8 +2,11 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::{Freeze, Tenancy};
-use crate::model::{Cluster, Retry, Tuning};
+use super::{Freeze, InventoryConfig, Tenancy};
+use crate::{
+    api::MemberOrigin,
+    model::{Cluster, Failure, Tuning},
+};
 
 /// A valid config file, with its defaults filled in.
 #[derive(Debug, Clone, PartialEq)]
@@ -11,8 +14,9 @@ pub struct Config {
     pub federation: String,
     /// In the order of the file.
     pub clusters: Vec<ClusterConfig>,
-    /// For what concerns no single member.
-    pub retry: Retry,
+    pub inventories: Vec<Arc<InventoryConfig>>,
+    /// What members start from. Its `retry` is also for what concerns no single one.
+    pub tuning: Tuning,
     pub tenancy: Option<Tenancy>,
     pub freezes: Vec<Freeze>,
     /// In bytes. The default depends on the process's limit.
@@ -44,6 +48,17 @@ pub struct ClusterConfig {
     pub tuning: Tuning,
     pub suspend: bool,
     pub drain: bool,
+    /// Set if it comes from an inventory.
+    pub origin: Option<Arc<MemberOrigin>>,
+}
+
+impl ClusterConfig {
+    /// Whether the two differ in nothing but how the member is reached.
+    pub fn is_placed_like(&self, other: &Self) -> bool {
+        let is_host = |it: &Self| it.credentials == Credentials::InCluster;
+        (&self.cluster, self.suspend, self.drain, &self.origin, is_host(self))
+            == (&other.cluster, other.suspend, other.drain, &other.origin, is_host(other))
+    }
 }
 
 /// Where a member's address and credentials come from.
@@ -63,6 +78,29 @@ pub enum Credentials {
         allow_exec: bool,
     },
     InCluster,
+    /// What an inventory's entry gives.
+    Listed(Arc<ListedKubeconfig>),
+    /// The member's inventory has not answered yet.
+    Awaited,
+    /// Why the member's inventory gives none.
+    Missing(Arc<Failure>),
+}
+
+/// It is untrusted, and never names a file.
+#[derive(PartialEq)]
+pub struct ListedKubeconfig {
+    /// What messages call it.
+    pub name: String,
+    pub content: Arc<[u8]>,
+    pub allow_exec: bool,
+    /// It is the key `value` of this Secret, by namespace and name, and a renewed token goes back there.
+    pub secret: Option<(String, String)>,
+}
+
+impl std::fmt::Debug for ListedKubeconfig {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name)
+    }
 }
 
 impl Config {

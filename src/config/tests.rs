@@ -37,6 +37,61 @@ fn the_example_reads_as_written() {
     );
     assert_eq!((us.tuning.retry, hub.tuning.retry), (seconds(2, 90), seconds(1, 60)));
     assert_eq!(hub.credentials, Credentials::InCluster);
+    let names = Vec::from_iter(config.inventories.iter().map(|inventory| inventory.name.as_str()));
+    assert_eq!(names, ["secrets", "capi", "argoCD", "clusterProfiles"]);
+    assert_eq!(config.inventories[1].tuning.retry, seconds(1, 120));
+}
+
+#[test]
+fn a_bad_inventory_is_named_by_its_key() {
+    assert_eq!(read("inventories: [{secrets: {}}]").unwrap().clusters, []);
+    let many = |count: usize| json!(Vec::from_iter((0..count).map(|n| format!("n{n}"))));
+    for (inventories, expected) in [
+        ("", "inventories: no inventories are listed"),
+        ("[{name: a}]", "inventories[0]: give exactly one of"),
+        ("[{secrets: {}, argoCD: {namespaces: [a]}}]", "give exactly one of"),
+        ("[{secrets: }]", "inventories[0].secrets: expected keys and values, found nothing"),
+        ("[{clusterApi: {namespaces: [a]}}]", "did you mean clusterAPI?"),
+        ("[{argoCD: {}}]", "argoCD: the key namespaces is missing"),
+        ("[{secrets: {namespaces: }}]", "namespaces: expected a list"),
+        ("[{secrets: {namespaces: []}}]", "name at least one namespace"),
+        ("[{secrets: {namespaces: ['*']}}]", "takes no wildcard"),
+        (&format!("[{{secrets: {{namespaces: {}}}}}]", many(101)), "101 namespaces are more than the limit"),
+        (&json!(vec![json!({"secrets": {}}); 33]).to_string(), "33 inventories are more than the limit"),
+        ("[{secrets: {selector: }}]", "selector: expected keys and values"),
+        ("[{secrets: {providersFile: p}}]", "providersFile: unknown key"),
+        (
+            "[{argoCD: {namespaces: [a]}}, {secrets: {}, name: argocd}]",
+            "[1]: an earlier inventory is also called \"argoCD\"",
+        ),
+        ("[{secrets: {}, name: A}]", "name: \"A\" is not a valid name"),
+        ("[{secrets: {}, namePrefix: -a}]", "namePrefix: \"-a\" cannot start a name"),
+        ("[{secrets: {}, labels: {fedsync.io/cluster: a}}]", "is always the cluster's name"),
+        ("[{secrets: {}, labelKeys: }]", "labelKeys: expected a list"),
+        ("[{secrets: {}, labelKeys: [a b]}]", "labelKeys[0]: \"a b\" is not a label key"),
+    ] {
+        let error = read(format!("clusters: []\ninventories: {inventories}")).unwrap_err().to_string();
+        assert!(error.contains(":2: ") && error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_bad_providers_file_is_named_by_its_key() {
+    let parse = |rest: &str| {
+        let text = format!("providers: [{{name: a, {rest}}}]");
+        super::parse_providers(text.as_bytes(), Path::new("etc/p.json")).map_err(|error| error.to_string())
+    };
+    let exec = "execConfig: {apiVersion: v, command: bin/a, args: [7], env: null}";
+    let provider = parse(&format!("{exec}, profileSourcedCLIArgsPolicy: ''")).unwrap().remove(0);
+    assert_eq!((provider.command, provider.args, provider.takes_args), ("etc/bin/a".into(), vec!["7".into()], false));
+    for (rest, expected) in [
+        ("", "etc/p.json:1: providers[0]: the key execConfig is missing"),
+        ("execConfig: {apiVersion: v, command: ' '}", "execConfig.command: is empty"),
+        (&format!("{exec}, profileSourcedCLIArgsPolicy: Replace"), "expected Ignore or Append, found \"Replace\""),
+    ] {
+        let error = parse(rest).err().unwrap();
+        assert!(error.contains(expected), "{error}");
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Owns the tasks: the coordinator, and for each registered member a worker and its credentials.
+//! Owns the tasks: the inventories, the coordinator, and for each registered member a worker and its credentials.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -14,7 +14,8 @@ use tokio::{
 
 use super::{
     credentials::{HostAccess, Supply},
-    reload::InUse,
+    in_use::InUse,
+    inventory::{self, Inventories, Membership},
     signals::Hangups,
 };
 use crate::{
@@ -32,6 +33,7 @@ const DRAIN: Duration = Duration::from_millis(2200);
 pub struct Fleet {
     host: HostAccess,
     config: watch::Receiver<InUse>,
+    membership: watch::Sender<Option<Membership>>,
     metrics: Metrics,
     hangups: Hangups,
     runtimes: Runtimes,
@@ -72,6 +74,7 @@ impl Fleet {
         Self {
             host,
             config,
+            membership: watch::Sender::new(None),
             metrics,
             hangups,
             runtimes,
@@ -88,7 +91,57 @@ impl Fleet {
 
     /// Runs until `stop` or until a task fails. When it returns, nothing writes any more.
     pub async fn run(&mut self, synced: watch::Sender<bool>, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-        let registration = watch::Sender::new(self.follow_config());
+        let inventories = inventory::run(Inventories {
+            client: self.host.client.apart(),
+            namespace: self.host.namespace.clone(),
+            config: self.config.clone(),
+            membership: self.membership.clone(),
+            metrics: self.metrics.clone(),
+            wall: WallClock::System,
+            stop: self.stop.subscribe(),
+        });
+        let inventories = self.tasks.spawn_on(inventories, &self.runtimes.coordinator);
+        self.names.insert(inventories.id(), "the task of the inventories".into());
+        let outcome = tokio::select! {
+            failed = self.supervise(synced) => failed,
+            () = stop => self.drain().await,
+        };
+        self.abort().await;
+        outcome
+    }
+
+    /// Stops every task at once.
+    pub async fn abort(&mut self) {
+        // An aborted task starts no request. One that is busy computing is not waited for long.
+        tokio::time::timeout(Duration::from_secs(1), self.tasks.shutdown()).await.ok();
+    }
+
+    async fn supervise(&mut self, synced: watch::Sender<bool>) -> anyhow::Result<()> {
+        let (mut membership, mut registration) = (self.membership.subscribe(), None);
+        membership.mark_changed();
+        loop {
+            tokio::select! {
+                Ok(()) = membership.changed() => {
+                    let Some(latest) = membership.borrow_and_update().clone() else { continue };
+                    let next = self.follow(&latest);
+                    match &registration {
+                        None => registration = Some(self.start_coordinator(next, synced.clone())),
+                        Some(registration) => drop(registration.send_replace(next)),
+                    }
+                }
+                Some(ended) = self.tasks.join_next_with_id() => {
+                    if let Some(name) = self.reap(ended)? {
+                        bail!("{name} ended unexpectedly");
+                    }
+                }
+                else => bail!("no task is left"),
+            }
+        }
+    }
+
+    /// It starts only once the members are known, since it reads the sources' records and statuses by them.
+    fn start_coordinator(&mut self, first: Registration, synced: watch::Sender<bool>) -> watch::Sender<Registration> {
+        let registration = watch::Sender::new(first);
         let coordinator = host::run(Host {
             // Its connection must be served by its own thread.
             client: self.host.client.apart(),
@@ -104,32 +157,7 @@ impl Fleet {
         });
         let coordinator = self.tasks.spawn_on(coordinator, &self.runtimes.coordinator);
         self.names.insert(coordinator.id(), "the coordinator".into());
-        let outcome = tokio::select! {
-            failed = self.supervise(&registration) => failed,
-            () = stop => self.drain().await,
-        };
-        self.abort().await;
-        outcome
-    }
-
-    /// Stops every task at once.
-    pub async fn abort(&mut self) {
-        // An aborted task starts no request. One that is busy computing is not waited for long.
-        tokio::time::timeout(Duration::from_secs(1), self.tasks.shutdown()).await.ok();
-    }
-
-    async fn supervise(&mut self, registration: &watch::Sender<Registration>) -> anyhow::Result<()> {
-        loop {
-            tokio::select! {
-                Ok(()) = self.config.changed() => drop(registration.send_replace(self.follow_config())),
-                Some(ended) = self.tasks.join_next_with_id() => {
-                    if let Some(name) = self.reap(ended)? {
-                        bail!("{name} ended unexpectedly");
-                    }
-                }
-                else => bail!("no task is left"),
-            }
-        }
+        registration
     }
 
     async fn drain(&mut self) -> anyhow::Result<()> {
@@ -154,13 +182,13 @@ impl Fleet {
         Ok(name)
     }
 
-    /// Makes the running members those of the config.
-    fn follow_config(&mut self) -> Registration {
-        let InUse { config, refusal } = self.config.borrow_and_update().clone();
+    /// Makes the running members those of `membership`.
+    fn follow(&mut self, membership: &Membership) -> Registration {
+        let config = &membership.in_use.config;
         self.renders.offload().budget().configure(config.memory_budget);
         self.metrics.set_detail(config.metrics_detail);
         let mut before = std::mem::take(&mut self.members);
-        for entry in &config.clusters {
+        for entry in membership.clusters() {
             let joined = before.remove(&entry.cluster.name).unwrap_or_else(|| self.join(entry, &config.federation));
             joined.supply.configure(entry);
             self.members.insert(entry.cluster.name.clone(), joined);
@@ -173,12 +201,13 @@ impl Fleet {
             }
         }
         let links = self.members.iter().map(|(name, joined)| (name.clone(), joined.link.clone())).collect();
-        Registration { config, links, refusal }
+        membership.registration(links)
     }
 
     fn join(&mut self, entry: &ClusterConfig, federation: &str) -> Joined {
         let name = &entry.cluster.name;
-        tracing::info!(member = name, "member joined");
+        let inventory = entry.origin.as_ref().map(|origin| &origin.inventory);
+        tracing::info!(member = name, inventory, "member joined");
         self.joins += 1;
         let link = Link::new(WorkerId(self.joins), self.inbox.clone());
         let supply = Supply::new(entry);
@@ -194,7 +223,7 @@ impl Fleet {
             seed: rand::random(),
             stop: self.stop.subscribe(),
         });
-        let credentials = supply.clone().run(self.host.clone(), self.hangups.subscribe());
+        let credentials = supply.clone().run(self.host.clone(), self.hangups.subscribe(), self.metrics.clone());
         Joined {
             link,
             supply,
@@ -219,17 +248,15 @@ mod tests {
 
     /// Makes no request, since it has neither a coordinator nor a member.
     async fn failure_after(task: impl Future<Output = ()> + Send + 'static) -> String {
-        let config =
-            InUse { config: crate::config::parse(b"clusters: []", Path::new("")).unwrap().into(), refusal: None };
+        let config = InUse::read(crate::config::parse(b"clusters: []", Path::new("")).unwrap().into());
         let mut unused = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
         unused.root_cert = Some(Vec::new());
         let host = HostAccess { client: Client::new(unused).unwrap(), namespace: String::new() };
         let (config, hangups) = (watch::channel(config).1, ProcessSignals::listen().unwrap().hangups());
         let runtimes = Runtimes { workers: Handle::current(), coordinator: Handle::current() };
         let mut fleet = Fleet::new(host, config, Metrics::new(), hangups, runtimes, Default::default());
-        let registration = watch::Sender::new(fleet.follow_config());
         fleet.spawn("the worker of a".into(), task);
-        fleet.supervise(&registration).await.unwrap_err().to_string()
+        fleet.supervise(watch::Sender::new(false)).await.unwrap_err().to_string()
     }
 
     #[tokio::test]

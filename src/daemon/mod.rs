@@ -1,13 +1,15 @@
 //! The process: start, leadership, reload and shutdown.
 //!
 //! ```text
-//! config file ─▶ Fleet ─┬─ Registration ─▶ coordinator
-//!                       └─ for each member: credentials task ── Access ─▶ worker
+//! config file ─▶ inventories ── Membership ─▶ Fleet ─┬─ Registration ─▶ coordinator
+//!                                                    └─ for each member: credentials task ── Access ─▶ worker
 //! ```
 
 pub mod credentials;
 mod files;
 mod fleet;
+pub mod in_use;
+pub mod inventory;
 pub mod memory;
 mod reload;
 mod signals;

@@ -11,6 +11,7 @@ use tokio::sync::watch;
 
 use super::{
     files::{Files, blocking},
+    in_use::InUse,
     signals::Hangups,
 };
 use crate::{
@@ -25,18 +26,11 @@ pub struct ConfigFile {
     config: watch::Sender<InUse>,
 }
 
-/// The last good config.
-#[derive(Clone, PartialEq)]
-pub struct InUse {
-    pub config: Arc<Config>,
-    /// Why the file as it now stands is not used.
-    pub refusal: Option<String>,
-}
-
 impl ConfigFile {
     pub fn open(path: PathBuf) -> anyhow::Result<Self> {
-        let (config, files) = read(&path);
-        Ok(Self { path, files, config: watch::Sender::new(InUse { config: Arc::new(config?), refusal: None }) })
+        let mut files = Files::default();
+        let in_use = InUse::read_with(read(&path, &mut files)?.into(), &mut files);
+        Ok(Self { path, files, config: watch::Sender::new(in_use) })
     }
 
     pub fn subscribe(&self) -> watch::Receiver<InUse> {
@@ -49,40 +43,41 @@ impl ConfigFile {
                 () = self.files.changed() => {}
                 () = hangups.next() => {}
             }
-            let outcome = self.reload().await;
-            metrics.set_reload_successful(outcome.is_ok());
-            let refusal = outcome.as_ref().err().map(|error| printable(&format!("{error:#}")));
-            let config = outcome.as_ref().map_or_else(|_| self.config.borrow().config.clone(), Arc::clone);
-            let in_use = InUse { config, refusal };
+            let (path, current) = (self.path.clone(), self.config.borrow().config.clone());
+            let (in_use, files) = blocking(move || reload(&path, current)).await;
+            self.files = files;
+            metrics.set_reload_successful(in_use.refusal.is_none());
+            let (refusal, clusters) = (in_use.refusal.clone(), in_use.config.clusters.len());
             if *self.config.borrow() != in_use {
                 self.config.send_replace(in_use);
             }
-            match outcome {
-                Ok(config) => tracing::info!(clusters = config.clusters.len(), "reloaded the config"),
-                Err(error) => tracing::error!(error = format!("{error:#}"), "keeping the last good config"),
+            match refusal {
+                None => tracing::info!(clusters, "reloaded the config"),
+                Some(error) => tracing::error!(error, "keeping the last good config"),
             }
         }
     }
+}
 
-    async fn reload(&mut self) -> anyhow::Result<Arc<Config>> {
-        let path = self.path.clone();
-        let (config, files) = blocking(move || read(&path)).await;
-        self.files = files;
-        let (config, current) = (config?, self.config.borrow().config.clone());
+/// The providers files are read anew also if `current` stands.
+fn reload(path: &Path, current: Arc<Config>) -> (InUse, Files) {
+    let mut files = Files::default();
+    let outcome = read(path, &mut files).and_then(|config| {
         // Under another name, every copy would be someone else's.
         ensure!(
             config.federation == current.federation,
             "{}: federation: cannot change from {:?} to {:?} while fedsync runs",
-            self.path.display(),
+            path.display(),
             current.federation,
             config.federation,
         );
         Ok(Arc::new(config))
-    }
+    });
+    let refusal = outcome.as_ref().err().map(|error| printable(&format!("{error:#}")));
+    (InUse { refusal, ..InUse::read_with(outcome.unwrap_or(current), &mut files) }, files)
 }
 
-fn read(path: &Path) -> (anyhow::Result<Config>, Files) {
-    let mut files = Files::default();
-    let bytes = files.read(path).with_context(|| format!("cannot read {}", path.display()));
-    (bytes.and_then(|bytes| Ok(config::parse(&bytes, path)?)), files)
+fn read(path: &Path, files: &mut Files) -> anyhow::Result<Config> {
+    let bytes = files.read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(config::parse(&bytes, path)?)
 }

@@ -14,10 +14,11 @@ use super::{
     definitions::DefinitionRegistry,
     downloads::Downloads,
     history::{History, Vault},
-    members::{MemberRegistry, Registration},
+    members::{MemberRegistry, Registered},
     plan_queue::{Pace, PlanRequest, Trigger},
     planner::{Planner, is_listed},
     publisher::Publisher,
+    registration::Registration,
     rendering::Rendered,
     sight::HostSight,
     sources::{SourceChange, SourceStore},
@@ -95,7 +96,7 @@ impl Coordinator {
             agenda,
             metrics,
             budget,
-            retry: registration.config.retry,
+            retry: registration.config.tuning.retry,
             advanced: now.instant,
             stage: Stage::Listing,
         };
@@ -104,17 +105,20 @@ impl Coordinator {
     }
 
     pub fn handle_registration(&mut self, now: Now, registration: Registration) {
-        self.retry = registration.config.retry;
+        self.retry = registration.config.tuning.retry;
         if registration.config.tenancy != self.members.roster().tenancy {
             self.downloads.users().iter().for_each(|key| self.sources.mark_stale(key));
         }
-        for member in self.members.handle_registration(registration) {
+        let Registered { left, concerns_all } = self.members.handle_registration(registration);
+        for member in left {
             self.sources.all_mut().for_each(|source| source.forget(&member));
             self.planner.forget_member(&member);
             self.metrics.set_paused(&member, false, false);
         }
         self.sources.set_tags(self.members.roster().tags.clone());
-        self.replan_all(now.instant);
+        if concerns_all {
+            self.replan_all(now.instant);
+        }
     }
 
     pub fn handle_event(&mut self, now: Now, feed: &Feed, event: Event) {

@@ -17,7 +17,7 @@ use super::{
     agenda::{Action, Feed},
     calls::Outcome,
     coordinator::Coordinator,
-    members::Registration,
+    registration::Registration,
 };
 use crate::{
     api::GROUP,
@@ -105,7 +105,7 @@ impl Driver {
                     None
                 }
                 Action::Follow(feed, watch) => {
-                    let (events, handle) = stream::abortable(follow_logged(self.client.clone(), &feed, watch));
+                    let (events, handle) = stream::abortable(follow_feed(self.client.clone(), &feed, watch));
                     let name = feed.clone();
                     self.feeds.push(events.map(move |event| (name.clone(), event)).boxed());
                     self.handles.insert(feed, handle)
@@ -160,12 +160,16 @@ fn now(wall: WallClock) -> Now {
     Now { instant: clock::now(), wall: wall.read() }
 }
 
-/// Logs each run of failures once.
-fn follow_logged(client: Client, feed: &Feed, watch: Watch) -> BoxStream<'static, Event> {
+fn follow_feed(client: Client, feed: &Feed, watch: Watch) -> BoxStream<'static, Event> {
     // That matters only once some source keeps a history, and is logged then.
-    let (kind, is_optional) = (watch.resource.kind.clone(), *feed == Feed::Revisions);
+    if *feed == Feed::Revisions { follow(client, watch, |_, _| {}) } else { follow_logged(client, watch) }
+}
+
+/// Follows a collection on the host, and logs each run of failures once.
+pub fn follow_logged(client: Client, watch: Watch) -> BoxStream<'static, Event> {
+    let kind = watch.resource.kind.clone();
     follow(client, watch, move |refusal, failures| match refusal.code() {
-        _ if failures > 1 || is_optional => {}
+        _ if failures > 1 => {}
         Some(404) if *kind.group == *GROUP => tracing::error!(
             %kind,
             "fedsync's CRDs are not installed on the host; run `fedsync crds | kubectl apply --server-side -f -`"

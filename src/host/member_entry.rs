@@ -18,13 +18,13 @@ use super::{
     writer::{Lane, Writer},
 };
 use crate::{
-    api::{FreezeStatus, Labels, MEMBER_CLUSTER, MemberStatus, Reason, RecordedKind, marks},
+    api::{FreezeStatus, Labels, MEMBER_CLUSTER, MemberOrigin, MemberStatus, Reason, RecordedKind, marks},
     config::{ClusterConfig, Credentials},
     model::{Failure, GroupKind, Meta, Resource, fingerprint},
     plan::{self, Claim, Enrolled, Now, fleet::Reach},
     protocol::{Admission, Control, Summary},
     rules::labels_input,
-    runtime::Link,
+    runtime::{Link, WorkerId},
 };
 
 /// A change of numbers alone is written after this much quiet, or at the latest after [`LONGEST_LAG`].
@@ -55,7 +55,9 @@ pub struct MemberEntry {
     /// A chart is placed on it.
     pub wants_apis: bool,
     /// It is the one that tells why the config file is refused.
-    pub config_refused: Option<String>,
+    config_refused: Option<String>,
+    /// It has left, and its cluster was deleted.
+    is_destroyed: bool,
     freeze: Option<Arc<FreezeStatus>>,
 }
 
@@ -81,6 +83,7 @@ struct MemberObject {
     metadata: Metadata,
     has_status: bool,
     suspend: bool,
+    drain: bool,
     freeze: Option<Arc<FreezeStatus>>,
     retry: Option<String>,
     approve_deletes: Option<String>,
@@ -119,12 +122,12 @@ impl MemberEntry {
         self.started().is_some() && (self.is_host(host_uid) || host_uid.is_empty() || uid.is_empty() || uid == host_uid)
     }
 
-    /// True if the worker is a new one.
-    pub fn register(&mut self, config: &ClusterConfig, link: Link) -> bool {
-        let config = config.clone();
+    /// True if that is news for the roster or the status.
+    pub fn register(&mut self, config: &ClusterConfig, link: Link, config_refused: Option<String>) -> bool {
+        let (config, tells_other) = (config.clone(), self.config_refused != config_refused);
+        (self.config_refused, self.is_destroyed) = (config_refused, false);
         if let Some(worker) = &mut self.worker {
-            worker.config = config;
-            return false;
+            return !std::mem::replace(&mut worker.config, config).is_placed_like(&worker.config) || tells_other;
         }
         // What the last worker recorded may not have reached the host yet.
         if let Some(summary) = self.summary.take().filter(|summary| summary.kinds_version > 0) {
@@ -135,8 +138,15 @@ impl MemberEntry {
         true
     }
 
-    pub fn unregister(&mut self) {
-        self.worker = None;
+    pub fn unregister(&mut self) -> Option<WorkerId> {
+        self.worker.take().map(|worker| worker.link.id)
+    }
+
+    /// True if it has left, and its cluster is among the `destroyed`. There are then no copies to tell of.
+    pub fn mourn(&mut self, destroyed: &[MemberOrigin]) -> bool {
+        let origin = self.known.origin.as_ref().filter(|_| self.worker.is_none());
+        self.is_destroyed |= origin.is_some_and(|origin| destroyed.iter().any(|it| it.is_same_object(origin)));
+        self.is_destroyed
     }
 
     /// Notes the labels that the last process stored, before this one stores its own.
@@ -187,6 +197,7 @@ impl MemberEntry {
         }
         let annotation = |key| value.annotation(key).map(String::from);
         object.suspend = value.annotation(marks::SUSPEND) == Some("true");
+        object.drain = value.annotation(marks::DRAIN) == Some("true");
         object.freeze = freezes::by_hand(value).map(Arc::new);
         object.retry = annotation(marks::RETRY);
         object.approve_deletes = annotation(marks::APPROVE_DELETES);
@@ -237,10 +248,15 @@ impl MemberEntry {
             Some(Summary { failure: Some(why), .. }) if why.reason == Reason::Unreachable => Reach::Down,
             Some(_) => Reach::Up,
         };
+        let was_duplicate =
+            plan::ready_condition(&self.known).is_some_and(|it| it.known_reason() == Some(Reason::DuplicateCluster));
+        let is_duplicate = duplicate.is_some() || (worker.admission == Admission::Pending && was_duplicate);
         Some(Enrolled {
             cluster: worker.config.cluster.clone(),
             suspended: self.is_suspended(worker),
-            drained: worker.config.drain,
+            drained: worker.config.drain || self.object.as_ref().is_some_and(|object| object.drain),
+            origin: worker.config.origin.clone(),
+            stands_by: worker.config.origin.is_some() && is_duplicate && self.known.kinds.is_empty(),
             freeze: self.freeze.clone(),
             labels_input: labels_input(&worker.config.cluster),
             relabelled: self.first_labels.as_ref().is_some_and(|first| *first != worker.config.cluster.labels),
@@ -393,6 +409,7 @@ impl MemberEntry {
                 }
                 Some(status)
             }
+            None if self.is_destroyed => None,
             None => plan::unregistered_status(&self.known, self.summary.as_ref(), now),
         }
     }

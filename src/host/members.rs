@@ -12,6 +12,7 @@ use super::{
     agenda::{Agenda, Timer},
     freezes::Freezes,
     member_entry::{ADMISSION_WAIT, HostFacts, MemberEntry},
+    registration::Registration,
     write::{Target, Write},
     writer::Writer,
 };
@@ -19,33 +20,26 @@ use crate::{
     api::RecordedKind,
     config::Config,
     model::{GroupKind, Meta, Refusal, SourceKey},
-    plan::{self, Enrolled, Now, Roster},
+    plan::{self, Enrolled, Now, Roster, UnreadInventory},
     protocol::{Instruction, Summary},
-    runtime::{Event, Link, WorkerId},
+    runtime::{Event, WorkerId},
 };
 
 /// Admission goes over all members, so it is done once in this time for each hundred of them.
 const ADMISSION_SPACING: Duration = Duration::from_millis(10);
 
-/// The config file, and the link to the worker of each cluster in it.
-#[derive(Clone)]
-pub struct Registration {
-    pub config: Arc<Config>,
-    pub links: BTreeMap<String, Link>,
-    /// Why the file as it now stands is not `config`.
-    pub refusal: Option<String>,
-}
-
 #[derive(Default)]
 pub struct MemberRegistry {
     roster: Roster,
+    /// That of the last registration.
+    config: Option<Arc<Config>>,
     listed: bool,
     host: HostFacts,
     /// The host has been asked for its UID, and has answered.
     knows_host: bool,
     /// Those that are registered or have an object.
     all: BTreeMap<Arc<str>, MemberEntry>,
-    /// The registered, in the order of the config file.
+    /// The registered, in the order of the config file and its inventories.
     order: Vec<Arc<str>>,
     names: HashMap<WorkerId, Arc<str>>,
     /// While a list is under way: those that it has not named yet.
@@ -61,6 +55,13 @@ pub struct MemberRegistry {
     freezes: Freezes,
     must_admit: bool,
     next_admission: Option<Instant>,
+}
+
+pub struct Registered {
+    /// The members whose workers are gone.
+    pub left: Vec<Arc<str>>,
+    /// More has changed than [`MemberRegistry::advance`] will tell.
+    pub concerns_all: bool,
 }
 
 #[derive(Default)]
@@ -128,39 +129,44 @@ impl MemberRegistry {
         }
     }
 
-    /// Returns the members whose workers are gone.
-    pub fn handle_registration(&mut self, registration: Registration) -> Vec<Arc<str>> {
-        let Registration { config, mut links, mut refusal } = registration;
-        let mut left = Vec::new();
-        for name in std::mem::take(&mut self.order) {
-            let Some(member) = self.all.get_mut(&name) else { continue };
-            let kept = links.get(&*name).map(|link| link.id);
-            if let Some(id) = member.link().map(|link| link.id).filter(|id| Some(*id) != kept) {
-                member.unregister();
-                self.names.remove(&id);
-                self.waiting.remove(&name);
-                self.roster.members.remove(&name);
-                left.push(name.clone());
-            }
-            self.outdated.insert(name);
-        }
-        for config in &config.clusters {
+    /// It touches only the members that have changed, and new credentials are no change.
+    pub fn handle_registration(&mut self, registration: Registration) -> Registered {
+        let Registration { config, discovery, mut links, mut refusal } = registration;
+        let before = std::mem::take(&mut self.order);
+        let is_replaced = |name: &&Arc<str>| {
+            self.all.get(*name).and_then(MemberEntry::link).map(|it| it.id) != links.get(&***name).map(|it| it.id)
+        };
+        let left: Vec<Arc<str>> = before.iter().filter(is_replaced).cloned().collect();
+        left.iter().for_each(|name| self.unregister(name));
+        for config in discovery.after(&config) {
             let Some(link) = links.remove(&config.cluster.name) else { continue };
-            let (name, id): (Arc<str>, _) = (config.cluster.name.as_str().into(), link.id);
-            if self.entry(&name).register(config, link) {
-                self.names.insert(id, name.clone());
+            let known = self.all.get_key_value(config.cluster.name.as_str());
+            let name = known.map_or_else(|| config.cluster.name.as_str().into(), |(name, _)| name.clone());
+            if self.names.insert(link.id, name.clone()).is_none() {
                 self.waiting.insert(name.clone());
             }
-            self.entry(&name).config_refused = refusal.take();
-            self.outdated.insert(name.clone());
+            if self.entry(&name).register(config, link, refusal.take()) {
+                self.outdated.insert(name.clone());
+            }
             self.order.push(name);
         }
-        self.roster.tenancy = config.tenancy.clone();
-        self.roster.status_detail = config.status_detail;
-        self.roster.tags = self.order.iter().cloned().collect();
-        self.freezes.configure(&config.freezes);
-        self.must_admit = true;
-        left
+        for (name, member) in self.all.iter_mut().filter(|_| !discovery.destroyed.is_empty()) {
+            self.outdated.extend(member.mourn(&discovery.destroyed).then(|| name.clone()));
+        }
+        if self.order != before || !left.is_empty() {
+            self.roster.tags = self.order.iter().cloned().collect();
+            self.must_admit = true;
+        }
+        let is_reconfigured = self.config.as_ref().is_none_or(|old| !Arc::ptr_eq(old, &config));
+        if is_reconfigured {
+            self.roster.tenancy = config.tenancy.clone();
+            self.roster.status_detail = config.status_detail;
+            self.freezes.configure(&config.freezes);
+            self.outdated.extend(self.order.iter().cloned());
+            self.config = Some(config);
+        }
+        let has_turned = self.follow_unread(discovery.unread.clone(), &left);
+        Registered { concerns_all: is_reconfigured || has_turned || !left.is_empty(), left }
     }
 
     pub fn handle_summary(&mut self, worker: WorkerId, summary: Summary, now: Instant) {
@@ -212,6 +218,9 @@ impl MemberRegistry {
         for name in std::mem::take(&mut self.outdated) {
             self.hosts.remove(&name);
             let Some(member) = self.all.get_mut(&name) else { continue };
+            if let Some(unread) = self.roster.unread.as_mut().filter(|_| member.link().is_none()) {
+                unread.removed.insert(name.clone());
+            }
             self.hosts.extend(member.may_be_host(&self.host.uid).then(|| name.clone()));
             if member.is_gone() {
                 self.all.remove(&name);
@@ -274,6 +283,25 @@ impl MemberRegistry {
             Err(_) => {}
         }
         self.outdated.insert(name);
+    }
+
+    fn unregister(&mut self, name: &Arc<str>) {
+        if let Some(worker) = self.all.get_mut(name).and_then(MemberEntry::unregister) {
+            self.names.remove(&worker);
+        }
+        self.waiting.remove(name);
+        self.roster.members.remove(name);
+        self.outdated.insert(name.clone());
+    }
+
+    /// Returns whether another inventory is unread now, or none.
+    fn follow_unread(&mut self, inventory: Option<String>, left: &[Arc<str>]) -> bool {
+        let before = self.roster.unread.take();
+        let has_turned = before.as_ref().map(|it| &it.name) != inventory.as_ref();
+        let mut removed = before.map(|it| it.removed).unwrap_or_default();
+        removed.extend(left.iter().cloned());
+        self.roster.unread = inventory.map(|name| UnreadInventory { name, removed });
+        has_turned
     }
 
     fn entry(&mut self, name: &Arc<str>) -> &mut MemberEntry {

@@ -33,6 +33,7 @@ mod plan_queue;
 mod planner;
 mod publisher;
 mod refusals;
+mod registration;
 mod rendering;
 mod sight;
 mod source_entry;
@@ -45,5 +46,6 @@ mod tests;
 mod write;
 mod writer;
 
-pub use driver::{Host, run};
-pub use members::Registration;
+pub use driver::{Host, follow_logged, run};
+pub use refusals::host_failure;
+pub use registration::{Discovery, Registration};

@@ -26,6 +26,8 @@ pub struct Connection {
     /// What the current credentials found. `None` until they have, and while the member is down.
     identity: Option<Identity>,
     failure: Option<Failure>,
+    /// That failure is the lack of credentials, not what a probe found.
+    lacked_credentials: bool,
     /// `None` while there are no credentials.
     due: Option<Instant>,
     last_sent: Option<Instant>,
@@ -49,7 +51,7 @@ impl Connection {
         self.settled = self.sent;
         self.due = problem.is_none().then_some(now);
         if problem.is_some() {
-            self.failure = problem;
+            (self.failure, self.lacked_credentials) = (problem, true);
         }
     }
 
@@ -74,6 +76,9 @@ impl Connection {
             return;
         }
         self.settled = number;
+        if std::mem::take(&mut self.lacked_credentials) {
+            self.failure = None;
+        }
         let wait = match result {
             Ok(identity) => {
                 self.identity = Some(identity);

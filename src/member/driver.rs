@@ -28,7 +28,7 @@ use super::{
     worker::{Input, Setup, Worker},
 };
 use crate::{
-    model::Tuning,
+    model::{Failure, Tuning},
     runtime::{
         Account, Client, Event, Link, Offload,
         clock::{self, WallClock},
@@ -44,8 +44,8 @@ const BATCH: usize = 256;
 /// How to reach a member, and how to treat it.
 #[derive(Clone)]
 pub struct Access {
-    /// The error says why the credentials cannot be loaded.
-    pub client: Result<Client, String>,
+    /// The error says why there are no credentials.
+    pub client: Result<Client, Failure>,
     /// Rises with each new client.
     pub epoch: u64,
     /// The client is the host's, which others use too.

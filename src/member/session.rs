@@ -62,8 +62,7 @@ impl Session {
     }
 
     /// There are new credentials, or `problem` says why there are none.
-    pub fn handle_credentials(&mut self, cx: &Context, problem: Option<&str>) -> Vec<SessionChange> {
-        let problem = problem.map(|text| Failure::scoped(Reason::CredentialsUnavailable, Scope::Cluster, text));
+    pub fn handle_credentials(&mut self, cx: &Context, problem: Option<Failure>) -> Vec<SessionChange> {
         self.connection.credentials_changed(cx.now, problem);
         self.update(cx)
     }

@@ -33,7 +33,7 @@ use super::{
 };
 use crate::{
     api::Reason,
-    model::{GroupKind, Scope, SourceKey, Tuning},
+    model::{Failure, GroupKind, Scope, SourceKey, Tuning},
     protocol::{Control, Instruction},
     recovery::{Blockers, Trigger, Wake},
     rules,
@@ -58,7 +58,7 @@ pub struct Setup {
 
 pub enum Input {
     /// There are new credentials, or this says why there are none.
-    Credentials(Option<String>),
+    Credentials(Option<Failure>),
     /// There are new credentials for the same cluster, and the watches go on.
     Renewed,
     Tuning(Tuning),
@@ -113,7 +113,7 @@ impl Worker {
         self.cx.now = now;
         match input {
             Input::Credentials(problem) => {
-                let changes = self.session.handle_credentials(&self.cx, problem.as_deref());
+                let changes = self.session.handle_credentials(&self.cx, problem);
                 self.follow_session(changes);
             }
             Input::Renewed => {

@@ -29,7 +29,8 @@ impl Resource {
 
     /// One of fedsync's own kinds.
     pub fn own(kind: &str) -> Self {
-        let plural = format!("{}s", kind.to_lowercase());
+        let singular = kind.to_lowercase();
+        let plural = singular.strip_suffix('y').map_or_else(|| format!("{singular}s"), |stem| format!("{stem}ies"));
         Self::new(GROUP, VERSION, kind, &plural, kind == crate::api::FEDERATED_RESOURCE)
     }
 

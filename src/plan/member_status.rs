@@ -10,8 +10,13 @@ use crate::{
     protocol::{Admission, Summary},
 };
 
-/// The reason of a member that has left the config file with copies in it.
+/// The reason of a member that is no longer registered, and has copies in it.
 pub const UNREGISTERED: &str = "Unregistered";
+
+/// How the outage of a member without its inventory's entry starts.
+pub const ENTRY_VANISHED: &str = "its entry has vanished";
+/// Part of what is said of a member whose inventory has never been listed.
+pub const INVENTORY_UNKNOWN: &str = "that has not been listed";
 
 /// The status of a registered member.
 pub fn member_status(
@@ -23,6 +28,7 @@ pub fn member_status(
 ) -> MemberStatus {
     let mut status = with_summary(stored, summary);
     status.labels = member.cluster.labels.clone();
+    status.origin.clone_from(&member.origin);
     status.suspended = member.suspended;
     status.drained = member.drained;
     status.frozen = member.freeze.as_deref().cloned();
@@ -42,7 +48,7 @@ pub fn member_status(
     status
 }
 
-/// The status of a member that has left the config file; `None` if nothing was left in it.
+/// The status of a member that is no longer registered; `None` if nothing was left in it.
 pub fn unregistered_status(stored: &MemberStatus, last: Option<&Summary>, now: Now) -> Option<MemberStatus> {
     let mut status = with_summary(stored, last);
     // Stored counts lag behind, so only the worker's own count proves that a kind has no copies.
@@ -52,8 +58,10 @@ pub fn unregistered_status(stored: &MemberStatus, last: Option<&Summary>, now: N
     if status.counts.copies == 0 && (counted || status.kinds.is_empty()) {
         return None;
     }
-    let message = "the cluster has left the config file, and its copies were left in it; \
-                   register it again, or delete this object";
+    let place = status.origin.as_ref().map_or("the config file".into(), |it| format!("the inventory {}", it.inventory));
+    let message = format!(
+        "the cluster has left {place}, and its copies were left in it; register it again, or delete this object"
+    );
     let maker = Conditions { stored: &stored.conditions, generation: 0, now };
     status.conditions = vec![maker.make("Ready", "False", Why::new(UNREGISTERED, message))];
     status.blockers.clear();

@@ -6,7 +6,7 @@ use super::{
     decide::Decision,
     history::note_outcome,
     hold::SourceHold,
-    member_placement::{Answer, MemberPlacement, SentOrder},
+    member_placement::{Answer, MemberPlacement, Origin, SentOrder},
     note::Note,
     repair::intent,
     roster::{Enrolled, Roster},
@@ -16,6 +16,7 @@ use super::{
 use crate::{
     api::{Drift, Reason, State},
     protocol::{ApplyOptions, Assignment, Instruction, Intent, Order},
+    rules::Safeguard,
 };
 
 /// What all orders of one plan have in common.
@@ -67,13 +68,13 @@ pub fn commit(source: &mut Source, decision: Decision, roster: &Roster, mut disp
         let note = shown_note(member, enrolled, note);
         committed.notes_changed |= member.note.is_some() != note.is_some();
         member.note = note.map(Box::new);
-        assignments.push((assignment, intent, roster.may_adopt(&source.key, enrolled)));
+        assignments.push((assignment, intent, enrolled));
         true
     });
     let approval = source.spec.approve_deletes.as_deref();
     source.hold = SourceHold::join(source.hold.as_deref(), &mut members, approval).map(Box::new);
-    for (member, (assignment, intent, may_adopt)) in members.iter_mut().zip(assignments) {
-        let options = options(source, member, intent, may_adopt);
+    for (member, (assignment, intent, enrolled)) in members.iter_mut().zip(assignments) {
+        let options = options(source, member, intent, enrolled, roster);
         send(source, member, assignment, options, &mut dispatch, &mut committed);
     }
     members.shrink_to_fit();
@@ -158,7 +159,16 @@ fn send(
     member.order = Some(SentOrder { seqs: first..seq + 1, assignment, options, approved, outdated: false });
 }
 
-fn options(source: &Source, member: &MemberPlacement, intent: Intent, may_adopt: bool) -> ApplyOptions {
+fn options(
+    source: &Source,
+    member: &MemberPlacement,
+    intent: Intent,
+    enrolled: &Enrolled,
+    roster: &Roster,
+) -> ApplyOptions {
+    let may_adopt = roster.may_adopt(&source.key, enrolled);
+    // An entry has taken the cluster over from one that was renamed or has vanished, and nobody has looked at that.
+    let is_inherited = enrolled.origin.is_some() && member.origin == Origin::Found && Safeguard::Inherited.is_on();
     let (spec, settings) = (&source.spec, source.spec.settings.as_deref());
     ApplyOptions {
         uid: source.uid.clone(),
@@ -172,7 +182,7 @@ fn options(source: &Source, member: &MemberPlacement, intent: Intent, may_adopt:
         spared: spec.cleanup.spared.clone(),
         orphan_all: source.life == Life::Uninstalling,
         deleting: source.is_deleting(),
-        held: member.held > 0,
+        held: member.held > 0 || is_inherited,
         retry: spec.retry.clone(),
         is_v2: spec.cleanup.is_v2,
         feeds: spec.cleanup.feeds.clone(),

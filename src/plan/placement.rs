@@ -6,9 +6,10 @@ use super::{
     chooser::{Chooser, Verdict, fallback_identity, identity},
     hold::SourceHold,
     member_placement::Origin,
+    member_status::INVENTORY_UNKNOWN,
     note::Note,
     prune::{MemberFacts, PruneFacts},
-    roster::Roster,
+    roster::{Enrolled, Roster},
     source::{PlacementResult, Source},
     spec::Content,
 };
@@ -18,6 +19,9 @@ use crate::{
     rules::{LastPrune, PlacementFacts},
     source::settings::check_placement,
 };
+
+/// A tenant can put any number of names on its record.
+const MOST_DOUBTED: usize = 100;
 
 /// By member, the last prune that was read from a status. Most sources have an equal one, which they then share.
 pub type RecentPrunes = HashMap<Arc<str>, Arc<LastPrune>>;
@@ -43,6 +47,7 @@ pub fn place(source: &mut Source, roster: &Roster, recent: &mut RecentPrunes) {
     if let Ok(Some(placement)) = &chosen {
         compare_with_last_prunes(source, placement, roster, recent);
     }
+    refuse_doubted(source, roster);
     if !deleting {
         let content = match &source.spec.wanted().content {
             _ if let Some(refusal) = source.ledger.as_ref().and_then(|it| it.refusal.clone()) => Some(refusal.into()),
@@ -50,6 +55,19 @@ pub fn place(source: &mut Source, roster: &Roster, recent: &mut RecentPrunes) {
             _ => None,
         };
         source.placement.failure = chosen.and(account).err().map(Box::new).or(content);
+    }
+}
+
+/// Shows the members on record that may yet turn up in an inventory.
+fn refuse_doubted(source: &mut Source, roster: &Roster) {
+    let recorded = source.record.stored().members.iter();
+    for (name, inventory) in
+        recorded.filter_map(|name| Some((printable(name), roster.doubts(name)?))).take(MOST_DOUBTED)
+    {
+        let message =
+            format!("it may hold copies, and may be a member of {inventory}, an inventory {INVENTORY_UNKNOWN}");
+        source.placement.refused.retain(|(other, _)| *other != name);
+        source.placement.refused.push((name, Note::new(State::Retrying, Reason::UnknownCluster, message)));
     }
 }
 
@@ -104,10 +122,11 @@ fn choose(source: &mut Source, roster: &Roster) -> Result<Option<PlacementFacts>
         tenancy: roster.tenancy.as_ref(),
     };
     check_placement(chooser.placement, chooser.narrowed)?;
-    let survey = chooser.survey(roster.members.values().map(|enrolled| (&*enrolled.cluster, enrolled.drained)));
+    let named = chooser.named();
+    let is_out = |it: &Enrolled| it.drained || (it.stands_by && !named.contains(&*it.cluster.name));
+    let survey = chooser.survey(roster.members.values().map(|enrolled| (&*enrolled.cluster, is_out(enrolled))));
 
     source.members.iter_mut().for_each(|member| member.placed = false);
-    let named = chooser.named();
     for (name, verdict) in roster.members.keys().zip(survey.verdicts) {
         if verdict == Verdict::Chosen {
             let member = source.open_member(name, Origin::Placed);
@@ -118,7 +137,7 @@ fn choose(source: &mut Source, roster: &Roster) -> Result<Option<PlacementFacts>
         }
     }
     for name in chooser.unknown(|name| roster.members.contains_key(name)) {
-        let message = "no cluster of this name is registered in fedsync's config file";
+        let message = "no cluster of this name is registered";
         source.placement.refused.push((printable(name), Note::new(State::Retrying, Reason::UnknownCluster, message)));
     }
     source.placement.names_unknown = !survey.facts.unknown.is_empty();

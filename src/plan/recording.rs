@@ -19,8 +19,9 @@ const SEEDED_NAMESPACES: usize = 64;
 /// The record to write, if the host stores another or the finalizer is wrong.
 pub fn record_change(source: &Source, roster: &Roster) -> Option<Record> {
     let (stored, finalizer) = (source.record.stored(), source.record.has_finalizer());
+    let doubted = || stored.members.iter().filter(|name| roster.doubts(name).is_some()).cloned();
     if source.is_deleting() {
-        return if finalizer { record_while_deleting(source) } else { None };
+        return if finalizer && doubted().next().is_none() { record_while_deleting(source) } else { None };
     }
     // Repeating a write of unknown outcome moves the version on. Only then is it sure not to land later.
     if let Some(pending) = source.record.pending() {
@@ -31,11 +32,14 @@ pub fn record_change(source: &Source, roster: &Roster) -> Option<Record> {
         let admitted = roster.members.get(&member.name).is_some_and(|enrolled| enrolled.duplicate.is_none());
         is_answerable(member) || (member.placed && can_write && admitted)
     };
-    let members: Arc<[_]> = source.members.iter().filter(belongs).map(|member| member.name.clone()).collect();
+    let mut members: Vec<_> =
+        source.members.iter().filter(belongs).map(|it| it.name.clone()).chain(doubted()).collect();
+    members.sort();
+    let members: Arc<[_]> = members.into();
     if members.is_empty() {
         return (finalizer || *stored != Record::default()).then(Record::default);
     }
-    let kinds = if can_write { kinds(source) } else { stored.kinds.clone() };
+    let kinds = if can_write { kinds(source, doubted().next().is_none()) } else { stored.kinds.clone() };
     let wanted = Record { members, kinds, depends_on: Record::recordable(source.depends_on()) };
     let is_needed = !finalizer || wanted.members != stored.members;
     // An older record gets its kinds once all members have answered. Waiting for that saves it a second write.
@@ -100,10 +104,10 @@ fn is_answerable(member: &MemberPlacement) -> bool {
 }
 
 /// The revision's kinds, and earlier ones until every member has pruned. `None` while the earlier ones are not known.
-fn kinds(source: &Source) -> Option<Arc<[GroupKind]>> {
+fn kinds(source: &Source, knows_all_members: bool) -> Option<Arc<[GroupKind]>> {
     let (revision, current) = (source.spec.revision()?, &source.spec.wanted().kinds);
     let has_pruned = |member: &MemberPlacement| member.result_for(revision).is_some_and(|it| it.pruned.is_some());
-    if source.members.iter().filter(|member| is_answerable(member)).all(has_pruned) {
+    if knows_all_members && source.members.iter().filter(|member| is_answerable(member)).all(has_pruned) {
         return Some(current.clone());
     }
     let stored = source.record.stored().kinds.as_ref()?;

@@ -1,10 +1,13 @@
 //! The registered members, as far as planning needs to know them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{fleet::Reach, fold::Tags};
 use crate::{
-    api::FreezeStatus,
+    api::{FreezeStatus, MemberOrigin},
     config::{StatusDetail, Tenancy},
     model::{Cluster, Failure, Hash, SourceKey},
 };
@@ -15,6 +18,15 @@ pub struct Roster {
     pub tenancy: Option<Tenancy>,
     pub status_detail: StatusDetail,
     pub tags: Tags,
+    pub unread: Option<UnreadInventory>,
+}
+
+/// An inventory that has never been listed. A member of it whose `MemberCluster` was lost is not in the roster.
+#[derive(Debug, Clone, PartialEq)]
+pub struct UnreadInventory {
+    pub name: String,
+    /// Those that are known to have left.
+    pub removed: BTreeSet<Arc<str>>,
 }
 
 /// One registered member.
@@ -24,6 +36,10 @@ pub struct Enrolled {
     /// By the config file or the `MemberCluster`'s annotation.
     pub suspended: bool,
     pub drained: bool,
+    /// Set if an inventory has registered it.
+    pub origin: Option<Arc<MemberOrigin>>,
+    /// An inventory lists its cluster, which is a member under another name. Only a placement that names it chooses it.
+    pub stands_by: bool,
     pub freeze: Option<Arc<FreezeStatus>>,
     /// From `rules::labels_input`. It is kept since every plan needs it for every member.
     pub labels_input: (Hash, Hash),
@@ -37,6 +53,12 @@ pub struct Enrolled {
 }
 
 impl Roster {
+    /// The unread inventory that a name on a source's record may belong to.
+    pub fn doubts(&self, member: &str) -> Option<&str> {
+        let unread = self.unread.as_ref()?;
+        (!self.members.contains_key(member) && !unread.removed.contains(member)).then_some(&unread.name)
+    }
+
     /// Whether tenancy lets the source reach the member.
     pub fn reaches(&self, source: &SourceKey, member: &Enrolled) -> bool {
         self.binding(source).is_none_or(|tenancy| tenancy.reaches(source.namespace(), &member.cluster))

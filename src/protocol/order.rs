@@ -86,7 +86,7 @@ pub struct ApplyOptions {
     pub orphan_all: bool,
     /// The source is being deleted, which asks for every removal.
     pub deleting: bool,
-    /// The source's status says that deletions are held here by `maxDeletes`. They stay so until approved.
+    /// The source's status says that deletions are held here, or its copies were inherited from another name. They stay so until approved.
     pub held: bool,
     /// The source's `fedsync.io/retry`. A new value retries everything at once.
     pub retry: Option<Arc<str>>,

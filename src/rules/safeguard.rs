@@ -57,6 +57,12 @@ safeguards! {
     Freeze,
     /// A repair leaves a copy of another revision as it is.
     RepairOnly,
+    /// A member whose entry has vanished stays placed for five minutes.
+    VanishedStays,
+    /// The members of an inventory that has not been listed stay.
+    UnknownInventory,
+    /// Copies that a discovered member has inherited from another name go only with approval.
+    Inherited,
 }
 
 #[cfg(test)]

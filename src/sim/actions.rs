@@ -50,6 +50,8 @@ pub enum Action {
     Drain(usize),
     Suspend(usize),
     Rename(usize),
+    /// The members move from the config file into an inventory.
+    List,
     Tenancy(Option<Tenancy>),
 
     Rebuild(usize),
@@ -117,7 +119,7 @@ impl Action {
         };
         match self {
             Self::Edit(_, edits) => edits.iter().any(is_slip),
-            Self::Wait(_) | Self::Settle | Self::Rest | Self::Heal(_) | Self::Backup => false,
+            Self::Wait(_) | Self::Settle | Self::Rest | Self::Heal(_) | Self::Backup | Self::List => false,
             Self::Step(step) => matches!(step, Step::Lose(..)),
             Self::Delete(_) | Self::Approve(_) => false,
             _ => true,

@@ -1,6 +1,7 @@
 //! Asks the oracle about the statuses when nothing moves, and notes in its ledger what can be relied on from then.
 
 use super::{
+    inventory,
     links::{RECOVERY, Trouble},
     oracle::{check_absent, check_deletion, check_holds, check_not_ready, check_synced, listed_copies, view_now},
     shipping,
@@ -16,6 +17,7 @@ pub const REST: Time = RECOVERY + SETTLE;
 
 /// `quiet` is how long ago the last action was. fedsync has been running since.
 pub fn audit(world: &mut World, quiet: Time) {
+    inventory::follow_time(world);
     let now = world.now();
     let calm = world.links.each_ref().map(|link| link.is_calm(now));
     let erratic = world.links.iter().any(|link| matches!(link.trouble(), Some(Trouble::Flaky | Trouble::Lag(_))));

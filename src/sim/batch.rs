@@ -14,6 +14,7 @@ use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::{
     actions::Action,
+    inventory,
     oracle::{Broken, Violation},
     run::{Mode, Outcome, play},
     shipping,
@@ -25,20 +26,24 @@ use super::{
 
 /// The first seeds are the stories as they stand, in each of three variants.
 pub const PLAIN_STORIES: u64 = 3 * STORIES.len() as u64;
-/// Those of the shipped source follow.
-pub const ALL_STORIES: u64 = PLAIN_STORIES + shipping::STORIES.len() as u64;
+/// Those of the shipped source and of inventories follow.
+pub const ALL_STORIES: u64 = PLAIN_STORIES + (shipping::STORIES.len() + inventory::STORIES.len()) as u64;
 /// How many runs may go into shortening one script.
 const SHRINK_RUNS: usize = 400;
 
 /// After the stories, one seed in four is a story with random actions mixed in, and the rest are walks. One walk in
-/// three ships releases.
+/// three ships releases, and one in six has an inventory.
 pub fn script(seed: u64) -> (&'static str, Vec<Action>) {
     let mut walk = Walk(SmallRng::seed_from_u64(seed));
-    if let Some((title, story)) = seed.checked_sub(PLAIN_STORIES).and_then(|it| shipping::STORIES.get(it as usize)) {
+    let further = |index: u64| shipping::STORIES.iter().chain(inventory::STORIES).nth(index as usize);
+    if let Some((title, story)) = seed.checked_sub(PLAIN_STORIES).and_then(further) {
         return (title, story());
     }
     if seed >= PLAIN_STORIES && seed % 4 == 1 {
         return ("a random walk of releases", shipping::walk(&mut walk));
+    }
+    if seed >= PLAIN_STORIES && seed % 8 == 3 {
+        return ("a random walk with an inventory", inventory::walk(&mut walk));
     }
     if seed >= PLAIN_STORIES && !seed.is_multiple_of(4) {
         let bursts = walk.0.random_range(5..50);

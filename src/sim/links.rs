@@ -26,6 +26,8 @@ pub enum Trouble {
     ForbidWrites(&'static str),
     /// RBAC refuses every verb on a resource.
     Forbid(&'static str),
+    /// The member's entry is missing from the inventory. It would still answer.
+    Vanished,
 }
 
 impl Trouble {
@@ -37,9 +39,9 @@ impl Trouble {
         }
     }
 
-    /// Whether no request reaches the server.
+    /// Whether no request reaches the server, or none may be sent.
     pub fn is_outage(self) -> bool {
-        matches!(self, Self::Cut | Self::Hang | Self::Gateway(_))
+        matches!(self, Self::Cut | Self::Hang | Self::Gateway(_) | Self::Vanished)
     }
 }
 

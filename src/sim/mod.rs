@@ -10,6 +10,7 @@
 mod actions;
 mod audit;
 mod batch;
+mod inventory;
 mod links;
 mod network;
 mod oracle;

@@ -1,6 +1,11 @@
-//! One run of fedsync: the real coordinator and workers, wired as the daemon wires them. Dropping it is `kill -9`.
+//! One run of fedsync: the real inventories, coordinator and workers, wired as the daemon wires them. Dropping it is `kill -9`.
 
-use std::{path::Path, pin::pin, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    path::Path,
+    pin::pin,
+    sync::{Arc, Mutex, Weak},
+};
 
 use rand::Rng;
 use tokio::{sync::watch, task::JoinHandle};
@@ -10,15 +15,21 @@ use super::{
     oracle::{Broken, Check},
     server::OWN_NAMESPACE,
     shipping::App,
-    specs::{Config, HOST, MEMBERS},
+    specs::{Config, HOST, MEMBER_NAMES},
     timeline::Time,
     world::{Caller, Shared},
 };
 use crate::{
+    config::{ClusterConfig, Credentials},
+    daemon::{
+        in_use::InUse,
+        inventory::{self, Inventories, Membership},
+    },
     host::{self, Host, Registration},
     member::{self, Access, Member, Renders},
+    model::{Failure, lock},
     runtime::{
-        Inbox, Link, Offload, WorkerId,
+        Client, Inbox, Link, Offload, WorkerId,
         clock::{self, WallClock},
     },
     telemetry::Metrics,
@@ -28,27 +39,29 @@ use crate::{
 const SPINS: u32 = 20_000;
 
 pub struct Process {
-    wiring: Wiring,
-    registration: watch::Sender<Registration>,
-    coordinator: Task,
-    workers: Vec<Worker>,
+    config: watch::Sender<InUse>,
+    fleet: Arc<Mutex<Fleet>>,
+    /// The inventories, and what makes the fleet follow them.
+    tasks: [Task; 2],
 }
 
-struct Wiring {
+struct Fleet {
     world: Shared,
     wall: WallClock,
     started: Time,
     inbox: Inbox,
     metrics: Metrics,
     renders: Renders,
+    coordinator: Option<(watch::Sender<Registration>, Task)>,
+    workers: BTreeMap<String, Worker>,
 }
 
 struct Worker {
-    name: String,
     link: Link,
     task: Task,
-    /// The worker would take a closed channel for the end of the process.
-    _access: watch::Sender<Option<Access>>,
+    caller: Caller,
+    credentials: Credentials,
+    access: watch::Sender<Option<Access>>,
 }
 
 struct Task {
@@ -61,51 +74,76 @@ impl Process {
         let started = world.lock().now();
         // One process in three takes every source for a costly one.
         let renders = Renders::new(Offload::without_threads(world.lock().rng.random_ratio(1, 3)));
-        let (inbox, metrics) = (Inbox::default(), Metrics::new());
-        let wiring = Wiring { world: world.clone(), wall, started, inbox, metrics, renders };
-        let config = parse(config);
-        let workers: Vec<_> = (0..MEMBERS).map(|member| wiring.worker(&config, member)).collect();
-        let registration = watch::Sender::new(registration(config, &workers));
-        let coordinator = Task::spawn(|stop| {
-            host::run(Host {
-                helm: Default::default(),
-                namespace: OWN_NAMESPACE.into(),
-                client: network::client(world, wiring.caller(HOST)),
-                registration: registration.subscribe(),
-                inbox: wiring.inbox.clone(),
-                metrics: wiring.metrics.clone(),
-                offload: wiring.renders.offload().clone(),
+        let (inbox, metrics, coordinator, workers) = Default::default();
+        let fleet = Fleet { world: world.clone(), wall, started, inbox, metrics, renders, coordinator, workers };
+        let (config, (membership, decided)) = (watch::Sender::new(parse(config)), watch::channel(None));
+        let inventories = Task::spawn(|stop| {
+            let (client, namespace, metrics) = (fleet.host_client(), OWN_NAMESPACE.into(), fleet.metrics.clone());
+            inventory::run(Inventories {
+                client,
+                namespace,
+                config: config.subscribe(),
+                membership,
+                metrics,
                 wall,
-                synced: watch::Sender::new(false),
                 stop,
             })
         });
-        Self { wiring, registration, coordinator, workers }
+        let fleet = Arc::new(Mutex::new(fleet));
+        let follower = Task::spawn(|_| follow(Arc::downgrade(&fleet), decided));
+        Self { config, fleet, tasks: [inventories, follower] }
     }
 
     pub fn reload(&mut self, config: &Config) {
         let config = parse(config);
-        for (member, worker) in self.workers.iter_mut().enumerate() {
-            if worker.name != config.clusters[member].cluster.name {
-                *worker = self.wiring.worker(&config, member);
-            }
+        if *self.config.borrow() != config {
+            self.config.send_replace(config);
         }
-        self.registration.send_replace(registration(config, &self.workers));
     }
 
     pub fn check_alive(&self) -> Check {
-        let mut tasks = self.workers.iter().map(|worker| &worker.task).chain([&self.coordinator]);
+        let fleet = lock(&self.fleet);
+        let workers = fleet.workers.values().map(|worker| &worker.task);
+        let mut tasks = workers.chain(fleet.coordinator.iter().map(|(_, task)| task)).chain(&self.tasks);
         if tasks.any(|task| task.handle.is_finished()) { Broken::Crash.because("a task has ended") } else { Ok(()) }
     }
 }
 
-impl Drop for Process {
-    fn drop(&mut self) {
-        self.wiring.world.lock().callers = Default::default();
+async fn follow(fleet: Weak<Mutex<Fleet>>, mut membership: watch::Receiver<Option<Membership>>) {
+    while membership.changed().await.is_ok() {
+        if let Some((fleet, latest)) = fleet.upgrade().zip(membership.borrow_and_update().clone()) {
+            lock(&fleet).follow(&latest);
+        }
     }
 }
 
-impl Wiring {
+impl Drop for Fleet {
+    fn drop(&mut self) {
+        self.world.lock().callers = Default::default();
+    }
+}
+
+impl Fleet {
+    fn follow(&mut self, membership: &Membership) {
+        let mut before = std::mem::take(&mut self.workers);
+        for entry in membership.clusters() {
+            let name = &entry.cluster.name;
+            let mut worker =
+                before.remove(name).unwrap_or_else(|| self.worker(name, &membership.in_use.config.federation));
+            worker.supply(entry, &self.world);
+            self.workers.insert(name.clone(), worker);
+        }
+        for left in before.into_values() {
+            self.world.lock().callers[left.caller.server].take_if(|number| *number == left.caller.number);
+        }
+        let links = self.workers.iter().map(|(name, worker)| (name.clone(), worker.link.clone()));
+        let registration = membership.registration(links.collect());
+        match &self.coordinator {
+            Some((sender, _)) => drop(sender.send_replace(registration)),
+            None => self.coordinator = Some(self.coordinator(registration)),
+        }
+    }
+
     fn caller(&self, server: usize) -> Caller {
         let mut world = self.world.lock();
         let number = world.rng.random();
@@ -113,27 +151,62 @@ impl Wiring {
         Caller { number, server, started: world.now(), process_started: self.started }
     }
 
-    fn worker(&self, config: &crate::config::Config, member: usize) -> Worker {
-        let (entry, caller) = (&config.clusters[member], self.caller(member));
-        let (name, link) = (entry.cluster.name.clone(), Link::new(WorkerId(caller.number), self.inbox.clone()));
-        let client = Ok(network::client(&self.world, caller));
-        let access =
-            watch::Sender::new(Some(Access { client, epoch: 0, is_shared: false, tuning: entry.tuning.clone() }));
+    fn host_client(&self) -> Client {
+        network::client(&self.world, self.caller(HOST))
+    }
+
+    fn coordinator(&self, first: Registration) -> (watch::Sender<Registration>, Task) {
+        let registration = watch::Sender::new(first);
+        let task = Task::spawn(|stop| {
+            host::run(Host {
+                helm: Default::default(),
+                namespace: OWN_NAMESPACE.into(),
+                client: self.host_client(),
+                registration: registration.subscribe(),
+                inbox: self.inbox.clone(),
+                metrics: self.metrics.clone(),
+                offload: self.renders.offload().clone(),
+                wall: self.wall,
+                synced: watch::Sender::new(false),
+                stop,
+            })
+        });
+        (registration, task)
+    }
+
+    fn worker(&self, name: &str, federation: &str) -> Worker {
+        let caller = self.caller(MEMBER_NAMES.iter().position(|names| names.contains(&name)).unwrap());
+        let (link, access) = (Link::new(WorkerId(caller.number), self.inbox.clone()), watch::Sender::new(None));
         let task = Task::spawn(|stop| {
             member::run(Member {
-                name: name.clone(),
-                federation: config.federation.as_str().into(),
+                name: name.into(),
+                federation: federation.into(),
                 link: link.clone(),
                 access: access.subscribe(),
                 reload: Arc::default(),
-                metrics: self.metrics.member(&name),
+                metrics: self.metrics.member(name),
                 renders: self.renders.clone(),
                 wall: self.wall,
                 seed: caller.number,
                 stop,
             })
         });
-        Worker { name, link, task, _access: access }
+        Worker { link, task, caller, credentials: Credentials::Awaited, access }
+    }
+}
+
+impl Worker {
+    /// Whatever credentials there are lead to its server.
+    fn supply(&mut self, entry: &ClusterConfig, world: &Shared) {
+        let client = match &entry.credentials {
+            same if *same == self.credentials => return,
+            Credentials::Awaited => return,
+            Credentials::Missing(failure) => Err(Failure::clone(failure)),
+            _ => Ok(network::client(world, self.caller)),
+        };
+        self.credentials = entry.credentials.clone();
+        let epoch = self.access.borrow().as_ref().map_or(0, |access| access.epoch + 1);
+        self.access.send_replace(Some(Access { client, epoch, is_shared: false, tuning: entry.tuning.clone() }));
     }
 }
 
@@ -161,16 +234,8 @@ impl Drop for Task {
     }
 }
 
-fn parse(config: &Config) -> Arc<crate::config::Config> {
+fn parse(config: &Config) -> InUse {
     let mut file = config.json();
     file["freezes"] = Vec::from_iter(config.has_freeze.then(App::freeze)).into();
-    Arc::new(crate::config::parse(file.to_string().as_bytes(), Path::new("")).unwrap())
-}
-
-fn registration(config: Arc<crate::config::Config>, workers: &[Worker]) -> Registration {
-    Registration {
-        config,
-        links: workers.iter().map(|worker| (worker.name.clone(), worker.link.clone())).collect(),
-        refusal: None,
-    }
+    InUse::read(crate::config::parse(file.to_string().as_bytes(), Path::new("")).unwrap().into())
 }

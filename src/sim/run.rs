@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{
     actions::{Action, Edit},
     audit::{REST, SETTLE, audit},
+    inventory,
     links::{Link, Trouble},
     network::pause,
     oracle::{Approval, Broken, Check, Violation, check_converged, check_unchanged},
@@ -202,6 +203,7 @@ impl Run {
     fn act(&mut self, action: &Action) {
         let shared = self.world.clone();
         let world = || shared.lock();
+        let is_listed = world().timeline.config.now().is_listed;
         match *action {
             Action::Wait(_) | Action::Settle | Action::Rest => {}
             Action::Kill => self.process = None,
@@ -223,6 +225,8 @@ impl Run {
             Action::Step(step) => shipping::act(&mut world(), step).unwrap_or_default(),
             Action::Schedule => self.reconfigure(|config| config.has_freeze ^= true),
             Action::Relabel(member) => self.reconfigure(|config| config.members[member].dev ^= true),
+            Action::List => self.reconfigure(|config| config.is_listed = true),
+            Action::Drain(member) if is_listed => inventory::toggle_drain(&mut world(), member),
             Action::Drain(member) => self.reconfigure(|config| config.members[member].drain ^= true),
             Action::Suspend(member) => self.reconfigure(|config| config.members[member].suspend ^= true),
             Action::Rename(member) => self.rename(member),
@@ -232,6 +236,7 @@ impl Run {
             Action::Quota(member, limit) => people::set_quota(&mut world(), member, limit),
             Action::Plant(member, name, foreign) => people::plant(&mut world(), member, name, foreign),
             Action::Tamper(member, index, tampering) => people::tamper(&mut world(), member, index, tampering),
+            Action::Trouble(_, Trouble::Vanished) if !is_listed => {}
             Action::Trouble(server, trouble) => set_trouble(&mut world(), server, Some(trouble)),
             Action::Heal(server) => set_trouble(&mut world(), server, None),
             Action::ExpireWatches(server) => {
@@ -245,6 +250,7 @@ impl Run {
 
     fn start(&mut self) {
         self.process = None;
+        inventory::handle_start(&mut self.world.lock());
         let config = self.world.lock().timeline.config.now().clone();
         self.process = Some(Process::start(&self.world, self.wall, &config));
     }
@@ -255,6 +261,7 @@ impl Run {
         change(&mut config);
         if config != *world.timeline.config.now() {
             world.timeline.config.set(now, config.clone());
+            inventory::follow_people(&mut world);
             drop(world);
             self.process.iter_mut().for_each(|process| process.reload(&config));
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::server::Key;
+use super::server::{Key, OWN_NAMESPACE};
 
 pub type Name = &'static str;
 
@@ -263,6 +263,8 @@ pub struct Config {
     /// `statusDetail: Troubled`.
     pub folds: bool,
     pub has_freeze: bool,
+    /// The members come from an inventory.
+    pub is_listed: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -286,14 +288,22 @@ impl Config {
         MEMBER_NAMES[member][self.members[member].renamings]
     }
 
+    pub fn labels(&self, member: usize) -> Value {
+        json!({"tier": if self.members[member].dev { "dev" } else { "prod" }, "site": MEMBER_NAMES[member][0]})
+    }
+
     pub fn json(&self) -> Value {
         let entry = |(member, config): (usize, &MemberConfig)| {
-            let labels = json!({"tier": if config.dev { "dev" } else { "prod" }, "site": MEMBER_NAMES[member][0]});
+            let labels = self.labels(member);
             let MemberConfig { drain, suspend, .. } = config;
             json!({"name": self.name(member), "kubeconfig": "-", "labels": labels, "drain": drain, "suspend": suspend})
         };
         let clusters: Vec<_> = self.members.iter().enumerate().map(entry).collect();
         let mut file = json!({"clusters": clusters, "safety": {"maxDeletes": MAX_DELETES}, "retry": {"max": "20s"}});
+        if self.is_listed {
+            file["clusters"] = json!([]);
+            file["inventories"] = json!([{"argoCD": {"namespaces": [OWN_NAMESPACE]}, "labelKeys": ["tier", "site"]}]);
+        }
         file["statusDetail"] = if self.folds { "Troubled" } else { "Full" }.into();
         if let Some(Tenancy { reaches, allow_adopt }) = self.tenancy {
             let rule = |member: usize| {

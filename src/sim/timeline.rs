@@ -63,6 +63,8 @@ pub struct Timeline {
     /// How many of the templates that a selector finds exist.
     pub selected: History<usize>,
     pub config: History<Config>,
+    /// Whether a member's entry is missing from the inventory.
+    pub vanished: [History<bool>; MEMBERS],
     /// How many of a member's namespaces have the label.
     pub labelled: [History<usize>; MEMBERS],
 }

@@ -10,6 +10,7 @@ use rand::{SeedableRng, rngs::SmallRng};
 use tokio::time::Instant;
 
 use super::{
+    inventory,
     links::Link,
     oracle::{Broken, Check, Facts, Ledger, MemberWrite, Record, Violation, Window, judge_host_write},
     server::{Request, Response, Store, Write, serve},
@@ -140,6 +141,11 @@ impl World {
             self.tell(format!("    {}: {} {} {body} -> {code}", server_name(server), request.method, request.uri));
         }
         for write in self.stores[server].take_writes() {
+            inventory::follow_time(self);
+            if server != HOST {
+                let verdict = inventory::judge_write(self, server, window, &write);
+                self.check(verdict);
+            }
             if server == HOST {
                 self.judge_on_host(&write);
             } else if App::has_copy(&write.key) {
@@ -156,6 +162,8 @@ impl World {
 
     /// Takes in what people have just written.
     pub fn observe_people(&mut self) {
+        inventory::follow_time(self);
+        inventory::follow_people(self);
         let now = self.now();
         for member in 0..MEMBERS {
             for write in self.stores[member].take_writes().into_iter().filter(|write| !App::has_copy(&write.key)) {

@@ -42,6 +42,9 @@ pub(super) struct Families {
     pub rollouts: GaugeVec,
     pub rollbacks: IntCounterVec,
     pub paused: GaugeVec,
+    pub inventory_ready: GaugeVec,
+    pub inventory_refused: GaugeVec,
+    pub renewal_failing: GaugeVec,
     pub waiting: GaugeVec,
     pub shares: GaugeVec,
     pub problems: GaugeVec,
@@ -119,6 +122,17 @@ impl Families {
             rollouts: gauge("rollouts", "Rollouts in progress, by the stage that they are in.", &["stage", "phase"]),
             rollbacks: counter("rollbacks_total", "Rollbacks that have started.", &["trigger"]),
             paused: gauge("member_paused", "1 while a member is suspended, or frozen.", &["member", "cause"]),
+            inventory_ready: gauge("inventory_ready", "1 while the inventory can be followed.", &["inventory"]),
+            inventory_refused: gauge(
+                "inventory_refused_entries",
+                "Entries that a fault keeps from being members.",
+                &["inventory"],
+            ),
+            renewal_failing: gauge(
+                "token_renewal_failing",
+                "1 while a member's token is due and cannot be renewed.",
+                member,
+            ),
             waiting: gauge("waiting_sources", "Sources that are Waiting in a member.", &["member", "reason"]),
             shares: gauge(
                 "split_replicas",

@@ -19,6 +19,7 @@ pub enum FleetSeries {
     Wait { member: String, reason: Reason },
     Share { member: String, share: &'static str },
     Paused { member: String, cause: &'static str },
+    RenewalFailing { member: String },
     Problem(Reason),
     DefinitionProblem(Reason),
     Unready(Unready),
@@ -99,6 +100,21 @@ impl Metrics {
         }
     }
 
+    pub fn set_renewal_failing(&self, member: &str, is_failing: bool) {
+        self.set_fleet_series(&FleetSeries::RenewalFailing { member: member.into() }, is_failing.into());
+    }
+
+    /// Whether it is ready, and how many of its entries have a fault. `None` drops its series.
+    pub fn set_inventory(&self, name: &str, state: Option<(bool, usize)>) {
+        let values = state.map(|(is_ready, refused)| (f64::from(u8::from(is_ready)), refused as f64)).unzip();
+        for (family, value) in [(&self.0.inventory_ready, values.0), (&self.0.inventory_refused, values.1)] {
+            match value {
+                Some(value) => family.with_label_values(&[name]).set(value),
+                None => drop(family.remove_label_values(&[name])),
+            }
+        }
+    }
+
     /// `origin` is `chart`, `archive` or `flux`.
     pub fn content_fetched(&self, origin: &'static str, is_done: bool) {
         self.0.fetches.with_label_values(&[origin, if is_done { "done" } else { "failed" }]).inc();
@@ -134,6 +150,7 @@ impl Metrics {
             FleetSeries::Wait { member, reason } => (&self.0.waiting, &[member.as_str(), reason.as_str()]),
             FleetSeries::Share { member, share } => (&self.0.shares, &[member.as_str(), share]),
             FleetSeries::Paused { member, cause } => (&self.0.paused, &[member.as_str(), cause]),
+            FleetSeries::RenewalFailing { member } => (&self.0.renewal_failing, &[member.as_str()]),
             FleetSeries::Problem(reason) => (&self.0.problems, &[reason.as_str()]),
             FleetSeries::DefinitionProblem(reason) => (&self.0.definition_problems, &[reason.as_str()]),
             FleetSeries::Unready(series) => (&self.0.unready_sources, &series.labels()),

@@ -58,6 +58,7 @@ pub fn view(cx: &Context) -> View {
         @if !troubles.is_empty() {
             section #troubles { h2 { "Causes" } div.card { @for (index, it) in shown.iter().enumerate() { (trouble(cx, it, index == 0)) } } (pager) }
         }
+        (super::inventories::section(cx, false))
         @if !decisions.is_empty() {
             section #decisions {
                 h2 { "Waiting for a decision" }
@@ -188,8 +189,8 @@ fn nothing_yet(cx: &Context) -> Markup {
         section.empty #empty {
             @if cx.overview.members.is_empty() && cx.overview.audience() == Audience::Operator {
                 h2 { "No member is registered" }
-                p { "Is fedsync running? To add a cluster, put the entry that this prints into its config file:" }
-                (command("On the host", &format!("fedsync join NAME --member-context CONTEXT{flags}")))
+                p { "Is fedsync running? This adds a cluster:" }
+                (command("On the host", &format!("fedsync join NAME --member-context CONTEXT --register{flags}")))
             } @else {
                 h2 { "Nothing is federated" @if let Some(namespace) = &cx.scene.namespace { " in the namespace " (namespace) } }
                 p { "Apply a source to the host, and it appears here." }

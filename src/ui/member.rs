@@ -24,10 +24,15 @@ pub fn list(cx: &Context) -> View {
         return View::new("Members", empty("You may not list the members", next));
     }
     if cx.overview.members.is_empty() {
-        let join =
-            command("On the host", &format!("fedsync join NAME --member-context CONTEXT{}", cx.scene.host_flags));
-        let next = html! { p { "Put the entry that this prints into fedsync's config file:" } (join) };
-        return View::new("Members", empty("No member is registered", next));
+        let join = command(
+            "On the host",
+            &format!("fedsync join NAME --member-context CONTEXT --register{}", cx.scene.host_flags),
+        );
+        let next = html! { p { "This adds a cluster:" } (join) };
+        return View::new(
+            "Members",
+            html! { (empty("No member is registered", next)) (super::inventories::section(cx, true)) },
+        );
     }
     let filter = Filter::new(Terms { members: cx.query.get("members"), ..Terms::default() });
     let is_shown = |member: &&MemberView| filter.as_ref().is_ok_and(|it| it.admits_member(&member.name, cx.overview));
@@ -55,6 +60,7 @@ pub fn list(cx: &Context) -> View {
                 }
             }))
             (pager)
+            (super::inventories::section(cx, true))
         },
     )
 }
@@ -92,6 +98,7 @@ fn own(cx: &Context, explained: &MemberExplanation) -> Markup {
             @if let Some(ready) = ready { b.standing { (ready.reason) } " for " (elapsed(ready.last_transition_time, now)) } @else { (word) }
             @for pause in &explained.pauses { " · " b.standing { (pause.name) } }
             @if !status.version.is_empty() { " · Kubernetes " (status.version) }
+            @if status.origin.is_some() { " · " (member.origin()) }
             " · " (count(status.counts.copies as usize, "copy")) ", " (status.counts.blocked) " blocked, " (status.counts.unready) " not healthy "
             (labels(&status.labels))
         }))

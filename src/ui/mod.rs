@@ -6,6 +6,7 @@ mod definition;
 mod fleet;
 mod frame;
 mod grid;
+mod inventories;
 mod member;
 mod pages;
 mod parts;

@@ -91,6 +91,11 @@ fn the_headline_is_green_only_while_all_is_well_and_known() {
         overview
     };
     let other = |reason, status| with(object("MemberCluster", json!({"name": "us-1"}), reason, status));
+    let inventory = |reason, refused: Value| {
+        with(object("MemberInventory", json!({"name": "capi"}), reason, json!({"name": "capi", "refused": refused})))
+    };
+    let entry = |waiting: bool| json!({"waiting": waiting, "object": "Cluster a/b", "reason": "R", "message": "<m>"});
+    assert!(draw(&inventory("Ready", json!([entry(false)])), "").contains("&lt;m&gt;"));
     let mut edited = source("shop", "api", &["eu-1".into()], "");
     edited["metadata"]["generation"] = json!(2);
     let silent = Leader::Silent { lease: "a/b".into(), since: SINCE.parse().unwrap() };
@@ -103,6 +108,9 @@ fn the_headline_is_green_only_while_all_is_well_and_known() {
         (other("Connecting", json!({})), "No answer yet from 1 member"),
         (other("Ready", json!({"strays": {"id": "1", "count": 2}})), "Some copies wait for a decision"),
         (other("Ready", json!({"configRefused": "why"})), "The config file is refused"),
+        (inventory("Forbidden", json!([])), "The inventory capi is not Ready"),
+        (inventory("Ready", json!([entry(false)])), "1 inventory entry refused"),
+        (inventory("Ready", json!([entry(true)])), "The one source is Ready"),
     ] {
         let html = draw(&overview, "");
         let heading = html.split("id=\"heading\"").nth(1).unwrap().split("</h1>").next().unwrap();

@@ -7,6 +7,7 @@ pub mod decisions;
 pub mod explain;
 pub mod filter;
 pub mod history;
+pub mod inventories;
 pub mod names;
 pub mod namespaces;
 mod objects;

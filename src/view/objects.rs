@@ -7,7 +7,7 @@ use super::severity::Severity;
 use crate::{
     api::{
         ClusterChoice, ClusterStatus, Condition, DefinitionStatus, Labels, MemberStatus, Reason, Settings,
-        SourceStatus, State,
+        SourceStatus, State, marks,
     },
     model::{Cluster, Meta, Resource, SourceKey},
     plan::{Record, unfold},
@@ -34,6 +34,9 @@ pub struct MemberView {
     pub name: String,
     #[serde(flatten)]
     pub status: MemberStatus,
+    /// Its annotation says so. `status.drained` may be the config file's word.
+    #[serde(skip)]
+    pub asks_for_drain: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -151,7 +154,22 @@ impl SourceView {
 
 impl MemberView {
     pub fn read(object: &Value) -> Self {
-        Self { name: object.name().into(), status: status_of(object) }
+        let asks_for_drain = object.annotation(marks::DRAIN) == Some("true");
+        Self { name: object.name().into(), status: status_of(object), asks_for_drain }
+    }
+
+    /// An inventory lists its cluster, which is a member under another name. No selector chooses it.
+    pub fn stands_by(&self) -> bool {
+        let is_duplicate = self.outage().is_some_and(|ready| ready.known_reason() == Some(Reason::DuplicateCluster));
+        is_duplicate && self.status.origin.is_some() && self.status.kinds.is_empty()
+    }
+
+    /// What has registered it.
+    pub fn origin(&self) -> String {
+        self.status
+            .origin
+            .as_ref()
+            .map_or("the config file".into(), |it| format!("{it}, of the inventory {}", it.inventory))
     }
 
     /// The `Ready` condition, unless it is true.

@@ -11,9 +11,9 @@ use super::{
     text::age,
 };
 use crate::{
-    api::{FEDERATED_DEFINITION, GROUP, MEMBER_CLUSTER},
+    api::{FEDERATED_DEFINITION, GROUP, InventoryStatus, MEMBER_CLUSTER, MEMBER_INVENTORY},
     model::SourceKey,
-    source::key_of,
+    source::{key_of, status_of},
 };
 
 pub type Members = BTreeMap<String, Arc<MemberView>>;
@@ -22,6 +22,7 @@ pub type Members = BTreeMap<String, Arc<MemberView>>;
 #[derive(Clone, Default)]
 pub struct Overview {
     pub members: Members,
+    pub inventories: BTreeMap<String, Arc<InventoryStatus>>,
     pub definitions: BTreeMap<String, Arc<DefinitionView>>,
     pub sources: BTreeMap<SourceKey, Arc<SourceView>>,
     /// Kinds that the user may not read, and which are therefore missing above.
@@ -84,6 +85,8 @@ impl Overview {
         let key = key_of(object);
         if key.kind().is(GROUP, MEMBER_CLUSTER) {
             self.members.insert(key.name().into(), MemberView::read(object).into());
+        } else if key.kind().is(GROUP, MEMBER_INVENTORY) {
+            self.inventories.insert(key.name().into(), Arc::new(status_of(object)));
         } else if key.kind().is(GROUP, FEDERATED_DEFINITION) {
             self.definitions.insert(key.name().into(), DefinitionView::read(object).into());
         } else {
@@ -96,6 +99,8 @@ impl Overview {
     pub fn remove(&mut self, key: &SourceKey) {
         if key.kind().is(GROUP, MEMBER_CLUSTER) {
             self.members.remove(key.name());
+        } else if key.kind().is(GROUP, MEMBER_INVENTORY) {
+            self.inventories.remove(key.name());
         } else if key.kind().is(GROUP, FEDERATED_DEFINITION) {
             self.definitions.remove(key.name());
         } else {

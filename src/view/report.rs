@@ -24,6 +24,9 @@ pub fn report(overview: &Overview) -> Value {
         "troubles": troubles::gather(overview),
         "sources": sources.collect::<Vec<_>>(),
     });
+    if !overview.inventories.is_empty() {
+        report["inventories"] = json!(overview.inventories.values().collect::<Vec<_>>());
+    }
     if let Leader::Silent { since, .. } = overview.leader {
         report["leaderSilentSince"] = json!(since);
     }

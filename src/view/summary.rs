@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     decisions::{decisions, refused_config},
+    inventories,
     names::full_name,
     overview::Overview,
     severity::Severity,
@@ -42,6 +43,8 @@ pub fn summary(overview: &Overview, troubles: &[Trouble], now: Timestamp) -> Sum
         (Some(worst), format!("{} to see to", count(faults().count(), "trouble")))
     } else if refused_config(overview).is_some() {
         (Some(Severity::Blocked), "The config file is refused".into())
+    } else if let Some(fault) = inventories::headline(overview) {
+        (Some(Severity::Blocked), fault)
     } else if !decisions(overview, full_name).is_empty() {
         (Some(Severity::Waiting), "Some copies wait for a decision".into())
     } else if let waiting @ 1.. = number(&[Severity::Waiting]) {

@@ -17,7 +17,9 @@ pub fn age(since: Timestamp, now: Timestamp) -> String {
 pub fn count(number: usize, noun: &str) -> String {
     match (number, noun) {
         (1, _) => format!("1 {noun}"),
-        (_, "copy") => format!("{number} copies"),
+        _ if let Some(stem) = noun.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e'])) => {
+            format!("{number} {stem}ies")
+        }
         _ => format!("{number} {noun}s"),
     }
 }

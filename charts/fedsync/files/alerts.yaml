@@ -234,3 +234,33 @@ groups:
           summary: fedsync refused its config file.
           description: It runs on the last good config. A replica that restarts has none to fall back on.
           runbook_url: docs/runbook.md#fedsyncconfigreloadfailed
+
+      - alert: FedsyncInventoryDown
+        expr: min without (instance, pod) (fedsync_inventory_ready{job="fedsync"}) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: fedsync cannot follow the inventory {{ $labels.inventory }}.
+          description: Its members stay, but none joins or leaves, and new credentials are missed. `fedsync status` has the cause.
+          runbook_url: docs/runbook.md#fedsyncinventorydown
+
+      - alert: FedsyncEntriesRefused
+        expr: max without (instance, pod) (fedsync_inventory_refused_entries{job="fedsync"}) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Entries of the inventory {{ $labels.inventory }} are refused.
+          description: Those clusters get nothing. `fedsync status` names each, with the cause.
+          runbook_url: docs/runbook.md#fedsyncentriesrefused
+
+      - alert: FedsyncTokenRenewalFailing
+        expr: max without (instance, pod) (fedsync_token_renewal_failing{job="fedsync"}) > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: The token for {{ $labels.member }} cannot be renewed.
+          description: Once it has expired, the member must be joined again. The log has the cause and the time.
+          runbook_url: docs/runbook.md#fedsynctokenrenewalfailing

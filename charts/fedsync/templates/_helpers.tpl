@@ -72,3 +72,34 @@ subjects:
     name: {{ include "fedsync.serviceAccountName" .root | toJson }}
     namespace: {{ toJson .root.Release.Namespace }}
 {{- end }}
+
+{{/* The config file: the values' own, with an inventory for the Secrets that `fedsync join --register` makes. */}}
+{{- define "fedsync.config" -}}
+{{- $config := deepCopy .Values.config -}}
+{{- $listed := $config.inventories | default list -}}
+{{- /* Values that are reused from an earlier release lack the key. */ -}}
+{{- $isWanted := and .Values.rbac.create (ne (toString .Values.rbac.join) "false") -}}
+{{- $names := dict -}}
+{{- range $inventory := $listed -}}
+{{- $type := pick $inventory "secrets" "clusterAPI" "argoCD" "clusterProfiles" | keys | first -}}
+{{- $name := $inventory.name | default $type | lower -}}
+{{- if hasKey $names $name -}}
+{{- fail (printf "config.inventories: the name %q is used twice" ($inventory.name | default $type)) -}}
+{{- end -}}
+{{- $_ := set $names $name true -}}
+{{- if and (eq $type "secrets") (has $.Release.Namespace ((get $inventory $type).namespaces | default (list $.Release.Namespace))) -}}
+{{- $isWanted = false -}}
+{{- end -}}
+{{- end -}}
+{{- if $isWanted -}}
+{{- $own := dict "secrets" (dict "namespaces" (list .Release.Namespace)) -}}
+{{- if hasKey $names "secrets" -}}
+{{- if hasKey $names "joined" -}}
+{{- fail "config.inventories: leave one of the names secrets and joined to the chart, or set rbac.join to false" -}}
+{{- end -}}
+{{- $_ := set $own "name" "joined" -}}
+{{- end -}}
+{{- $_ := set $config "inventories" (append $listed $own) -}}
+{{- end -}}
+{{- toYaml $config -}}
+{{- end }}

@@ -10,4 +10,7 @@ apiVersion: v1
 kind: ConfigMap
 {{ include "fedsync.metadata" (dict "root" .) }}
 data:
-  config.yaml: {{ print (toYaml .Values.config) "\n" | toJson }}
+  config.yaml: {{ print (include "fedsync.config" .) "\n" | toJson }}
+  {{- with .Values.providers }}
+  providers.json: {{ dict "providers" . | toJson | toJson }}
+  {{- end }}

@@ -9,7 +9,7 @@ rules:
     resources: [federatedresources, clusterfederatedresources, federateddefinitions]
     verbs: [list, watch, patch]
   - apiGroups: [fedsync.io]
-    resources: [memberclusters]
+    resources: [memberclusters, memberinventories]
     verbs: [list, watch, create, patch, delete]
   - apiGroups: [fedsync.io]
     resources:
@@ -100,5 +100,39 @@ rules:
     verbs: [list, watch]
 ---
 {{ include "fedsync.binding" $kubeconfigs }}
+{{- end }}
+
+{{- /* What the inventories read, by namespace. RBAC cannot select Secrets by label. */}}
+{{- $read := list "list" "watch" }}
+{{- $readSecrets := dict "apiGroups" (list "") "resources" (list "secrets") "verbs" $read }}
+{{- $needs := dict
+  "secrets" (list $readSecrets (dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "patch")))
+  "argoCD" (list $readSecrets)
+  "clusterAPI" (list $readSecrets (dict "apiGroups" (list "cluster.x-k8s.io") "resources" (list "clusters") "verbs" $read))
+  "clusterProfiles" (list (dict "apiGroups" (list "multicluster.x-k8s.io") "resources" (list "clusterprofiles") "verbs" $read))
+}}
+{{- $rules := dict }}
+{{- range $inventory := (include "fedsync.config" . | fromYaml).inventories }}
+{{- range $type, $own := $needs }}
+{{- if hasKey $inventory $type }}
+{{- $place := get $inventory $type }}
+{{- if and (eq $type "clusterProfiles") (not $place.providersFile) }}
+{{- $own = append $own $readSecrets }}
+{{- end }}
+{{- range $place.namespaces | default (list $.Release.Namespace) }}
+{{- $_ := set $rules . (concat (get $rules . | default list) $own | uniq) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- range $namespace, $own := $rules }}
+{{- $inventories := dict "root" $ "suffix" "-inventories" "namespace" $namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "fedsync.metadata" $inventories }}
+rules: {{ toJson $own }}
+---
+{{ include "fedsync.binding" $inventories }}
 {{- end }}
 {{- end }}

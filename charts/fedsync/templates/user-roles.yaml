@@ -22,7 +22,7 @@ rules:
 {{- $read := list "get" "list" "watch" -}}
 {{ include "fedsync.userRole" (dict
   "root" . "suffix" "-viewer" "aggregateTo" .Values.rbac.aggregateViewerTo "verbs" $read
-  "resources" (list "federatedresources" "clusterfederatedresources" "federateddefinitions" "memberclusters")
+  "resources" (list "federatedresources" "clusterfederatedresources" "federateddefinitions" "memberclusters" "memberinventories")
 ) }}
   # By its Lease, `fedsync status` and the page tell whether fedsync is running.
   - apiGroups: [coordination.k8s.io]

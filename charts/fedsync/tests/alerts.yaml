@@ -430,3 +430,54 @@ tests:
               description: It runs on the last good config. A replica that restarts has none to fall back on.
               runbook_url: docs/runbook.md#fedsyncconfigreloadfailed
       - {alertname: FedsyncConfigReloadFailed, eval_time: 10m, exp_alerts: []}
+
+  - name: FedsyncInventoryDown fires only while it lasts
+    interval: 1m
+    input_series:
+      - series: 'fedsync_inventory_ready{job="fedsync", pod="a", inventory="capi"}'
+        values: 1 0x12 1x5
+    alert_rule_test:
+      - {alertname: FedsyncInventoryDown, eval_time: 10m, exp_alerts: []}
+      - alertname: FedsyncInventoryDown
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: fedsync, inventory: capi, severity: warning}
+            exp_annotations:
+              summary: fedsync cannot follow the inventory capi.
+              description: Its members stay, but none joins or leaves, and new credentials are missed. `fedsync status` has the cause.
+              runbook_url: docs/runbook.md#fedsyncinventorydown
+      - {alertname: FedsyncInventoryDown, eval_time: 15m, exp_alerts: []}
+
+  - name: FedsyncEntriesRefused fires only while it lasts
+    interval: 1m
+    input_series:
+      - series: 'fedsync_inventory_refused_entries{job="fedsync", pod="a", inventory="capi"}'
+        values: 0 2x32 0x5
+    alert_rule_test:
+      - {alertname: FedsyncEntriesRefused, eval_time: 30m, exp_alerts: []}
+      - alertname: FedsyncEntriesRefused
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {job: fedsync, inventory: capi, severity: warning}
+            exp_annotations:
+              summary: Entries of the inventory capi are refused.
+              description: Those clusters get nothing. `fedsync status` names each, with the cause.
+              runbook_url: docs/runbook.md#fedsyncentriesrefused
+      - {alertname: FedsyncEntriesRefused, eval_time: 35m, exp_alerts: []}
+
+  - name: FedsyncTokenRenewalFailing fires only while it lasts
+    interval: 1m
+    input_series:
+      - series: 'fedsync_token_renewal_failing{job="fedsync", pod="a", member="a"}'
+        values: _ 1x4 stale _x5
+    alert_rule_test:
+      - {alertname: FedsyncTokenRenewalFailing, eval_time: 2m, exp_alerts: []}
+      - alertname: FedsyncTokenRenewalFailing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {job: fedsync, member: a, severity: warning}
+            exp_annotations:
+              summary: The token for a cannot be renewed.
+              description: Once it has expired, the member must be joined again. The log has the cause and the time.
+              runbook_url: docs/runbook.md#fedsynctokenrenewalfailing
+      - {alertname: FedsyncTokenRenewalFailing, eval_time: 7m, exp_alerts: []}

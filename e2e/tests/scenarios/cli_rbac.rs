@@ -62,7 +62,7 @@ fn binding(name: &str, kind: &str, role: &str) -> Value {
     manifest(&format!("{RBAC}/v1"), "RoleBinding", name, rest)
 }
 
-fn application() -> Vec<Value> {
+pub fn application() -> Vec<Value> {
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
     let scaling = json!({"spec": {"scaleTargetRef": target, "maxReplicas": 3}});
     vec![

@@ -52,6 +52,28 @@ fn the_chart_has_the_crds_and_the_version_of_the_binary() {
 }
 
 #[test]
+fn the_chart_adds_an_inventory_for_its_own_namespace_unless_there_is_one() {
+    let (own, elsewhere) =
+        (json!({"secrets": {"namespaces": ["fedsync-system"]}}), json!({"secrets": {"namespaces": ["x"]}}));
+    let listing = |inventory: &Value| json!({"config": {"inventories": [inventory]}});
+    let narrow = json!({"secrets": {}, "labelKeys": []});
+    for (values, expected) in [
+        (json!({}), json!([own])),
+        (json!({"rbac": {"join": null}}), json!([own])),
+        (json!({"rbac": {"join": false}}), Value::Null),
+        (json!({"rbac": {"create": false}}), Value::Null),
+        (listing(&narrow), json!([narrow])),
+        (listing(&elsewhere), json!([elsewhere, merged(own.clone(), json!({"name": "joined"}))])),
+    ] {
+        let objects = render(values.clone());
+        let file = text(&object(&objects, "ConfigMap", "fedsync")["data"]["config.yaml"]);
+        assert_eq!(yaml_documents(file)[0]["inventories"], expected, "{values}");
+        run_with_input(fedsync().args(["validate", "-"]), file.as_bytes()).ok();
+        assert_eq!(objects.iter().any(|it| it["metadata"]["name"] == "fedsync-inventories"), !expected.is_null());
+    }
+}
+
+#[test]
 fn bad_values_are_refused_by_name() {
     let cluster = |entry: Value| json!({"config": {"clusters": [entry]}});
     let hub = json!({"name": "hub", "inCluster": true});
@@ -66,6 +88,9 @@ fn bad_values_are_refused_by_name() {
         (json!({"config": {"retry": {"max": "60"}}}), "max"),
         (json!({"config": {"retry": {"max": "5x"}}}), "max"),
         (json!({"config": {"clusters": [hub, hub]}}), "\"hub\" is used twice"),
+        (json!({"config": {"inventories": [{"argoCD": {}}]}}), "namespaces"),
+        (json!({"config": {"inventories": [{"secrets": {"namespaces": ["*"]}}]}}), "namespaces"),
+        (json!({"config": {"inventories": [{"secrets": {}}, {"secrets": {}}]}}), "\"secrets\" is used twice"),
         (json!({"prometheusRule": {"alerts": {"FedsyncBlocked": {"for": "1h"}}}}), "FedsyncBlocked"),
         (json!({"rbac": {"aggregateEditorTo": ["view"]}}), "aggregateEditorTo"),
         (json!({"rbac": {"definitionGroups": ["*"]}}), "definitionGroups"),

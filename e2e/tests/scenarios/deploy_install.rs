@@ -5,7 +5,7 @@ use std::process::Command;
 
 use fedsync_e2e::*;
 
-use crate::deploy_support::*;
+use crate::{deploy_support::*, inventory_support as listed};
 
 const CRD: &str = "CustomResourceDefinition";
 const SOURCES: &str = "federatedresources.fedsync.io";
@@ -64,6 +64,62 @@ fn a_release_is_installed_used_upgraded_and_removed() {
     run_from_the_manual(&s, "docs/install.md", "kubectl delete crd");
     assert!(!host.exists(CRD, SOURCES));
     assert_eq!(copies(), before);
+}
+
+#[test]
+fn the_chart_grants_what_the_inventories_need_and_no_more() {
+    let host = Cluster::start_bare(&[]);
+    let s = Scenario::on_host(&host, &["a", "b", "c"]);
+    let (release, own) = (Release::prepare(&s), s.link("eu-1", &Cluster::start()));
+    let [fleet, argo, profiles] = ["fleet", "argocd", "inventory"].map(|name| s.host.add_namespace(name));
+    let reply = crate::reload_credentials::credential(json!({"token": s.member("c").identity.token()}));
+    let exec = crate::reload_credentials::plugin(&s, "plugin", &format!("echo '{reply}'"));
+    let inventories = json!([
+        {"clusterAPI": {"namespaces": ["fleet"]}},
+        {"argoCD": {"namespaces": ["argocd"]}},
+        {"clusterProfiles": {"namespaces": ["inventory"], "providersFile": "providers.json"}},
+    ]);
+    let values = values_file(&json!({
+        "listen": {"host": "127.0.0.1", "port": release.port.borrow().address().port()},
+        "config": {"federation": s.id, "inventories": inventories},
+        "providers": [{"name": "plugin", "execConfig": exec["exec"]}],
+    }));
+    release.helm(
+        Program::Helm4,
+        &["install", "fedsync", &chart().to_string_lossy(), "--values", &values.to_string_lossy()],
+    );
+    let _daemon = release.run_pod();
+
+    s.host.install_crd(listed::cluster_crd("v1beta2"));
+    s.host.install_crd(listed::profile_crd());
+    listed::create_cluster(&fleet, "v1beta2", "a", json!({}));
+    listed::initialize_cluster(&fleet, "v1beta2", "a");
+    fleet.apply(listed::capi_secret("a", "kubeconfig", &s.member("a").kubeconfig().to_string()));
+    argo.apply(listed::argo_secret("b", "b", &s.member("b"), json!({"bearerToken": s.member("b").identity.token()})));
+    let cluster = s.member("c").kubeconfig()["clusters"][0]["cluster"].take();
+    listed::create_profile(&profiles, "c", json!({"accessProviders": [{"name": "plugin", "cluster": cluster}]}));
+    s.paste("host", &code_blocks("docs/clusters.md", "sh")[0]);
+    let web = s.federate("web", json!({"resources": [config_map("settings", "v1")]}));
+    web.wait(|source| source["status"]["totals"]["ready"] == 4);
+    assert!(own.exists("ConfigMap", "settings"));
+    eventually("each inventory's status", || {
+        s.host.list("MemberInventory").iter().filter(|it| it["status"]["members"] == 1).count() == 4
+    });
+    assert_eq!(forbidden(&s.host), []);
+
+    let account = release.home.with_token(&release.token());
+    assert!(may(&account, "patch", "secrets", "eu-1-kubeconfig"));
+    for (namespace, verb, resource) in [
+        ("fleet", "patch", "secrets"),
+        ("fleet", "patch", "cluster.x-k8s.io/clusters"),
+        ("argocd", "patch", "secrets"),
+        ("argocd", "list", "cluster.x-k8s.io/clusters"),
+        ("inventory", "list", "secrets"),
+        ("default", "list", "multicluster.x-k8s.io/clusterprofiles"),
+        ("", "list", "secrets"),
+    ] {
+        assert!(!may(&account.within(namespace), verb, resource, ""), "fedsync may {verb} {resource} in {namespace:?}");
+    }
 }
 
 fn a_template_lands_once_a_quota_has_room(s: &Scenario, a: &Link) -> Source {
@@ -223,7 +279,7 @@ impl<'a> Release<'a> {
         assert!(may(&account, "watch", "secrets", "a-kubeconfig"));
         assert!(may(&account, "create", "secrets", "") && !may(&account.within("default"), "list", "secrets", ""));
         for (verb, resource, name) in [
-            ("patch", "secrets", "a-kubeconfig"),
+            ("update", "secrets", "a-kubeconfig"),
             ("patch", "configmaps", "fedsync"),
             ("create", "pods", ""),
             ("delete", "apiextensions.k8s.io/customresourcedefinitions", SOURCES),

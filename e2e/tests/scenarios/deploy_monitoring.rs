@@ -9,6 +9,7 @@ use crate::{
     deploy_support::*,
     history_support::{release, stages, wait_stable},
 };
+use crate::{inventory_support::entry, reload_credentials::with_user};
 
 fn rules(values: Value) -> Value {
     let rendered = render(json!({"prometheusRule": merged(json!({"enabled": true}), values)}));
@@ -255,6 +256,7 @@ fn prometheus_sees_a_quota_block_and_answers_every_query_of_the_dashboard() {
     let s = Scenario::new(&["a", "b"]);
     let (a, b) = (s.member("a"), s.member("b"));
     b.quota("tight", json!({"configmaps": "0"}));
+    s.configure(json!({"inventories": [{"secrets": {}}]}));
     let leader = s.start_with(&["--leader-elect"], &[]);
     leader.wait_metric("fedsync_leader", &[], 1.0);
     let standby = s.start_with(&["--leader-elect"], &[]);
@@ -290,6 +292,14 @@ fn prometheus_sees_a_quota_block_and_answers_every_query_of_the_dashboard() {
     prometheus.wait_for(r#"ALERTS{alertname="FedsyncTerminalFailures", alertstate="firing", reason="Invalid"}"#);
     let standing = ["FedsyncTerminalFailures Invalid", "FedsyncApprovalPending ApprovalPending"];
     prometheus.wait_firing(&[&standing[..], &leave_waits(&s)].concat());
+    // A token that is due, and that its member does not accept.
+    let renewal = json!([{"name": "fedsync.io/renew-token", "extension": {"ttl": "10m"}}]);
+    let user = json!({"token": token::aged(&a.identity.token(), 9000, 600), "extensions": renewal});
+    s.host.apply(entry("expired", &with_user(&a, user), json!({})));
+    s.host.apply(entry("empty", &json!({}), json!({})));
+    for alert in ["FedsyncTokenRenewalFailing", "FedsyncEntriesRefused"] {
+        prometheus.wait_for(&format!(r#"ALERTS{{alertname="{alert}", alertstate="firing"}}"#));
+    }
 
     let dashboard = render(json!({"dashboard": {"enabled": true}}));
     let dashboard = text(&object(&dashboard, "ConfigMap", "fedsync-dashboard")["data"]["fedsync.json"]);

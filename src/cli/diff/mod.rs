@@ -25,10 +25,10 @@ mod removals;
 mod sight;
 mod writes;
 
-use std::{path::PathBuf, process::ExitCode, sync::Arc};
+use std::{collections::HashMap, path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, future::OptionFuture};
 
 use self::{
     assumed::AssumedMember,
@@ -47,9 +47,13 @@ use super::{
     },
 };
 use crate::{
-    api::MemberStatus,
-    config::{Config, Credentials},
-    daemon::credentials::HostAccess,
+    api::{MemberOrigin, MemberStatus},
+    config::{Config, Credentials, InventoryConfig, InventoryType},
+    daemon::{
+        credentials::HostAccess,
+        in_use::InUse,
+        inventory::{self, Membership},
+    },
     model::{Cluster, Meta, Resource},
     runtime::Client,
     view::MemberView,
@@ -100,8 +104,11 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
         ensure!(members.is_some(), "--artifact is only for those who may read the members; {why}");
         bail!("--artifact needs --config; without it, {why}");
     }
-    let fleet = config.as_ref().map(Clusters::of_config).or_else(|| members.as_deref().map(Clusters::of_members));
-    let contents = args.content.open(config.as_ref().and_then(|config| config.tenancy.clone()))?;
+    let known = members.as_deref().unwrap_or_default();
+    let config = OptionFuture::from(config.map(|config| survey(config, &host, &args.fedsync_namespace, known))).await;
+    let fleet = config.as_ref().map(|it| Clusters::of_entries(it.clusters(), &it.in_use.config, known));
+    let fleet = fleet.or_else(|| members.as_deref().map(Clusters::of_members));
+    let contents = args.content.open(config.as_ref().and_then(|it| it.in_use.config.tenancy.clone()))?;
     let edits = gather::gather(&host, &manifests, fleet, members.as_deref(), &contents).await?;
     let (members, mut sections) = (members.unwrap_or_default(), Vec::new());
     for edit in &edits.on_host {
@@ -130,6 +137,26 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
     })
 }
 
+/// The config's clusters and what its inventories hold, as a daemon that started now would find them.
+async fn survey(mut config: Config, host: &Host, namespace: &str, members: &[MemberView]) -> Membership {
+    // The chart adds an inventory to the values, which these may be.
+    let mut origins = members.iter().filter(|it| it.is_registered()).filter_map(|it| it.status.origin.as_deref());
+    let is_the_charts = |origin: &&MemberOrigin| {
+        let is_listed = config.inventories.iter().any(|inventory| inventory.name == origin.inventory);
+        (&*origin.kind, &*origin.namespace) == ("Secret", namespace) && !is_listed
+    };
+    if let Some(MemberOrigin { inventory: name, .. }) = origins.find(is_the_charts) {
+        let plain = InventoryConfig::plain(InventoryType::Secrets, &config.tuning);
+        config.inventories.push(InventoryConfig { name: name.clone(), ..plain }.into());
+    }
+    let membership =
+        inventory::survey(host.client.clone(), namespace.into(), InUse::read(config.into()), members).await;
+    if let Some(name) = &membership.discovery.unread {
+        note(format!("warning: you cannot list the inventory {name}, so its members cannot be asked"));
+    }
+    membership
+}
+
 /// What a member that is this cluster shows as `status.uid`; `None` if the user may not read it.
 async fn cluster_uid(client: &Client) -> Option<String> {
     Some(find(client, Resource::namespaces().object("", "kube-system")).await.ok()??.uid().into())
@@ -155,14 +182,15 @@ fn assume_members(edits: &Edits, members: &[MemberView], host_uid: Option<&str>)
 
 async fn ask_members(
     edits: Edits,
-    config: &Config,
+    membership: &Membership,
     members: &[MemberView],
     access: &HostAccess,
     host_uid: Option<&str>,
 ) -> Result<Vec<Section>> {
-    let edits = Arc::new(edits);
+    let (edits, config) = (Arc::new(edits), &membership.in_use.config);
+    let by_name: HashMap<_, _> = membership.clusters().map(|entry| (&entry.cluster.name, entry)).collect();
     let concerned = edits.fleet.clusters().enumerate().filter(|(_, cluster)| edits.concern(&cluster.name));
-    let entries = concerned.filter_map(|(index, cluster)| Some((index, config.cluster(&cluster.name)?)));
+    let entries = concerned.filter_map(|(index, cluster)| Some((index, *by_name.get(&cluster.name)?)));
     let answers = entries.map(async |(index, entry)| {
         let client = access.member(&entry.credentials).await;
         let status = status_of(members, &entry.cluster.name);
@@ -171,7 +199,7 @@ async fn ask_members(
             index,
             federation: config.federation.clone(),
             suspended: entry.suspend || status.suspended,
-            drained: entry.drain,
+            drained: entry.drain || members.iter().any(|it| it.name == entry.cluster.name && it.asks_for_drain),
             is_host: entry.credentials == Credentials::InCluster || host_uid == Some(&status.uid),
             max_deletes: Some(entry.tuning.max_deletes),
             status,

@@ -149,7 +149,7 @@ fn draw_rollout(page: &mut Page, stages: &[StageView], rollout: &RolloutStatus, 
 
 impl Draw for MemberExplanation {
     fn draw(&self, page: &mut Page, now: Timestamp) {
-        let (MemberView { name, status }, (severity, word)) = (&self.member, self.member.severity());
+        let (MemberView { name, status, .. }, (severity, word)) = (&self.member, self.member.severity());
         page.toned(severity.tone(), format!("mc/{name}: {word}"));
         if let Some(ready) = self.member.outage().filter(|ready| ready.known_reason().is_none()) {
             page.field("Message", &ready.message);
@@ -160,6 +160,7 @@ impl Draw for MemberExplanation {
         page.field("Labels", some_of(status.labels.iter().map(|(key, value)| format!("{key}={value}")), 50));
         let counts = status.counts;
         page.field("Copies", format!("{}; {} blocked, {} not healthy", counts.copies, counts.blocked, counts.unready));
+        status.origin.iter().for_each(|_| page.field("Origin", self.member.origin()));
         for pause in &self.pauses {
             let undo = pause.command.as_ref().map(|command| format!("; {command}")).unwrap_or_default();
             page.field(pause.name, format!("{}{undo}", pause.text));

@@ -1,15 +1,15 @@
 //! One source, built as the daemon builds it, and the members that it would go to.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::HashMap,
     sync::{Arc, Mutex},
 };
 
 use serde_json::Value;
 
 use super::{
+    clusters::Clusters,
     contents::Contents,
-    labels::unlabelled,
     library::{Library, Role},
     nulls::without_nulls,
     offline::{Offline, scope_of},
@@ -17,13 +17,13 @@ use super::{
 };
 use crate::{
     api::{ClusterChoice, Reason, Settings, ShareStatus},
-    config::{Config, Tenancy, allowed_charts},
+    config::{Tenancy, allowed_charts},
     content::{self, Printer, Printing},
     model::{Apis, Cluster, Failure, GroupKind, Inputs, Meta, Query, SourceKey, lock},
     plan::{self, Chooser, Survey, Verdict},
     render::{Body, Effort, Member, Problem, Rendered, Revision},
     source::{self, Cleanup, Instance, Plain, PlainContent},
-    view::{MemberView, explain::empty_stage, text::count},
+    view::{explain::empty_stage, text::count},
 };
 
 /// What an expression sees as the UID of an instance that the host has not stored yet.
@@ -48,14 +48,6 @@ pub struct Draft {
     tenancy: Option<Tenancy>,
 }
 
-/// The registered members, from the config file or from the host.
-#[derive(Default)]
-pub struct Clusters {
-    /// Sorted by name, each with whether it is drained.
-    clusters: Vec<(Arc<Cluster>, bool)>,
-    pub tenancy: Option<Tenancy>,
-}
-
 /// A member that a source is placed on.
 #[derive(Clone)]
 pub struct Placement {
@@ -63,31 +55,6 @@ pub struct Placement {
     pub share: Option<u32>,
     /// Its share and what it would wait for, in words.
     pub terms: Vec<String>,
-}
-
-impl Clusters {
-    pub fn of_config(config: &Config) -> Self {
-        let mut clusters: Vec<_> = config.clusters.iter().map(|entry| (entry.cluster.clone(), entry.drain)).collect();
-        clusters.sort_by(|(one, _), (other, _)| one.name.cmp(&other.name));
-        Self { clusters, tenancy: config.tenancy.clone() }
-    }
-
-    pub fn of_members(members: &[MemberView]) -> Self {
-        let clusters = members
-            .iter()
-            .filter(|member| member.is_registered())
-            .map(|member| (Arc::new(member.cluster()), member.status.drained));
-        Self { clusters: clusters.collect(), tenancy: None }
-    }
-
-    /// Members of which only the names are known.
-    pub fn of_names(names: &BTreeSet<String>) -> Self {
-        Self { clusters: names.iter().map(|name| (Arc::new(unlabelled(name)), false)).collect(), tenancy: None }
-    }
-
-    pub fn clusters(&self) -> impl Iterator<Item = &Arc<Cluster>> {
-        self.clusters.iter().map(|(cluster, _)| cluster)
-    }
 }
 
 impl Draft {
@@ -261,7 +228,7 @@ impl Draft {
     /// What keeps the source from clusters that it asks for, and the stages that get none.
     pub fn placement_warnings(&self, fleet: &Clusters) -> Vec<String> {
         let chooser = self.chooser(fleet.tenancy.as_ref());
-        let unknown = chooser.unknown(|name| fleet.clusters().any(|cluster| cluster.name == name));
+        let unknown = chooser.unknown(|name| fleet.is_partial || fleet.clusters().any(|cluster| cluster.name == name));
         let mut warnings: Vec<String> =
             unknown.iter().map(|name| format!("UnknownCluster: no cluster {name} is registered")).collect();
         let verdicts = || fleet.clusters.iter().map(|(cluster, drained)| (cluster, chooser.verdict(cluster, *drained)));
@@ -270,10 +237,10 @@ impl Draft {
         warnings.extend(denied.map(|(cluster, _)| format!("{}: {why}", cluster.name)));
         let chosen: Vec<_> = verdicts().filter(|(_, verdict)| *verdict == Verdict::Chosen).collect();
         let facts = chooser.survey(fleet.clusters.iter().map(|(cluster, drained)| (&**cluster, *drained))).facts;
-        if facts.chooses_none && !facts.wants_none {
+        if facts.chooses_none && !facts.wants_none && !fleet.is_partial {
             warnings.push("NoClusters: the placement chooses no cluster".into());
         }
-        if let Some(rollout) = self.settings.rollout.as_ref().filter(|_| !chosen.is_empty()) {
+        if let Some(rollout) = self.settings.rollout.as_ref().filter(|_| !chosen.is_empty() && !fleet.is_partial) {
             let stages = rollout.stages.iter().zip(plan::fleet::by_stage(rollout, chosen, |(cluster, _)| cluster));
             warnings
                 .extend(stages.filter(|(_, members)| members.is_empty()).map(|(stage, _)| empty_stage(&stage.name)));

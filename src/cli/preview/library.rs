@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{nulls::without_nulls, schema, size::too_large};
 use crate::{
-    api::{self, FEDERATED_DEFINITION, GROUP, MEMBER_CLUSTER, VERSION},
+    api::{self, FEDERATED_DEFINITION, GROUP, MEMBER_CLUSTER, MEMBER_INVENTORY, VERSION},
     definition,
     model::{GroupKind, Meta, SourceKey, canonical, kind_of},
     source::{self, Compiled, DefinitionInput},
@@ -119,6 +119,9 @@ impl Library {
             (Role::Instance(..), _) => return Vec::new(),
             _ if &*kind.kind == MEMBER_CLUSTER => {
                 return vec!["fedsync makes these; clusters go into its config file".into()];
+            }
+            _ if &*kind.kind == MEMBER_INVENTORY => {
+                return vec!["fedsync makes these; inventories go into its config file".into()];
             }
             (_, Some(crd)) => crd,
             (_, None) => {

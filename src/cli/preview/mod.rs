@@ -1,6 +1,7 @@
 //! What the daemon would make of some manifests, by the daemon's own code. `validate`, `render`,
 //! `diff` and `rbac` all start here.
 
+mod clusters;
 mod contents;
 mod draft;
 mod labels;
@@ -13,8 +14,9 @@ mod schema;
 mod size;
 mod templates;
 
+pub use clusters::Clusters;
 pub use contents::{ContentFlags, Contents, queries};
-pub use draft::{Clusters, Draft, Placement, describe, missing_hint};
+pub use draft::{Draft, Placement, describe, missing_hint};
 pub use labels::{LabelUse, chooses, unlabelled};
 pub use library::{Library, Role};
 pub use mask::{MASK, masked};

@@ -96,7 +96,8 @@ impl Inputs {
             *templates = read.map(|(_, with_files)| with_files).map_err(|unread| unread.to_string());
         }
         let members = host.members().await?;
-        let fleet = inputs.fleet.or_else(|| members.as_deref().map(Clusters::of_members));
+        let fleet = inputs.fleet.map(|fleet| fleet.with_discovered(members.as_deref().unwrap_or_default()));
+        let fleet = fleet.or_else(|| members.as_deref().map(Clusters::of_members));
         Ok(Self { host: Some(host), fleet, members: members.unwrap_or_default(), ..inputs })
     }
 

@@ -11,12 +11,10 @@ use super::{
     rule::{RBAC, Rule},
 };
 use crate::{
+    api::marks::RIGHTS_OF,
     model::{Hash, SourceKey, is_dns_label},
     view::names::{full_name, short_name},
 };
-
-/// On each role and binding, with one value for each source.
-pub const LABEL: &str = "fedsync.io/rights-of";
 
 /// A role is named after its rules, so that applying a later one takes nothing away: copies of a kind or in a
 /// namespace that an edit dropped must still be deleted, and a rollback may bring them back.
@@ -28,7 +26,8 @@ pub fn roles(source: &SourceKey, rights: &Rights<'_>, namespaces: &mut Namespace
     for ((namespace, user), rules) in &rights.rules {
         let rules = json!(compact(rules));
         let name = format!("fedsync-{stem}-{}", digest(json!([user, rules]).to_string()));
-        let mut metadata = json!({"name": name, "labels": {LABEL: stem}, "annotations": {LABEL: source.to_string()}});
+        let mut metadata =
+            json!({"name": name, "labels": {RIGHTS_OF: stem}, "annotations": {RIGHTS_OF: source.to_string()}});
         if !namespace.is_empty() {
             ensure!(is_dns_label(namespace), "{}: {namespace:?} is not the name of a namespace", full_name(source));
             metadata["namespace"] = namespace.as_str().into();

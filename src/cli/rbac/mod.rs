@@ -19,10 +19,7 @@ use std::{collections::BTreeSet, path::PathBuf, process::ExitCode};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::json;
 
-use self::{
-    inputs::Inputs, manifests::LABEL, namespaces::Namespaces, plurals::Plurals, refusals::Refusals, rights::Rights,
-    uses::Uses,
-};
+use self::{inputs::Inputs, namespaces::Namespaces, plurals::Plurals, refusals::Refusals, rights::Rights, uses::Uses};
 use super::{
     preview::ContentFlags,
     shared::{
@@ -33,6 +30,7 @@ use super::{
     },
 };
 use crate::{
+    api::marks::RIGHTS_OF,
     config::Config,
     model::{SourceKey, is_dns_label, is_dns_subdomain},
     view::{names::full_name, text::some_of},
@@ -127,7 +125,7 @@ pub async fn run(args: Args, flags: HostFlags) -> Result<ExitCode> {
     }
     notes.extend(namespaces.notes());
     notes.push(format!("note: fedsync is taken to be {subject} in the member"));
-    notes.push(format!("note: roles that were applied earlier stay; they have the label {LABEL}"));
+    notes.push(format!("note: roles that were applied earlier stay; they have the label {RIGHTS_OF}"));
     notes.iter().for_each(note);
 
     let objects = [namespaces.objects(), roles].concat();

@@ -7,11 +7,21 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::api::Labels;
+use super::host::{Host, find};
+use crate::{
+    api::{Labels, marks},
+    daemon::credentials::TokenGrant,
+    model::{Meta, Resource},
+    view::MemberView,
+};
 
 /// Where the documentation installs fedsync.
 pub const OWN_NAMESPACE: &str = "fedsync-system";
 const KEY: &str = "value";
+/// On the host's Secret: the UID of `kube-system` in the cluster that it was made for.
+pub const JOINED_CLUSTER: &str = "fedsync.io/joined-cluster";
+/// On the host's Secret: what `join --server` said.
+pub const JOINED_SERVER: &str = "fedsync.io/joined-server";
 
 /// An item of the config file's `clusters`.
 #[derive(Debug, Clone, Serialize)]
@@ -60,6 +70,59 @@ impl ConfigEntry {
             "metadata": {"name": self.secret_ref.name, "namespace": self.secret_ref.namespace},
             "data": {KEY: BASE64_STANDARD.encode(kubeconfig.to_string())},
         })
+    }
+}
+
+/// The host's Secret of a member that `join` sets up, as it was found.
+pub struct JoinedSecret {
+    pub member: String,
+    pub namespace: String,
+    name: String,
+    pub object: Option<Value>,
+}
+
+impl JoinedSecret {
+    pub async fn read(host: &Host, entry: &ConfigEntry) -> Result<Self> {
+        let SecretRef { name, namespace, .. } = entry.secret_ref.clone();
+        let secret = Self { member: entry.name.clone(), namespace, name, object: None };
+        let object = find(&host.client, secret.path()).await;
+        Ok(Self { object: object.map_err(|refusal| host.refused(&Resource::secrets(), refusal))?, ..secret })
+    }
+
+    pub fn path(&self) -> String {
+        Resource::secrets().object(&self.namespace, &self.name)
+    }
+
+    pub fn cluster_uid(&self) -> Option<&str> {
+        self.object.as_ref()?.annotation(JOINED_CLUSTER)
+    }
+
+    pub fn chosen_server(&self) -> Option<String> {
+        self.object.as_ref()?.annotation(JOINED_SERVER).map(String::from)
+    }
+
+    /// The name under which an inventory would take it.
+    pub fn listed_name(&self) -> Option<&str> {
+        self.object.as_ref()?.label(marks::MEMBER)
+    }
+
+    pub fn is_registered(&self) -> bool {
+        self.listed_name().is_some()
+    }
+
+    pub fn is_origin_of(&self, member: &MemberView) -> bool {
+        let origin = member.status.origin.as_ref();
+        origin.is_some_and(|it| (&*it.kind, &it.namespace, &it.name) == ("Secret", &self.namespace, &self.name))
+    }
+
+    pub fn grant(&self) -> Option<TokenGrant> {
+        TokenGrant::of(secret_text(self.object.as_ref()?, KEY)?.as_bytes())
+    }
+}
+
+impl std::fmt::Display for JoinedSecret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Secret {}/{}", self.namespace, self.name)
     }
 }
 

@@ -21,7 +21,9 @@ use super::{
     terminal::note,
 };
 use crate::{
-    api::{CLUSTER_FEDERATED_RESOURCE, FEDERATED_DEFINITION, FEDERATED_RESOURCE, GROUP, MEMBER_CLUSTER},
+    api::{
+        CLUSTER_FEDERATED_RESOURCE, FEDERATED_DEFINITION, FEDERATED_RESOURCE, GROUP, MEMBER_CLUSTER, MEMBER_INVENTORY,
+    },
     model::{GroupKind, Resource, SourceKey},
     runtime::{Event, Watch, follow},
     source::key_of,
@@ -88,6 +90,9 @@ impl Follower {
         follower.overview.leader = follower.pulses.next().await.and_then(Result::ok).unwrap_or_default();
         for kind in [MEMBER_CLUSTER, FEDERATED_DEFINITION] {
             follower.add(Watch::all(Resource::own(kind))).await?;
+        }
+        if !follower.overview.hides(MEMBER_CLUSTER) {
+            follower.add(Watch::all(Resource::own(MEMBER_INVENTORY))).await?;
         }
         if follower.overview.hides(FEDERATED_DEFINITION) {
             follower.discovered = follower.host.instance_kinds(None).await?;
@@ -206,7 +211,8 @@ impl Follower {
             else => return std::future::pending().await,
         };
         let Some(followed) = self.watches.get_mut(&watch) else { return };
-        let is_served_by_definition = watch.resource.kind.group != GROUP;
+        // A definition that is being deleted loses its kind first, and the first release has no inventories.
+        let may_be_unserved = watch.resource.kind.group != GROUP || watch.resource.kind.is(GROUP, MEMBER_INVENTORY);
         match event {
             Event::Listing => followed.unlisted.extend(followed.keys.drain()),
             Event::Listed(object) | Event::Changed(object) if self.selection.admits(&object) => {
@@ -230,8 +236,7 @@ impl Follower {
                     followed.is_hidden = true;
                     followed.complete(&mut self.overview, self.follow);
                 }
-                // A definition that is being deleted loses its kind first.
-                Some(404) if is_served_by_definition => followed.complete(&mut self.overview, self.follow),
+                Some(404) if may_be_unserved => followed.complete(&mut self.overview, self.follow),
                 _ => followed.failure = Some(format!("{:#}", self.host.refused(&watch.resource, refusal))),
             },
         }
@@ -284,5 +289,5 @@ impl Selection {
 }
 
 fn is_source(kind: &GroupKind) -> bool {
-    !kind.is(GROUP, MEMBER_CLUSTER) && !kind.is(GROUP, FEDERATED_DEFINITION)
+    ![MEMBER_CLUSTER, MEMBER_INVENTORY, FEDERATED_DEFINITION].iter().any(|other| kind.is(GROUP, other))
 }

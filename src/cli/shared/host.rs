@@ -6,10 +6,11 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
 use crate::{
-    api::{FEDERATED_DEFINITION, MEMBER_CLUSTER},
+    api::{FEDERATED_DEFINITION, InventoryStatus, MEMBER_CLUSTER, MEMBER_INVENTORY},
     daemon::credentials::{HostAccess, Terminal},
     model::{Query, Refusal, Resource, is_path_segment},
     runtime::{Client, Request},
+    source::status_of,
     view::{Audience, DefinitionView, MemberView, text::quoted},
 };
 
@@ -106,6 +107,11 @@ impl Host {
     /// Sorted by name; `None` if the user may not list them.
     pub async fn members(&self) -> Result<Option<Vec<MemberView>>> {
         Ok(self.list_if_allowed(MEMBER_CLUSTER).await?.map(|objects| objects.iter().map(MemberView::read).collect()))
+    }
+
+    /// `None` if the user may not list them.
+    pub async fn inventories(&self) -> Result<Option<Vec<InventoryStatus>>> {
+        Ok(self.list_if_allowed(MEMBER_INVENTORY).await?.map(|objects| objects.iter().map(status_of).collect()))
     }
 
     /// Without listing the members, of which there may be many.

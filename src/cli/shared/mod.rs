@@ -1,5 +1,6 @@
 //! What several subcommands need: the host, names for its objects, files, and the terminal.
 
+pub mod account;
 pub mod copies;
 pub mod credentials;
 pub mod files;

@@ -13,6 +13,7 @@ use crate::{
         Audience, Leader, Overview, Severity, SourceView, Tone,
         decisions::{Decision, decisions, refused_config},
         filter::Filter,
+        inventories::{inventories, severity_of},
         names::{full_name, short_name},
         rollout::stage,
         text::{age, count, some_of},
@@ -21,6 +22,7 @@ use crate::{
 };
 
 const MEMBER_ROWS: usize = 12;
+const REFUSED_ROWS: usize = 12;
 const TROUBLE_ROWS: usize = 8;
 const SOURCE_ROWS: usize = 30;
 /// With more members than this, each gets one character of the grid instead of a column.
@@ -43,6 +45,7 @@ impl StatusPage {
         refused_config(overview).iter().for_each(|refusal| page.toned(Tone::Bad, refusal));
         let troubles = gather(overview);
         self.members(&mut page, overview);
+        self.inventories(&mut page, overview);
         for trouble in troubles.iter().take(self.limit(TROUBLE_ROWS)) {
             self.trouble(&mut page, trouble, now);
         }
@@ -81,15 +84,21 @@ impl StatusPage {
         let members = overview.members_by_need();
         if members.is_empty() {
             if overview.hidden.is_empty() {
-                page.line("No members. Is fedsync running, with clusters in its config file? `fedsync join` adds one.");
+                let doubt = if overview.inventories.is_empty() {
+                    " Is fedsync running, with clusters in its config file?"
+                } else {
+                    ""
+                };
+                page.line(format!("No members.{doubt} `fedsync join` adds one."));
             }
             return;
         }
+        let has_origins = members.iter().any(|member| member.status.origin.is_some());
         let rows = members.iter().take(self.limit(MEMBER_ROWS)).map(|member| {
             let ((severity, word), counts) = (member.severity(), member.status.counts);
             let flagged = |tone, number: u32| (if number > 0 { tone } else { Tone::Plain }, number.to_string());
             let labels = member.status.labels.iter().filter(|(key, _)| *key != marks::CLUSTER);
-            vec![
+            let mut row = vec![
                 plain(&member.name),
                 (severity.tone(), word),
                 plain(&member.status.version),
@@ -97,12 +106,56 @@ impl StatusPage {
                 flagged(Tone::Bad, counts.blocked),
                 flagged(Tone::Wait, counts.unready),
                 plain(some_of(labels.map(|(key, value)| format!("{key}={value}")), 3)),
-            ]
+            ];
+            let origin =
+                member.status.origin.as_ref().map(|it| format!("{}: {}/{}", it.inventory, it.namespace, it.name));
+            row.extend(has_origins.then(|| plain(origin.unwrap_or("config file".into()))));
+            row
         });
-        page.table(&["MEMBER", "STATUS", "VERSION", "COPIES", "BLOCKED", "UNREADY", "LABELS"], rows);
+        let header = ["MEMBER", "STATUS", "VERSION", "COPIES", "BLOCKED", "UNREADY", "LABELS"];
+        page.table(&Vec::from_iter(header.into_iter().chain(has_origins.then_some("ORIGIN"))), rows);
         if members.len() > self.limit(MEMBER_ROWS) {
             let ready = members.iter().filter(|member| member.severity().0 == Severity::Ready).count();
             page.line(format!("{}, {ready} Ready; --full shows them all", count(members.len(), "member")));
+        }
+    }
+
+    fn inventories(&self, page: &mut Page, overview: &Overview) {
+        let all = inventories(overview);
+        if all.is_empty() {
+            return;
+        }
+        let rows = all.iter().map(|it| {
+            let ((severity, word), status) = (it.standing(), it.status);
+            let refused = it.refused.first().map_or(Tone::Plain, |worst| severity_of(worst).tone());
+            vec![
+                plain(&status.name),
+                (severity.tone(), word.into()),
+                plain(&status.r#type),
+                plain(it.members),
+                (refused, it.refused_count().to_string()),
+                plain(some_of(&status.namespaces, self.limit(3))),
+            ]
+        });
+        page.gap();
+        page.table(&["INVENTORY", "STATUS", "TYPE", "MEMBERS", "REFUSED", "NAMESPACES"], rows);
+        for inventory in all.iter().filter(|it| it.fault().is_some() || it.refused_count() > 0) {
+            let name = &inventory.status.name;
+            page.gap();
+            if let Some(fault) = inventory.fault() {
+                page.toned(Tone::Bad, format!("{name} is not Ready, and its members stay: {}", fault.message));
+            }
+            for entry in inventory.refused.iter().take(self.limit(REFUSED_ROWS)) {
+                let member = if entry.member.is_empty() { String::new() } else { format!(" ({})", entry.member) };
+                let title = format!("{name}: {}{member} is not a member: {}", entry.object, entry.reason);
+                page.toned(severity_of(entry).tone(), title);
+                page.line(format!("  {}", entry.message));
+            }
+            match inventory.refused_count() - inventory.refused.len().min(self.limit(REFUSED_ROWS)) {
+                0 => {}
+                more if self.full => page.line(format!("and {more} more, which fedsync's log names")),
+                more => page.line(format!("and {more} more; --full shows them")),
+            }
         }
     }
 

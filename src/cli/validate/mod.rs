@@ -85,20 +85,24 @@ impl Validation {
     fn read(&mut self, bytes: &[u8], path: &Path) {
         let is_manifest =
             |manifest: &Manifest| ["kind", "apiVersion"].iter().any(|key| manifest.value.get(key).is_some());
+        // The chart's values may have that key too.
+        let is_of_providers = |it: &Manifest| it.value.get("providers").is_some() && it.value.get("config").is_none();
         match files::parse(bytes, path) {
             Ok(manifests) if manifests.is_empty() => {
                 self.warnings.push(format!("{}: it holds nothing", files::name(path)))
             }
             Ok(manifests) if manifests.iter().any(is_manifest) => self.manifests.extend(manifests),
+            Ok(manifests) if manifests.iter().any(is_of_providers) => {
+                self.check_providers(bytes, Path::new(&files::name(path)))
+            }
             Ok(_) => match config::parse_file_or_values(bytes, Path::new(&files::name(path))) {
                 Ok(config) => {
                     self.warnings
                         .extend(doubtful_freezes(&config).map(|warning| format!("{}: {warning}", files::name(path))));
-                    self.passed.push(format!(
-                        "{}: the config of {}",
-                        files::name(path),
-                        count(config.clusters.len(), "cluster")
-                    ));
+                    let mut parts = vec![count(config.clusters.len(), "cluster")];
+                    parts.extend((!config.inventories.is_empty()).then(|| count(config.inventories.len(), "inventory")));
+                    self.passed.push(format!("{}: the config of {}", files::name(path), parts.join(" and ")));
+                    self.read_providers(&config);
                     self.configs.push(config);
                 }
                 Err(error) => self.errors.push(format!(
@@ -107,6 +111,26 @@ impl Validation {
             },
             Err(error) => self.errors.push(error.to_string()),
         }
+    }
+
+    fn read_providers(&mut self, config: &Config) {
+        for path in config.inventories.iter().filter_map(|inventory| inventory.providers_file.as_ref()) {
+            match files::bytes(path) {
+                Ok(bytes) => self.check_providers(&bytes, path),
+                // It may be mounted only into the pod.
+                Err(error) => self.warnings.push(format!("the providers file is not checked: {error:#}")),
+            }
+        }
+    }
+
+    fn check_providers(&mut self, bytes: &[u8], path: &Path) {
+        let (lines, line) = match config::parse_providers(bytes, path) {
+            Ok(providers) => {
+                (&mut self.passed, format!("{}: the file of {}", path.display(), count(providers.len(), "provider")))
+            }
+            Err(error) => (&mut self.errors, error.to_string()),
+        };
+        lines.extend((!lines.contains(&line)).then_some(line));
     }
 
     fn check(&mut self, namespace: &str, contents: Contents) {
@@ -158,8 +182,10 @@ impl Validation {
 fn doubtful_freezes(config: &Config) -> impl Iterator<Item = String> {
     config.freezes.iter().filter_map(|freeze @ Freeze { name, choice, .. }| {
         let is_endless = freeze.window(jiff::Timestamp::now()).is_some_and(|window| window.until.is_none());
-        let covers_any = config.clusters.iter().any(|it| choice.matches(&it.cluster.name, &it.cluster.labels));
-        match choice.clusters.iter().flatten().find(|named| config.cluster(named).is_none()) {
+        let is_complete = config.inventories.is_empty();
+        let covers_any =
+            !is_complete || config.clusters.iter().any(|it| choice.matches(&it.cluster.name, &it.cluster.labels));
+        match choice.clusters.iter().flatten().find(|named| is_complete && config.cluster(named).is_none()) {
             Some(unknown) => Some(format!("the freeze {name} names {unknown}, which is not among the clusters")),
             None if is_endless => {
                 Some(format!("the freeze {name} never ends: each window lasts until the next begins"))
@@ -237,15 +263,18 @@ impl Checker<'_> {
         if !draft.has_charts() {
             draft.revision.total_replicas()?;
         }
-        if self.fleets.is_empty() {
-            return self.check_anywhere(object, &draft, warnings);
+        let mut errors = Vec::new();
+        if self.fleets.iter().all(|fleet| fleet.is_partial) {
+            errors = self.check_anywhere(object, &draft, warnings)?;
         }
         // The same fault in many clusters is said once.
         let mut faults: BTreeMap<(bool, String), Vec<String>> = BTreeMap::new();
         for fleet in &self.fleets {
             warnings.extend(draft.placement_warnings(fleet));
-            warnings.extend(unknown_clusters(object, fleet));
-            for placement in draft.placements(fleet, &[])? {
+            warnings.extend(unknown_clusters(object, fleet).into_iter().filter(|_| !fleet.is_partial));
+            // Replicas need not fit into the members that are known here.
+            let placements = draft.placements(fleet, &[]);
+            for placement in if fleet.is_partial { placements.unwrap_or_default() } else { placements? } {
                 let rendered = draft.render(&placement.cluster, placement.share, &self.offline, None);
                 let idle = rendered.warnings.into_iter().filter(|_| draft.missing.is_empty());
                 for fault in rendered
@@ -258,7 +287,7 @@ impl Checker<'_> {
                 }
             }
         }
-        let mut errors = Vec::new();
+        faults.retain(|(_, text), _| !errors.contains(text) && !warnings.contains(text));
         for ((is_error, text), clusters) in faults {
             (if is_error { &mut errors } else { &mut *warnings }).push(format!("for {}: {text}", some_of(clusters, 5)));
         }

@@ -12,7 +12,7 @@ use super::{
     Terminal, connection,
     loader::Loader,
     origin::Origin,
-    profile::{Kubeconfig, Profile},
+    profile::{Kubeconfig, Profile, Trust},
 };
 use crate::{
     config::Credentials,
@@ -47,7 +47,11 @@ impl HostAccess {
     /// A client for a member, loaded once by the daemon's own rules.
     pub async fn member(&self, credentials: &Credentials) -> Result<Client, String> {
         let Some(mut origin) = Origin::new(credentials, &self.client, &self.namespace) else {
-            return Ok(self.client.clone());
+            return match credentials {
+                Credentials::InCluster => Ok(self.client.clone()),
+                Credentials::Missing(failure) => Err(failure.message.to_string()),
+                _ => Err("its inventory has not answered".into()),
+            };
         };
         let profile = origin.read().await?;
         match &profile.plugin {
@@ -60,14 +64,14 @@ impl HostAccess {
 /// A client for a kubeconfig that runs nothing and names no file.
 pub async fn self_contained(kubeconfig: &[u8]) -> Result<Client, String> {
     let kubeconfig = Kubeconfig::parse(kubeconfig, "the kubeconfig", Path::new(""))?;
-    Profile::select(&[kubeconfig], None, false, &mut Files::default())?.client().await
+    Profile::select(&[kubeconfig], None, Trust::Secret, &mut Files::default())?.client().await
 }
 
 /// The first client that `origin` gives. From then on a task of its own puts new credentials into it.
 async fn kept_current(origin: Origin, terminal: Terminal) -> Result<Client, String> {
     let ((sender, mut clients), refused) = (mpsc::unbounded_channel(), Arc::new(Notify::new()));
     let mut loader = Loader::new(None, refused.clone(), Hangups::none(), terminal, move |it| drop(sender.send(it)));
-    let mut loading = Box::pin(async move { loader.follow(origin).await });
+    let mut loading = Box::pin(async move { loader.follow(origin, None).await });
     let first = tokio::select! {
         never = &mut loading => match never {},
         Some(first) = clients.recv() => first?,

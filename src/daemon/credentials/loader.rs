@@ -2,14 +2,14 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use futures::FutureExt;
+use futures::{FutureExt, future::OptionFuture};
 use jiff::Timestamp;
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, sleep_until},
 };
 
-use super::{Terminal, origin::Origin, profile::Profile};
+use super::{Terminal, origin::Origin, profile::Profile, renewal::Renewer};
 use crate::{
     daemon::signals::Hangups,
     model::{Hash, Retry},
@@ -41,16 +41,22 @@ impl<F: FnMut(Result<Client, String>)> Loader<F> {
     }
 
     /// Delivers a client that another keeps current.
-    pub async fn share(&mut self, client: &Client) -> Infallible {
+    pub fn share(&mut self, client: &Client) {
         self.give(Ok((Hash::default(), client.clone())));
-        std::future::pending().await
     }
 
-    pub async fn follow(&mut self, mut origin: Origin) -> Infallible {
+    /// The next client is delivered even if it is like the last.
+    pub fn forget(&mut self) {
+        self.given = None;
+    }
+
+    pub async fn follow(&mut self, mut origin: Origin, mut renewer: Option<&mut Renewer>) -> Infallible {
         let mut profile = Box::pin(origin.read()).await;
         let (doubted, hangups) = (Notify::new(), self.hangups.clone());
         loop {
+            let renewal = renewer.as_mut().map(|renewer| renewer.run(profile.as_ref().ok(), origin.home()));
             profile = tokio::select! {
+                Some(never) = OptionFuture::from(renewal) => match never {},
                 next = next_profile(&mut origin, &profile, &doubted, hangups.subscribe()) => next,
                 never = self.keep_loaded(&profile, &doubted) => match never {},
             };
@@ -137,6 +143,10 @@ async fn next_profile(
     doubted: &Notify,
     mut hangups: Hangups,
 ) -> Result<Profile, String> {
+    // A renewal names the very bytes that it replaces.
+    let renews = current.as_ref().is_ok_and(|profile| profile.token_ttl.is_some());
+    let renewed_content = |origin: &Origin| origin.home().filter(|_| renews).map(|home| home.content);
+    let content = renewed_content(origin);
     loop {
         tokio::select! {
             () = origin.changed() => {}
@@ -147,7 +157,7 @@ async fn next_profile(
             () = hangups.next() => origin.doubt(),
         }
         let next = Box::pin(origin.read()).await;
-        if next != *current {
+        if next != *current || renewed_content(origin) != content {
             return next;
         }
     }

@@ -8,6 +8,7 @@ mod host;
 mod loader;
 mod origin;
 mod profile;
+mod renewal;
 mod secret;
 mod supply;
 #[cfg(test)]
@@ -15,4 +16,6 @@ mod tests;
 
 pub use exec::Terminal;
 pub use host::{HostAccess, self_contained};
+pub(super) use origin::check_listed;
+pub use renewal::{SHORTEST_TTL, TokenGrant, request_token};
 pub(super) use supply::Supply;

@@ -1,15 +1,19 @@
 //! Where a cluster's kubeconfig is kept, and when that has changed.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
 use super::{
-    profile::{Kubeconfig, Profile},
+    profile::{Kubeconfig, Profile, Trust},
+    renewal::Home,
     secret::{KeyValue, SecretKey},
 };
 use crate::{
-    config::Credentials,
+    config::{Credentials, ListedKubeconfig},
     daemon::files::{Files, blocking},
     runtime::Client,
 };
@@ -17,7 +21,7 @@ use crate::{
 pub struct Origin {
     place: Place,
     context: Option<String>,
-    trusted: bool,
+    trust: Trust,
     /// What the last read took from disk.
     files: Files,
 }
@@ -33,26 +37,34 @@ enum Place {
         secret: Box<SecretKey>,
         latest: Option<KeyValue>,
     },
+    Listed {
+        kubeconfig: Arc<ListedKubeconfig>,
+        host: Client,
+    },
 }
 
 impl Origin {
-    /// None for the host itself.
+    /// None if there is no kubeconfig to read.
     pub fn new(credentials: &Credentials, host: &Client, own_namespace: &str) -> Option<Self> {
-        let (place, context, trusted) = match credentials {
-            Credentials::InCluster => return None,
-            Credentials::Kubeconfig { path, context } => (Place::File(path.clone()), context, true),
+        let (place, context, trust) = match credentials {
+            Credentials::InCluster | Credentials::Awaited | Credentials::Missing(_) => return None,
+            Credentials::Listed(kubeconfig) => {
+                let trust = Trust::Entry { allow_exec: kubeconfig.allow_exec };
+                (Place::Listed { kubeconfig: kubeconfig.clone(), host: host.clone() }, &None, trust)
+            }
+            Credentials::Kubeconfig { path, context } => (Place::File(path.clone()), context, Trust::Full),
             Credentials::Secret { namespace, name, key, context, allow_exec } => {
                 let namespace = namespace.as_deref().unwrap_or(own_namespace);
                 let secret = Box::new(SecretKey::new(host.clone(), namespace, name, key));
-                (Place::Secret { secret, latest: None }, context, *allow_exec)
+                (Place::Secret { secret, latest: None }, context, if *allow_exec { Trust::Full } else { Trust::Secret })
             }
         };
-        Some(Self { place, context: context.clone(), trusted, files: Files::default() })
+        Some(Self { place, context: context.clone(), trust, files: Files::default() })
     }
 
     /// The host's kubeconfigs, of which the first that has a name wins.
     pub fn host(paths: Vec<PathBuf>, context: Option<String>) -> Self {
-        Self { place: Place::Host { paths, server: None }, context, trusted: true, files: Files::default() }
+        Self { place: Place::Host { paths, server: None }, context, trust: Trust::Full, files: Files::default() }
     }
 
     pub async fn read(&mut self) -> Result<Profile, String> {
@@ -76,6 +88,22 @@ impl Origin {
                 let name = secret.name.clone();
                 self.select(name.clone(), move |_| Ok(vec![Kubeconfig::parse(&content?, &name, Path::new(""))?])).await
             }
+            Place::Listed { kubeconfig, .. } => {
+                let kubeconfig = kubeconfig.clone();
+                blocking(move || read_listed(&kubeconfig)).await
+            }
+        }
+    }
+
+    /// The Secret that the last read was of, if fedsync may put a renewed token into it.
+    pub fn home(&self) -> Option<Home> {
+        match &self.place {
+            Place::Secret { secret, latest: Some(Ok(content)) } => Some(secret.home(content.as_slice().into())),
+            Place::Listed { kubeconfig, host } => {
+                let ((namespace, name), content) = (kubeconfig.secret.clone()?, kubeconfig.content.clone());
+                Some(Home { host: host.clone(), namespace, name, key: "value".into(), content })
+            }
+            _ => None,
         }
     }
 
@@ -112,11 +140,11 @@ impl Origin {
         name: String,
         kubeconfigs: impl FnOnce(&mut Files) -> Result<Vec<Kubeconfig>, String> + Send + 'static,
     ) -> Result<Profile, String> {
-        let (context, trusted) = (self.context.clone(), self.trusted);
+        let (context, trust) = (self.context.clone(), self.trust);
         let (profile, files) = blocking(move || {
             let mut files = Files::default();
             let profile = kubeconfigs(&mut files).and_then(|kubeconfigs| {
-                Profile::select(&kubeconfigs, context.as_deref(), trusted, &mut files)
+                Profile::select(&kubeconfigs, context.as_deref(), trust, &mut files)
                     .map_err(|error| format!("{name}: {error}"))
             });
             (profile, files)
@@ -125,4 +153,15 @@ impl Origin {
         self.files = files;
         profile
     }
+}
+
+/// What is wrong with an entry's kubeconfig, as far as that shows without running or asking anything.
+pub fn check_listed(kubeconfig: &ListedKubeconfig) -> Result<(), String> {
+    read_listed(kubeconfig)?.check().map_err(|error| format!("{}: {error}", kubeconfig.name))
+}
+
+fn read_listed(ListedKubeconfig { name, content, allow_exec, .. }: &ListedKubeconfig) -> Result<Profile, String> {
+    let (kubeconfig, trust) =
+        (Kubeconfig::parse(content, name, Path::new(""))?, Trust::Entry { allow_exec: *allow_exec });
+    Profile::select(&[kubeconfig], None, trust, &mut Files::default()).map_err(|error| format!("{name}: {error}"))
 }

@@ -2,7 +2,10 @@
 //!
 //! kube gets only what is listed here, so it reads no file and runs no program.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value, json};
@@ -12,7 +15,8 @@ use super::{
     exec::{Grant, Plugin},
 };
 use crate::{
-    config::input,
+    api::marks,
+    config::{input, parse_duration},
     daemon::files::{Files, blocking},
     model::Hash,
     runtime::Client,
@@ -37,6 +41,19 @@ pub struct Profile {
     namespace: Option<String>,
     /// To be run for the credentials.
     pub plugin: Option<Plugin>,
+    /// Set if the token is to be renewed, for this long.
+    pub token_ttl: Option<Duration>,
+}
+
+/// What a kubeconfig may do besides naming a server and holding credentials.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Trust {
+    /// It may run programs and name files.
+    Full,
+    /// It is in a Secret that the config file names, and may do neither.
+    Secret,
+    /// It is an inventory's, which never names a file.
+    Entry { allow_exec: bool },
 }
 
 /// A cluster or a user of a kubeconfig.
@@ -66,12 +83,11 @@ impl Kubeconfig {
 }
 
 impl Profile {
-    /// Of several kubeconfigs, the first that has a name wins. Unless they are `trusted`, they may
-    /// run nothing and read no file.
+    /// Of several kubeconfigs, the first that has a name wins.
     pub fn select(
         kubeconfigs: &[Kubeconfig],
         context: Option<&str>,
-        trusted: bool,
+        trust: Trust,
         files: &mut Files,
     ) -> Result<Self, String> {
         let name = context.map_or_else(|| current_context(kubeconfigs), Ok)?;
@@ -81,16 +97,14 @@ impl Profile {
             Some(name) => find(kubeconfigs, "user", name)?,
             None => Stanza { fields: &Value::Null, ..context },
         };
-        if !trusted {
-            cluster.refuse(&["certificate-authority"])?;
-            user.refuse(&["exec", "auth-provider", "tokenFile", "client-certificate", "client-key"])?;
-        }
+        trust.check(cluster, user)?;
         let mut profile = Self {
             context: name.into(),
             cluster: cluster.only(CLUSTER_KEYS),
             user: user.only(USER_KEYS),
             namespace: context.text("namespace").map(String::from),
             plugin: None,
+            token_ttl: user.extension(marks::RENEW_TOKEN).map(token_ttl).transpose()?,
         };
         profile.read_cluster(cluster, files)?;
         profile.read_user(user, files)?;
@@ -118,6 +132,17 @@ impl Profile {
     /// The context's name, and its cluster's address.
     pub fn target(&self) -> (&str, &Value) {
         (&self.context, &self.cluster["server"])
+    }
+
+    pub fn token(&self) -> Option<&str> {
+        self.user.get("token")?.as_str()
+    }
+
+    /// Finds what [`Self::client`] would refuse, without reading the system's authorities.
+    pub fn check(self) -> Result<(), String> {
+        let mut config = connection::config(self.cluster, self.user)?;
+        config.root_cert.get_or_insert_default();
+        connection::client(config).map(drop)
     }
 
     /// In memory only.
@@ -178,12 +203,34 @@ impl Profile {
     /// What a plugin with `provideClusterInfo` is told.
     fn cluster_info(&self, cluster: Stanza) -> Value {
         let mut info = self.cluster.clone();
-        let mut extensions = cluster.fields["extensions"].as_array().into_iter().flatten();
-        if let Some(entry) = extensions.find(|entry| entry["name"] == "client.authentication.k8s.io/exec") {
-            info.insert("config".into(), entry["extension"].clone());
-        }
+        info.extend(cluster.extension("client.authentication.k8s.io/exec").map(|it| ("config".into(), it.clone())));
         info.into()
     }
+}
+
+impl Trust {
+    fn check(self, cluster: Stanza, user: Stanza) -> Result<(), String> {
+        let program = user.any_of(&["exec", "auth-provider"]);
+        let file = cluster.any_of(&["certificate-authority"]);
+        let file = file.or(user.any_of(&["tokenFile", "client-certificate", "client-key"]));
+        match (self, program, file) {
+            (Self::Secret, Some(key), _) | (Self::Secret, _, Some(key)) => Err(format!(
+                "a kubeconfig from a Secret may use {key} only if the cluster's entry says `allowExec: true`"
+            )),
+            (Self::Entry { .. }, _, Some(key)) => {
+                Err(format!("{key} names a file, which an inventory's entry may not; put the content in its place"))
+            }
+            (Self::Entry { allow_exec: false }, Some(key), _) => {
+                Err(format!("an inventory's entry may use {key} only if the inventory says `allowExec: true`"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn token_ttl(extension: &Value) -> Result<Duration, String> {
+    let ttl = extension["ttl"].as_str().and_then(|text| parse_duration(text).ok());
+    ttl.ok_or_else(|| format!("the extension {} needs a ttl such as 24h", marks::RENEW_TOKEN))
 }
 
 /// A kubeconfig with a single context need not choose it.
@@ -217,10 +264,12 @@ impl<'a> Stanza<'a> {
         keys.iter().filter_map(|&key| Some((key.into(), self.get(key)?.clone()))).collect()
     }
 
-    fn refuse(self, keys: &[&str]) -> Result<(), String> {
-        keys.iter().find(|key| self.get(key).is_some()).map_or(Ok(()), |key| {
-            Err(format!("a kubeconfig from a Secret may use {key} only if the cluster's entry says `allowExec: true`"))
-        })
+    fn any_of(self, keys: &[&'static str]) -> Option<&'static str> {
+        keys.iter().copied().find(|key| self.get(key).is_some())
+    }
+
+    fn extension(self, name: &str) -> Option<&'a Value> {
+        Some(&self.fields["extensions"].as_array()?.iter().find(|entry| entry["name"] == name)?["extension"])
     }
 
     /// The field `<key>-data`, as written or from the file that `key` names.

@@ -1,9 +1,12 @@
 //! Follows one key of one Secret on the host.
 
+use std::sync::Arc;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::{StreamExt, stream::BoxStream};
 use serde_json::Value;
 
+use super::renewal::Home;
 use crate::{
     model::Resource,
     runtime::{Client, Event, Watch, follow},
@@ -39,6 +42,13 @@ impl SecretKey {
             listed: None,
             known: false,
         }
+    }
+
+    /// `content` is what the key was last seen to hold.
+    pub fn home(&self, content: Arc<[u8]>) -> Home {
+        let (namespace, name) =
+            (self.watch.namespace.to_string(), self.watch.name.as_deref().unwrap_or_default().into());
+        Home { host: self.client.clone(), namespace, name, key: self.key.clone(), content }
     }
 
     /// Reads the Secret afresh, in case the watch has gone quiet.

@@ -4,8 +4,16 @@ use std::sync::Arc;
 
 use tokio::sync::{Notify, watch};
 
-use super::{HostAccess, Terminal, loader::Loader, origin::Origin};
-use crate::{config::ClusterConfig, daemon::signals::Hangups, member::Access, runtime::Client};
+use super::{HostAccess, Terminal, loader::Loader, origin::Origin, renewal::Renewer};
+use crate::{
+    api::Reason,
+    config::{ClusterConfig, Credentials},
+    daemon::signals::Hangups,
+    member::Access,
+    model::{Failure, Scope},
+    runtime::Client,
+    telemetry::Metrics,
+};
 
 /// The channels between the fleet, a member's credentials task and its worker. Clones share them.
 #[derive(Clone)]
@@ -30,6 +38,9 @@ impl Supply {
 
     /// New tuning reaches the worker without a new epoch.
     pub fn configure(&self, entry: &ClusterConfig) {
+        if *self.entry.borrow() == *entry {
+            return;
+        }
         self.entry.send_replace(entry.clone());
         self.access.send_if_modified(|access| {
             let stale = access.as_mut().filter(|access| access.tuning != entry.tuning);
@@ -38,18 +49,26 @@ impl Supply {
     }
 
     /// Runs until it is aborted.
-    pub async fn run(self, host: HostAccess, hangups: Hangups) {
+    pub async fn run(self, host: HostAccess, hangups: Hangups, metrics: Metrics) {
         let mut entry = self.entry.subscribe();
         let name = entry.borrow().cluster.name.clone();
-        let mut loader =
-            Loader::new(Some(name), self.reload(), hangups, Terminal::NONE, |client| self.give(client, &host.client));
+        let unavailable = |why| Failure::scoped(Reason::CredentialsUnavailable, Scope::Cluster, why);
+        let deliver = |client: Result<Client, String>| self.give(client.map_err(unavailable), &host.client);
+        let mut renewer = Renewer::new(name.clone(), metrics);
+        let mut loader = Loader::new(Some(name), self.reload(), hangups, Terminal::NONE, deliver);
         loop {
             let credentials = entry.borrow_and_update().credentials.clone();
             let follow = async {
-                match Origin::new(&credentials, &host.client, &host.namespace) {
-                    Some(origin) => loader.follow(origin).await,
-                    None => loader.share(&host.client).await,
+                match (Origin::new(&credentials, &host.client, &host.namespace), &credentials) {
+                    (Some(origin), _) => return loader.follow(origin, Some(&mut renewer)).await,
+                    (None, Credentials::Missing(failure)) => {
+                        loader.forget();
+                        self.give(Err(Failure::clone(failure)), &host.client);
+                    }
+                    (None, Credentials::InCluster) => loader.share(&host.client),
+                    (None, _) => {}
                 }
+                renewer.run(None, None).await
             };
             tokio::select! {
                 never = follow => match never {},
@@ -58,7 +77,7 @@ impl Supply {
         }
     }
 
-    fn give(&self, client: Result<Client, String>, host: &Client) {
+    fn give(&self, client: Result<Client, Failure>, host: &Client) {
         let is_shared = client.as_ref().is_ok_and(|client| client.is(host));
         self.access.send_modify(|access| {
             let epoch = access.as_ref().map_or(1, |access| access.epoch + 1);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     HostAccess, Supply, Terminal,
     exec::Plugin,
-    profile::{Kubeconfig, Profile},
+    profile::{Kubeconfig, Profile, Trust},
 };
 use crate::{
     config,
@@ -28,7 +28,8 @@ fn kubeconfig(cluster: Value, user: Value) -> Vec<u8> {
 }
 
 fn select(bytes: &[u8], directory: &Path, trusted: bool) -> Result<Profile, String> {
-    Profile::select(&[Kubeconfig::parse(bytes, "k", directory)?], None, trusted, &mut Files::default())
+    let trust = if trusted { Trust::Full } else { Trust::Secret };
+    Profile::select(&[Kubeconfig::parse(bytes, "k", directory)?], None, trust, &mut Files::default())
 }
 
 fn shell(script: &str) -> Value {
@@ -124,7 +125,7 @@ async fn the_epoch_rises_only_when_the_credentials_differ() {
     let host = HostAccess::connect(Some(&path("first")), None, Terminal::NONE).await.unwrap();
     let supply = Supply::new(&entry("kubeconfig: first"));
     let signals = ProcessSignals::listen().unwrap();
-    tokio::spawn(supply.clone().run(host, signals.hangups()));
+    tokio::spawn(supply.clone().run(host, signals.hangups(), Default::default()));
     let mut access = supply.access();
     let mut next = async || {
         tokio::time::timeout(Duration::from_secs(60), access.changed()).await.unwrap().unwrap();

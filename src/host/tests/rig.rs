@@ -532,7 +532,7 @@ fn register(config: &Value, workers: &mut BTreeMap<String, Worker>, ids: &mut u6
         });
     }
     let links = workers.iter().map(|(name, worker)| (name.clone(), worker.link.clone())).collect();
-    Registration { config: Arc::new(config), links, refusal: None }
+    Registration { config: Arc::new(config), discovery: Arc::default(), links, refusal: None }
 }
 
 fn refusal(code: u16) -> Refusal {

@@ -53,6 +53,12 @@ pub struct MemberLedger {
     pub unasked: BTreeMap<u64, usize>,
     pub rebuilds: usize,
     pub renamed_at: Option<Time>,
+    /// The running process did not find it among the discovered members, and may not have admitted it since.
+    pub is_forgotten: bool,
+    /// Since when fedsync may have been missing its entry.
+    pub missed_since: Option<Time>,
+    /// When it was last possible that it had left its inventory for good.
+    pub left_at: Option<Time>,
     /// Its `MemberCluster` was deleted at some time.
     pub lost_kinds: bool,
     pub has_quota: History<bool>,

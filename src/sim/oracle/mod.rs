@@ -14,7 +14,7 @@ mod writes;
 
 pub use self::{
     convergence::{check_converged, check_unchanged},
-    facts::{Facts, listed_copies},
+    facts::{Facts, holds, listed_copies},
     ledger::{Approval, Ledger, Record},
     status::{check_absent, check_deletion, check_holds, check_not_ready, check_synced},
     violation::{Broken, Check, Violation},

@@ -102,6 +102,9 @@ impl Removal<'_> {
         if is_stray || generation > source.generation {
             return Broken::Hold.because("it is newer than the host's version of its source");
         }
+        if wish == Wish::Elsewhere && self.is_inherited(view) {
+            return Broken::Hold.because("the member's entry has it only from its former name");
+        }
         if wish == Wish::Deleting || self.may_be_asked(source) {
             return Ok(false);
         }
@@ -185,6 +188,15 @@ impl Removal<'_> {
             return Broken::Slip.because("the placement still has the member's former name");
         }
         Ok(())
+    }
+
+    /// Whether an inventory lists the member, and the source has not chosen it since it was renamed.
+    fn is_inherited(&self, view: &View<'_>) -> bool {
+        let renamed =
+            self.ledger().renamed_at.filter(|renamed| self.copy.since < *renamed && *renamed < self.window.host);
+        view.config.is_listed
+            && !self.facts.ledger.record_changed.contains_key(&self.copy.owner)
+            && renamed.is_some_and(|at| self.views(Window::since(at + 1)).all(|view| view.wish() == Wish::Elsewhere))
     }
 
     fn check_dependents(&self) -> Check {

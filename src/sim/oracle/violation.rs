@@ -15,6 +15,8 @@ pub enum Broken {
     MaxDeletes,
     /// A copy that was held, or had to be, went without approval.
     Hold,
+    /// A member was written to after its entry had vanished.
+    VanishedEntry,
     Slip,
     Replacement,
     DependencyOrder,

@@ -163,7 +163,7 @@ impl Call<'_> {
             kept["metadata"]["resourceVersion"] = next["metadata"]["resourceVersion"].take();
             return self.write(kept);
         }
-        if let Some(status) = live.json.get("status") {
+        if let Some(status) = live.json.get("status").filter(|_| self.kind.name != "MemberInventory") {
             next["status"] = status.clone();
         }
         self.store.record_update(&live.json, &mut next, &self.manager());

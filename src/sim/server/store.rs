@@ -21,11 +21,12 @@ const EVERYWHERE: [Kind; 9] = [
     Kind::new(["rbac.authorization.k8s.io", "v1", "ClusterRole", "clusterroles"], false),
     Kind::new(["apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions"], false),
 ];
-const ON_THE_HOST: [Kind; 4] = [
+const ON_THE_HOST: [Kind; 5] = [
     Kind::new(["fedsync.io", "v1alpha1", "FederatedResource", "federatedresources"], true),
     Kind::new(["fedsync.io", "v1alpha1", "ClusterFederatedResource", "clusterfederatedresources"], false),
     Kind::new(["fedsync.io", "v1alpha1", "FederatedDefinition", "federateddefinitions"], false),
     Kind::new(["fedsync.io", "v1alpha1", "MemberCluster", "memberclusters"], false),
+    Kind::new(["fedsync.io", "v1alpha1", "MemberInventory", "memberinventories"], false),
 ];
 pub const OWN_NAMESPACE: &str = "fedsync-system";
 const CRD: &str = "CustomResourceDefinition";

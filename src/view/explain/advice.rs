@@ -12,7 +12,7 @@ use super::general::{for_tenant, general};
 use crate::{
     api::{Reason, marks},
     model::{Hash, UNIT, is_dns_subdomain, parse_quantity},
-    plan::{CANNOT_ROLL_BACK, NO_HOTFIX},
+    plan::{CANNOT_ROLL_BACK, ENTRY_VANISHED, INVENTORY_UNKNOWN, NO_HOTFIX},
     recovery::{Amounts, Denial, Quota, is_of_host},
     rules::HOOK_FAILED,
     view::{
@@ -196,6 +196,12 @@ impl<'a> Case<'a> {
                 } else {
                     format!("for a hotfix, annotate the source {}={}", marks::IGNORE_FREEZE, self.revision)
                 });
+            }
+            Reason::Unreachable if self.message.starts_with(ENTRY_VANISHED) && self.audience == Audience::Operator => {
+                finding.fix = vec!["put the entry back into its inventory or, if it is meant to go, wait".into()];
+            }
+            Reason::Unreachable | Reason::UnknownCluster if self.message.contains(INVENTORY_UNKNOWN) => {
+                finding.fix = vec!["let fedsync list the inventory; `fedsync status` says why it cannot".into()];
             }
             Reason::QuotaExceeded => self.quota(&mut finding),
             Reason::Forbidden => self.rights(&mut finding),

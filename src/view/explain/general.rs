@@ -55,7 +55,7 @@ pub fn general(reason: Reason) -> (&'static str, &'static str) {
         Unauthorized => {
             (PROBED, "renew the member's credentials (`fedsync join` does so); they are picked up with no restart")
         }
-        CredentialsUnavailable => (PROBED, "restore the kubeconfig or Secret that the member's config entry names"),
+        CredentialsUnavailable => (PROBED, "restore the kubeconfig or Secret that the message names"),
         Throttled => (
             "yes, for ever, after the delay that the member asks for",
             "lower the member's `qps` in the config file, or give fedsync a higher API priority there",
@@ -80,11 +80,10 @@ pub fn general(reason: Reason) -> (&'static str, &'static str) {
             "keep to the source's namespace and the config file's `tenancy`, or use a ClusterFederatedResource",
         ),
         UnknownCluster => (WATCHED, "register the cluster (`fedsync join`), or take its name out of the placement"),
-        DuplicateCluster => (WATCHED, "remove one of the two config entries that lead to the same cluster"),
-        NoClusters => (
-            WATCHED,
-            "correct the placement, or the members' labels in the config file; `clusters: []` says that none is meant",
-        ),
+        DuplicateCluster => (WATCHED, "remove one of the two entries that lead to the same cluster"),
+        NoClusters => {
+            (WATCHED, "correct the placement, or the members' labels; `clusters: []` says that none is meant")
+        }
         TemplateMissing => (
             WATCHED,
             "create it on the host, or give a Secret the label fedsync.io/export=true; an entry of `from` may also be `optional`",

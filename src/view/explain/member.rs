@@ -7,7 +7,7 @@ use super::{
     steps::{Step, steps},
 };
 use crate::{
-    api::{BlockerStatus, CopySet, MemberStatus, Reason},
+    api::{BlockerStatus, CopySet, MemberStatus, Reason, marks},
     model::SourceKey,
     view::{
         MemberView,
@@ -95,18 +95,27 @@ pub fn explain(member: MemberView, host_flags: &str) -> MemberExplanation {
     });
     let findings: Vec<Finding> = outage.iter().map(Case::finding).chain(blockers).collect();
     let command = |verb: &str| format!("fedsync {verb} {target}{host_flags}");
-    let (pauses, kept) = (pauses(&member.status, command), kept(&member.status, command));
+    let (pauses, kept) = (pauses(&member, command, host_flags), kept(&member.status, command));
     MemberExplanation { steps: steps(&findings, &member.name, host_flags), findings, member, pauses, kept }
 }
 
-fn pauses(status: &MemberStatus, command: impl Fn(&str) -> String) -> Vec<Pause> {
+fn pauses(member: &MemberView, command: impl Fn(&str) -> String, host_flags: &str) -> Vec<Pause> {
+    let status = &member.status;
     let pause = |name, text: &str, verb: Option<&str>| Pause { name, text: text.into(), command: verb.map(&command) };
     let all = [
         status.suspended.then(|| pause("Suspended", "nothing is written there", Some("resume"))),
         status.frozen.as_ref().map(|it| pause("Frozen", &it.to_string(), it.name.is_empty().then_some("thaw"))),
-        status
-            .drained
-            .then(|| pause("Drained", "no placement chooses it while its config entry says `drain: true`", None)),
+        status.drained.then(|| match member.asks_for_drain {
+            true => Pause {
+                command: Some(format!(
+                    "kubectl annotate {} {}-{host_flags}",
+                    quoted(&format!("mc/{}", member.name)),
+                    marks::DRAIN
+                )),
+                ..pause("Drained", &format!("no placement chooses it while it has {}", marks::DRAIN), None)
+            },
+            false => pause("Drained", "no placement chooses it while its config entry says `drain: true`", None),
+        }),
     ];
     all.into_iter().flatten().collect()
 }

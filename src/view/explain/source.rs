@@ -177,7 +177,10 @@ impl<'f> Facts<'f> {
         };
         check_placement(chooser.placement, chooser.narrowed).ok()?;
         if !member.is_registered() {
-            return Some(Err("it is no longer in fedsync's config file".into()));
+            return Some(Err("it is no longer registered".into()));
+        }
+        if member.stands_by() && !chooser.named().contains(&*member.name) {
+            return Some(Err("its cluster is a member under another name".into()));
         }
         let field = if self.source.key.is_plain() { "placement" } else { "the definition's placement" };
         let cluster = member.cluster();

@@ -1,0 +1,75 @@
+//! `MemberInventory`: what fedsync makes of one of the inventories in its config file.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Condition, is_default};
+
+/// Empty: inventories are listed in fedsync's config file.
+#[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "fedsync.io", version = "v1alpha1", kind = "MemberInventory", plural = "memberinventories")]
+#[kube(category = "fedsync", status = "InventoryStatus")]
+#[kube(doc = "The state of an inventory of clusters. fedsync makes one for each in its config file.")]
+pub struct MemberInventorySpec {}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InventoryStatus {
+    /// As the config file has it. The object's name is in lower case.
+    #[serde(default)]
+    pub name: String,
+    /// `secrets`, `clusterAPI`, `argoCD` or `clusterProfiles`.
+    #[serde(default)]
+    pub r#type: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// How many members come from it.
+    #[serde(default)]
+    pub members: u32,
+    /// How many of its entries are not members.
+    #[serde(default)]
+    pub refused_count: u32,
+    /// The first 200 of those, faults first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refused: Vec<RefusedEntry>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct RefusedEntry {
+    /// Nothing is wrong with it: its cluster is on its way in or out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waiting: bool,
+    /// `<kind> <namespace>/<name>`.
+    pub object: String,
+    /// The name that it would have as a member, if that is a valid one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub member: String,
+    pub reason: String,
+    pub message: String,
+}
+
+/// The object that a discovered member comes from.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct MemberOrigin {
+    pub inventory: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl MemberOrigin {
+    /// Two inventories may list one object.
+    pub fn is_same_object(&self, other: &Self) -> bool {
+        (&self.name, &self.namespace, &self.kind) == (&other.name, &other.namespace, &other.kind)
+    }
+}
+
+/// Without the inventory.
+impl std::fmt::Display for MemberOrigin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
