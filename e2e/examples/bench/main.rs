@@ -10,6 +10,7 @@ mod failover;
 mod fleet;
 mod growth;
 mod history;
+mod inventory;
 mod links;
 mod page;
 mod recovery;
@@ -45,6 +46,7 @@ struct Args {
 enum Part {
     Workload,
     Thousand,
+    Inventory,
     Flaps,
     Links,
     Chart,
@@ -77,6 +79,7 @@ fn main() -> std::io::Result<()> {
         match part {
             Part::Workload => thousand::workload(&mut results),
             Part::Thousand => thousand::members(&mut results),
+            Part::Inventory => inventory::run(&mut results),
             Part::Flaps => links::flaps(&mut results),
             Part::Links => links::slow(&mut results),
             Part::Chart => content::chart(&mut results),

@@ -9,6 +9,7 @@ mod routes;
 mod store;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use hyper::server::conn::http2;
@@ -28,6 +29,7 @@ type Stores = BTreeMap<String, Mutex<Store>>;
 /// Many members behind one port. Each has its own objects, UID and connections.
 pub struct StandIns {
     stores: Arc<Stores>,
+    connections: Arc<AtomicUsize>,
     port: Port,
     task: JoinHandle<()>,
 }
@@ -37,15 +39,44 @@ impl StandIns {
     pub fn start(s: &Scenario, count: usize) -> Self {
         let store = |n| (format!("member-{n:05}"), Mutex::new(Store::new(&["kube-system", &s.id])));
         let (stores, port) = (Arc::new((0..count).map(store).collect::<Stores>()), Port::reserve());
-        let shared = stores.clone();
-        let task = port.serve(move |stream| serve(stream, shared.clone()));
-        Self { stores, port, task }
+        let connections = Arc::new(AtomicUsize::new(0));
+        let (shared, count) = (stores.clone(), connections.clone());
+        let task = port.serve(move |stream| {
+            count.fetch_add(1, Ordering::Relaxed);
+            serve(stream, shared.clone())
+        });
+        Self { stores, connections, port, task }
+    }
+
+    /// In order.
+    pub fn names(&self) -> Vec<&str> {
+        self.stores.keys().map(String::as_str).collect()
+    }
+
+    /// The way to one of them.
+    pub fn kubeconfig(&self, name: &str) -> Value {
+        crate::Api::new(self.port.address(), name).direct_kubeconfig(name)
+    }
+
+    /// How many connections have been opened to them.
+    pub fn connections(&self) -> usize {
+        self.connections.load(Ordering::Relaxed)
+    }
+
+    /// How many lists and writes the first `count` of them have been asked for.
+    pub fn work_of_first(&self, count: usize) -> usize {
+        self.stores.values().take(count).map(lock).map(|store| store.lists + store.writes).sum()
+    }
+
+    /// Whether this one has been written to.
+    pub fn has_a_copy(&self, name: &str) -> bool {
+        lock(&self.stores[name]).writes > 0
     }
 
     /// Adds them to the config file, with the label `group` from 0 to `groups`, in turn.
     pub fn register(&self, s: &Scenario, groups: usize) {
         let entries = self.stores.keys().enumerate().map(|(n, name)| {
-            let kubeconfig = crate::Api::new(self.port.address(), name).direct_kubeconfig(name);
+            let kubeconfig = self.kubeconfig(name);
             let file = s.write_file(&format!("{name}.kubeconfig"), kubeconfig.to_string().as_bytes());
             json!({"name": name, "kubeconfig": file, "labels": {"group": (n % groups).to_string()}})
         });

@@ -47,6 +47,7 @@ pub(super) async fn answer(request: Request<Incoming>, stores: Arc<Stores>) -> R
     };
     let mut store = lock(store);
     store.writes += usize::from(head.method != "GET");
+    store.lists += usize::from(head.uri.query().is_some_and(|query| query.starts_with("limit=")));
     let result = match head.method.as_str() {
         "GET" if !name.is_empty() => store.get(&what),
         "GET" if query.contains_key("watch") => {

@@ -23,6 +23,7 @@ pub(super) struct Store {
     /// No watch can go on from before this version.
     last_deletion: u64,
     pub writes: usize,
+    pub lists: usize,
 }
 
 struct Stored {
