@@ -364,6 +364,9 @@ impl Coordinator {
         {
             self.metrics.set_paused(name, member.suspended, member.freeze.is_some());
         }
+        for member in &changes.taken_over {
+            self.sources.all_mut().for_each(|source| source.note_takeover(member));
+        }
         if changes.reach {
             self.planner.health_changed(now.instant);
         }

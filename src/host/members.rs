@@ -69,6 +69,8 @@ pub struct RosterChanges {
     /// A member has joined, or has changed in a way that may concern any source.
     pub placement: bool,
     pub relabelled: Vec<Arc<str>>,
+    /// Those whose name another entry of an inventory has now.
+    pub taken_over: Vec<Arc<str>>,
     /// A member has gone down or come back.
     pub reach: bool,
     /// Those that are suspended or frozen now and were not, or the other way round.
@@ -344,6 +346,9 @@ impl MemberRegistry {
         };
         if let Some(failure) = new.duplicate.as_ref().filter(|_| old.duplicate != new.duplicate) {
             tracing::warn!(member = &*name, error = &*failure.message, "the member is refused");
+        }
+        if old.origin.as_ref().zip(new.origin.as_ref()).is_some_and(|(old, new)| !old.is_same_object(new)) {
+            changes.taken_over.push(name.clone());
         }
         if old.cluster != new.cluster {
             changes.relabelled.push(name);

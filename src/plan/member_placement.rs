@@ -24,6 +24,8 @@ pub struct MemberPlacement {
     pub denied: bool,
     /// More than the record says that the source has been there.
     pub confirmed: bool,
+    /// Another entry of an inventory has taken over its name, and the source has not chosen that one.
+    pub inherited: bool,
     pub slip: Option<Slip>,
     /// For its next order.
     pub inputs: Inputs,
@@ -97,6 +99,7 @@ impl MemberPlacement {
             may_hold: false,
             denied: false,
             confirmed: entry.is_some_and(shows_copies),
+            inherited: false,
             slip: None,
             inputs: Inputs::default(),
             last_prune: None,

@@ -39,7 +39,11 @@ pub fn member_status(
         Admission::Pending => {}
     }
     let maker = Conditions { stored: &stored.conditions, generation: 0, now };
-    if let Some(summary) = summary {
+    // One that stood by in the last process does so until it is known not to be a duplicate.
+    let is_undecided = |it: &&Summary| {
+        member.stands_by && *admission == Admission::Pending && (it.failure.is_some() || !it.uid.is_empty())
+    };
+    if let Some(summary) = summary.filter(|it| !is_undecided(it)) {
         let failure = member.duplicate.as_ref().or(summary.failure.as_ref());
         status.conditions = vec![maker.unless("Ready", failure.map(|why| Why::new(why.reason, &why.message)))];
     } else if ready_condition(stored).is_none_or(|ready| ready.reason == UNREGISTERED) {

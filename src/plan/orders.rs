@@ -168,7 +168,8 @@ fn options(
 ) -> ApplyOptions {
     let may_adopt = roster.may_adopt(&source.key, enrolled);
     // An entry has taken the cluster over from one that was renamed or has vanished, and nobody has looked at that.
-    let is_inherited = enrolled.origin.is_some() && member.origin == Origin::Found && Safeguard::Inherited.is_on();
+    let is_inherited = (member.inherited || (enrolled.origin.is_some() && member.origin == Origin::Found))
+        && Safeguard::Inherited.is_on();
     let (spec, settings) = (&source.spec, source.spec.settings.as_deref());
     ApplyOptions {
         uid: source.uid.clone(),

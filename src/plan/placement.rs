@@ -43,6 +43,7 @@ pub fn place(source: &mut Source, roster: &Roster, recent: &mut RecentPrunes) {
         member.denied = !roster.reaches(&key, enrolled);
         member.may_hold &= !enrolled.unused;
         member.slip = None;
+        member.inherited &= !(member.placed && matches!(chosen, Ok(Some(_))));
     }
     if let Ok(Some(placement)) = &chosen {
         compare_with_last_prunes(source, placement, roster, recent);
@@ -137,7 +138,11 @@ fn choose(source: &mut Source, roster: &Roster) -> Result<Option<PlacementFacts>
         }
     }
     for name in chooser.unknown(|name| roster.members.contains_key(name)) {
-        let message = "no cluster of this name is registered";
+        // Other words for a fleet without inventories would rewrite its statuses at an upgrade.
+        let message = match roster.members.values().any(|enrolled| enrolled.origin.is_some()) {
+            true => "no cluster of this name is registered, in fedsync's config file or by an inventory",
+            false => "no cluster of this name is registered in fedsync's config file",
+        };
         source.placement.refused.push((printable(name), Note::new(State::Retrying, Reason::UnknownCluster, message)));
     }
     source.placement.names_unknown = !survey.facts.unknown.is_empty();

@@ -168,6 +168,12 @@ impl Source {
         self.members.retain(|member| &*member.name != name);
     }
 
+    /// Another entry of an inventory has taken over the member's name.
+    pub fn note_takeover(&mut self, name: &str) {
+        let member = self.position(name).ok().and_then(|index| self.members.get_mut(index));
+        member.into_iter().for_each(|member| member.inherited |= member.placed);
+    }
+
     /// How many members it is planned for.
     pub fn width(&self) -> usize {
         self.members.len()

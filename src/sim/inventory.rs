@@ -169,7 +169,7 @@ pub fn follow_time(world: &mut World) {
         ledger.missed_since = began.map(|began| ledger.missed_since.unwrap_or(began));
         if ledger.missed_since.is_some_and(|since| ledger.is_forgotten || now >= since + GRACE) {
             ledger.lose_track();
-            (ledger.lost_kinds, ledger.left_at) = (true, Some(now));
+            ledger.lost_kinds = true;
         }
     }
 }

@@ -90,7 +90,8 @@ fn is_refused_by_quota(request: &Request) -> bool {
 fn unexpected_requests(link: &Link, allowed: Allowed) -> Vec<String> {
     let mut once = BTreeSet::new();
     let mut is_expected = |request: &Request| match request.code {
-        // The released role has no right to stored revisions.
+        // The released role has no right to stored revisions, nor to look once for what is left of inventories.
+        Some(403) if request.path.ends_with("/memberinventories") => once.insert(request.path.clone()),
         Some(403) => is_refused_by_quota(request) || (request.method == "GET" && request.query.contains("revision-of")),
         _ if !request.is_write() => true,
         // A new process has to try a failed copy once to learn that it still fails.

@@ -49,6 +49,18 @@ fn each_bad_entry_is_named_and_affects_nothing_else() {
     daemon.restart();
     s.barrier();
     assert_eq!(s.host.proxy.matching(|it| it.is_write() && it.path.contains("/federatedresources/")), []);
+    // Nor when it can no longer be asked.
+    daemon.kill();
+    s.host.apply(entry("twin", &json!({}), json!({})));
+    daemon.restart();
+    daemon.wait_metric(
+        "fedsync_propagation_errors_total",
+        &[("member", "twin"), ("reason", "CredentialsUnavailable")],
+        1.0,
+    );
+    s.barrier();
+    assert_eq!(s.host.proxy.matching(|it| it.is_write() && it.path.contains("/federatedresources/")), []);
+    s.host.apply(entry("twin", &a.kubeconfig(), json!({})));
     let naming =
         s.federate("naming", json!({"resources": [config_map("own", "v1")], "placement": {"clusters": ["twin"]}}));
     naming.wait_reason("twin", "DuplicateCluster");
@@ -169,6 +181,27 @@ fn a_renamed_entry_deletes_nothing_until_a_person_approves() {
     s.host.wait_field("MemberCluster", "renamed", "/status/heldDeletes/count", json!(1));
     assert!(a.exists("ConfigMap", "one") && a.uid("ConfigMap", "settings") == uid);
     s.cli(&["approve-deletes", "mc/renamed", "--yes"]).ok();
+    a.wait_gone("ConfigMap", "one");
+}
+
+#[test]
+fn an_entry_that_takes_over_a_name_deletes_nothing_until_a_person_approves() {
+    let s = listed("secrets", &["a"]);
+    let a = s.member("a");
+    s.host.apply(entry("a", &a.kubeconfig(), json!({"tier": "prod"})));
+    let _daemon = s.start();
+    let everywhere = s.federate("everywhere", settings("v1"));
+    [&s.federate("web", on_prod(&["one"])), &everywhere].iter().for_each(|source| drop(source.wait_ready()));
+    s.host.apply(entry("heir", &a.kubeconfig(), json!({"fedsync.io/member": "a"})));
+    wait_shown(&s, "NameTaken");
+
+    s.host.annotate("Secret", "a-kubeconfig", "fedsync.io/unjoined", json!("true"));
+    let member = s.host.wait_field("MemberCluster", "a", "/status/heldDeletes/count", json!(1));
+    assert_eq!((&member["status"]["origin"]["name"], a.exists("ConfigMap", "one")), (&json!("heir-kubeconfig"), true));
+    // What the heir has been chosen for goes as usual.
+    everywhere.edit(json!({"placement": {"clusters": []}}));
+    a.wait_gone("ConfigMap", "settings");
+    s.cli(&["approve-deletes", "mc/a", "--yes"]).ok();
     a.wait_gone("ConfigMap", "one");
 }
 

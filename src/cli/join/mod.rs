@@ -36,7 +36,7 @@ const TOKEN_TTL: &str = "fedsync.io/token-ttl";
 
 #[derive(Debug, clap::Args)]
 #[command(
-    group = clap::ArgGroup::new("member").args(["member_context", "member_kubeconfig"]).multiple(true).required(true),
+    mut_arg("member_context", |arg| arg.required_unless_present("member_kubeconfig")),
     after_help = "\
 It needs an administrator's rights in the member. The Secret goes into the host's namespace
 fedsync-system unless -n says otherwise. Without --register, the config entry is printed on standard output.

@@ -31,7 +31,7 @@ pub struct MemberFlags {
     /// The member's kubeconfig [default: the host's]
     #[arg(long, value_name = "FILE")]
     pub member_kubeconfig: Option<PathBuf>,
-    /// The namespace of the ServiceAccount in the member [default: as when it was joined, or fedsync-member]
+    /// The namespace of the ServiceAccount in the member, if it was not joined with another [default: fedsync-member]
     #[arg(long, value_name = "NAME", value_parser = host::namespace)]
     pub member_namespace: Option<String>,
 }

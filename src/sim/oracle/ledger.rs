@@ -57,8 +57,6 @@ pub struct MemberLedger {
     pub is_forgotten: bool,
     /// Since when fedsync may have been missing its entry.
     pub missed_since: Option<Time>,
-    /// When it was last possible that it had left its inventory for good.
-    pub left_at: Option<Time>,
     /// Its `MemberCluster` was deleted at some time.
     pub lost_kinds: bool,
     pub has_quota: History<bool>,
