@@ -35,6 +35,9 @@ pub struct Args {
     /// Only this member; may be repeated
     #[arg(short, long = "member", value_name = "NAME", value_parser = Target::member, value_delimiter = ',')]
     members: Vec<String>,
+    /// A label of those members, if they come from an inventory; may be repeated
+    #[arg(short, long = "label", value_name = "KEY=VALUE", value_parser = Target::label, value_delimiter = ',', requires = "members")]
+    labels: Vec<(String, String)>,
     /// The namespace of manifests that name none
     #[arg(short, long, value_name = "NAME", default_value = "default", value_parser = host::namespace)]
     namespace: String,
@@ -78,16 +81,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
             note("warning: the members of inventories are left out; name one with --member, or use `fedsync diff`");
         }
     }
-    for name in args.members.iter().filter(|name| config.cluster(name).is_none()) {
-        note(format!(
-            "warning: {name} is taken for a member of an inventory, with no labels; `fedsync diff` knows them"
-        ));
+    for name in args.members.iter().filter(|name| config.cluster(name).is_none() && args.labels.is_empty()) {
+        note(format!("warning: {name} is taken for a member of an inventory, with no labels; --label gives some"));
     }
     let values = || manifests.iter().map(|manifest| &manifest.value);
     let library = Library::new(values());
     let offline = Offline::new(&library, values(), &args.namespace);
-    let (fleet, contents) =
-        (Clusters::of_config(&config).with_names(&args.members), args.content.open(config.tenancy.clone())?);
+    let (fleet, contents) = (
+        Clusters::of_config(&config).with_labelled(&args.members, &args.labels),
+        args.content.open(config.tenancy.clone())?,
+    );
     let mut renderer = Renderer { args: &args, library, offline, fleet, contents, failed: false };
     let copies: Vec<Copies> = manifests.iter().flat_map(|manifest| renderer.render(manifest)).collect();
     ensure!(renderer.failed || values().any(|object| renderer.library.is_source(object)), "the files hold no source");

@@ -51,15 +51,18 @@ pub struct Args {
 pub async fn run(mut args: Args, flags: HostFlags) -> Result<ExitCode> {
     let (name, namespace) = (args.name.clone(), flags.namespace.as_deref().unwrap_or(OWN_NAMESPACE));
     let (entry, host) = (ConfigEntry::new(&name, namespace, Default::default())?, flags.connect().await?);
-    let secret = JoinedSecret::read(&host, &entry).await?;
     let members = host.members().await.ok().flatten().unwrap_or_default();
+    let secret = JoinedSecret::read(&host, &entry, &members).await?;
     let member = members.iter().find(|it| secret.is_origin_of(it)).or(members.iter().find(|it| it.name == name));
     // A member of that name may be another's, whose Secret must then not be taken for this one's.
     let other =
         member.filter(|it| it.is_registered() && !secret.is_origin_of(it)).and_then(|it| it.status.origin.as_ref());
     let is_joined = secret.cluster_uid().is_some();
     if let Some(origin) = other.filter(|_| !is_joined) {
-        bail!("{name} was not joined: it is {origin}, of the inventory {}; remove it there", origin.inventory);
+        bail!(
+            "{name} was not joined: it is {origin}, of the inventory {}, and leaves five minutes after that is gone",
+            origin.inventory
+        );
     }
     let member = member.filter(|_| other.is_none());
     ensure!(!args.host_only || secret.object.is_some(), "the host has no {secret}; -n gives another namespace");

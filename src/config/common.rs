@@ -98,7 +98,7 @@ pub fn check_name(text: &str, limit: usize) -> Result<(), String> {
     if text.len() > limit || !is_dns_subdomain(text) {
         return Err(format!(
             "{text:?} is not a valid name: use at most {limit} lower-case letters, digits, '-' or '.', \
-             with a letter or digit at each end"
+             with a letter or digit at each end and around each '.'"
         ));
     }
     Ok(())

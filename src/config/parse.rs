@@ -10,15 +10,14 @@ use super::{
     common::{labels, name, path, retry, selector, tuning},
     field::{Field, Section},
     inventory::inventories,
-    yaml,
+    providers::provider,
+    yaml::{self, FILE_LIMIT},
 };
 use crate::{
     api::{ClusterChoice, marks},
     model::{Cluster, Retry, Tuning, is_dns_label, parse_size, time_zone},
 };
 
-/// The largest config file or kubeconfig, in bytes.
-pub const FILE_LIMIT: usize = 4 << 20;
 const CLUSTER_LIMIT: usize = 1000;
 const FREEZE_LIMIT: usize = 100;
 
@@ -58,7 +57,12 @@ pub fn parse_file_or_values(bytes: &[u8], path: &Path) -> Result<Config, Error> 
         };
         match entries.iter().find(|(key, _)| FILE_KEYS.contains(key)) {
             Some((_, stray)) => Err(stray.error("in the chart's values, this belongs under config")),
-            None => config(inner, directory, Form::Values),
+            None => {
+                let given = entries.iter().find(|(key, list)| *key == "providers" && !list.is_null());
+                let providers = given.map(|(_, list)| list.list(|field| provider(field, directory))).transpose()?;
+                let file = providers.filter(|all| !all.is_empty()).map(|all| (directory.join("providers.json"), all));
+                Ok(Config { providers_of_chart: file, ..config(inner, directory, Form::Values)? })
+            }
         }
     })
 }
@@ -99,6 +103,7 @@ fn config(root: &Field, directory: &Path, form: Form) -> Result<Config, Error> {
         federation: federation.unwrap_or_else(|| "default".into()),
         clusters: file.optional("clusters", |list| clusters(list, &tuning, directory))?.unwrap_or_default(),
         inventories: file.given("inventories").map_or(Ok(Vec::new()), |list| inventories(list, &tuning, directory))?,
+        providers_of_chart: None,
         tuning: tuning.clone(),
         tenancy: file.optional("tenancy", tenancy)?,
         freezes: file.optional("freezes", freezes)?.unwrap_or_default(),

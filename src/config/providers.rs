@@ -8,11 +8,10 @@ use std::{
 use super::{
     Error,
     field::{Field, Section},
-    parse::FILE_LIMIT,
-    yaml,
+    yaml::{self, FILE_LIMIT},
 };
 
-#[derive(Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Provider {
     pub name: String,
     pub api_version: String,
@@ -48,7 +47,7 @@ pub fn parse_providers(bytes: &[u8], path: &Path) -> Result<Vec<Provider>, Error
         .map_err(|error| error.in_file(&path.to_string_lossy()))
 }
 
-fn provider(field: &Field, directory: &Path) -> Result<Provider, Error> {
+pub(super) fn provider(field: &Field, directory: &Path) -> Result<Provider, Error> {
     const ARGS: &str = "profileSourcedCLIArgsPolicy";
     const ENV: &str = "profileSourcedEnvVarsPolicy";
     let section = field.section(&["name", "execConfig", ARGS, ENV])?;

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::{Freeze, InventoryConfig, Tenancy};
+use super::{Freeze, InventoryConfig, Provider, Tenancy};
 use crate::{
     api::MemberOrigin,
     model::{Cluster, Failure, Tuning},
@@ -15,6 +15,8 @@ pub struct Config {
     /// In the order of the file.
     pub clusters: Vec<ClusterConfig>,
     pub inventories: Vec<Arc<InventoryConfig>>,
+    /// If this is from the chart's values: the providers file that the chart would write, by its path.
+    pub providers_of_chart: Option<(PathBuf, Vec<Provider>)>,
     /// What members start from. Its `retry` is also for what concerns no single one.
     pub tuning: Tuning,
     pub tenancy: Option<Tenancy>,

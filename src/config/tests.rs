@@ -84,6 +84,13 @@ fn a_bad_providers_file_is_named_by_its_key() {
     let exec = "execConfig: {apiVersion: v, command: bin/a, args: [7], env: null}";
     let provider = parse(&format!("{exec}, profileSourcedCLIArgsPolicy: ''")).unwrap().remove(0);
     assert_eq!((provider.command, provider.args, provider.takes_args), ("etc/bin/a".into(), vec!["7".into()], false));
+    let values = format!("config: {{}}\nproviders: [{{name: a, {exec}}}]");
+    let of_values = |text: &str| super::parse_file_or_values(text.as_bytes(), Path::new("etc/values.yaml"));
+    assert_eq!(
+        of_values(&values).unwrap().providers_of_chart,
+        Some(("etc/providers.json".into(), parse(exec).unwrap()))
+    );
+    assert_eq!(of_values(&values.replace("execConfig", "execconfig")).unwrap_err().key, "providers[0].execconfig");
     for (rest, expected) in [
         ("", "etc/p.json:1: providers[0]: the key execConfig is missing"),
         ("execConfig: {apiVersion: v, command: ' '}", "execConfig.command: is empty"),

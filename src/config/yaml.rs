@@ -12,6 +12,8 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Tag};
 
 use super::{Error, text};
 
+/// The largest config file, providers file or kubeconfig, in bytes.
+pub const FILE_LIMIT: usize = 4 << 20;
 /// The deepest nesting, which bounds every recursion over the tree.
 const DEPTH_LIMIT: usize = 100;
 /// How many bytes aliases may add to one file.

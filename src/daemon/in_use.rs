@@ -29,7 +29,11 @@ impl InUse {
 
     pub(super) fn read_with(config: Arc<Config>, files: &mut Files) -> Self {
         let paths = config.inventories.iter().filter_map(|inventory| inventory.providers_file.as_ref());
-        let providers = paths.map(|path| (path.clone(), Arc::new(providers(path, files)))).collect();
+        let mut read = |path: &PathBuf| match &config.providers_of_chart {
+            Some((written, all)) if written == path => Ok(all.clone()),
+            _ => providers(path, files),
+        };
+        let providers = paths.map(|path| (path.clone(), Arc::new(read(path)))).collect();
         Self { config, providers, refusal: None }
     }
 }

@@ -12,8 +12,9 @@ use serde_json::Value;
 use super::{
     agenda::{Agenda, Timer},
     events,
-    freezes::{self, Freezes},
+    freezes::Freezes,
     metadata::Metadata,
+    pauses::Pauses,
     write::{Change, Target, Write},
     writer::{Lane, Writer},
 };
@@ -58,6 +59,12 @@ pub struct MemberEntry {
     config_refused: Option<String>,
     /// It has left, and its cluster was deleted.
     is_destroyed: bool,
+    /// It has left, and an heir has been looked for.
+    has_bequeathed: bool,
+    /// Those of the cluster's former name, until they are on its own object.
+    inherited_pauses: Option<Box<Pauses>>,
+    /// Those of that name, until its worker is started.
+    inherited_kinds: Vec<RecordedKind>,
     freeze: Option<Arc<FreezeStatus>>,
 }
 
@@ -82,12 +89,18 @@ struct WorkerStart {
 struct MemberObject {
     metadata: Metadata,
     has_status: bool,
-    suspend: bool,
-    drain: bool,
-    freeze: Option<Arc<FreezeStatus>>,
+    pauses: Pauses,
     retry: Option<String>,
     approve_deletes: Option<String>,
     prune: Option<String>,
+}
+
+/// What a member that has just left passes on to the inventory's entry that has its cluster now.
+pub struct Bequest {
+    origin: Option<Arc<MemberOrigin>>,
+    uid: String,
+    pauses: Pauses,
+    kinds: Vec<RecordedKind>,
 }
 
 /// What a worker is told of the host, in case its member is the host.
@@ -125,7 +138,7 @@ impl MemberEntry {
     /// True if that is news for the roster or the status.
     pub fn register(&mut self, config: &ClusterConfig, link: Link, config_refused: Option<String>) -> bool {
         let (config, tells_other) = (config.clone(), self.config_refused != config_refused);
-        (self.config_refused, self.is_destroyed) = (config_refused, false);
+        (self.config_refused, self.is_destroyed, self.has_bequeathed) = (config_refused, false, false);
         if let Some(worker) = &mut self.worker {
             return !std::mem::replace(&mut worker.config, config).is_placed_like(&worker.config) || tells_other;
         }
@@ -139,6 +152,7 @@ impl MemberEntry {
     }
 
     pub fn unregister(&mut self) -> Option<WorkerId> {
+        self.inherited_pauses = None;
         self.worker.take().map(|worker| worker.link.id)
     }
 
@@ -149,6 +163,38 @@ impl MemberEntry {
         self.is_destroyed
     }
 
+    /// Once, if it has left and the host has not stored that yet.
+    pub fn take_bequest(&mut self) -> Option<Bequest> {
+        let object = self.object.as_ref().filter(|_| self.worker.is_none() && !self.has_bequeathed)?;
+        self.has_bequeathed = true;
+        let was_registered = plan::ready_condition(&self.known).is_some_and(|ready| ready.reason != plan::UNREGISTERED);
+        let (origin, uid, kinds) = (self.known.origin.clone(), self.known.uid.clone(), self.known.kinds.clone());
+        was_registered.then(|| Bequest { origin, uid, pauses: object.pauses.clone(), kinds })
+    }
+
+    /// True if it is the heir: the same entry under a new name, or another entry for the same cluster.
+    pub fn inherit(&mut self, bequest: &Bequest) -> bool {
+        let has_cluster = !bequest.uid.is_empty() && self.uid() == bequest.uid;
+        let Some(WorkerHandle { config: ClusterConfig { origin: Some(origin), .. }, start, admission, .. }) =
+            &mut self.worker
+        else {
+            return false;
+        };
+        let is_renamed = bequest.origin.as_ref().is_some_and(|former| former.is_same_object(origin));
+        if matches!(admission, Admission::Duplicate { .. }) || !(is_renamed || has_cluster) {
+            return false;
+        }
+        match start {
+            Some(start) => start.kinds = union(&start.kinds, &bequest.kinds),
+            None => self.inherited_kinds.extend_from_slice(&bequest.kinds),
+        }
+        let is_there = self.object.as_ref().is_some_and(|object| object.pauses.includes(&bequest.pauses));
+        if !is_there && !bequest.pauses.annotations.is_empty() {
+            self.inherited_pauses = Some(bequest.pauses.clone().into());
+        }
+        true
+    }
+
     /// Notes the labels that the last process stored, before this one stores its own.
     pub fn remember_labels(&mut self) {
         let Some(worker) = &self.worker else { return };
@@ -157,7 +203,7 @@ impl MemberEntry {
     }
 
     pub fn follow_freezes(&mut self, freezes: &mut Freezes, agenda: &mut Agenda, now: Now) {
-        let by_hand = self.object.as_ref().and_then(|object| object.freeze.as_ref());
+        let by_hand = self.pauses().find_map(|pauses| pauses.freeze.as_ref());
         self.freeze = self.worker.as_ref().and_then(|worker| freezes.of(&worker.config.cluster, by_hand, agenda, now));
     }
 
@@ -167,7 +213,10 @@ impl MemberEntry {
         let is_lost = self.known.kinds.is_empty() && self.known.version.is_empty();
         worker.start = Some(WorkerStart {
             at: now,
-            kinds: if is_lost { on_record() } else { self.known.kinds.clone() }.into(),
+            kinds: union(
+                &if is_lost { on_record() } else { self.known.kinds.clone() },
+                &std::mem::take(&mut self.inherited_kinds),
+            ),
             held_id: self.known.held_deletes.as_ref().map(|set| set.id.clone()),
             strays_id: self.known.strays.as_ref().map(|set| set.id.clone()),
         });
@@ -196,9 +245,8 @@ impl MemberEntry {
             return false;
         }
         let annotation = |key| value.annotation(key).map(String::from);
-        object.suspend = value.annotation(marks::SUSPEND) == Some("true");
-        object.drain = value.annotation(marks::DRAIN) == Some("true");
-        object.freeze = freezes::by_hand(value).map(Arc::new);
+        object.pauses = Pauses::read(value);
+        self.inherited_pauses.take_if(|inherited| object.pauses.includes(inherited));
         object.retry = annotation(marks::RETRY);
         object.approve_deletes = annotation(marks::APPROVE_DELETES);
         object.prune = annotation(marks::PRUNE);
@@ -254,7 +302,7 @@ impl MemberEntry {
         Some(Enrolled {
             cluster: worker.config.cluster.clone(),
             suspended: self.is_suspended(worker),
-            drained: worker.config.drain || self.object.as_ref().is_some_and(|object| object.drain),
+            drained: worker.config.drain || self.pauses().any(|pauses| pauses.drain),
             origin: worker.config.origin.clone(),
             stands_by: worker.config.origin.is_some() && is_duplicate && self.known.kinds.is_empty(),
             freeze: self.freeze.clone(),
@@ -309,6 +357,7 @@ impl MemberEntry {
             worker.kinds_stored = summary.kinds_version;
         }
         let due = match (wanted, self.lag) {
+            _ if self.inherited_pauses.is_some() => Some(now.instant),
             (Some(wanted), _) if wanted == self.known => None,
             (Some(wanted), Some((first, _)))
                 if fleet > FEW_MEMBERS && plan::differs_in_counts_only(&self.known, &wanted) =>
@@ -341,8 +390,15 @@ impl MemberEntry {
         let write = |metadata: &Metadata, change| {
             Write::new(Target::Member(self.name.clone()), Resource::own(MEMBER_CLUSTER), metadata, change)
         };
+        let inherited = self.inherited_pauses.as_ref().map(|pauses| pauses.annotations.clone());
         match (&self.object, self.wanted_status(now)) {
-            (None, _) => self.worker.is_some().then(|| write(&Metadata::default(), Change::CreateMember)),
+            (None, _) => self
+                .worker
+                .is_some()
+                .then(|| write(&Metadata::default(), Change::CreateMember(inherited.unwrap_or_default()))),
+            (Some(object), Some(_)) if let Some(annotations) = inherited => {
+                Some(write(&object.metadata, Change::Annotate(annotations)))
+            }
             (Some(object), None) => (!object.metadata.deleting).then(|| write(&object.metadata, Change::Delete)),
             (Some(object), Some(status)) if object.has_status && status == self.known => None,
             (Some(object), Some(status)) => {
@@ -356,7 +412,14 @@ impl MemberEntry {
     /// Takes the reply to a write that has landed. True if that was the object's creation.
     pub fn handle_written(&mut self, write: Write, reply: &Value) -> bool {
         match (write.change, &mut self.object) {
-            (Change::CreateMember, None) => return true,
+            (Change::CreateMember(_), None) => return true,
+            (Change::Annotate(_), Some(object)) => {
+                // Otherwise the watch has told of this version, or of a later one.
+                self.inherited_pauses = None;
+                if object.metadata.advance(&write.guard, reply) {
+                    object.pauses = Pauses::read(reply);
+                }
+            }
             (Change::Delete, Some(object)) if object.metadata.uid == write.uid => object.metadata.deleting = true,
             (Change::MemberStatus(status, version), Some(object)) => {
                 // The version may be one of an earlier worker's.
@@ -379,6 +442,10 @@ impl MemberEntry {
         self.object.take_if(|object| *object.metadata.uid == *uid);
     }
 
+    fn pauses(&self) -> impl Iterator<Item = &Pauses> {
+        self.inherited_pauses.as_deref().into_iter().chain(self.object.iter().map(|object| &object.pauses))
+    }
+
     fn uid(&self) -> &str {
         self.summary.as_ref().map_or("", |summary| &summary.uid)
     }
@@ -388,7 +455,7 @@ impl MemberEntry {
     }
 
     fn is_suspended(&self, worker: &WorkerHandle) -> bool {
-        worker.config.suspend || self.object.as_ref().is_some_and(|object| object.suspend)
+        worker.config.suspend || self.pauses().any(|pauses| pauses.suspend)
     }
 
     fn is_host(&self, host_uid: &str) -> bool {
@@ -412,5 +479,14 @@ impl MemberEntry {
             None if self.is_destroyed => None,
             None => plan::unregistered_status(&self.known, self.summary.as_ref(), now),
         }
+    }
+}
+
+/// The first as it is, if the second adds nothing.
+fn union(kinds: &[RecordedKind], further: &[RecordedKind]) -> Arc<[RecordedKind]> {
+    if further.is_empty() {
+        kinds.into()
+    } else {
+        BTreeSet::from_iter(kinds.iter().chain(further)).into_iter().cloned().collect()
     }
 }

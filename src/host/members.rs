@@ -208,10 +208,16 @@ impl MemberRegistry {
 
     /// Brings the roster and each worker's `Control` up to date, and asks for the writes that are due.
     pub fn advance(&mut self, writer: &mut Writer, agenda: &mut Agenda, now: Now) -> RosterChanges {
-        match self.next_admission.filter(|next| now.instant < *next) {
+        let bequests = Vec::from_iter(self.outdated.iter().filter_map(|name| self.all.get_mut(name)?.take_bequest()));
+        // Whoever is admitted in the place of one that has left inherits from it before it writes anything.
+        match self.next_admission.filter(|next| now.instant < *next && bequests.is_empty()) {
             _ if !self.must_admit => {}
             Some(next) => agenda.set(next, Timer::Admission),
             None => self.admit(now.instant),
+        }
+        for bequest in bequests {
+            let heir = self.order.iter().find(|name| self.all.get_mut(*name).is_some_and(|it| it.inherit(&bequest)));
+            self.outdated.extend(heir.cloned());
         }
         if self.freezes.advance(agenda, now) {
             self.outdated.extend(self.order.iter().cloned());

@@ -29,6 +29,7 @@ mod members;
 mod metadata;
 mod missing;
 mod nesting;
+mod pauses;
 mod plan_queue;
 mod planner;
 mod publisher;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{events::Notice, metadata::Metadata};
 use crate::{
@@ -42,7 +42,9 @@ pub enum Change {
     DefinitionStatus(DefinitionStatus),
     /// With the version of the kinds in it.
     MemberStatus(MemberStatus, u64),
-    CreateMember,
+    /// These two have annotations.
+    CreateMember(Map<String, Value>),
+    Annotate(Map<String, Value>),
     Delete,
 }
 
@@ -114,10 +116,13 @@ impl Write {
             Change::SourceStatus(value) => status(json!(as_stored(value))),
             Change::DefinitionStatus(value) => status(json!(value)),
             Change::MemberStatus(value, _) => status(json!(value)),
-            Change::CreateMember => json!({
+            Change::Annotate(annotations) => {
+                json!({"metadata": {"resourceVersion": self.guard, "annotations": annotations}})
+            }
+            Change::CreateMember(annotations) => json!({
                 "apiVersion": format!("{GROUP}/{VERSION}"),
                 "kind": MEMBER_CLUSTER,
-                "metadata": {"name": self.target.name()},
+                "metadata": {"name": self.target.name(), "annotations": annotations},
                 "spec": {},
             }),
             Change::Delete => json!({"preconditions": {"uid": self.uid, "resourceVersion": self.guard}}),
@@ -127,7 +132,7 @@ impl Write {
     pub fn request(&self) -> Request {
         let (path, body) = (self.path(), self.body());
         match &self.change {
-            Change::CreateMember => Request::post(self.resource.collection(""), &body).metadata_only(),
+            Change::CreateMember(_) => Request::post(self.resource.collection(""), &body).metadata_only(),
             Change::Delete => Request::delete(path, &body),
             _ if self.is_status() => Request::json_patch(format!("{path}/status"), &body).metadata_only(),
             _ => Request::merge_patch(path, &body).metadata_only(),

@@ -218,6 +218,9 @@ impl Worker {
     fn handle_control(&mut self, control: Control) {
         let old = std::mem::replace(&mut self.cx.control, control);
         let new = self.cx.control.clone();
+        if old.kinds != new.kinds {
+            new.kinds.iter().for_each(|it| self.kinds.include(&GroupKind::new(&it.group, &it.kind), &it.namespace));
+        }
         self.kinds.set_stored(new.kinds_stored);
         self.wakeups.fire(Awaited::KindsStored);
         self.reads.want_apis(self.cx.now, new.wants_apis);

@@ -56,8 +56,10 @@ pub fn member_status(
 pub fn unregistered_status(stored: &MemberStatus, last: Option<&Summary>, now: Now) -> Option<MemberStatus> {
     let mut status = with_summary(stored, last);
     // Stored counts lag behind, so only the worker's own count proves that a kind has no copies.
+    // A blocker may be a list that is refused.
     let counted = last.is_some_and(|summary| {
-        summary.totals.as_ref().is_some_and(|totals| totals.listed) && summary.failure.is_none()
+        summary.totals.as_ref().is_some_and(|totals| totals.listed && totals.blockers.is_empty())
+            && summary.failure.is_none()
     });
     if status.counts.copies == 0 && (counted || status.kinds.is_empty()) {
         return None;

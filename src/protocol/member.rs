@@ -26,7 +26,7 @@ pub struct Control {
     pub templates: Arc<HashSet<Box<str>>>,
     /// The kinds that definitions serve, if the member may be the host. A confined source may not write them.
     pub instance_kinds: Arc<BTreeSet<GroupKind>>,
-    /// `MemberCluster.status.kinds` as found at the start. Only the first value is read.
+    /// `MemberCluster.status.kinds` as found at the start. Later ones are inherited from the cluster's former name.
     pub kinds: Arc<[RecordedKind]>,
     /// The newest [`Summary::kinds_version`] that the host is known to have stored.
     pub kinds_stored: u64,

@@ -37,9 +37,7 @@ pub const STORIES: &[(&str, Story)] = &[
         vec![List, create(3), Settle, Kill, UNKNOWN, Delete(Id::Web), Start, Wait(GRACE + 10 * SECOND)]
     }),
     ("an entry is renamed and relabelled", || {
-        // The source that is everywhere makes the new member's worker look at ConfigMaps.
-        let script = vec![List, create(1), Edit(Id::Api, vec![Add(CONFIG_MAP, "c7")]), Settle, Kill];
-        [script, vec![Action::Rename(0), Relabel(0), Wait(SECOND), Start, Rest, Start, Rest]].concat()
+        vec![List, create(1), Settle, Kill, Action::Rename(0), Relabel(0), Wait(SECOND), Start, Rest, Start, Rest]
     }),
     ("the members move from the config file into an inventory, which is then relabelled", || {
         vec![create(3), Settle, List, Settle, Relabel(0), Relabel(1), Settle, Start, Settle]
@@ -120,8 +118,8 @@ pub fn toggle_drain(world: &mut World, member: usize) {
 
 /// Makes the entries what people have set, as a GitOps tool would after a restore, and takes in the drains.
 pub fn follow_people(world: &mut World) {
-    let (now, mut config) = (world.now(), world.timeline.config.now().clone());
-    for member in (0..MEMBERS).filter(|_| world.timeline.config.now().is_listed) {
+    let (now, config) = (world.now(), world.timeline.config.now().clone());
+    for member in (0..MEMBERS).filter(|_| config.is_listed) {
         let key = Key::new("Secret", OWN_NAMESPACE, format!("cluster-{}", MEMBER_NAMES[member][0]));
         let has_vanished = world.links[member].trouble() == Some(Trouble::Vanished);
         world.timeline.vanished[member].set(now, has_vanished);
@@ -141,6 +139,14 @@ pub fn follow_people(world: &mut World) {
                 secret["data"] = data.into_iter().map(|(key, text)| (key, BASE64_STANDARD.encode(text))).collect();
             });
         }
+    }
+    follow_drains(world);
+}
+
+/// A listed member is drained while its `MemberCluster` says so. fedsync carries that over to a new name.
+pub fn follow_drains(world: &mut World) {
+    let (now, mut config) = (world.now(), world.timeline.config.now().clone());
+    for member in (0..MEMBERS).filter(|_| world.timeline.config.now().is_listed) {
         let object = world.stores[HOST].get(&member_key(world, member));
         config.members[member].drain = object.is_some_and(|it| it.annotation(DRAIN).is_some());
     }

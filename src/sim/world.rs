@@ -188,6 +188,9 @@ impl World {
         }
         let verdict = judge_host_write(self.facts(), write);
         self.check(verdict);
+        if write.key.kind == "MemberCluster" {
+            inventory::follow_drains(self);
+        }
         id.into_iter().filter(|id| *id != Id::Definition).for_each(|id| self.observe_record(id));
     }
 

@@ -185,6 +185,60 @@ fn a_renamed_entry_deletes_nothing_until_a_person_approves() {
 }
 
 #[test]
+fn a_new_name_keeps_a_freeze_and_shows_the_copies_that_no_source_wants_there() {
+    let s = listed("secrets", &["a"]);
+    let a = s.member("a");
+    let store = |secret: &str, name: &str, tier: &str| {
+        drop(s.host.apply(entry(secret, &a.kubeconfig(), json!({"fedsync.io/member": name, "tier": tier}))));
+    };
+    store("first", "a", "prod");
+    let mut daemon = s.start();
+    let web = s.federate("web", on_prod(&["one"]));
+    web.wait_ready();
+    s.cli(&["freeze", "mc/a", "--for", "1h"]).ok();
+    web.edit(on_prod(&["one", "two"]));
+    web.wait_reason("a", "Frozen");
+
+    // While fedsync runs, while it is down, and back to a name whose MemberCluster is still there.
+    store("first", "b", "prod");
+    web.wait_reason("b", "Frozen");
+    s.host.wait("MemberCluster", "b", |it| it["status"]["frozen"].is_object());
+    daemon.kill();
+    s.host.annotate("MemberCluster", "a", "fedsync.io/freeze-until", Value::Null);
+    store("first", "a", "prod");
+    daemon.restart();
+    web.wait_reason("a", "Frozen");
+    s.host.wait("MemberCluster", "a", |it| it["metadata"]["annotations"]["fedsync.io/freeze-until"].is_string());
+    assert!(!a.exists("ConfigMap", "two"));
+    s.cli(&["thaw", "mc/a"]).ok();
+    web.wait_ready();
+
+    // An entry that has stood by takes over.
+    store("second", "c", "dev");
+    s.wait_member_down("c", "DuplicateCluster");
+    s.cli(&["suspend", "mc/a"]).ok();
+    web.wait_state("a", "Suspended");
+    s.host.annotate("Secret", "first-kubeconfig", "fedsync.io/unjoined", json!("true"));
+    s.host.wait_field("MemberCluster", "c", "/metadata/annotations/fedsync.io~1suspend", json!("true"));
+    s.cli(&["resume", "mc/c"]).ok();
+    s.host.wait_field("MemberCluster", "c", "/status/heldDeletes/count", json!(2));
+}
+
+#[test]
+fn a_member_that_leaves_with_copies_that_cannot_be_listed_keeps_its_object() {
+    let s = Scenario::new(&["a"]);
+    let mut daemon = s.start();
+    let web = s.federate("web", settings("v1"));
+    web.wait_ready();
+    daemon.kill();
+    s.member("a").identity.set_rules(&[]);
+    daemon.restart();
+    s.host.wait("MemberCluster", "a", |it| it["status"]["counts"] == json!({"copies": 0, "blocked": 1, "unready": 0}));
+    s.unregister("a");
+    s.wait_member_down("a", "Unregistered");
+}
+
+#[test]
 fn an_entry_that_takes_over_a_name_deletes_nothing_until_a_person_approves() {
     let s = listed("secrets", &["a"]);
     let a = s.member("a");
@@ -256,4 +310,7 @@ fn the_previews_know_the_members_of_inventories() {
     );
     assert_contains(&s.cli(&["render", "-f", "all.json", "--config", "config.yaml"]).err(), "--member");
     assert_contains(&s.cli(&["render", "-f", "all.json", "--config", "config.yaml", "-m", "a"]).ok(), "name: one");
+    let labelled = s.cli(&["render", "-f", "web.json", "--config", "config.yaml", "-m", "a", "-l", "tier=prod"]);
+    assert_contains(&labelled.ok(), "name: one");
+    assert_contains(&s.cli(&["rbac", "-f", "all.json", "--config", "config.yaml", "-m", "a"]).ok(), "configmaps");
 }

@@ -70,11 +70,24 @@ fn one_command_joins_and_joining_again_widens_only_what_a_flag_asks_for() {
     wait_right(&s, &member, "create", &format!("{RBAC}/clusterrolebindings"), false);
     join(&s, &["--role", "admin"]).ok();
     wait_right(&s, &member, "create", &format!("{RBAC}/clusterrolebindings"), true);
+    assert_contains(&join(&s, &["--cluster-role", "view"]).stderr, "also keeps the role cluster-admin");
+    member.delete("ClusterRoleBinding", "fedsync-view");
     join(&s, &["--role", "workloads"]).ok();
     wait_right(&s, &member, "list", "secrets", false);
 
+    assert_contains(&join(&s, &["--member-namespace", "other"]).err(), "give --role, or unjoin it first");
     assert_contains(&join(&s, &["-l", "fedsync.io/x=y"]).err(), "would be dropped");
     assert_contains(&join(&s, &["--token-ttl", "5m"]).err(), "10m");
+
+    // Both commands follow a rename. The namespace that is on its way out is waited for.
+    s.host.patch("Secret", "eu-kubeconfig", json!({"metadata": {"labels": {"fedsync.io/member": "eu-2"}}}));
+    s.wait_member_ready("eu-2");
+    for command in ["join", "unjoin"] {
+        s.cli(&[command, "eu-2", "--member-context", "eu", "-n", &s.id]).ok();
+    }
+    assert!(!s.host.exists("Secret", "eu-kubeconfig") && !s.host.exists("Secret", "eu-2-kubeconfig"));
+    s.wait_member_down("eu-2", "Unregistered");
+    assert_contains(&join(&s, &["--register"]).stderr, "may write configmaps");
 }
 
 #[test]
@@ -192,6 +205,10 @@ fn a_token_with_a_short_life_is_renewed_across_a_restart() {
         account.request("POST", &format!("{}/token", account.path("ServiceAccount", "default")), Some(&json!({}))).code,
         403
     );
+    member.within(HOME).delete("RoleBinding", "fedsync-token-renewer");
+    eventually("the lost right to count", || join(&s, &[]).stderr.contains("the token could not be renewed"));
+    member.within(HOME).delete("ServiceAccount", "fedsync");
+    join(&s, &[]).ok();
     join(&s, &["--token-ttl", "0"]).ok();
     assert!(
         token::claims(&stored_token(&s))["exp"].is_null()

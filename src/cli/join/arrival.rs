@@ -24,7 +24,7 @@ pub async fn report(host: &Host, secret: &JoinedSecret) -> Result<()> {
         ));
         return Ok(());
     }
-    let started = Instant::now();
+    let (started, mut has_waited) = (Instant::now(), false);
     loop {
         let members = host.members().await.ok().flatten().unwrap_or_default();
         let is_it =
@@ -34,10 +34,18 @@ pub async fn report(host: &Host, secret: &JoinedSecret) -> Result<()> {
             Some((MemberView { name, status, .. }, _)) if status.origin.is_none() && !status.conditions.is_empty() => {
                 note(format!("host: {name} is also under `clusters` in the config file, which wins; remove it there"));
             }
-            Some((MemberView { name, status, .. }, None)) if !status.conditions.is_empty() => {
-                note(format!("host: {name} is a member, and Ready"));
+            // Its status may be of the credentials before these.
+            Some((MemberView { name, .. }, None)) if secret.is_registered() && !has_waited => {
+                note(format!(
+                    "host: {name} is a member; `fedsync status{}` shows whether the new credentials work",
+                    host.flags
+                ));
+            }
+            Some((member, None)) if !member.status.conditions.is_empty() => {
+                note(format!("host: {} is a member, and {}", member.name, member.severity().1));
             }
             _ if started.elapsed() < PATIENCE => {
+                has_waited = true;
                 tokio::time::sleep(POLL).await;
                 continue;
             }

@@ -20,6 +20,7 @@ use super::shared::{
     account::{ACCOUNT, Account, MEMBER_NAMESPACE, MemberFlags, TOKEN},
     credentials::{ConfigEntry, JOINED_CLUSTER, JOINED_SERVER, JoinedSecret, OWN_NAMESPACE, secret_text},
     host::{Host, HostFlags, find},
+    target::Target,
     terminal::{Format, note},
 };
 use crate::{
@@ -55,7 +56,7 @@ pub struct Args {
     #[arg(long)]
     register: bool,
     /// A label of the member; may be repeated
-    #[arg(short, long = "label", value_name = "KEY=VALUE", value_parser = label, value_delimiter = ',')]
+    #[arg(short, long = "label", value_name = "KEY=VALUE", value_parser = Target::label, value_delimiter = ',')]
     labels: Vec<(String, String)>,
     /// What fedsync may write there [default: workloads; for a member that was joined before, what it has]
     #[arg(long, value_name = "ROLE", conflicts_with = "cluster_role")]
@@ -86,10 +87,6 @@ fn ttl(text: &str) -> Result<Duration, String> {
     }
 }
 
-fn label(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("use KEY=VALUE")
-}
-
 fn server(text: &str) -> Result<String, &'static str> {
     let is_https = text.parse::<http::Uri>().is_ok_and(|url| url.scheme_str() == Some("https"));
     if is_https { Ok(text.into()) } else { Err("use a URL such as https://eu-1.example.com:6443") }
@@ -102,12 +99,17 @@ pub async fn run(args: Args, flags: HostFlags) -> Result<ExitCode> {
     let (admin, uid) = args.member.connect(&flags).await?;
     let mut cluster = cluster_fields(&*admin.config().context("the member has no address")?)?;
 
-    let secret = JoinedSecret::read(&host, &entry).await?;
+    // Members may be joined before fedsync is installed.
+    let members = host.members().await.ok().flatten().unwrap_or_default();
+    let secret = JoinedSecret::read(&host, &entry, &members).await?;
     let registers = args.register || secret.is_registered();
-    check_host(&host, &args, &secret, &uid).await?;
+    check_host(&host, &args, &secret, &members, &uid).await?;
     let earlier = secret.grant().filter(|_| secret.cluster_uid() == Some(&uid)).unwrap_or_default();
-    let namespace = args.member.member_namespace.clone().or(earlier.account_namespace);
+    let namespace = args.member.member_namespace.clone().or(earlier.account_namespace.clone());
     let account = Account { admin, namespace: namespace.unwrap_or_else(|| MEMBER_NAMESPACE.into()) };
+    if let Some(namespace) = earlier.account_namespace.filter(|used| *used != account.namespace) {
+        check_move(&args, &Account { admin: account.admin.clone(), namespace }).await?;
+    }
     let noted = account.find("ServiceAccount", ACCOUNT).await?;
     let noted = noted.and_then(|it| parse_duration(it.annotation(TOKEN_TTL)?).ok());
     let ttl = args.token_ttl.or(earlier.token_ttl).or(noted).filter(|ttl| !ttl.is_zero());
@@ -123,7 +125,7 @@ pub async fn run(args: Args, flags: HostFlags) -> Result<ExitCode> {
         account.patch(&identity, &json!({"metadata": {"annotations": {TOKEN_TTL: ttl.map(in_words)}}})).await?;
     }
     let token = token::get(&account, ttl).await?;
-    token::check(&entry.kubeconfig(&cluster, &token), &account.namespace).await?;
+    token::check(&entry.kubeconfig(&cluster, &token), &account.namespace, ttl).await?;
     if args.cluster_role.is_none()
         && args.role != Some(Role::Admin)
         && !args.create_namespaces
@@ -133,6 +135,7 @@ pub async fn run(args: Args, flags: HostFlags) -> Result<ExitCode> {
     }
 
     match args.server.as_ref().or(secret.chosen_server().as_ref().filter(|_| earlier.token.is_some())) {
+        Some(server) if cluster["server"] == server.trim_end_matches('/') => {}
         Some(server) => {
             cluster["server"] = json!(server);
             note(format!("member: checked through the kubeconfig's address, not through {server}"));
@@ -148,6 +151,7 @@ pub async fn run(args: Args, flags: HostFlags) -> Result<ExitCode> {
         kubeconfig["users"][0]["user"]["extensions"] = json!([extension]);
     }
     let mut wanted = entry.secret(&kubeconfig);
+    wanted["metadata"]["name"] = json!(secret.name);
     wanted["metadata"]["annotations"] = json!({JOINED_CLUSTER: uid});
     if args.server.is_some() || earlier.token.is_none() {
         wanted["metadata"]["annotations"][JOINED_SERVER] = json!(args.server);
@@ -155,7 +159,7 @@ pub async fn run(args: Args, flags: HostFlags) -> Result<ExitCode> {
     if registers {
         wanted["metadata"]["labels"] = json!(entry.labels);
         wanted["metadata"]["labels"][marks::MEMBER] =
-            json!(secret.listed_name().filter(|_| !args.register).unwrap_or(&args.name));
+            json!(secret.listed_name().filter(|_| !args.register || secret.is_renamed).unwrap_or(&args.name));
     }
     store(&host, &secret, wanted).await?;
 
@@ -187,7 +191,7 @@ fn in_words(ttl: Duration) -> String {
 }
 
 /// Everything that can be refused on the host is refused before the member is touched.
-async fn check_host(host: &Host, args: &Args, secret: &JoinedSecret, uid: &str) -> Result<()> {
+async fn check_host(host: &Host, args: &Args, secret: &JoinedSecret, members: &[MemberView], uid: &str) -> Result<()> {
     let (namespace, name) = (&secret.namespace, &args.name);
     // Who may write Secrets in a namespace need not be allowed to read the namespace itself.
     let is_missing = matches!(find(&host.client, Resource::namespaces().object("", namespace)).await, Ok(None));
@@ -200,8 +204,6 @@ async fn check_host(host: &Host, args: &Args, secret: &JoinedSecret, uid: &str) 
     if let Some((key, _)) = args.labels.iter().find(|(key, _)| registers && key.starts_with("fedsync.io/")) {
         bail!("the label {key} would be dropped: an inventory takes none that starts with fedsync.io/");
     }
-    // Members may be joined before fedsync is installed.
-    let members = host.members().await.ok().flatten().unwrap_or_default();
     let others = members.iter().filter(|member| member.is_registered() && !secret.is_origin_of(member));
     for MemberView { name: other, status, .. } in others {
         ensure!(other == name || status.uid != uid, "this cluster is already the member {other}");
@@ -211,6 +213,21 @@ async fn check_host(host: &Host, args: &Args, secret: &JoinedSecret, uid: &str) 
             Some(origin) => bail!("the name {name} belongs to {origin}, of the inventory {}", origin.inventory),
             None => ensure!(!is_another_cluster, "the name {name} belongs to another cluster, in the config file"),
         }
+    }
+    Ok(())
+}
+
+/// A new account would get the default rights, whatever the old one was confined to.
+async fn check_move(args: &Args, old: &Account) -> Result<()> {
+    if old.find("ServiceAccount", ACCOUNT).await?.is_some() {
+        let joined = format!("it was joined with the account in {}", old.namespace);
+        ensure!(
+            args.role.is_some() || args.cluster_role.is_some(),
+            "{joined}; for another, give --role, or unjoin it first"
+        );
+        note(format!(
+            "warning: {joined}, which stays with its token and rights; delete that ServiceAccount to revoke them"
+        ));
     }
     Ok(())
 }

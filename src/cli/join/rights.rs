@@ -1,5 +1,7 @@
 //! Creates the account in the member, with the rights that are asked for. They are the objects that people apply by hand.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
@@ -19,6 +21,7 @@ const APPS: &str = include_str!("../../../config/member/optional/apps.yaml");
 const NAMESPACE_CREATOR: &str = include_str!("../../../config/member/optional/create-namespaces.yaml");
 const RENEWER: &str = include_str!("../../../config/member/optional/renew-token.yaml");
 const ADMIN: &str = "cluster-admin";
+const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Role {
@@ -47,9 +50,9 @@ pub async fn grant(account: &Account, rights: &Rights<'_>) -> Result<()> {
         let exists = is_path_segment(role) && account.find("ClusterRole", role).await?.is_some();
         ensure!(exists, "the member has no ClusterRole {role:?}");
     }
-    let bindings = account.bindings().await?;
-    let is_first = account.find("ServiceAccount", ACCOUNT).await?.is_none()
-        && bindings.iter().all(|binding| account.others_in(binding).is_none());
+    await_old_namespace(account).await?;
+    let (bindings, is_new) = (account.bindings().await?, account.find("ServiceAccount", ACCOUNT).await?.is_none());
+    let is_first = is_new && bindings.iter().all(|binding| account.others_in(binding).is_none());
     let role = rights.role.or((is_first && rights.cluster_role.is_none()).then_some(Role::Workloads));
     let existing = rights.cluster_role.or((role == Some(Role::Admin)).then_some(ADMIN));
 
@@ -62,13 +65,14 @@ pub async fn grant(account: &Account, rights: &Rights<'_>) -> Result<()> {
         (role == Some(Role::Apps), APPS),
         (role.is_some() || existing.is_some(), OBSERVER),
         (rights.create_namespaces, NAMESPACE_CREATOR),
-        (rights.renews.unwrap_or(is_first && !rights.has_lasting_token), RENEWER),
+        (rights.renews.unwrap_or(is_new && !rights.has_lasting_token), RENEWER),
     ] {
         objects.extend(if is_wanted { read(text)? } else { Vec::new() });
     }
     objects.extend([identity].into_iter().chain(rights.has_lasting_token.then_some(token)));
-    for object in objects {
-        account.create(&placed(object, &account.namespace)).await?;
+    let objects = Vec::from_iter(objects.into_iter().map(|object| placed(object, &account.namespace)));
+    for object in &objects {
+        account.create(object).await?;
     }
     if role.is_none() && existing.is_none() {
         note("member: it was joined before, so its rights stay as they are; --role sets them");
@@ -78,13 +82,39 @@ pub async fn grant(account: &Account, rights: &Rights<'_>) -> Result<()> {
     wider.extend(if rights.role.is_some_and(|role| role < Role::Admin) { Some(binding_to(ADMIN)?) } else { None });
     wider.extend(if rights.role == Some(Role::Workloads) { read(APPS)? } else { Vec::new() });
     wider.extend(if rights.renews == Some(false) { read(RENEWER)? } else { Vec::new() });
-    for object in wider.into_iter().map(|object| placed(object, &account.namespace)) {
+    let wider = Vec::from_iter(wider.into_iter().map(|object| placed(object, &account.namespace)));
+    for object in &wider {
         let is_it = |it: &&Value| {
             (&it["kind"], it.namespace(), it.name()) == (&object["kind"], object.namespace(), object.name())
         };
         if let Some(binding) = bindings.iter().find(is_it) {
             account.unbind(binding).await?;
         }
+    }
+    let is_further = |binding: &&Value| {
+        let is_handled =
+            objects.iter().chain(&wider).any(|it| (&it["kind"], it.name()) == (&binding["kind"], binding.name()));
+        binding.namespace().is_empty() && account.others_in(binding).is_some() && !is_handled
+    };
+    for binding in bindings.iter().filter(is_further).filter(|_| role.is_some() || existing.is_some()) {
+        let (name, role) = (binding.name(), binding["roleRef"]["name"].as_str().unwrap_or_default());
+        note(format!(
+            "warning: the account also keeps the role {role}; to take it away, delete the ClusterRoleBinding {name}"
+        ));
+    }
+    Ok(())
+}
+
+/// Nothing can be created in a namespace that `unjoin` has just deleted.
+async fn await_old_namespace(account: &Account) -> Result<()> {
+    let started = Instant::now();
+    while account.find("Namespace", &account.namespace).await?.is_some_and(|it| it.is_deleting()) {
+        ensure!(
+            started.elapsed() < PATIENCE,
+            "the member's namespace {} is being deleted; try again when it is gone",
+            account.namespace
+        );
+        tokio::time::sleep(Duration::from_millis(250)).await;
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use crate::{
     },
     daemon::credentials::{request_token, self_contained},
     model::Resource,
-    runtime::Request,
+    runtime::{Client, Request},
     view::text::some_of,
 };
 
@@ -44,9 +44,24 @@ pub async fn get(Account { admin, namespace }: &Account, ttl: Option<Duration>) 
     }
 }
 
-/// Signs in as fedsync will, and says what the account may write.
-pub async fn check(kubeconfig: &Value, namespace: &str) -> Result<()> {
+/// Signs in as fedsync will. Says what the account may write, and whether it can renew a token that needs it.
+pub async fn check(kubeconfig: &Value, namespace: &str, ttl: Option<Duration>) -> Result<()> {
     let client = self_contained(kubeconfig.to_string().as_bytes()).await.map_err(|error| anyhow!(error))?;
+    check_rights(&client, namespace).await?;
+    let started = Instant::now();
+    while let Some(ttl) = ttl
+        && let Err(refusal) = request_token(&client, namespace, ACCOUNT, ttl).await
+    {
+        ensure!(
+            started.elapsed() < PATIENCE / 10,
+            "the token could not be renewed; --token-ttl grants that right: {refusal}"
+        );
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(())
+}
+
+async fn check_rights(client: &Client, namespace: &str) -> Result<()> {
     let review = json!({"spec": {"namespace": namespace}});
     let started = Instant::now();
     loop {

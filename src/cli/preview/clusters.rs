@@ -47,6 +47,15 @@ impl Clusters {
         self.with(names.into_iter().map(|name| (Arc::new(unlabelled(name)), false)))
     }
 
+    /// With members that all have these labels.
+    pub fn with_labelled(self, names: &[String], labels: &[(String, String)]) -> Self {
+        let labelled = |name: &String| {
+            let labels = labels.iter().cloned().chain(unlabelled(name).labels).collect();
+            (Arc::new(Cluster { name: name.clone(), labels }), false)
+        };
+        self.with(names.iter().map(labelled))
+    }
+
     /// Of two with one name, the earlier stays.
     fn with(mut self, further: impl Iterator<Item = (Arc<Cluster>, bool)>) -> Self {
         self.clusters.extend(further);

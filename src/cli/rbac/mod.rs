@@ -139,7 +139,8 @@ pub async fn run(args: Args, flags: HostFlags) -> Result<ExitCode> {
 async fn gather(args: &Args, config: Option<&Config>, flags: &HostFlags) -> Result<(Inputs, Vec<Examined>)> {
     let manifests = files::read_to_apply(&args.filenames)?;
     let contents = args.content.open(config.and_then(|config| config.tenancy.clone()))?;
-    let examine = |inputs: Inputs| {
+    let examine = |mut inputs: Inputs| {
+        inputs.fleet = inputs.fleet.map(|fleet| if fleet.is_partial { fleet.with_names(&args.members) } else { fleet });
         for name in &args.members {
             let is_known = inputs.fleet.as_ref().is_none_or(|fleet| fleet.clusters().any(|it| it.name == *name));
             ensure!(is_known, "no member {name} is registered");

@@ -77,14 +77,31 @@ impl ConfigEntry {
 pub struct JoinedSecret {
     pub member: String,
     pub namespace: String,
-    name: String,
+    pub name: String,
+    /// Its name is not the member's.
+    pub is_renamed: bool,
     pub object: Option<Value>,
 }
 
 impl JoinedSecret {
-    pub async fn read(host: &Host, entry: &ConfigEntry) -> Result<Self> {
-        let SecretRef { name, namespace, .. } = entry.secret_ref.clone();
-        let secret = Self { member: entry.name.clone(), namespace, name, object: None };
+    /// A member that was renamed, or has a prefix, is found by its origin.
+    pub async fn read(host: &Host, entry: &ConfigEntry, members: &[MemberView]) -> Result<Self> {
+        let SecretRef { name, namespace, .. } = &entry.secret_ref;
+        let member = members.iter().find(|member| member.name == entry.name && member.is_registered());
+        let origin = member.and_then(|member| member.status.origin.as_ref());
+        if let Some(origin) = origin.filter(|it| it.kind == "Secret" && it.namespace == *namespace && it.name != *name)
+        {
+            let secret = Self::named(host, entry, &origin.name).await?;
+            if secret.cluster_uid().is_some() {
+                return Ok(Self { is_renamed: true, ..secret });
+            }
+        }
+        Self::named(host, entry, name).await
+    }
+
+    async fn named(host: &Host, entry: &ConfigEntry, name: &str) -> Result<Self> {
+        let (member, namespace) = (entry.name.clone(), entry.secret_ref.namespace.clone());
+        let secret = Self { member, namespace, name: name.into(), is_renamed: false, object: None };
         let object = find(&host.client, secret.path()).await;
         Ok(Self { object: object.map_err(|refusal| host.refused(&Resource::secrets(), refusal))?, ..secret })
     }

@@ -51,6 +51,11 @@ impl FromStr for Target {
 }
 
 impl Target {
+    /// A label of a member, as a flag has it.
+    pub fn label(text: &str) -> Result<(String, String), &'static str> {
+        text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("use KEY=VALUE")
+    }
+
     /// For commands that take only members, where `mc/` may be left out.
     pub fn member(text: &str) -> Result<String, String> {
         let name = match text.parse::<Self>() {

@@ -106,7 +106,7 @@ impl Validation {
                     self.configs.push(config);
                 }
                 Err(error) => self.errors.push(format!(
-                    "{error} (read as fedsync's config file, since nothing in it has a kind or an apiVersion; of the chart's values, only `config` is checked)"
+                    "{error} (read as fedsync's config file, since nothing in it has a kind or an apiVersion; of the chart's values, only `config` and `providers` are checked)"
                 )),
             },
             Err(error) => self.errors.push(error.to_string()),
@@ -116,6 +116,7 @@ impl Validation {
     fn read_providers(&mut self, config: &Config) {
         for path in config.inventories.iter().filter_map(|inventory| inventory.providers_file.as_ref()) {
             match files::bytes(path) {
+                _ if config.providers_of_chart.as_ref().is_some_and(|(written, _)| written == path) => {}
                 Ok(bytes) => self.check_providers(&bytes, path),
                 // It may be mounted only into the pod.
                 Err(error) => self.warnings.push(format!("the providers file is not checked: {error:#}")),

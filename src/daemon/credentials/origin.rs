@@ -163,5 +163,8 @@ pub fn check_listed(kubeconfig: &ListedKubeconfig) -> Result<(), String> {
 fn read_listed(ListedKubeconfig { name, content, allow_exec, .. }: &ListedKubeconfig) -> Result<Profile, String> {
     let (kubeconfig, trust) =
         (Kubeconfig::parse(content, name, Path::new(""))?, Trust::Entry { allow_exec: *allow_exec });
-    Profile::select(&[kubeconfig], None, trust, &mut Files::default()).map_err(|error| format!("{name}: {error}"))
+    let profile = Profile::select(&[kubeconfig], None, trust, &mut Files::default());
+    let is_signed =
+        |profile: Profile| if profile.is_anonymous() { Err("the user has no credentials".into()) } else { Ok(profile) };
+    profile.and_then(is_signed).map_err(|error| format!("{name}: {error}"))
 }

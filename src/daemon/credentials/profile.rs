@@ -23,6 +23,7 @@ use crate::{
 };
 
 const CLUSTER_KEYS: &[&str] = &["proxy-url", "tls-server-name", "insecure-skip-tls-verify", "disable-compression"];
+const CREDENTIAL_KEYS: &[&str] = &["token", "password", "client-key-data"];
 const USER_KEYS: &[&str] = &["token", "username", "password", "as", "as-uid", "as-groups", "as-user-extra"];
 
 /// A parsed kubeconfig.
@@ -109,7 +110,7 @@ impl Profile {
         profile.read_cluster(cluster, files)?;
         profile.read_user(user, files)?;
         // As in kubectl, credentials that are written out win over a plugin.
-        let written = ["token", "password", "client-key-data"].iter().any(|key| profile.user.contains_key(*key));
+        let written = CREDENTIAL_KEYS.iter().any(|key| profile.user.contains_key(*key));
         if let Some(exec) = user.get("exec").filter(|_| !written) {
             profile.plugin = Some(Plugin::new(exec, user.directory, profile.cluster_info(cluster))?);
         }
@@ -132,6 +133,10 @@ impl Profile {
     /// The context's name, and its cluster's address.
     pub fn target(&self) -> (&str, &Value) {
         (&self.context, &self.cluster["server"])
+    }
+
+    pub fn is_anonymous(&self) -> bool {
+        self.plugin.is_none() && !CREDENTIAL_KEYS.iter().any(|key| self.user.contains_key(*key))
     }
 
     pub fn token(&self) -> Option<&str> {

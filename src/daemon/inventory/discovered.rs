@@ -153,7 +153,14 @@ impl Member {
             }
             return Safeguard::UnknownInventory.is_on();
         }
-        self.cut_off(format!("{ENTRY_VANISHED}; unless {origin} is back within five minutes, it leaves"));
+        let has_other_name = shelves().any(|shelf| entry_on(shelf, &origin).is_some());
+        self.cut_off(match (&shelf.fault, has_other_name) {
+            (Some(_), _) => format!("{ENTRY_VANISHED}; it stays while it cannot be seen whether {origin} is back"),
+            (None, true) => {
+                format!("{ENTRY_VANISHED}: {origin} has another name now, and is refused; in five minutes it leaves")
+            }
+            (None, false) => format!("{ENTRY_VANISHED}; unless {origin} is back within five minutes, it leaves"),
+        });
         let since = *self.vanished.get_or_insert(facts.now);
         (facts.now < since + GRACE || shelf.knowledge != Knowledge::Current) && Safeguard::VanishedStays.is_on()
     }

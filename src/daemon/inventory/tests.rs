@@ -208,6 +208,7 @@ fn a_bad_entry_is_refused_alone_with_its_cause_and_no_credential() {
         ),
         (false, raw("value", ""), "the kubeconfig is empty"),
         (false, raw("value", &format!("users: [{{token: {TOKEN}")), "CredentialsUnavailable: Secret one/bad:"),
+        (false, with(json!({}), json!({"token": null})), "the user has no credentials"),
         (false, with(json!({"server": null}), json!({})), "has no server"),
         (false, with(json!({"certificate-authority-data": "aHVudGVyMg=="}), json!({})), "holds no certificate"),
         (false, with(json!({}), exec.clone()), "only if the inventory says `allowExec: true`"),

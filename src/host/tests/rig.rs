@@ -406,7 +406,7 @@ impl Rig {
         };
         let verb = match write.change {
             Change::Record(_) | Change::Finalizer(_) => "record",
-            Change::CreateMember => "create",
+            Change::CreateMember(_) => "create",
             Change::Delete => "delete",
             _ => "status",
         };
