@@ -91,7 +91,8 @@ fn measure(results: &Results, members: usize) -> (Cost, Cost) {
         results.note("  host writes for an entry", cost.host_writes, "");
         cost
     };
-    (add(members, json!({"matchLabels": {"chosen": "true"}}), "a few"), add(members + ADDED, json!({}), "all"))
+    let every = json!({"matchExpressions": [{"key": "chosen", "operator": "Exists"}]});
+    (add(members, json!({"matchLabels": {"chosen": "true"}}), "a few"), add(members + ADDED, every, "all"))
 }
 
 fn all_writes(s: &Scenario) -> f64 {
