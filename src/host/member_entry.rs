@@ -126,6 +126,11 @@ impl MemberEntry {
         self.worker.is_none() && self.object.is_none()
     }
 
+    /// An object without a status has no origin yet, so it may be of an inventory that has not been listed.
+    pub fn is_known_to_have_left(&self) -> bool {
+        self.worker.is_none() && !self.known.conditions.is_empty()
+    }
+
     /// Whether its worker runs, in a cluster that is the host or cannot be told from it.
     pub fn may_be_host(&self, host_uid: &str) -> bool {
         // A worker writes nothing until it has reported the cluster that it found. So far, the stored UID will do.

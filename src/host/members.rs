@@ -226,7 +226,7 @@ impl MemberRegistry {
         for name in std::mem::take(&mut self.outdated) {
             self.hosts.remove(&name);
             let Some(member) = self.all.get_mut(&name) else { continue };
-            if let Some(unread) = self.roster.unread.as_mut().filter(|_| member.link().is_none()) {
+            if let Some(unread) = self.roster.unread.as_mut().filter(|_| member.is_known_to_have_left()) {
                 unread.removed.insert(name.clone());
             }
             self.hosts.extend(member.may_be_host(&self.host.uid).then(|| name.clone()));

@@ -67,6 +67,12 @@ pub const STORIES: &[(&str, Story)] = &[
             Rest,
         ]
     }),
+    ("a MemberCluster has no status yet when fedsync starts, and may not list the inventory", || {
+        let round = |pause| {
+            [LoseMemberCluster(0), LoseMemberCluster(1), Wait(pause), Start, UNKNOWN, Wait(SECOND), Heal(HOST), Rest]
+        };
+        [List, create(2), Settle].into_iter().chain((1..8).flat_map(round)).collect()
+    }),
 ];
 
 fn create(count: usize) -> Action {
@@ -79,7 +85,7 @@ fn vanish(member: usize) -> Action {
 
 /// A random walk whose members are listed, with entries that vanish, flap and are emptied all along.
 pub fn walk(walk: &mut Walk) -> Vec<Action> {
-    let bursts = walk.0.random_range(5..30);
+    let bursts = walk.0.random_range(5..50);
     let mut script = walk.script(bursts);
     let start = script.iter().position(|action| *action == Backup).unwrap_or_default();
     for _ in 0..bursts {
@@ -155,6 +161,7 @@ pub fn follow_drains(world: &mut World) {
 
 /// A process starts, and knows as members only those whose `MemberCluster`s say so.
 pub fn handle_start(world: &mut World) {
+    world.ledger.process_started = world.now();
     for member in (0..MEMBERS).filter(|_| world.timeline.config.now().is_listed) {
         let status = world.facts().member_status(member);
         let is_recalled = status["origin"].is_object() && status["conditions"][0]["reason"] != "Unregistered";

@@ -76,6 +76,7 @@ pub struct Ledger {
     pub records: [History<Record>; Id::SOURCES.len()],
     /// When a person last changed a source's record, or restored the host.
     pub record_changed: BTreeMap<Id, Time>,
+    pub process_started: Time,
 }
 
 impl Record {
