@@ -156,6 +156,8 @@ fn member_key(world: &World, member: usize) -> Key {
 pub fn lose_member_cluster(world: &mut World, member: usize) {
     let key = member_key(world, member);
     world.stores[HOST].delete(&key);
+    let may_be_unread = world.links[HOST].horizon(world.now()) <= world.ledger.process_started;
+    world.ledger.members[member].is_forgotten |= may_be_unread && world.timeline.config.now().is_listed;
     world.ledger.members[member].lost_kinds = true;
 }
 

@@ -217,7 +217,9 @@ impl World {
         if applied && let Some(after) = &write.after {
             members[member].impostors.remove(after.uid());
         }
-        let outlived = self.callers[member] != Some(caller.number);
+        // The rename of an entry reaches fedsync by a watch, so the worker of the old name goes on for a moment.
+        let is_renamed = members[member].renamed_at.is_some_and(|renamed| caller.started < renamed);
+        let outlived = self.callers[member] != Some(caller.number) || is_renamed;
         let untracked = |id| outlived || record_changed.get(&id).is_some_and(|time| *time >= window.host);
         members[member].observe(now, write, window.until, untracked);
     }

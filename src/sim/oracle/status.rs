@@ -9,7 +9,7 @@ use super::{
 use crate::sim::{
     links::Trouble,
     server::{Key, Object},
-    specs::{CONFIG_MAP, DEPLOYMENT, Flag, Id, MEMBERS, value_text},
+    specs::{CONFIG_MAP, DEPLOYMENT, Flag, Id, MEMBERS, TYPOS, value_text},
 };
 
 /// Whether the source is truly Synced in a member that fedsync can see.
@@ -189,10 +189,15 @@ fn has_cause(facts: Facts<'_>, view: &View<'_>, held: &Key) -> bool {
     });
     let is_overdrawn = store.quota_usage("shop").is_some_and(|(used, hard)| used > hard);
     let frees_room = view.orphans(held, own_policy) == Some(false) && !has_heir && !is_overdrawn;
+    let mut manifests = view.settings().into_iter().flat_map(|settings| &settings.resources);
+    let has_mistyped_kind = manifests.any(|manifest| TYPOS.iter().any(|(_, wrong)| manifest.kind == *wrong));
     match view.wish() {
         Wish::Elsewhere => {
-            view.chooses_none() || view.placements().any(|it| unknown_names(it, view.config).next().is_some())
+            view.may_choose_none(facts.timeline)
+                || view.placements().any(|it| unknown_names(it, view.config).next().is_some())
         }
+        // A kind that is not served may be cluster-scoped, so its object is missing even if no namespace is chosen.
+        Wish::Objects { .. } if view.has(Flag::NamespaceSelector) && has_mistyped_kind => true,
         Wish::Objects { objects, complete: true } => objects.iter().any(|(key, value)| {
             let is_counted = |key: &Key| key.kind == CONFIG_MAP && key.namespace == "shop";
             let cured_by_deleting =

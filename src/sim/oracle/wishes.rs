@@ -39,6 +39,8 @@ pub struct View<'a> {
     named: Option<u32>,
     selected: usize,
     labelled: usize,
+    /// A listed member's drain comes by another watch than its entry, so it may be that of another `config`.
+    has_other_drain: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -85,7 +87,9 @@ pub fn views(timeline: &Timeline, id: Id, member: usize, window: Window) -> impl
     let selected = if_used(&timeline.selected, uses(Flag::SelectedTemplates), host, until);
     let labelled = if_used(&timeline.labelled[member], uses(Flag::NamespaceSelector), window.member, until);
     let sizes = [sources.len(), configs.len(), definitions.len(), nested.len(), named.len(), selected.len()];
-    (0..sizes.iter().product::<usize>() * labelled.len()).map(move |number| {
+    let drain = |(_, config): &(Time, Config)| config.members[member].drain;
+    let drains = 1 + usize::from(configs.iter().any(|it| it.1.is_listed && drain(it) != drain(&configs[0])));
+    (0..sizes.iter().product::<usize>() * labelled.len() * drains).map(move |number| {
         let mut picker = Picker { number, made: 0 };
         let source = picker.pick(sources).as_ref();
         picker.made = 0;
@@ -100,6 +104,7 @@ pub fn views(timeline: &Timeline, id: Id, member: usize, window: Window) -> impl
             selected: *picker.pick(selected),
             labelled: *picker.pick(labelled),
             inputs_made: picker.made,
+            has_other_drain: picker.number == 1,
         }
     })
 }
@@ -162,11 +167,12 @@ impl<'a> View<'a> {
     pub fn is_chosen(&self) -> bool {
         self.placements().all(|placement| matches(placement, self.config, self.member))
             && self.may_reach()
-            && !self.config.members[self.member].drain
+            && self.config.members[self.member].drain == self.has_other_drain
     }
 
-    pub fn chooses_none(&self) -> bool {
-        !(0..MEMBERS).any(|member| View { member, ..*self }.is_chosen())
+    /// A member whose entry has vanished may have left, or may have had other labels when it was last seen.
+    pub fn may_choose_none(&self, timeline: &Timeline) -> bool {
+        !(0..MEMBERS).any(|member| !timeline.vanished[member].now() && View { member, ..*self }.is_chosen())
     }
 
     pub fn wish(&self) -> Wish {
