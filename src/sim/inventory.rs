@@ -14,6 +14,7 @@ use super::{
     },
     links::Trouble,
     oracle::{Broken, Check, Window, holds},
+    people::member_key,
     server::{Key, OWN_NAMESPACE, Write},
     shipping::Step,
     specs::{CONFIG_MAP, HOST, Id, MEMBER_NAMES, MEMBERS},
@@ -107,10 +108,6 @@ pub fn walk(walk: &mut Walk) -> Vec<Action> {
     }
     script.insert(0, List);
     script
-}
-
-fn member_key(world: &World, member: usize) -> Key {
-    Key::new("MemberCluster", "", world.timeline.config.now().name(member))
 }
 
 /// Sets or removes the annotation, if there is a `MemberCluster`.

@@ -149,7 +149,7 @@ pub fn approve(world: &mut World, approval: Approval) {
     }
 }
 
-fn member_key(world: &World, member: usize) -> Key {
+pub fn member_key(world: &World, member: usize) -> Key {
     Key::new("MemberCluster", "", world.timeline.config.now().name(member))
 }
 
