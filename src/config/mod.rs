@@ -26,6 +26,6 @@ pub use freeze::{Freeze, Schedule};
 pub use inventory::{InventoryConfig, InventoryType};
 pub use parse::{parse, parse_file_or_values};
 pub use providers::{EnvPolicy, Provider, parse_providers};
-pub use settings::{ClusterConfig, Config, Credentials, ListedKubeconfig, MetricsDetail, StatusDetail};
+pub use settings::{ClusterConfig, Config, Credentials, KUBECONFIG_KEY, ListedKubeconfig, MetricsDetail, StatusDetail};
 pub use tenancy::{Tenancy, TenancyRule, allowed_charts};
 pub use yaml::FILE_LIMIT;

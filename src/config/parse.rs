@@ -5,8 +5,8 @@ use std::{collections::HashMap, path::Path, sync::Arc, time::Duration};
 use jiff::tz::TimeZone;
 
 use super::{
-    ChartPrefix, ClusterConfig, Config, Credentials, Error, Freeze, MetricsDetail, Schedule, StatusDetail, Tenancy,
-    TenancyRule,
+    ChartPrefix, ClusterConfig, Config, Credentials, Error, Freeze, KUBECONFIG_KEY, MetricsDetail, Schedule,
+    StatusDetail, Tenancy, TenancyRule,
     common::{labels, name, path, retry, selector, tuning},
     field::{Field, Section},
     inventory::inventories,
@@ -190,7 +190,7 @@ fn credentials(item: &Field, entry: &Section, directory: &Path) -> Result<Creden
             Ok(Credentials::Secret {
                 namespace: secret.optional("namespace", |field| name(field, 63))?,
                 name: name(secret.required("name")?, 253)?,
-                key: secret.optional("key", secret_key)?.unwrap_or_else(|| "value".into()),
+                key: secret.optional("key", secret_key)?.unwrap_or_else(|| KUBECONFIG_KEY.into()),
                 context,
                 allow_exec,
             })

@@ -63,6 +63,9 @@ impl ClusterConfig {
     }
 }
 
+/// Where a Secret holds its kubeconfig, unless a `secretRef` names another key.
+pub const KUBECONFIG_KEY: &str = "value";
+
 /// Where a member's address and credentials come from.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Credentials {

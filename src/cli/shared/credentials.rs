@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::host::{Host, find};
 use crate::{
     api::{Labels, marks},
+    config::KUBECONFIG_KEY,
     daemon::credentials::TokenGrant,
     model::{Meta, Resource},
     view::MemberView,
@@ -17,7 +18,6 @@ use crate::{
 
 /// Where the documentation installs fedsync.
 pub const OWN_NAMESPACE: &str = "fedsync-system";
-const KEY: &str = "value";
 /// On the host's Secret: the UID of `kube-system` in the cluster that it was made for.
 pub const JOINED_CLUSTER: &str = "fedsync.io/joined-cluster";
 /// On the host's Secret: what `join --server` said.
@@ -43,7 +43,8 @@ pub struct SecretRef {
 impl ConfigEntry {
     /// Refuses what the config file would refuse.
     pub fn new(name: &str, namespace: &str, labels: Labels) -> Result<Self> {
-        let secret_ref = SecretRef { name: format!("{name}-kubeconfig"), namespace: namespace.into(), key: KEY };
+        let secret_ref =
+            SecretRef { name: format!("{name}-kubeconfig"), namespace: namespace.into(), key: KUBECONFIG_KEY };
         let entry = Self { name: name.into(), secret_ref, labels };
         let config = json!({"clusters": [entry]}).to_string();
         crate::config::parse(config.as_bytes(), Path::new("")).map_err(|error| anyhow!(error.message))?;
@@ -68,7 +69,7 @@ impl ConfigEntry {
             "apiVersion": "v1",
             "kind": "Secret",
             "metadata": {"name": self.secret_ref.name, "namespace": self.secret_ref.namespace},
-            "data": {KEY: BASE64_STANDARD.encode(kubeconfig.to_string())},
+            "data": {KUBECONFIG_KEY: BASE64_STANDARD.encode(kubeconfig.to_string())},
         })
     }
 }
@@ -133,7 +134,7 @@ impl JoinedSecret {
     }
 
     pub fn grant(&self) -> Option<TokenGrant> {
-        TokenGrant::of(secret_text(self.object.as_ref()?, KEY)?.as_bytes())
+        TokenGrant::of(secret_text(self.object.as_ref()?, KUBECONFIG_KEY)?.as_bytes())
     }
 }
 

@@ -13,7 +13,7 @@ use super::{
     secret::{KeyValue, SecretKey},
 };
 use crate::{
-    config::{Credentials, ListedKubeconfig},
+    config::{Credentials, KUBECONFIG_KEY, ListedKubeconfig},
     daemon::files::{Files, blocking},
     runtime::Client,
 };
@@ -101,7 +101,7 @@ impl Origin {
             Place::Secret { secret, latest: Some(Ok(content)) } => Some(secret.home(content.as_slice().into())),
             Place::Listed { kubeconfig, host } => {
                 let ((namespace, name), content) = (kubeconfig.secret.clone()?, kubeconfig.content.clone());
-                Some(Home { host: host.clone(), namespace, name, key: "value".into(), content })
+                Some(Home { host: host.clone(), namespace, name, key: KUBECONFIG_KEY.into(), content })
             }
             _ => None,
         }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::object::{Leaving, Object, kubeconfig_in};
 use crate::{
     api::marks,
-    config::{InventoryConfig, InventoryType},
+    config::{InventoryConfig, InventoryType, KUBECONFIG_KEY},
     model::Meta,
 };
 
@@ -53,7 +53,7 @@ impl Format {
         match self {
             Self::Entries(InventoryType::Secrets) => Some(Object {
                 leaving: value.annotation(marks::UNJOINED).map(|_| Leaving::Unjoined),
-                ..Object::new(value, value.label(marks::MEMBER)?, kubeconfig_in(value, "value"))
+                ..Object::new(value, value.label(marks::MEMBER)?, kubeconfig_in(value, KUBECONFIG_KEY))
             }),
             Self::Entries(InventoryType::ArgoCd) => Some(argo_cd::read(value)),
             Self::Entries(InventoryType::ClusterApi) => Some(cluster_api::read(value)),
