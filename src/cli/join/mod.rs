@@ -78,6 +78,13 @@ pub struct Args {
     overwrite: bool,
 }
 
+impl Args {
+    /// A Secret that was registered stays so without the flag.
+    fn registers(&self, secret: &JoinedSecret) -> bool {
+        self.register || secret.is_registered()
+    }
+}
+
 fn ttl(text: &str) -> Result<Duration, String> {
     let ttl = parse_duration(text)?;
     if ttl.is_zero() || ttl >= SHORTEST_TTL {
@@ -102,7 +109,7 @@ pub async fn run(args: Args, flags: HostFlags) -> Result<ExitCode> {
     // Members may be joined before fedsync is installed.
     let members = host.members().await.ok().flatten().unwrap_or_default();
     let secret = JoinedSecret::read(&host, &entry, &members).await?;
-    let registers = args.register || secret.is_registered();
+    let registers = args.registers(&secret);
     check_host(&host, &args, &secret, &members, &uid).await?;
     let earlier = secret.grant().filter(|_| secret.cluster_uid() == Some(&uid)).unwrap_or_default();
     let namespace = args.member.member_namespace.clone().or(earlier.account_namespace.clone());
@@ -121,7 +128,9 @@ pub async fn run(args: Args, flags: HostFlags) -> Result<ExitCode> {
         has_lasting_token: ttl.is_none(),
     };
     rights::grant(&account, &rights).await?;
-    if let Some(identity) = account.find("ServiceAccount", ACCOUNT).await?.filter(|_| noted != ttl) {
+    if noted != ttl
+        && let Some(identity) = account.find("ServiceAccount", ACCOUNT).await?
+    {
         account.patch(&identity, &json!({"metadata": {"annotations": {TOKEN_TTL: ttl.map(in_words)}}})).await?;
     }
     let token = token::get(&account, ttl).await?;
@@ -200,7 +209,7 @@ async fn check_host(host: &Host, args: &Args, secret: &JoinedSecret, members: &[
         args.overwrite || secret.object.is_none() || secret.cluster_uid() == Some(uid),
         "the host's {secret} was not made for this cluster; --overwrite replaces it"
     );
-    let registers = args.register || secret.is_registered();
+    let registers = args.registers(secret);
     if let Some((key, _)) = args.labels.iter().find(|(key, _)| registers && key.starts_with("fedsync.io/")) {
         bail!("the label {key} would be dropped: an inventory takes none that starts with fedsync.io/");
     }
