@@ -40,6 +40,10 @@ pub const CLUSTER: &str = "fedsync.io/cluster";
 pub const MEMBER: &str = "fedsync.io/member";
 /// Annotation on such a Secret, just before `unjoin` deletes it: the member leaves at once.
 pub const UNJOINED: &str = "fedsync.io/unjoined";
+/// Annotation on a Secret that `join` made on the host: the UID of `kube-system` in the cluster that it is for.
+pub const JOINED_CLUSTER: &str = "fedsync.io/joined-cluster";
+/// Annotation on a member: the id from `status.agent`. That agent is gone, and nothing waits for it to let go.
+pub const AGENT_REMOVED: &str = "fedsync.io/agent-removed";
 /// Extension of a kubeconfig's user, with a `ttl`: its token is a bound one, which fedsync renews.
 pub const RENEW_TOKEN: &str = "fedsync.io/renew-token";
 /// Label on a host Secret: `"true"` lets it be a template.
@@ -87,7 +91,7 @@ pub const RIGHTS_OF: &str = "fedsync.io/rights-of";
 pub const REVISION_OF: &str = "fedsync.io/revision-of";
 
 /// All annotations that fedsync reads or writes.
-pub const ANNOTATIONS: [&str; 29] = [
+pub const ANNOTATIONS: [&str; 30] = [
     OWNER,
     STAMP,
     ORPHANED_FROM,
@@ -117,6 +121,7 @@ pub const ANNOTATIONS: [&str; 29] = [
     FREEZE_NOTE,
     DRAIN,
     UNJOINED,
+    AGENT_REMOVED,
 ];
 
 /// Whether a label or annotation is fedsync's or kubectl's, and so no input of an instance's expressions.

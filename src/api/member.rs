@@ -7,7 +7,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, CopySet, Labels, MemberOrigin, Reason, is_default};
+use super::{Condition, CopySet, Labels, MemberOrigin, Reason, agent::AgentStatus, is_default};
 
 /// Empty: clusters are registered in fedsync's config file, or by its inventories.
 #[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +27,9 @@ pub struct MemberStatus {
     /// Set if an inventory has registered the cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Arc<MemberOrigin>>,
+    /// Set while an agent serves the member, and afterwards until that has let go.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentStatus>,
     /// The Kubernetes version.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub version: String,

@@ -1,5 +1,6 @@
 //! The public surface in the host: custom resources, annotations and reasons.
 
+pub mod agent;
 mod content;
 mod copies;
 mod crds;

@@ -79,6 +79,8 @@ reasons! {
     NotAllowed: Terminal,
     UnknownCluster: Recoverable,
     DuplicateCluster: Recoverable,
+    AgentRemains: Recoverable,
+    VersionSkew: Recoverable,
     NoClusters: Recoverable,
     TemplateMissing: Recoverable,
     ContentUnavailable: Recoverable,

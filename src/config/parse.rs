@@ -14,7 +14,7 @@ use super::{
     yaml::{self, FILE_LIMIT},
 };
 use crate::{
-    api::{ClusterChoice, marks},
+    api::{ClusterChoice, agent, marks},
     model::{Cluster, Retry, Tuning, is_dns_label, parse_size, time_zone},
 };
 
@@ -138,6 +138,7 @@ fn clusters(list: &Field, shared: &Tuning, directory: &Path) -> Result<Vec<Clust
         "kubeconfig",
         "secretRef",
         "inCluster",
+        "agent",
         "context",
         "allowExec",
         "labels",
@@ -183,8 +184,19 @@ fn cluster(entry: &Section, name: String) -> Result<Cluster, Error> {
 fn credentials(item: &Field, entry: &Section, directory: &Path) -> Result<Credentials, Error> {
     let context = entry.optional("context", Field::text)?.filter(|name| !name.is_empty()).map(str::to_owned);
     let allow_exec = entry.flag("allowExec")?;
+    if entry.flag("agent")? {
+        let name = entry.required("name")?;
+        agent::check_name(name.text()?).map_err(|why| name.error(why))?;
+        let flags =
+            [("inCluster", entry.flag("inCluster")?), ("allowExec", allow_exec), ("context", context.is_some())];
+        let mut given = ["kubeconfig", "secretRef"].map(|key| (key, entry.get(key).is_some())).into_iter().chain(flags);
+        return match given.find(|(_, is_given)| *is_given) {
+            Some((key, _)) => Err(entry.required(key)?.error("`agent: true` takes the place of credentials; drop one")),
+            None => Ok(Credentials::Agent),
+        };
+    }
     match (entry.get("kubeconfig"), entry.get("secretRef"), entry.flag("inCluster")?) {
-        (None, None, false) => Err(item.error("give one of kubeconfig, secretRef or `inCluster: true`")),
+        (None, None, false) => Err(item.error("give one of kubeconfig, secretRef, `inCluster: true` or `agent: true`")),
         (None, Some(field), false) => {
             let secret = field.section(&["name", "namespace", "key"])?;
             Ok(Credentials::Secret {

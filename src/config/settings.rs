@@ -55,6 +55,10 @@ pub struct ClusterConfig {
 }
 
 impl ClusterConfig {
+    pub fn has_agent(&self) -> bool {
+        self.credentials == Credentials::Agent
+    }
+
     /// Whether the two differ in nothing but how the member is reached.
     pub fn is_placed_like(&self, other: &Self) -> bool {
         let is_host = |it: &Self| it.credentials == Credentials::InCluster;
@@ -83,6 +87,8 @@ pub enum Credentials {
         allow_exec: bool,
     },
     InCluster,
+    /// The host has none: an agent in the member fetches its orders.
+    Agent,
     /// What an inventory's entry gives.
     Listed(Arc<ListedKubeconfig>),
     /// The member's inventory has not answered yet.

@@ -3100,6 +3100,19 @@ spec:
           status:
             nullable: true
             properties:
+              agent:
+                description: Set while an agent serves the member, and afterwards until that has let go.
+                nullable: true
+                properties:
+                  id:
+                    description: >-
+                      The UID of its Lease. Absent until it has been heard from, and so has been
+                      given no orders.
+                    type: string
+                  version:
+                    description: Its version of fedsync.
+                    type: string
+                type: object
               blockers:
                 description: What holds copies back, largest first.
                 items:

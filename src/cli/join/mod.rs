@@ -18,7 +18,7 @@ use self::{
 };
 use super::shared::{
     account::{ACCOUNT, Account, MEMBER_NAMESPACE, MemberFlags, TOKEN},
-    credentials::{ConfigEntry, JOINED_CLUSTER, JOINED_SERVER, JoinedSecret, OWN_NAMESPACE, secret_text},
+    credentials::{ConfigEntry, JOINED_SERVER, JoinedSecret, OWN_NAMESPACE, secret_text},
     host::{Host, HostFlags, find},
     target::Target,
     terminal::{Format, note},
@@ -161,7 +161,7 @@ pub async fn run(args: Args, flags: HostFlags) -> Result<ExitCode> {
     }
     let mut wanted = entry.secret(&kubeconfig);
     wanted["metadata"]["name"] = json!(secret.name);
-    wanted["metadata"]["annotations"] = json!({JOINED_CLUSTER: uid});
+    wanted["metadata"]["annotations"] = json!({marks::JOINED_CLUSTER: uid});
     if args.server.is_some() || earlier.token.is_none() {
         wanted["metadata"]["annotations"][JOINED_SERVER] = json!(args.server);
     }

@@ -18,8 +18,6 @@ use crate::{
 
 /// Where the documentation installs fedsync.
 pub const OWN_NAMESPACE: &str = "fedsync-system";
-/// On the host's Secret: the UID of `kube-system` in the cluster that it was made for.
-pub const JOINED_CLUSTER: &str = "fedsync.io/joined-cluster";
 /// On the host's Secret: what `join --server` said.
 pub const JOINED_SERVER: &str = "fedsync.io/joined-server";
 
@@ -112,7 +110,7 @@ impl JoinedSecret {
     }
 
     pub fn cluster_uid(&self) -> Option<&str> {
-        self.object.as_ref()?.annotation(JOINED_CLUSTER)
+        self.object.as_ref()?.annotation(marks::JOINED_CLUSTER)
     }
 
     pub fn chosen_server(&self) -> Option<String> {

@@ -49,6 +49,7 @@ impl HostAccess {
         let Some(mut origin) = Origin::new(credentials, &self.client, &self.namespace) else {
             return match credentials {
                 Credentials::InCluster => Ok(self.client.clone()),
+                Credentials::Agent => Err("it has an agent, so the host holds no credentials for it".into()),
                 Credentials::Missing(failure) => Err(failure.message.to_string()),
                 _ => Err("its inventory has not answered".into()),
             };

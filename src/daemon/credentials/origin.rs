@@ -47,7 +47,9 @@ impl Origin {
     /// None if there is no kubeconfig to read.
     pub fn new(credentials: &Credentials, host: &Client, own_namespace: &str) -> Option<Self> {
         let (place, context, trust) = match credentials {
-            Credentials::InCluster | Credentials::Awaited | Credentials::Missing(_) => return None,
+            Credentials::InCluster | Credentials::Agent | Credentials::Awaited | Credentials::Missing(_) => {
+                return None;
+            }
             Credentials::Listed(kubeconfig) => {
                 let trust = Trust::Entry { allow_exec: kubeconfig.allow_exec };
                 (Place::Listed { kubeconfig: kubeconfig.clone(), host: host.clone() }, &None, trust)

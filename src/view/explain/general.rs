@@ -81,6 +81,12 @@ pub fn general(reason: Reason) -> (&'static str, &'static str) {
         ),
         UnknownCluster => (WATCHED, "register the cluster (`fedsync join`), or take its name out of the placement"),
         DuplicateCluster => (WATCHED, "remove one of the two entries that lead to the same cluster"),
+        AgentRemains => {
+            (WATCHED, "let the member's former agent reach the host once more, or remove it with `fedsync unjoin`")
+        }
+        VersionSkew => {
+            (WATCHED, "upgrade the older of the agent and the host, until they are at most one release apart")
+        }
         NoClusters => {
             (WATCHED, "correct the placement, or the members' labels; `clusters: []` says that none is meant")
         }
@@ -136,6 +142,8 @@ pub fn for_tenant(reason: Reason) -> Option<&'static str> {
         | ServerError
         | Unknown
         | DuplicateCluster
+        | AgentRemains
+        | VersionSkew
         | WebhookUnavailable
         | DefinitionInvalid => "this is for the fleet's operators to fix; tell them",
         _ => return None,
