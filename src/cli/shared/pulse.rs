@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::{host::Host, terminal::note};
 use crate::{
-    api::marks,
+    api::{agent::is_agents_namespace, marks},
     host::lease::leases,
     model::{Meta, Refusal, encode},
     runtime::Request,
@@ -81,9 +81,7 @@ impl Prober {
             }
             Ok(reply) => reply,
         };
-        let latest =
-            reply.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten().max_by_key(|it| renewed(it));
-        self.seen = latest.map(|lease| match self.seen.take() {
+        self.seen = latest(&mut reply).map(|lease| match self.seen.take() {
             Some((earlier, at)) if renewed(&earlier) >= renewed(lease) => (lease.take(), at),
             earlier => (lease.take(), earlier.map(|_| Instant::now())),
         });
@@ -104,6 +102,27 @@ impl Prober {
     }
 }
 
+/// The Lease of a list that was renewed last. An agent can give its own any label and any time.
+fn latest(list: &mut Value) -> Option<&mut Value> {
+    let leases = list.get_mut("items")?.as_array_mut()?.iter_mut();
+    leases.filter(|lease| !is_agents_namespace(lease.namespace())).max_by_key(|lease| renewed(lease))
+}
+
 fn renewed(lease: &Value) -> Option<Timestamp> {
     lease["spec"]["renewTime"].as_str()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_agents_lease_is_never_taken_for_the_leaders() {
+        let lease = |namespace: &str, year: u32| json!({"metadata": {"namespace": namespace}, "spec": {"renewTime": format!("{year}-01-01T00:00:00Z")}});
+        let (old, own, forged) = (lease("old", 2025), lease("fedsync-system", 2026), lease("fedsync-member-eu", 2099));
+        assert_eq!(latest(&mut json!({"items": [old, own, forged]})).cloned(), Some(own));
+        assert_eq!(latest(&mut json!({"items": [forged]})), None);
+    }
 }
