@@ -38,7 +38,9 @@ pub fn list(cx: &Context) -> View {
     let is_shown = |member: &&MemberView| filter.as_ref().is_ok_and(|it| it.admits_member(&member.name, cx.overview));
     let members: Vec<&MemberView> = cx.overview.members_by_need().into_iter().filter(is_shown).collect();
     let (rows, pager) = paged(&members, cx.query, ("page", ROWS), "member");
-    let columns = ["Member", "Status", "Kubernetes", "Copies", "Blocked", "Unready", "Labels"];
+    let has_agents = members.iter().any(|member| member.agent().is_some());
+    let mut columns = vec!["Member", "Status", "Kubernetes", "Agent", "Copies", "Blocked", "Unready", "Labels"];
+    columns.retain(|column| has_agents || *column != "Agent");
     View::new(
         "Members",
         html! {
@@ -52,6 +54,7 @@ pub fn list(cx: &Context) -> View {
                         th scope="row" { a href=(member_link(&member.name)) { (member.name) } }
                         td { (badge(severity, &word)) }
                         td { (member.status.version) }
+                        @if has_agents { td { (member.agent().unwrap_or_default()) } }
                         td { (counts.copies) }
                         td { @if counts.blocked > 0 { (badge(Severity::Blocked, &counts.blocked.to_string())) } @else { "0" } }
                         td { @if counts.unready > 0 { (badge(Severity::Waiting, &counts.unready.to_string())) } @else { "0" } }
@@ -98,6 +101,7 @@ fn own(cx: &Context, explained: &MemberExplanation) -> Markup {
             @if let Some(ready) = ready { b.standing { (ready.reason) } " for " (elapsed(ready.last_transition_time, now)) } @else { (word) }
             @for pause in &explained.pauses { " · " b.standing { (pause.name) } }
             @if !status.version.is_empty() { " · Kubernetes " (status.version) }
+            @if let Some(agent) = member.agent() { " · agent " (agent) }
             @if status.origin.is_some() { " · " (member.origin()) }
             " · " (count(status.counts.copies as usize, "copy")) ", " (status.counts.blocked) " blocked, " (status.counts.unready) " not healthy "
             (labels(&status.labels))

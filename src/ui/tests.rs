@@ -169,3 +169,12 @@ fn a_view_of_a_large_fleet_is_a_window_of_bounded_size() {
         assert!((5_000..200_000).contains(&html.len()) && html.contains("rel=\"next\""), "{url}: {}", html.len());
     }
 }
+
+#[test]
+fn a_members_agent_is_shown_with_its_version_as_text() {
+    let status = json!({"agent": {"id": "1", "version": "<b>0.2"}});
+    let fleet = overview([member("eu-1"), object("MemberCluster", json!({"name": "edge"}), "Unreachable", status)]);
+    assert!(draw(&fleet, "members").contains("<td>&lt;b&gt;0.2</td>") && !draw(&small(), "members").contains("Agent"));
+    let own = draw(&fleet, "member?name=edge");
+    assert!(own.contains("agent &lt;b&gt;0.2") && own.contains("fedsync join edge --agent"), "{own}");
+}

@@ -164,6 +164,15 @@ impl MemberView {
         is_duplicate && self.status.origin.is_some() && self.status.kinds.is_empty()
     }
 
+    /// The version of its agent, if it has one.
+    pub fn agent(&self) -> Option<&str> {
+        self.status.agent.as_ref().map(|agent| match (agent.id.as_str(), agent.version.as_str()) {
+            ("", _) => "awaited",
+            (_, "") => "unknown",
+            (_, version) => version,
+        })
+    }
+
     /// What has registered it.
     pub fn origin(&self) -> String {
         self.status

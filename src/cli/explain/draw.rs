@@ -157,6 +157,7 @@ impl Draw for MemberExplanation {
         if !status.version.is_empty() {
             page.field("Version", &status.version);
         }
+        self.member.agent().iter().for_each(|agent| page.field("Agent", agent));
         page.field("Labels", some_of(status.labels.iter().map(|(key, value)| format!("{key}={value}")), 50));
         let counts = status.counts;
         page.field("Copies", format!("{}; {} blocked, {} not healthy", counts.copies, counts.blocked, counts.unready));

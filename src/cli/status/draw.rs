@@ -94,6 +94,7 @@ impl StatusPage {
             return;
         }
         let has_origins = members.iter().any(|member| member.status.origin.is_some());
+        let has_agents = members.iter().any(|member| member.agent().is_some());
         let rows = members.iter().take(self.limit(MEMBER_ROWS)).map(|member| {
             let ((severity, word), counts) = (member.severity(), member.status.counts);
             let flagged = |tone, number: u32| (if number > 0 { tone } else { Tone::Plain }, number.to_string());
@@ -110,10 +111,12 @@ impl StatusPage {
             let origin =
                 member.status.origin.as_ref().map(|it| format!("{}: {}/{}", it.inventory, it.namespace, it.name));
             row.extend(has_origins.then(|| plain(origin.unwrap_or("config file".into()))));
+            row.extend(has_agents.then(|| plain(member.agent().unwrap_or("-"))));
             row
         });
         let header = ["MEMBER", "STATUS", "VERSION", "COPIES", "BLOCKED", "UNREADY", "LABELS"];
-        page.table(&Vec::from_iter(header.into_iter().chain(has_origins.then_some("ORIGIN"))), rows);
+        let optional = has_origins.then_some("ORIGIN").into_iter().chain(has_agents.then_some("AGENT"));
+        page.table(&Vec::from_iter(header.into_iter().chain(optional)), rows);
         if members.len() > self.limit(MEMBER_ROWS) {
             let ready = members.iter().filter(|member| member.severity().0 == Severity::Ready).count();
             page.line(format!("{}, {ready} Ready; --full shows them all", count(members.len(), "member")));

@@ -140,3 +140,15 @@ fn a_hold_of_a_source_is_shown_beside_the_refusal_that_causes_it() {
         assert!(page.contains(expected), "{page}");
     }
 }
+
+#[test]
+fn a_fleet_with_agents_shows_their_versions() {
+    let with = |name: &str, agent: Value| {
+        let mut member = member(name);
+        member["status"]["agent"] = agent;
+        member
+    };
+    let page = draw(&overview([with("a", json!({"id": "1", "version": "0.2.0"})), with("b", json!({})), member("c")]));
+    let last_words = Vec::from_iter(page.lines().take(4).filter_map(|line| line.split(' ').next_back()));
+    assert_eq!(last_words, ["AGENT", "0.2.0", "awaited", "-"], "{page}");
+}

@@ -8,7 +8,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
-use super::general::{for_tenant, general};
+use super::{
+    agent,
+    general::{for_tenant, general},
+};
 use crate::{
     api::{Reason, marks},
     model::{Hash, UNIT, is_dns_subdomain, parse_quantity},
@@ -34,6 +37,7 @@ pub struct Case<'a> {
     /// Empty if it concerns a source as a whole.
     pub member: &'a str,
     pub member_suspended: bool,
+    pub has_agent: bool,
     /// As a status names it; empty if it is not about one.
     pub object: &'a str,
     /// Of the object that is held back.
@@ -136,6 +140,7 @@ impl<'a> Case<'a> {
             message,
             member: "",
             member_suspended: false,
+            has_agent: false,
             object: "",
             namespace: "",
             leaves_namespace: false,
@@ -170,6 +175,13 @@ impl<'a> Case<'a> {
             scope: if self.given_up { GIVEN_UP.into() } else { scope(self.reason, self.message, self.namespace) },
             remedy: None,
         };
+        if let Some(fix) = agent::fix(self.reason, self.member, self.host_flags).filter(|_| self.has_agent) {
+            finding.fix = fix;
+            if self.reason != Reason::AgentRemains {
+                finding.retry = agent::RETRY;
+            }
+            finding.member_commands.extend((self.reason == Reason::Unreachable).then(|| agent::FIND_PODS.into()));
+        }
         let member = quoted(&format!("mc/{}", self.member));
         let mut suggest = |verb: &str, target: &str| {
             finding.host_commands.push(format!("fedsync {verb} {target}{}", self.host_flags))

@@ -81,9 +81,10 @@ pub fn general(reason: Reason) -> (&'static str, &'static str) {
         ),
         UnknownCluster => (WATCHED, "register the cluster (`fedsync join`), or take its name out of the placement"),
         DuplicateCluster => (WATCHED, "remove one of the two entries that lead to the same cluster"),
-        AgentRemains => {
-            (WATCHED, "let the member's former agent reach the host once more, or remove it with `fedsync unjoin`")
-        }
+        AgentRemains => (
+            WATCHED,
+            "let the member's former agent reach the host once more, or remove it with `fedsync unjoin --only agent`",
+        ),
         VersionSkew => {
             (WATCHED, "upgrade the older of the agent and the host, until they are at most one release apart")
         }

@@ -59,7 +59,9 @@ impl MemberExplanation {
 
 pub fn explain(member: MemberView, host_flags: &str) -> MemberExplanation {
     let target = quoted(&format!("mc/{}", member.name));
-    let base = || Case { member: &member.name, target: &target, host_flags, ..Case::new(Reason::Unknown, "") };
+    let has_agent = member.status.agent.is_some();
+    let base =
+        || Case { member: &member.name, has_agent, target: &target, host_flags, ..Case::new(Reason::Unknown, "") };
     let outage = member.outage().and_then(|ready| {
         Some(Case {
             reason: ready.known_reason()?,

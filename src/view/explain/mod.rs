@@ -1,6 +1,7 @@
 //! Why a source, a member or a definition is as it is, and what to do about it.
 
 mod advice;
+mod agent;
 mod cause;
 mod choice;
 mod definition;

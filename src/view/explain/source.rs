@@ -256,6 +256,7 @@ impl<'f> Facts<'f> {
         let case = Case {
             member: &entry.name,
             member_suspended: member.is_some_and(|member| member.status.suspended),
+            has_agent: member.is_some_and(|member| member.status.agent.is_some()),
             namespace,
             leaves_namespace: matches!(problem.reason, Reason::Forbidden | Reason::NamespaceMissing)
                 && (namespaces::is_brought(self.source, namespace)

@@ -169,3 +169,17 @@ fn a_tenant_is_advised_no_command_that_needs_the_fleets_credentials() {
     let entry = &status.clusters[0];
     assert_eq!([&*entry.message, &entry.problems()[0].message], ["no edit asked for it", "set adopt: true"]);
 }
+
+#[test]
+fn nobody_is_sent_to_the_kubeconfig_of_a_member_with_an_agent() {
+    let finding = |reason| Case { member: "edge", has_agent: true, ..Case::new(reason, "") }.finding();
+    for &reason in Reason::ALL {
+        let words = finding(reason).fix.concat() + finding(reason).retry;
+        assert!(!words.contains("kubeconfig") && !words.contains("its credentials"), "{reason}: {words}");
+    }
+    for reason in [Reason::Unreachable, Reason::Unauthorized, Reason::CredentialsUnavailable] {
+        assert!(finding(reason).fix.concat().contains("`fedsync join edge --agent "), "{reason}");
+    }
+    // A plain unjoin would also take the account from the host that is waiting to push.
+    assert!(finding(Reason::AgentRemains).fix.concat().contains("`fedsync unjoin edge --only agent`"));
+}
