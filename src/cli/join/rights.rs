@@ -20,6 +20,7 @@ const WRITER: &str = include_str!("../../../config/member/writer.yaml");
 const APPS: &str = include_str!("../../../config/member/optional/apps.yaml");
 const NAMESPACE_CREATOR: &str = include_str!("../../../config/member/optional/create-namespaces.yaml");
 const RENEWER: &str = include_str!("../../../config/member/optional/renew-token.yaml");
+const AGENT: &str = include_str!("../../../config/agent/member.yaml");
 const ADMIN: &str = "cluster-admin";
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -40,8 +41,26 @@ pub struct Rights<'a> {
     pub create_namespaces: bool,
     /// Whether the account renews its own token. `None` leaves that as it is.
     pub renews: Option<bool>,
-    /// It gets a token that does not expire.
-    pub has_lasting_token: bool,
+    pub credential: Credential,
+}
+
+/// How the account signs in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Credential {
+    /// With a token that does not expire.
+    Lasting,
+    Bound,
+    /// As the agent's pod.
+    Pod,
+}
+
+impl Rights<'_> {
+    /// For a first join.
+    pub fn advise(&self) {
+        if self.cluster_role.is_none() && self.role != Some(Role::Admin) && !self.create_namespaces {
+            note("member: for sources with `createNamespace`, join again with --create-namespaces");
+        }
+    }
 }
 
 /// An account that is there, or that something binds, gets only the rights that are asked for.
@@ -65,14 +84,18 @@ pub async fn grant(account: &Account, rights: &Rights<'_>) -> Result<()> {
         (role == Some(Role::Apps), APPS),
         (role.is_some() || existing.is_some(), OBSERVER),
         (rights.create_namespaces, NAMESPACE_CREATOR),
-        (rights.renews.unwrap_or(is_new && !rights.has_lasting_token), RENEWER),
+        (rights.renews.unwrap_or(is_new && rights.credential == Credential::Bound), RENEWER),
     ] {
         objects.extend(if is_wanted { read(text)? } else { Vec::new() });
     }
-    objects.extend([identity].into_iter().chain(rights.has_lasting_token.then_some(token)));
+    objects.extend([identity].into_iter().chain((rights.credential == Credential::Lasting).then_some(token)));
     let objects = Vec::from_iter(objects.into_iter().map(|object| placed(object, &account.namespace)));
     for object in &objects {
         account.create(object).await?;
+    }
+    // Last, or a first join that was cut short here would be taken for one that has its rights.
+    for object in if rights.credential == Credential::Pod { read(AGENT)? } else { Vec::new() } {
+        account.put(&placed(object, &account.namespace)).await?;
     }
     if role.is_none() && existing.is_none() {
         note("member: it was joined before, so its rights stay as they are; --role sets them");
@@ -106,12 +129,13 @@ pub async fn grant(account: &Account, rights: &Rights<'_>) -> Result<()> {
 }
 
 /// Nothing can be created in a namespace that `unjoin` has just deleted.
-async fn await_old_namespace(account: &Account) -> Result<()> {
+pub async fn await_old_namespace(account: &Account) -> Result<()> {
     let started = Instant::now();
     while account.find("Namespace", &account.namespace).await?.is_some_and(|it| it.is_deleting()) {
         ensure!(
             started.elapsed() < PATIENCE,
-            "the member's namespace {} is being deleted; try again when it is gone",
+            "the {}'s namespace {} is being deleted; try again when it is gone",
+            account.side,
             account.namespace
         );
         tokio::time::sleep(Duration::from_millis(250)).await;
@@ -119,8 +143,8 @@ async fn await_old_namespace(account: &Account) -> Result<()> {
     Ok(())
 }
 
-fn read(text: &str) -> Result<Vec<Value>> {
-    Ok(documents(text.as_bytes(), "config/member")?.into_iter().map(|document| document.value).collect())
+pub fn read(text: &str) -> Result<Vec<Value>> {
+    Ok(documents(text.as_bytes(), "config")?.into_iter().map(|document| document.value).collect())
 }
 
 /// Binds a ClusterRole that the member has.

@@ -1,4 +1,4 @@
-//! Gets the account's token, and tries it.
+//! Gets an account's token, and tries it.
 
 use std::time::{Duration, Instant};
 
@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 
 use crate::{
+    api::marks,
     cli::shared::{
         account::{ACCOUNT, Account, TOKEN},
         credentials::secret_text,
@@ -22,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(100);
 
 /// One that lives for `ttl`, or else the one in the account's Secret.
-pub async fn get(Account { admin, namespace }: &Account, ttl: Option<Duration>) -> Result<String> {
+pub async fn get(Account { admin, namespace, .. }: &Account, ttl: Option<Duration>) -> Result<String> {
     if let Some(ttl) = ttl {
         return request_token(admin, namespace, ACCOUNT, ttl).await.context("the member issues no token");
     }
@@ -42,6 +43,40 @@ pub async fn get(Account { admin, namespace }: &Account, ttl: Option<Duration>) 
         );
         tokio::time::sleep(POLL).await;
     }
+}
+
+/// A token of the agent's account on the host, with which it can read its orders and get the next one.
+pub async fn of_agent(account: &Account, ttl: Duration, kubeconfig: impl Fn(&str) -> Value) -> Result<String> {
+    let Account { admin, namespace, name, .. } = account;
+    let attempt = async || {
+        let token = request_token(admin, namespace, name, ttl).await.context("the host issues no token")?;
+        let client = self_contained(kubeconfig(&token).to_string().as_bytes()).await.map_err(|error| anyhow!(error))?;
+        let orders = Request::get(Resource::secrets().collection(namespace) + "?limit=1");
+        client.send(orders).await.context("the new token cannot read the agent's orders")?;
+        request_token(&client, namespace, name, ttl).await.context("the new token cannot be renewed")?;
+        Ok(token)
+    };
+    let started = Instant::now();
+    // Bindings take a moment to count, and a token may be signed for an account that has just been replaced.
+    loop {
+        match attempt().await {
+            Err(_) if started.elapsed() < PATIENCE / 3 => tokio::time::sleep(POLL).await,
+            outcome => return outcome,
+        }
+    }
+}
+
+/// The kubeconfig, which with a `ttl` asks for its token to be renewed.
+pub fn renewed(mut kubeconfig: Value, ttl: Option<Duration>) -> Value {
+    if let Some(ttl) = ttl {
+        let extension = json!({"name": marks::RENEW_TOKEN, "extension": {"ttl": in_words(ttl)}});
+        kubeconfig["users"][0]["user"]["extensions"] = json!([extension]);
+    }
+    kubeconfig
+}
+
+pub fn in_words(ttl: Duration) -> String {
+    jiff::SignedDuration::try_from(ttl).map(|ttl| format!("{ttl:#}").replace(' ', "")).unwrap_or_default()
 }
 
 /// Signs in as fedsync will. Says what the account may write, and whether it can renew a token that needs it.

@@ -1,4 +1,4 @@
-//! fedsync's account in a member, as an administrator of that member sees it.
+//! fedsync's account in a member, or an agent's on the host, as an administrator of that cluster sees it.
 
 use std::path::PathBuf;
 
@@ -6,21 +6,24 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
 
 use super::{
-    host::{self, HostFlags, everything, find},
+    host::{self, Host, HostFlags, everything, find, path_text, words},
     terminal::note,
 };
 use crate::{
-    api::marks,
+    api::{agent, marks},
     daemon::credentials::{HostAccess, Terminal},
-    model::{Meta, Resource, kind_of},
-    runtime::{Client, Request},
+    host::lease::leases,
+    model::{Meta, Refusal, Resource, kind_of},
+    runtime::{Client, Request, Watch},
 };
 
 pub const MEMBER_NAMESPACE: &str = "fedsync-member";
 pub const ACCOUNT: &str = "fedsync";
 /// The Secret with the token that does not expire.
 pub const TOKEN: &str = "fedsync-token";
-const RBAC: &str = "rbac.authorization.k8s.io";
+/// On the account: the life of its tokens, in case the host's Secret is lost.
+pub const TOKEN_TTL: &str = "fedsync.io/token-ttl";
+pub const RBAC: &str = "rbac.authorization.k8s.io";
 
 // A doc comment here would become the help of each command.
 #[derive(Debug, clap::Args)]
@@ -42,19 +45,46 @@ impl MemberFlags {
         let path = self.member_kubeconfig.as_deref().or(host.kubeconfig.as_deref());
         let admin = HostAccess::connect(path, self.member_context.as_deref(), Terminal::attached()).await;
         let admin = admin.map_err(|error| anyhow!("cannot load the member's credentials: {error}"))?.client;
-        let kube_system = admin.json(Request::get(Resource::namespaces().object("", "kube-system"))).await;
-        let uid = kube_system.context("cannot read the member")?.uid().to_owned();
+        let uid = cluster_uid(&admin).await.context("cannot read the member")?;
         Ok((admin, uid))
     }
+
+    /// These flags, for a suggested command.
+    pub fn words(&self) -> String {
+        words([
+            ("member-kubeconfig", self.member_kubeconfig.as_deref().map(path_text)),
+            ("member-context", self.member_context.clone()),
+        ])
+    }
+
+    /// What Helm needs to reach the account's namespace.
+    pub fn helm_words(&self, host: &HostFlags, account: &Account) -> String {
+        words([
+            ("kubeconfig", self.member_kubeconfig.as_deref().or(host.kubeconfig.as_deref()).map(path_text)),
+            ("kube-context", self.member_context.clone()),
+            ("namespace", Some(account.namespace.clone())),
+        ])
+    }
+}
+
+/// What a member that is this cluster shows as `status.uid`.
+pub async fn cluster_uid(client: &Client) -> Result<String, Refusal> {
+    Ok(client.json(Request::get(Resource::namespaces().object("", "kube-system"))).await?.uid().into())
 }
 
 pub struct Account {
     pub admin: Client,
     pub namespace: String,
+    pub name: &'static str,
+    /// `member` or `host`.
+    pub side: &'static str,
 }
 
-/// Right for the few kinds in `config/member`.
+/// Right for the few kinds in `config/member` and `config/agent`, and for Leases.
 pub fn resource(kind: &str) -> Resource {
+    if kind == "Lease" {
+        return leases();
+    }
     let group = if kind.contains("Role") { RBAC } else { "" };
     let is_namespaced = kind != "Namespace" && !kind.starts_with("Cluster");
     Resource::new(group, "v1", kind, &format!("{}s", kind.to_lowercase()), is_namespaced)
@@ -75,17 +105,51 @@ fn path(object: &Value) -> String {
 }
 
 impl Account {
+    pub fn in_member(admin: Client, namespace: String) -> Self {
+        Self { admin, namespace, name: ACCOUNT, side: "member" }
+    }
+
+    /// That of the member's agent.
+    pub fn on_host(host: &Host, member: &str) -> Self {
+        Self { admin: host.client.clone(), namespace: agent::namespace_of(member), name: agent::AGENT, side: "host" }
+    }
+
+    /// The name by which the API server knows it.
+    pub fn user(&self) -> String {
+        format!("system:serviceaccount:{}:{}", self.namespace, self.name)
+    }
+
+    pub fn note(&self, text: impl AsRef<str>) {
+        note(format!("{}: {}", self.side, text.as_ref()));
+    }
+
+    fn cannot(&self, what: String) -> String {
+        format!("cannot {what} {} the {}", if self.side == "host" { "on" } else { "in" }, self.side)
+    }
+
     /// An object of the account's namespace, or of the cluster.
     pub async fn find(&self, kind: &str, name: &str) -> Result<Option<Value>> {
         let found = find(&self.admin, resource(kind).object(&self.namespace, name)).await;
-        found.with_context(|| format!("cannot read {kind}/{name} in the member"))
+        found.with_context(|| self.cannot(format!("read {kind}/{name}")))
     }
 
     /// Every object of a kind, in all namespaces.
     pub async fn list(&self, kind: &str) -> Result<Vec<Value>> {
         let resource = resource(kind);
         let listed = self.admin.list(&resource, &everything(&resource, "")).await;
-        listed.with_context(|| format!("cannot list {} in the member", resource.plural))
+        listed.with_context(|| self.cannot(format!("list {}", resource.plural)))
+    }
+
+    /// The metadata of each Secret in the account's namespace.
+    pub async fn secrets(&self) -> Result<Vec<Value>> {
+        let namespace = self.namespace.as_str().into();
+        let mut list =
+            self.admin.list_each(Watch { namespace, metadata_only: true, ..Watch::all(Resource::secrets()) }, None);
+        let mut all = Vec::new();
+        while let Some(secret) = list.next().await.with_context(|| self.cannot("list secrets".into()))? {
+            all.push(secret);
+        }
+        Ok(all)
     }
 
     /// All of the member's bindings, whoever they are for.
@@ -95,10 +159,10 @@ impl Account {
 
     /// The binding's other subjects, if it names the account and is no copy.
     pub fn others_in(&self, binding: &Value) -> Option<Vec<Value>> {
-        let user = format!("system:serviceaccount:{}:{ACCOUNT}", self.namespace);
+        let user = self.user();
         let is_own = |subject: &Value| match subject["kind"].as_str() {
             Some("ServiceAccount") => {
-                subject["name"] == ACCOUNT
+                subject["name"] == self.name
                     && subject["namespace"].as_str().unwrap_or(binding.namespace()) == self.namespace
             }
             kind => kind == Some("User") && subject["name"] == user,
@@ -111,18 +175,33 @@ impl Account {
     pub async fn create(&self, object: &Value) -> Result<()> {
         let (kind, name) = (kind_of(object).kind.clone(), object.name());
         if self.find(&kind, name).await?.is_some() {
-            note(format!("member: {kind}/{name} exists, left as it is"));
+            self.note(format!("{kind}/{name} exists, left as it is"));
         } else {
             let created = self.admin.send(Request::post(resource(&kind).collection(&self.namespace), object)).await;
-            created.with_context(|| format!("cannot create {kind}/{name} in the member"))?;
-            note(format!("member: {kind}/{name} created"));
+            created.with_context(|| self.cannot(format!("create {kind}/{name}")))?;
+            self.note(format!("{kind}/{name} created"));
+        }
+        Ok(())
+    }
+
+    /// Also restores the fields that are given, in one that exists. A null removes its field.
+    pub async fn put(&self, object: &Value) -> Result<()> {
+        let stored = self.find(&kind_of(object).kind, object.name()).await?;
+        let mut wanted = stored.clone().unwrap_or_default();
+        json_patch::merge(&mut wanted, object);
+        if stored.is_none() {
+            return self.create(&wanted).await;
+        }
+        if stored != Some(wanted) {
+            self.patch(object, object).await?;
+            self.note(format!("{} updated", title(object)));
         }
         Ok(())
     }
 
     pub async fn patch(&self, object: &Value, patch: &Value) -> Result<()> {
         let patched = self.admin.send(Request::merge_patch(path(object), patch).metadata_only()).await;
-        patched.map(drop).with_context(|| format!("cannot change {} in the member", title(object)))
+        patched.map(drop).with_context(|| self.cannot(format!("change {}", title(object))))
     }
 
     /// Deletes the object as it was read.
@@ -130,13 +209,28 @@ impl Account {
         let options = json!({"preconditions": {"uid": object.uid(), "resourceVersion": object.resource_version()}});
         match self.admin.send(Request::delete(path(object), &options)).await {
             Err(refusal) if refusal.code() != Some(404) => {
-                Err(refusal).with_context(|| format!("cannot delete {} in the member", title(object)))
+                Err(refusal).with_context(|| self.cannot(format!("delete {}", title(object))))
             }
             _ => {
-                note(format!("member: {} deleted", title(object)));
+                self.note(format!("{} deleted", title(object)));
                 Ok(())
             }
         }
+    }
+
+    /// Deletes an object of the account's namespace, whatever an agent has written into it. Returns whether it was there.
+    pub async fn purge(&self, kind: &str, name: &str) -> Result<bool> {
+        let path = resource(kind).object(&self.namespace, name);
+        // In this order, since an object that is being deleted takes no new finalizer.
+        let delete = Request::delete(&path, &json!({"propagationPolicy": "Background"}));
+        let release = Request::merge_patch(&path, &json!({"metadata": {"finalizers": null}}));
+        for (request, was_there) in [(delete, false), (release, true)] {
+            match self.admin.send(request.metadata_only()).await {
+                Err(refusal) if refusal.code() == Some(404) => return Ok(was_there),
+                reply => reply.with_context(|| self.cannot(format!("delete {kind}/{name} in {}", self.namespace)))?,
+            };
+        }
+        Ok(true)
     }
 
     /// Takes the account out of the binding, which goes if it was for nobody else. Returns whether it is gone.
@@ -147,7 +241,7 @@ impl Account {
         }
         let patch = json!({"metadata": {"resourceVersion": binding.resource_version()}, "subjects": others});
         self.patch(binding, &patch).await?;
-        note(format!("member: {} no longer names the account", title(binding)));
+        self.note(format!("{} no longer names the account", title(binding)));
         Ok(false)
     }
 }

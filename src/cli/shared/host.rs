@@ -1,6 +1,6 @@
 //! Reaches the host the way kubectl would, and reads fedsync's own objects from it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
@@ -55,11 +55,19 @@ impl HostFlags {
             HostAccess::connect(self.kubeconfig.as_deref(), self.context.as_deref(), Terminal::attached()).await;
         let client = access.map_err(|error| anyhow!("cannot load the host's credentials: {error}"))?.client;
         let namespace = self.namespace.clone().unwrap_or_else(|| client.default_namespace());
-        let kubeconfig = self.kubeconfig.iter().map(|path| ("kubeconfig", path.to_string_lossy().into_owned()));
-        let flags = kubeconfig.chain(self.context.iter().map(|context| ("context", context.clone())));
-        let flags = flags.map(|(flag, value)| format!(" --{flag} {}", quoted(&value))).collect();
+        let flags =
+            words([("kubeconfig", self.kubeconfig.as_deref().map(path_text)), ("context", self.context.clone())]);
         Ok(Host { client, namespace, flags })
     }
+}
+
+/// The flags that have a value, as they follow a suggested command.
+pub fn words(flags: impl IntoIterator<Item = (&'static str, Option<String>)>) -> String {
+    flags.into_iter().filter_map(|(flag, value)| Some(format!(" --{flag} {}", quoted(&value?)))).collect()
+}
+
+pub fn path_text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
 }
 
 /// Every object of a kind in `namespace`; empty means all.

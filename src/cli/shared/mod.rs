@@ -1,6 +1,7 @@
 //! What several subcommands need: the host, names for its objects, files, and the terminal.
 
 pub mod account;
+pub mod agent;
 pub mod copies;
 pub mod credentials;
 pub mod files;
