@@ -44,7 +44,7 @@ impl<'a> AssumedMember<'a> {
             offline: &edits.offline,
             objects: BTreeMap::new(),
             unknown: Vec::new(),
-            advises_config: !edits.members_are_hidden,
+            advises_config: !edits.members_are_hidden && !facts.has_agent,
         };
         let mut holders: Vec<&Edit> = edits.list.iter().collect();
         // Of two sources that want one object, only its owner is Synced.

@@ -22,6 +22,8 @@ pub struct MemberFacts {
     pub suspended: bool,
     pub drained: bool,
     pub is_host: bool,
+    /// So there are no credentials to ask it with.
+    pub has_agent: bool,
     /// `None` without the config file.
     pub max_deletes: Option<usize>,
 }

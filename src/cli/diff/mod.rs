@@ -40,9 +40,10 @@ use self::{
 use super::{
     preview::{Clusters, ContentFlags, needs_server_side},
     shared::{
+        account::cluster_uid,
         credentials::OWN_NAMESPACE,
         files,
-        host::{self, Host, find},
+        host::{self, Host},
         terminal::{Format, Page, note},
     },
 };
@@ -54,9 +55,9 @@ use crate::{
         in_use::InUse,
         inventory::{self, Membership},
     },
-    model::{Cluster, Meta, Resource},
+    model::Cluster,
     runtime::Client,
-    view::MemberView,
+    view::{MemberView, text::some_of},
 };
 
 const DIFFERENT: u8 = 1;
@@ -65,6 +66,8 @@ pub const ERROR: u8 = 2;
 const REFUSED: u8 = 3;
 /// How many members are asked at once.
 const CONCURRENCY: usize = 8;
+const NOT_ASKED: &str =
+    "the member has an agent and was not asked; it is taken to hold the host's version, and to accept this";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -115,7 +118,7 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
         sections.extend(on_host::section(&host, edit).await?);
     }
     edits.warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
-    let host_uid = cluster_uid(&host.client).await;
+    let host_uid = cluster_uid(&host.client).await.ok();
     sections.extend(match config {
         Some(config) => {
             let access = HostAccess { client: host.client, namespace: args.fedsync_namespace };
@@ -157,11 +160,6 @@ async fn survey(mut config: Config, host: &Host, namespace: &str, members: &[Mem
     membership
 }
 
-/// What a member that is this cluster shows as `status.uid`; `None` if the user may not read it.
-async fn cluster_uid(client: &Client) -> Option<String> {
-    Some(find(client, Resource::namespaces().object("", "kube-system")).await.ok()??.uid().into())
-}
-
 fn assume_members(edits: &Edits, members: &[MemberView], host_uid: Option<&str>) -> Vec<Section> {
     let predict = |(index, cluster): (usize, &Arc<Cluster>)| {
         let status = status_of(members, &cluster.name);
@@ -172,6 +170,7 @@ fn assume_members(edits: &Edits, members: &[MemberView], host_uid: Option<&str>)
             suspended: status.suspended,
             drained: status.drained,
             is_host: host_uid == Some(&status.uid),
+            has_agent: status.agent.is_some(),
             max_deletes: None,
             status,
         };
@@ -191,7 +190,16 @@ async fn ask_members(
     let by_name: HashMap<_, _> = membership.clusters().map(|entry| (&entry.cluster.name, entry)).collect();
     let concerned = edits.fleet.clusters().enumerate().filter(|(_, cluster)| edits.concern(&cluster.name));
     let entries = concerned.filter_map(|(index, cluster)| Some((index, *by_name.get(&cluster.name)?)));
-    let answers = entries.map(async |(index, entry)| {
+    let entries = Vec::from_iter(entries);
+    let unasked = Vec::from_iter(entries.iter().filter(|(_, it)| it.has_agent()).map(|(_, it)| &it.cluster.name));
+    if !unasked.is_empty() {
+        note(format!(
+            "warning: the host holds no credentials for a member with an agent, so nothing is tried in {}. \
+             For dry runs there, give --config a copy of the file with a `kubeconfig` in place of `agent: true`",
+            some_of(unasked, 10)
+        ));
+    }
+    let answers = entries.into_iter().map(async |(index, entry)| {
         let client = access.member(&entry.credentials).await;
         let status = status_of(members, &entry.cluster.name);
         let facts = MemberFacts {
@@ -201,6 +209,7 @@ async fn ask_members(
             suspended: entry.suspend || status.suspended,
             drained: entry.drain || members.iter().any(|it| it.name == entry.cluster.name && it.asks_for_drain),
             is_host: entry.credentials == Credentials::InCluster || host_uid == Some(&status.uid),
+            has_agent: entry.has_agent(),
             max_deletes: Some(entry.tuning.max_deletes),
             status,
         };
@@ -212,6 +221,11 @@ async fn ask_members(
 }
 
 fn ask_member(edits: &Edits, facts: &MemberFacts, client: Result<Client, String>) -> Vec<Section> {
+    if facts.has_agent {
+        let mut sections = member::predict(edits, facts, &mut AssumedMember::new(edits, facts));
+        sections.iter_mut().filter(|it| !it.changes.is_empty()).for_each(|it| it.notes.push(NOT_ASKED.into()));
+        return sections;
+    }
     let failure = match LiveMember::connect(client, facts, &edits.offline) {
         Ok(mut live) => return member::predict(edits, facts, &mut live),
         Err(failure) => failure,
