@@ -22,6 +22,10 @@ clusters:
     inCluster: true # the host, with fedsync's own credentials
     labels: {tier: dev}
 
+  - name: edge-1
+    agent: true # fetches its orders, so the host holds no credentials; `fedsync join --agent` sets it up
+    labels: {tier: edge}
+
 # Lists on the host whose clusters join and leave by themselves. See docs/clusters.md.
 inventories:
   - secrets: {namespaces: [fedsync-system]} # labelled fedsync.io/member, as by `fedsync join --register`

@@ -16,6 +16,8 @@ config:
   # - name: eu-1
   #   secretRef: {name: eu-1-kubeconfig}
   #   labels: {region: eu, tier: prod}
+  # - name: edge-1
+  #   agent: true
   # inventories:
   #   - clusterAPI: {namespaces: [fleet]}
 

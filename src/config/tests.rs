@@ -26,7 +26,7 @@ fn seconds(initial: u64, max: u64) -> Retry {
 #[test]
 fn the_example_reads_as_written() {
     let config = read(EXAMPLE).unwrap();
-    let [eu, us, hub] = &config.clusters[..] else { panic!("{config:?}") };
+    let [eu, us, hub, edge] = &config.clusters[..] else { panic!("{config:?}") };
     assert_eq!(
         eu.credentials,
         Credentials::Kubeconfig { path: "etc/eu.kubeconfig".into(), context: Some("eu-1".into()) }
@@ -36,7 +36,7 @@ fn the_example_reads_as_written() {
         matches!(&us.credentials, Credentials::Secret { name, allow_exec: false, .. } if name == "us-1-kubeconfig")
     );
     assert_eq!((us.tuning.retry, hub.tuning.retry), (seconds(2, 90), seconds(1, 60)));
-    assert_eq!(hub.credentials, Credentials::InCluster);
+    assert_eq!((&hub.credentials, &edge.credentials), (&Credentials::InCluster, &Credentials::Agent));
     let names = Vec::from_iter(config.inventories.iter().map(|inventory| inventory.name.as_str()));
     assert_eq!(names, ["secrets", "capi", "argoCD", "clusterProfiles"]);
     assert_eq!(config.inventories[1].tuning.retry, seconds(1, 120));
