@@ -27,13 +27,6 @@ fn both_helms_lint_the_chart_and_render_the_same_objects() {
     assert_eq!(monitor["spec"]["endpoints"][0]["port"], service["spec"]["ports"][0]["name"]);
 }
 
-#[track_caller]
-fn assert_selects(selector: &Value, object: &Value) {
-    for (key, value) in selector.as_object().expect("a selector") {
-        assert_eq!(&object["metadata"]["labels"][key], value, "{key}");
-    }
-}
-
 #[test]
 fn the_chart_has_the_crds_and_the_version_of_the_binary() {
     let rendered = render(json!({}));

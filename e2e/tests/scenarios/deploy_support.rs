@@ -46,6 +46,13 @@ pub fn object<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
     found.unwrap_or_else(|| panic!("there is no {kind}/{name}"))
 }
 
+#[track_caller]
+pub fn assert_selects(selector: &Value, object: &Value) {
+    for (key, value) in selector.as_object().expect("a selector") {
+        assert_eq!(&object["metadata"]["labels"][key], value, "{key}");
+    }
+}
+
 /// Values that turn on every optional object.
 pub fn everything_on() -> Value {
     let on = json!({"enabled": true});

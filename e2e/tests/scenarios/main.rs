@@ -2,6 +2,7 @@
 //!
 //! They are one binary so that they share API servers.
 
+mod agent_joining;
 mod chaos;
 mod cli;
 mod cli_explain;
@@ -28,6 +29,7 @@ mod definitions;
 mod definitions_changes;
 mod definitions_graph;
 mod definitions_nested;
+mod deploy_agent;
 mod deploy_chart;
 mod deploy_gitops;
 mod deploy_install;
