@@ -6,6 +6,7 @@
 //! ```
 #![doc(hidden)]
 
+mod agent;
 mod api;
 pub mod cli;
 mod config;

@@ -7,6 +7,7 @@ use std::sync::{LazyLock, Mutex};
 
 use serde_json::Value;
 
+use crate::agent::Crew;
 use crate::{
     Api, Metrics, Port, Process, Reply, Signal, http_get, lock, process, run, wait_eq, wait_for, yaml_documents,
 };
@@ -41,18 +42,36 @@ pub fn install_crds(host: &Api) {
     }
 }
 
-/// A `fedsync run`, and through `Deref` its current [`Process`], for `logs`, `pid`, `signal` and
-/// `kill`. It is killed when dropped.
+/// A `fedsync run` or a `fedsync agent`, and through `Deref` its current [`Process`], for `pid` and
+/// `signal`. It is killed when dropped.
 pub struct Daemon {
     process: Process,
     command: Mutex<Command>,
     port: Port,
+    crew: Crew,
 }
 
 impl Daemon {
     /// Starts `command`, which must listen on `port`, and does not wait for it.
     pub fn spawn(mut command: Command, port: Port) -> Self {
-        Self { process: Process::spawn(&mut command), command: Mutex::new(command), port }
+        Self { process: Process::spawn(&mut command), command: Mutex::new(command), port, crew: Crew::default() }
+    }
+
+    pub(crate) fn with_crew(mut self, crew: &Crew) -> Self {
+        crew.start();
+        self.crew = crew.clone();
+        self
+    }
+
+    /// Sends SIGKILL and waits for the end.
+    pub fn kill(&self) {
+        self.process.kill();
+        self.crew.kill();
+    }
+
+    /// All that it has logged.
+    pub fn logs(&self) -> String {
+        self.process.logs() + &self.crew.each(Self::logs).concat()
     }
 
     /// Waits until `/readyz` says so.
@@ -63,11 +82,13 @@ impl Daemon {
             let reply = self.get("/readyz");
             if reply.is_ok() { Ok(()) } else { Err(reply.text) }
         });
+        self.crew.each(|agent| crate::eventually("an agent to listen", || agent.get("/healthz").is_ok()));
     }
 
     /// Sends SIGTERM and waits for the end.
     #[track_caller]
     pub fn stop(&self) -> ExitStatus {
+        self.crew.kill();
         self.process.signal(Signal::TERM);
         self.process.wait_exit()
     }
@@ -88,6 +109,7 @@ impl Daemon {
     pub fn respawn(&mut self) {
         self.process.kill();
         self.process = Process::spawn(&mut lock(&self.command));
+        self.crew.start();
     }
 
     /// Where it listens.
@@ -105,7 +127,19 @@ impl Daemon {
     pub fn metrics(&self) -> Metrics {
         let reply = self.get("/metrics");
         assert!(reply.is_ok(), "cannot read the daemon's metrics: {}", reply.text);
-        Metrics { text: reply.text }
+        let agents = self.crew.each(|agent| agent.get("/metrics").text);
+        if agents.is_empty() {
+            return Metrics { text: reply.text };
+        }
+        // Only a worker counts these, and the host has the rest.
+        let is_workers = |line: &&str| {
+            let name = line.split('{').next().unwrap_or_default();
+            let ends = ["_total", "_bucket", "_sum", "_count", "backoff_seconds", "queue_depth"];
+            line.contains("member=\"") && ends.iter().any(|end| name.ends_with(end))
+        };
+        let counted = agents.iter().flat_map(|text| text.lines().filter(is_workers));
+        let lines = reply.text.lines().filter(|line| !is_workers(line)).chain(counted);
+        Metrics { text: lines.flat_map(|line| [line, "\n"]).collect() }
     }
 
     /// The sum of the series with this name and these labels.
@@ -149,6 +183,8 @@ impl Drop for Daemon {
         if std::thread::panicking() {
             let state = self.exit_status().map_or("running".into(), |status| status.to_string());
             eprintln!("--- the daemon's log ({state})\n{}", self.log_tail(40));
+            self.crew.each(|agent| eprintln!("--- an agent's log\n{}", agent.log_tail(20)));
         }
+        self.crew.kill();
     }
 }

@@ -31,6 +31,7 @@
 //! assert_eq!(a.proxy.writes(), []);
 //! ```
 
+mod agent;
 mod api;
 pub mod assets;
 mod browser;
@@ -61,6 +62,7 @@ mod ui;
 mod wait;
 mod webhook;
 
+pub use agent::{Agent, with_agents};
 pub use api::Api;
 pub use assets::Program;
 pub use browser::{Browser, Key, Screen};

@@ -81,6 +81,10 @@ fn wipe(host: &Api) {
             host.request("DELETE", &host.within(namespace).path(kind, ""), None).ok();
         }
     }
+    for secret in host.list_labelled("Secret", "fedsync.io/agent-part") {
+        let metadata = &secret["metadata"];
+        host.within(text(&metadata["namespace"])).force_delete("Secret", text(&metadata["name"]));
+    }
     host.forget();
     if own_kept < own_crds().len() {
         install_crds(host);

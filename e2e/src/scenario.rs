@@ -6,6 +6,7 @@ use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
+use crate::agent::{self, Agent, Crew};
 use crate::pool::{self, Lease};
 use crate::process::{scratch_dir, write_atomically};
 use crate::{
@@ -30,6 +31,7 @@ pub struct Scenario {
     pub host: Link,
     members: Mutex<Vec<Link>>,
     config: Mutex<Value>,
+    crew: Crew,
     _lease: Option<Lease>,
 }
 
@@ -63,6 +65,7 @@ impl Scenario {
             dir,
             members: Mutex::default(),
             config: Mutex::new(config),
+            crew: Crew::default(),
             _lease: lease,
         };
         scenario.edit_config(|_| {});
@@ -103,6 +106,13 @@ impl Scenario {
         members.retain(|other| other.name != name);
         members.push(member.clone());
         member
+    }
+
+    /// Sets an agent up for a linked member, and registers the member as having one.
+    pub fn add_agent(&self, name: &str) -> Agent {
+        let agent = Agent::set_up(&self.host, &self.member(name), &self.dir);
+        self.set_way(name, true);
+        agent
     }
 
     /// Creates the namespace `<id>-<suffix>` on the host and in every member, and returns its name.
@@ -161,9 +171,24 @@ impl Scenario {
 
     /// Adds the entry for a linked member, unless there is one.
     pub fn register(&self, name: &str) {
+        if items(&self.config()["clusters"]).iter().any(|entry| entry["name"] == name) {
+            return;
+        }
+        if agent::is_wanted() && !self.crew.has(name) {
+            self.crew.add(Agent::set_up(&self.host, &self.member(name), &self.dir));
+        }
+        self.set_way(name, agent::is_wanted());
+    }
+
+    /// Makes a member's entry, which is added if there is none, one with an agent or one with a kubeconfig.
+    pub fn set_way(&self, name: &str, has_agent: bool) {
+        let (agent, kubeconfig) = (has_agent.then_some(true), (!has_agent).then(|| format!("{name}.kubeconfig")));
         self.edit_config(|config| {
             if !clusters(config).iter().any(|entry| entry["name"] == name) {
-                clusters(config).push(json!({"name": name, "kubeconfig": format!("{name}.kubeconfig")}));
+                clusters(config).push(json!({"name": name}));
+            }
+            for entry in clusters(config).iter_mut().filter(|entry| entry["name"] == name) {
+                *entry = merged(entry.take(), json!({"agent": agent, "kubeconfig": kubeconfig}));
             }
         });
     }
@@ -217,7 +242,7 @@ impl Scenario {
         command.args(["run", "--listen", &port.address().to_string()]);
         command.arg("--config").arg(self.config_path()).arg("--kubeconfig").arg(&self.host.kubeconfig_path);
         command.args(flags).envs(env.iter().copied());
-        Daemon::spawn(command, port)
+        Daemon::spawn(command, port).with_crew(&self.crew)
     }
 
     /// Runs a subcommand as the administrator.

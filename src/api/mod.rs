@@ -42,6 +42,6 @@ pub const FEDERATED_DEFINITION: &str = "FederatedDefinition";
 /// What `status.rollout.stage` calls the members that match no stage.
 pub const REST: &str = "(rest)";
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

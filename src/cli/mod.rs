@@ -1,5 +1,6 @@
 //! The command line: one file or folder per subcommand. `shared`, `preview` and `packing` hold what several need.
 
+mod agent;
 mod approve;
 mod approve_deletes;
 mod completions;
@@ -112,6 +113,8 @@ enum Command {
     Import(import::Tool),
     /// Run the daemon
     Run(run::Args),
+    /// Run the agent, in a member that the host does not reach
+    Agent(agent::Args),
     /// Print the CustomResourceDefinitions that the host needs
     #[command(after_help = "Example:\n  fedsync crds | kubectl apply --server-side -f -")]
     Crds,
@@ -198,6 +201,7 @@ fn dispatch(command: Command, host: HostFlags) -> Result<ExitCode> {
         Command::Unjoin(command) => block_on(unjoin::run(command.args, command.host.or(host))),
         Command::Import(tool) => block_on(import::run(tool, host)),
         Command::Run(args) => run::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Agent(args) => agent::run(args).map(|()| ExitCode::SUCCESS),
         Command::Crds => crds::run().map(|()| ExitCode::SUCCESS),
         Command::Completions(args) => completions::run(args, Cli::command()),
     }

@@ -1,14 +1,11 @@
 //! `fedsync run`: the daemon.
 
-use std::{
-    net::{SocketAddr, ToSocketAddrs},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
+use super::shared::service::ServiceFlags;
 use crate::{
     content::Helm,
     daemon::{self, Options},
-    telemetry::{self, LogFormat},
 };
 
 #[derive(clap::Args)]
@@ -20,35 +17,16 @@ pub struct Args {
     /// The host's kubeconfig [default: KUBECONFIG, ~/.kube/config, then the pod's ServiceAccount]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// Where to serve /metrics, /healthz and /readyz
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
-    listen: SocketAddr,
     /// Write only while holding a Lease, so that several replicas can run
     #[arg(long)]
     leader_elect: bool,
-    /// The form of the logs on standard error. RUST_LOG sets their level
-    #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
-    log_format: LogFormat,
+    #[command(flatten)]
+    service: ServiceFlags,
     #[command(flatten)]
     helm: Helm,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let Args { config, kubeconfig, listen, leader_elect, log_format, helm } = args;
-    telemetry::init_logs(log_format);
-    match daemon::run(Options { config, kubeconfig, listen, leader_elect, helm }) {
-        // A collector of JSON logs would drop the most important line if it were plain text.
-        Err(error) if log_format == LogFormat::Json => {
-            tracing::error!(error = format!("{error:#}"), "stopped");
-            std::process::exit(1)
-        }
-        outcome => outcome,
-    }
-}
-
-/// As in Go programs, `:8080` is every interface.
-fn address(text: &str) -> Result<SocketAddr, String> {
-    let host = if text.starts_with(':') && !text.starts_with("::") { "0.0.0.0" } else { "" };
-    let first = format!("{host}{text}").to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
-    first.ok_or_else(|| "expected HOST:PORT, such as 127.0.0.1:8080".into())
+    let Args { config, kubeconfig, leader_elect, service, helm } = args;
+    service.run(|listen| daemon::run(Options { config, kubeconfig, listen, leader_elect, helm }))
 }

@@ -1,4 +1,5 @@
-//! Owns the tasks: the inventories, the coordinator, and for each registered member a worker and its credentials.
+//! Owns the tasks: the inventories, the coordinator, and for each registered member a worker and its
+//! credentials, or the relay to its agent.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -19,11 +20,13 @@ use super::{
     signals::Hangups,
 };
 use crate::{
+    agent::relay::{self, Relay},
     config::ClusterConfig,
     content::Helm,
     host::{self, Host, Registration},
     member::{self, Member, Renders},
-    runtime::{Budget, Inbox, Link, Offload, WorkerId, clock::WallClock},
+    model::Tuning,
+    runtime::{Budget, Client, Inbox, Link, Offload, WorkerId, clock::WallClock},
     telemetry::Metrics,
 };
 
@@ -32,6 +35,8 @@ const DRAIN: Duration = Duration::from_millis(2200);
 
 pub struct Fleet {
     host: HostAccess,
+    /// The connection to the host that all relays share.
+    relays: Client,
     config: watch::Receiver<InUse>,
     membership: watch::Sender<Option<Membership>>,
     metrics: Metrics,
@@ -56,9 +61,30 @@ pub struct Runtimes {
 
 struct Joined {
     link: Link,
-    supply: Supply,
+    /// Its worker, or the relay that stands in for one.
     worker: AbortHandle,
-    credentials: AbortHandle,
+    way: Way,
+}
+
+/// How a member gets its copies.
+enum Way {
+    Push { supply: Supply, credentials: AbortHandle },
+    Agent { tuning: watch::Sender<Tuning> },
+}
+
+impl Joined {
+    fn credentials(&self) -> Option<&AbortHandle> {
+        if let Way::Push { credentials, .. } = &self.way { Some(credentials) } else { None }
+    }
+
+    fn configure(&self, entry: &ClusterConfig) {
+        match &self.way {
+            Way::Push { supply, .. } => supply.configure(entry),
+            Way::Agent { tuning } => {
+                tuning.send_if_modified(|old| std::mem::replace(old, entry.tuning.clone()) != entry.tuning);
+            }
+        }
+    }
 }
 
 impl Fleet {
@@ -72,6 +98,7 @@ impl Fleet {
         (budget, helm): (Budget, Helm),
     ) -> Self {
         Self {
+            relays: host.client.apart(),
             host,
             config,
             membership: watch::Sender::new(None),
@@ -163,7 +190,7 @@ impl Fleet {
     async fn drain(&mut self) -> anyhow::Result<()> {
         tracing::info!("stopping");
         self.stop.send_replace(true);
-        self.members.values().for_each(|member| member.credentials.abort());
+        self.members.values().filter_map(Joined::credentials).for_each(AbortHandle::abort);
         let all = async {
             while let Some(ended) = self.tasks.join_next_with_id().await {
                 self.reap(ended)?;
@@ -189,27 +216,56 @@ impl Fleet {
         self.metrics.set_detail(config.metrics_detail);
         let mut before = std::mem::take(&mut self.members);
         for entry in membership.clusters() {
-            let joined = before.remove(&entry.cluster.name).unwrap_or_else(|| self.join(entry, &config.federation));
-            joined.supply.configure(entry);
+            let joined = match before.remove(&entry.cluster.name) {
+                Some(joined) if matches!(joined.way, Way::Agent { .. }) == entry.has_agent() => joined,
+                moved => {
+                    moved.inspect(|joined| self.end(joined));
+                    self.join(entry, &config.federation)
+                }
+            };
+            joined.configure(entry);
             self.members.insert(entry.cluster.name.clone(), joined);
         }
         for (name, left) in before {
             tracing::info!(member = name, "member left; its copies stay");
-            for task in [&left.worker, &left.credentials] {
-                task.abort();
-                self.names.remove(&task.id());
-            }
+            self.end(&left);
         }
         let links = self.members.iter().map(|(name, joined)| (name.clone(), joined.link.clone())).collect();
         membership.registration(links)
     }
 
+    fn end(&mut self, member: &Joined) {
+        for task in member.credentials().into_iter().chain([&member.worker]) {
+            task.abort();
+            self.names.remove(&task.id());
+        }
+    }
+
     fn join(&mut self, entry: &ClusterConfig, federation: &str) -> Joined {
         let name = &entry.cluster.name;
         let inventory = entry.origin.as_ref().map(|origin| &origin.inventory);
-        tracing::info!(member = name, inventory, "member joined");
+        tracing::info!(member = name, inventory, agent = entry.has_agent().then_some(true), "member joined");
         self.joins += 1;
         let link = Link::new(WorkerId(self.joins), self.inbox.clone());
+        if entry.has_agent() {
+            let tuning = watch::Sender::new(entry.tuning.clone());
+            let relay = relay::run(Relay {
+                name: name.clone(),
+                federation: federation.into(),
+                link: link.clone(),
+                host: self.relays.clone(),
+                tuning: tuning.subscribe(),
+                metrics: self.metrics.member(name),
+                offload: self.renders.offload().clone(),
+                wall: WallClock::System,
+                stop: self.stop.subscribe(),
+            });
+            return Joined {
+                link,
+                worker: self.spawn(format!("the relay of {name}"), relay),
+                way: Way::Agent { tuning },
+            };
+        }
         let supply = Supply::new(entry);
         let worker = member::run(Member {
             name: name.clone(),
@@ -224,12 +280,9 @@ impl Fleet {
             stop: self.stop.subscribe(),
         });
         let credentials = supply.clone().run(self.host.clone(), self.hangups.subscribe(), self.metrics.clone());
-        Joined {
-            link,
-            supply,
-            worker: self.spawn(format!("the worker of {name}"), worker),
-            credentials: self.spawn(format!("the credentials task of {name}"), credentials),
-        }
+        let worker = self.spawn(format!("the worker of {name}"), worker);
+        let credentials = self.spawn(format!("the credentials task of {name}"), credentials);
+        Joined { link, worker, way: Way::Push { supply, credentials } }
     }
 
     fn spawn(&mut self, name: String, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
@@ -244,7 +297,7 @@ mod tests {
     use std::path::Path;
 
     use super::*;
-    use crate::{daemon::signals::ProcessSignals, runtime::Client};
+    use crate::daemon::signals::ProcessSignals;
 
     /// Makes no request, since it has neither a coordinator nor a member.
     async fn failure_after(task: impl Future<Output = ()> + Send + 'static) -> String {

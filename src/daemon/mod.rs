@@ -5,21 +5,22 @@
 //!                                                    └─ for each member: credentials task ── Access ─▶ worker
 //! ```
 
+pub mod agent;
 pub mod credentials;
 mod files;
 mod fleet;
 pub mod in_use;
 pub mod inventory;
 pub mod memory;
+mod process;
 mod reload;
 mod signals;
 mod turns;
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::{Context, anyhow};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::{net::TcpListener, runtime::Builder, sync::watch};
+use tokio::sync::watch;
 
 use self::{
     credentials::{HostAccess, Terminal},
@@ -44,21 +45,11 @@ pub struct Options {
 
 /// Runs until SIGTERM or SIGINT. It fails if it cannot start, loses the lease, or a task panics.
 pub fn run(options: Options) -> anyhow::Result<()> {
-    allow_more_sockets();
     // The work is mostly waiting, and each thread costs memory.
     let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
-    let runtime = |name: &str, threads: usize| {
-        let mut builder = Builder::new_multi_thread();
-        builder.worker_threads(threads).thread_name(name).thread_stack_size(8 << 20).enable_all().build()
-    };
-    let (workers, coordinator) = (runtime("workers", threads)?, runtime("coordinator", 1)?);
-    // The lease, HTTP and signals have this thread to themselves, so that no load on the others delays them.
-    let own = Builder::new_current_thread().enable_all().build()?;
-    let runtimes = Runtimes { workers: workers.handle().clone(), coordinator: coordinator.handle().clone() };
-    let outcome = own.block_on(start(options, runtimes));
-    // A name lookup that hangs must not hold up the exit.
-    [workers, coordinator, own].into_iter().for_each(|runtime| runtime.shutdown_timeout(Duration::from_millis(100)));
-    outcome
+    process::run([("workers", threads), ("coordinator", 1)], async |[workers, coordinator]| {
+        start(options, Runtimes { workers, coordinator }).await
+    })
 }
 
 async fn start(options: Options, runtimes: Runtimes) -> anyhow::Result<()> {
@@ -72,8 +63,7 @@ async fn start(options: Options, runtimes: Runtimes) -> anyhow::Result<()> {
         () = signals.stop() => return Ok(()),
     };
     let host = host.map_err(|error| anyhow!("cannot load the host's credentials: {error}"))?;
-    let listener = TcpListener::bind(options.listen).await;
-    let listener = listener.with_context(|| format!("cannot listen on {}", options.listen))?;
+    let listener = process::listen(options.listen).await?;
 
     let federation = file.subscribe().borrow().config.federation.clone();
     budget.configure(file.subscribe().borrow().config.memory_budget);
@@ -136,14 +126,4 @@ async fn lead(
     }
     lease.release().await;
     outcome
-}
-
-/// Without HTTP/2, each watch and each request in flight takes a socket, and the usual soft limit is only 1,024.
-fn allow_more_sockets() {
-    const ENOUGH: u64 = 1 << 16;
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    if current.is_some_and(|current| current < ENOUGH) {
-        let current = Some(maximum.map_or(ENOUGH, |maximum| maximum.min(ENOUGH)));
-        setrlimit(Resource::Nofile, Rlimit { current, maximum }).ok();
-    }
 }

@@ -61,7 +61,9 @@ pub(super) fn compile(source: &Value, find_nested: &FindNested<'_>) -> Result<De
     warnings.append(&mut context.allowance.warnings);
     warnings.extend(nested().flat_map(|inner| &inner.warnings).cloned());
     warnings.truncate(limits::WARNINGS);
-    let definition = Definition { kind, fingerprint, surface, spec, nodes, status, readings, nesting, size, warnings };
+    let text = serde_json::json!({"schema": source["schema"], "resources": source["resources"]}).to_string().into();
+    let definition =
+        Definition { kind, fingerprint, text, surface, spec, nodes, status, readings, nesting, size, warnings };
     inputs::check(&definition)?;
     secrecy::check(&definition)?;
     Ok(Definition { readings: deciding::readings(&definition), ..definition })

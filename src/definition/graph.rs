@@ -16,6 +16,8 @@ use super::tree::Tree;
 pub struct Definition {
     pub(super) kind: Kind,
     pub(super) fingerprint: [u8; 32],
+    /// Its `schema` and `resources`, as JSON.
+    pub(super) text: Box<str>,
     pub(super) surface: Surface,
     pub(super) spec: Field,
     /// In dependency order.
@@ -55,6 +57,12 @@ impl Definition {
     /// A stable hash of the schema and the resources, and of nested definitions.
     pub fn fingerprint(&self) -> [u8; 32] {
         self.fingerprint
+    }
+
+    /// Specs that compile to it again: its own, and then those of all that it nests.
+    pub fn texts(&self) -> Vec<&str> {
+        let nested: BTreeSet<&str> = self.nodes.iter().filter_map(Node::nested).flat_map(|it| it.texts()).collect();
+        [&*self.text].into_iter().chain(nested).collect()
     }
 
     /// The resource ids, each after those that it reads.

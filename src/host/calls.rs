@@ -13,6 +13,7 @@ use super::{
     write::Write,
 };
 use crate::{
+    agent::{Dismissed, dismiss},
     content::{self, Helm, Printing},
     model::{Failure, GroupKind, Hash, Meta, Query, Refusal, Resource, SourceKey},
     render::Revision,
@@ -35,6 +36,8 @@ pub enum Call {
     Fetch(Arc<content::Request>),
     Render(Render),
     History(Job),
+    /// Tells this member's former agent to let go. The flag is set the first time.
+    Dismiss(Arc<str>, Weak<()>, bool),
 }
 
 pub enum Outcome {
@@ -53,6 +56,7 @@ pub enum Outcome {
     Fetched(Arc<content::Request>, Result<Fetched, Failure>),
     Rendered(Box<Rendered>),
     History(SourceKey, Done),
+    Dismissed(Arc<str>, Weak<()>, Result<Dismissed, Refusal>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -114,6 +118,10 @@ impl Call {
             }
             Self::Render(render) => {
                 Outcome::Rendered(render.run(&offload, Printing::new(helm, offload.budget().clone())).await.into())
+            }
+            Self::Dismiss(member, ticket, is_first) => {
+                let answer = Box::pin(dismiss(&client, &member, is_first)).await;
+                Outcome::Dismissed(member, ticket, answer)
             }
             Self::History(job) => Outcome::History(job.source.clone(), Box::pin(job.run(&client, &offload)).await),
         }

@@ -172,6 +172,7 @@ impl Coordinator {
             Outcome::History(key, done) => {
                 self.history.handle_done(key.clone(), done, self.sources.get_mut(&key), (now, self.retry), agenda);
             }
+            Outcome::Dismissed(member, ticket, answer) => self.members.handle_dismissed(member, &ticket, answer, now),
             Outcome::Rendered(rendered) => {
                 let Rendered { key, id, ticket, result, outcomes } = *rendered;
                 outcomes.into_iter().for_each(|is_done| self.metrics.chart_rendered(is_done));
@@ -185,7 +186,9 @@ impl Coordinator {
 
     pub fn handle_report(&mut self, now: Now, worker: WorkerId, key: SourceKey, report: Report) {
         let Some(member) = self.members.name_of(worker) else { return };
-        match self.planner.handle_report(&member, key.clone(), report, &mut self.sources, &self.definitions) {
+        let by_agent = self.members.roster().has_agent(&member);
+        match self.planner.handle_report((&member, by_agent), key.clone(), report, &mut self.sources, &self.definitions)
+        {
             Heard::Nothing => {}
             Heard::Routine if self.publisher.is_waiting(&key) => {}
             Heard::Routine | Heard::News => self.planner.follow_up_spaced(&key, &mut self.agenda, now.instant),

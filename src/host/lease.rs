@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::{
-    api::marks,
+    api::{agent::KEPT_BY, marks},
     model::{Meta, Refusal, Resource},
     runtime::{Client, Request},
 };
@@ -29,6 +29,7 @@ pub struct Lease {
     namespace: String,
     name: String,
     identity: String,
+    label: (&'static str, String),
     /// The Lease as last read or written, and when it was first seen so.
     seen: Option<(Value, Instant)>,
     /// When the last write that succeeded was sent.
@@ -56,9 +57,17 @@ impl Lease {
             namespace: namespace.into(),
             name: format!("fedsync-{federation}"),
             identity: format!("{}_{:016x}", machine.as_deref().unwrap_or("fedsync"), rand::random::<u64>()),
+            label: (marks::LEADER, "true".into()),
             seen: None,
             renewed: Instant::now(),
         }
+    }
+
+    /// For the replicas of a member's agent. A pod runs one process at a time, so its next one need not wait for the last.
+    pub fn of_agent(client: Client, namespace: &str, member: &str) -> Self {
+        let lease = Self::new(client, namespace, &format!("agent-{member}"));
+        let pod = std::env::var("POD_NAME").ok().filter(|name| !name.is_empty());
+        Self { label: (KEPT_BY, member.into()), identity: pod.unwrap_or(lease.identity.clone()), ..lease }
     }
 
     /// Waits until this process leads. `standing_by` is told after each try whether another was seen to.
@@ -150,7 +159,7 @@ impl Lease {
             None => {
                 let metadata = json!({"name": self.name, "namespace": self.namespace});
                 let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata});
-                Request::post(leases().collection(&self.namespace), &self.claimed(lease))
+                Request::post(Resource::leases().collection(&self.namespace), &self.claimed(lease))
             }
         };
         let sent = Instant::now();
@@ -161,7 +170,7 @@ impl Lease {
 
     /// `lease` keeps its resourceVersion, so of two that claim it only one succeeds.
     fn claimed(&self, mut lease: Value) -> Value {
-        lease["metadata"]["labels"][marks::LEADER] = json!("true");
+        lease["metadata"]["labels"][self.label.0] = json!(self.label.1);
         let now = json!(format!("{:.6}", jiff::Timestamp::now()));
         let transitions = lease["spec"]["leaseTransitions"].as_i64();
         let (acquired, transitions) = if holder(&lease) == self.identity {
@@ -181,7 +190,7 @@ impl Lease {
 
     async fn read(&self) -> Result<Option<Value>, Refusal> {
         match self.send(Request::get(self.path())).await {
-            Err(refusal) if refusal.is_not_found(&leases(), &self.name) => Ok(None),
+            Err(refusal) if refusal.is_not_found(&Resource::leases(), &self.name) => Ok(None),
             reply => reply.map(Some),
         }
     }
@@ -192,12 +201,8 @@ impl Lease {
     }
 
     fn path(&self) -> String {
-        leases().object(&self.namespace, &self.name)
+        Resource::leases().object(&self.namespace, &self.name)
     }
-}
-
-pub fn leases() -> Resource {
-    Resource::new("coordination.k8s.io", "v1", "Lease", "leases", true)
 }
 
 fn holder(lease: &Value) -> &str {

@@ -11,7 +11,9 @@ use serde_json::Value;
 
 use super::{
     agenda::{Agenda, Timer},
+    calls::Call,
     events,
+    former_agent::{FormerAgent, Question},
     freezes::Freezes,
     metadata::Metadata,
     pauses::Pauses,
@@ -23,7 +25,7 @@ use crate::{
     config::{ClusterConfig, Credentials},
     model::{Failure, GroupKind, Meta, Resource, fingerprint},
     plan::{self, Claim, Enrolled, Now, fleet::Reach},
-    protocol::{Admission, Control, Summary},
+    protocol::{Admission, AgentRecord, Control, Summary},
     rules::labels_input,
     runtime::{Link, WorkerId},
 };
@@ -66,6 +68,8 @@ pub struct MemberEntry {
     /// Those of that name, until its worker is started.
     inherited_kinds: Vec<RecordedKind>,
     freeze: Option<Arc<FreezeStatus>>,
+    /// It counts while no agent is configured.
+    pub former_agent: FormerAgent,
 }
 
 struct WorkerHandle {
@@ -93,6 +97,7 @@ struct MemberObject {
     retry: Option<String>,
     approve_deletes: Option<String>,
     prune: Option<String>,
+    agent_removed: Option<String>,
 }
 
 /// What a member that has just left passes on to the inventory's entry that has its cluster now.
@@ -146,6 +151,9 @@ impl MemberEntry {
         (self.config_refused, self.is_destroyed, self.has_bequeathed) = (config_refused, false, false);
         if let Some(worker) = &mut self.worker {
             return !std::mem::replace(&mut worker.config, config).is_placed_like(&worker.config) || tells_other;
+        }
+        if config.has_agent() {
+            self.former_agent = FormerAgent::default();
         }
         // What the last worker recorded may not have reached the host yet.
         if let Some(summary) = self.summary.take().filter(|summary| summary.kinds_version > 0) {
@@ -216,12 +224,13 @@ impl MemberEntry {
         let Some(worker) = &mut self.worker else { return };
         // The version is stored once a worker has seen the member. Without it, no kinds does not mean no copies.
         let is_lost = self.known.kinds.is_empty() && self.known.version.is_empty();
+        let kinds = if is_lost { on_record() } else { self.known.kinds.clone() };
+        if is_lost && !kinds.is_empty() && !worker.config.has_agent() {
+            self.former_agent.suspect();
+        }
         worker.start = Some(WorkerStart {
             at: now,
-            kinds: union(
-                &if is_lost { on_record() } else { self.known.kinds.clone() },
-                &std::mem::take(&mut self.inherited_kinds),
-            ),
+            kinds: union(&kinds, &std::mem::take(&mut self.inherited_kinds)),
             held_id: self.known.held_deletes.as_ref().map(|set| set.id.clone()),
             strays_id: self.known.strays.as_ref().map(|set| set.id.clone()),
         });
@@ -255,6 +264,7 @@ impl MemberEntry {
         object.retry = annotation(marks::RETRY);
         object.approve_deletes = annotation(marks::APPROVE_DELETES);
         object.prune = annotation(marks::PRUNE);
+        object.agent_removed = annotation(marks::AGENT_REMOVED);
         let status = MemberStatus::deserialize(&value["status"]).ok().filter(|status| !status.conditions.is_empty());
         object.has_status = status.is_some();
         if let Some(status) = status {
@@ -269,6 +279,7 @@ impl MemberEntry {
 
     pub fn claim(&self, now: Instant) -> Claim<'_> {
         let held = match self.worker.as_ref().map(|worker| &worker.admission) {
+            None => &self.known.uid,
             Some(Admission::Granted { uid }) => uid,
             Some(Admission::Duplicate { .. }) => "",
             // One that comes back does not displace whoever has managed the cluster meanwhile.
@@ -277,6 +288,22 @@ impl MemberEntry {
         };
         let awaited = self.summary.is_none() && self.started().is_none_or(|at| now < at + ADMISSION_WAIT);
         Claim { name: &self.name, found: self.uid(), held, awaited }
+    }
+
+    /// It has left, and its agent may still be at work in the cluster.
+    pub fn lingers(&self) -> bool {
+        self.worker.is_none() && self.agent_record() != AgentRecord::None
+    }
+
+    /// Asks a former agent to let go, if that is due.
+    pub fn dismiss_agent(&mut self, agenda: &mut Agenda, now: Instant) {
+        let removed = self.object.as_ref().and_then(|object| object.agent_removed.as_deref());
+        let has_agent = self.has_agent();
+        match (!has_agent).then(|| self.former_agent.poll(self.known.agent.as_ref(), removed, now)).flatten() {
+            Some(Question::Now { ticket, is_first }) => agenda.call(Call::Dismiss(self.name.clone(), ticket, is_first)),
+            Some(Question::At(at)) => agenda.set(at, Timer::Member(self.name.clone())),
+            None => {}
+        }
     }
 
     /// True if that is news.
@@ -316,6 +343,7 @@ impl MemberEntry {
             unused: duplicate.is_some() && self.known.kinds.is_empty(),
             duplicate,
             reach,
+            has_agent: worker.config.has_agent(),
         })
     }
 
@@ -340,6 +368,8 @@ impl MemberEntry {
             retry: object.and_then(|object| object.retry.clone()),
             approve_deletes: object.and_then(|object| object.approve_deletes.clone()),
             prune: object.and_then(|object| object.prune.clone()),
+            agent: self.agent_record(),
+            cut_off: false,
         };
         worker.link.control.send_if_modified(|sent| {
             let changed = sent.as_ref() != Some(&control);
@@ -451,6 +481,18 @@ impl MemberEntry {
         self.inherited_pauses.as_deref().into_iter().chain(self.object.iter().map(|object| &object.pauses))
     }
 
+    fn has_agent(&self) -> bool {
+        self.worker.as_ref().is_some_and(|worker| worker.config.has_agent())
+    }
+
+    fn agent_record(&self) -> AgentRecord {
+        match &self.known.agent {
+            stored if !self.has_agent() => self.former_agent.record(stored.as_ref()),
+            Some(agent) if !agent.id.is_empty() => AgentRecord::Stored,
+            _ => AgentRecord::None,
+        }
+    }
+
     fn uid(&self) -> &str {
         self.summary.as_ref().map_or("", |summary| &summary.uid)
     }
@@ -470,10 +512,16 @@ impl MemberEntry {
 
     /// `None` if the object should not exist.
     fn wanted_status(&self, now: Now) -> Option<MemberStatus> {
+        let heard = self.summary.as_ref().and_then(|summary| summary.agent.clone());
+        let agent = match self.has_agent() {
+            true => Some(heard.or(self.known.agent.clone()).unwrap_or_default()),
+            false => self.former_agent.status(self.known.agent.as_ref()),
+        };
         match self.worker.as_ref().zip(self.enrolled()) {
             Some((worker, enrolled)) => {
                 let mut status =
                     plan::member_status(&self.known, &enrolled, self.summary.as_ref(), &worker.admission, now);
+                status.agent = agent;
                 status.config_refused.clone_from(&self.config_refused);
                 let is_first_version = self.summary.as_ref().is_none_or(|summary| summary.kinds_version == 0);
                 if let Some(start) = worker.start.as_ref().filter(|_| is_first_version) {
@@ -482,7 +530,9 @@ impl MemberEntry {
                 Some(status)
             }
             None if self.is_destroyed => None,
-            None => plan::unregistered_status(&self.known, self.summary.as_ref(), now),
+            None => {
+                plan::unregistered_status(&MemberStatus { agent, ..self.known.clone() }, self.summary.as_ref(), now)
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
@@ -17,6 +17,7 @@ use super::{
     writer::Writer,
 };
 use crate::{
+    agent::Dismissed,
     api::RecordedKind,
     config::Config,
     model::{GroupKind, Meta, Refusal, SourceKey},
@@ -198,6 +199,20 @@ impl MemberRegistry {
         self.outdated.insert(name);
     }
 
+    pub fn handle_dismissed(
+        &mut self,
+        name: Arc<str>,
+        ticket: &Weak<()>,
+        answer: Result<Dismissed, Refusal>,
+        now: Instant,
+    ) {
+        if let Some(member) = self.all.get_mut(&name) {
+            self.must_admit |= member.lingers();
+            member.former_agent.handle_answer(ticket, answer, now);
+            self.outdated.insert(name);
+        }
+    }
+
     pub fn handle_admission_timer(&mut self) {
         self.must_admit = true;
     }
@@ -231,8 +246,16 @@ impl MemberRegistry {
             }
             self.hosts.extend(member.may_be_host(&self.host.uid).then(|| name.clone()));
             if member.is_gone() {
+                if member.lingers() {
+                    agenda.set(now.instant, Timer::Admission);
+                }
                 self.all.remove(&name);
                 continue;
+            }
+            let lingered = member.lingers();
+            member.dismiss_agent(agenda, now.instant);
+            if lingered && !member.lingers() {
+                agenda.set(now.instant, Timer::Admission);
             }
             member.remember_labels();
             member.follow_freezes(&mut self.freezes, agenda, now);
@@ -334,7 +357,9 @@ impl MemberRegistry {
     fn admit(&mut self, now: Instant) {
         (self.must_admit, self.next_admission) =
             (false, Some(now + ADMISSION_SPACING * (self.order.len() / 100) as u32));
-        let claims: Vec<_> = self.order.iter().filter_map(|name| Some(self.all.get(name)?.claim(now))).collect();
+        let lingering = self.all.values().filter(|member| member.lingers());
+        let claims = self.order.iter().filter_map(|name| self.all.get(name)).chain(lingering);
+        let claims: Vec<_> = claims.map(|member| member.claim(now)).collect();
         for (name, admission) in self.order.iter().zip(plan::admit(&claims)) {
             if self.all.get_mut(name).is_some_and(|member| member.admit(admission)) {
                 self.outdated.insert(name.clone());

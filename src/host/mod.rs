@@ -20,6 +20,7 @@ mod definitions;
 mod downloads;
 mod driver;
 mod events;
+mod former_agent;
 mod freezes;
 mod history;
 mod kinds;

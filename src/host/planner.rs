@@ -110,13 +110,18 @@ impl Planner {
     /// Takes a report, at a cost that does not grow with the source's members. Returns what it means for the plan.
     pub fn handle_report(
         &mut self,
-        member: &Arc<str>,
+        (member, by_agent): (&Arc<str>, bool),
         key: SourceKey,
         report: Report,
         sources: &mut SourceStore,
         definitions: &DefinitionRegistry,
     ) -> Heard {
         if let Some(source) = sources.get_mut(&key).filter(|source| !source.is_released()) {
+            // Otherwise an agent could put itself into any source's status, and hold up its deletion.
+            if by_agent && report == Report::Unassigned && !source.is_planned_for(member) {
+                self.missing.add(&key, member);
+                return Heard::News;
+            }
             let is_watched = || self.dependencies.has_any(&key) || self.dependencies.dependents(&key).next().is_some();
             return match source.record_report(member, report) {
                 Heard::Routine if is_watched() => Heard::News,
@@ -211,8 +216,9 @@ impl Planner {
         }
         self.index_dependencies(source, pace, now.instant);
         // Their copies may have been pruned since. A worker that still has any says so when it is no longer told otherwise.
-        let holders = self.missing.remove(key).into_iter();
-        self.outbox.extend(holders.map(|member| (member, key.clone(), Instruction::Withdraw)));
+        let (agents, holders): (Vec<_>, Vec<_>) =
+            self.missing.remove(key).into_iter().partition(|it| roster.has_agent(it));
+        self.outbox.extend(holders.into_iter().map(|member| (member, key.clone(), Instruction::Withdraw)));
         plan::place(source, roster, &mut self.recent_prunes);
         self.charts.resolve(source, roster, agenda);
 
@@ -230,6 +236,8 @@ impl Planner {
         let dispatch = Dispatch { seq: &mut self.seq, bulk: pace == Pace::Bulk, seen: request.seen };
         let committed = plan::commit(source, decision, roster, dispatch);
         self.outbox.extend(committed.instructions.into_iter().map(|(member, it)| (member, key.clone(), it)));
+        let unplanned = agents.into_iter().filter(|member| !source.is_planned_for(member));
+        self.outbox.extend(unplanned.map(|member| (member, key.clone(), Instruction::SourceMissing)));
         if pace == Pace::Urgent {
             self.urgent.insert(key.clone());
         } else if committed.renewed {

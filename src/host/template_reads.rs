@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::Value;
 
 use crate::{
+    api::agent::is_agents_namespace,
     model::{Extent, Failure, Meta, Query, Refusal, Resource, WeakMap, drop_managed_fields},
     render::{TemplateObject, check_memory},
     runtime::{Budget, Charge, Client, Room, Watch},
@@ -43,6 +44,11 @@ impl KnownTemplates {
             let mut list = client.list_each(Watch { metadata_only, ..Watch::of(resource, query) }, None);
             let (mut all, mut room) = (BTreeMap::new(), Room::default());
             while let Some(object) = list.next().await? {
+                // An agent can give its reports any label.
+                if query.namespace.is_empty() && is_agents_namespace(object.namespace()) && query.kind.is("", "Secret")
+                {
+                    continue;
+                }
                 if metadata_only && self.get(&object).is_none() {
                     metadata_only = false;
                     continue 'list;

@@ -46,9 +46,19 @@ pub fn failed_list<'a>(source: &SourceState, listed: &'a Known<()>) -> Option<&'
     }
 }
 
-/// Whether a paused task waits for a suspension to end, and not merely for a freeze.
+/// Whether a paused task waits for a suspension to end, and not merely for a freeze or for fresh orders.
 pub fn is_suspended(cx: &Context, source: &SourceState, key: &ObjectKey, inventory: &Inventory) -> bool {
-    !source.preserves() || cx.control.suspended || inventory.live(key).is_some_and(|live| live.suspended)
+    !(source.preserves() || cx.control.cut_off)
+        || cx.control.suspended
+        || inventory.live(key).is_some_and(|live| live.suspended)
+}
+
+/// What a paused task waits for, if it is not suspended.
+pub fn pause(source: &SourceState) -> (Reason, &'static str) {
+    match source.preserves() {
+        true => (Reason::Frozen, "the member is frozen"),
+        false => (Reason::InputsPending, "it waits until the agent can tell that its orders are the latest"),
+    }
 }
 
 /// What keeps a source that has no failure from being Synced.
@@ -72,7 +82,8 @@ pub fn wait(
         };
         because(State::Suspended, Reason::Suspended, key, message)
     } else if let key @ Some(_) = first(Phase::Suspended) {
-        because(State::Waiting, Reason::Frozen, key, "the member is frozen")
+        let (reason, message) = pause(source);
+        because(State::Waiting, reason, key, message)
     } else if let key @ Some(_) = first(Phase::Held(Hold::Approval)) {
         let name = cx.member();
         let message = format!(

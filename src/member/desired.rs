@@ -285,17 +285,17 @@ impl Desired {
         pruned
     }
 
-    /// Gives the terminal failures of the `chosen` kinds another attempt.
+    /// Gives the terminal failures of the `chosen` tasks another attempt.
     pub fn revive(
         &mut self,
         cx: &Context,
         trigger: Trigger,
-        chosen: impl Fn(&GroupKind) -> bool,
+        chosen: impl Fn(&GroupKind, &Task) -> bool,
         inventory: &mut Inventory,
         scheduler: &mut Scheduler,
     ) {
         for (key, task) in self.sources.values_mut().flat_map(|source| &mut source.tasks) {
-            if chosen(key.kind()) && scheduler.revive(cx, &mut task.progress, trigger) {
+            if chosen(key.kind(), task) && scheduler.revive(cx, &mut task.progress, trigger) {
                 inventory.touch(key);
             }
         }

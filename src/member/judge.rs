@@ -26,7 +26,8 @@ use crate::{
     protocol::Assignment,
     render::{Body, Completion},
     rules::{
-        self, Asked, Claim, ClaimFacts, Clearance, Heir, LiveCopy, Need, Removal, RemovalFacts, Replacements, Wave,
+        self, Asked, Claim, ClaimFacts, Clearance, Heir, LiveCopy, Need, Removal, RemovalFacts, Replacements,
+        Safeguard, Wave,
     },
 };
 
@@ -75,6 +76,9 @@ impl Judge<'_> {
                 Verdict::AwaitingWave
             }
             Verdict::Act(_, action) if suspended && action != Action::Inspect => Verdict::Suspended,
+            Verdict::Act(_, action) if self.cx.control.cut_off && self.needs_fresh_orders(key, task, &action) => {
+                Verdict::Suspended
+            }
             Verdict::Wait(WaitingFor::Replacements) if suspended => Verdict::Suspended,
             Verdict::BlockedUntilWatch(failure) if failure.reason == Reason::KindNotServed => {
                 match self.signals.own_crd_served_by(&self.source.key, self.cx.now) {
@@ -84,6 +88,21 @@ impl Judge<'_> {
             }
             verdict => verdict,
         }
+    }
+
+    /// Whether the action could not be undone, or would undo the work of later orders.
+    fn needs_fresh_orders(&self, key: &ObjectKey, task: &Task, action: &Action) -> bool {
+        let (source, live) = (self.source, self.inventory.live(key));
+        let is_risky = match (action, live.zip(task.want.as_ref())) {
+            (Action::Update { adoption, drift, .. }, Some((live, want))) => {
+                let rolls_back = source.options.intent.rolls_back();
+                adoption.is_some()
+                    || live.stamp_of(&source.key).is_some_and(|stamp| source.owner().is_behind(stamp))
+                    || (!drift && rules::may_recreate(&source.key, live, want, source.policy(key), rolls_back))
+            }
+            _ => action.removes() || matches!(action, Action::HandOver(..)),
+        };
+        is_risky && Safeguard::CutOff.is_on()
     }
 
     /// New content waits for its wave. A repair does not.

@@ -84,7 +84,7 @@ pub fn operation(
                     || (!verifies && live.is_some_and(|live| live.values.has_leftovers)),
                 keep: want.keep.iter().cloned().chain(autoscaled.then(|| REPLICAS.to_owned())).collect(),
                 create_namespace: source.options.create_namespace,
-                recreate: !verifies && live.is_some_and(may_recreate),
+                recreate: !verifies && !cx.control.cut_off && live.is_some_and(may_recreate),
                 sensitive: want.sensitive,
             }))
         }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     Known,
-    causes::{failed_list, is_suspended, label, shown_health, unhealthy},
+    causes::{failed_list, is_suspended, label, pause, shown_health, unhealthy},
     context::Context,
     inventory::Inventory,
     scheduler::Phase,
@@ -81,7 +81,8 @@ fn of_task(cx: &Context, source: &SourceState, key: &ObjectKey, task: &Task, inv
         Phase::Suspended if is_suspended(cx, source, key, inventory) => {
             (Reason::Suspended, "it is not written while it is suspended")
         }
-        Phase::Suspended => (Reason::Frozen, "it is not written while the member is frozen"),
+        Phase::Suspended if source.preserves() => (Reason::Frozen, "it is not written while the member is frozen"),
+        Phase::Suspended => pause(source),
         _ => (Reason::InputsPending, "it is not written yet, and waits for its turn"),
     };
     Some(Failure::new(reason, message))

@@ -231,17 +231,9 @@ impl Reporter {
             Some(Report::Gone { seq }) if *seq == source.seq => return,
             _ => MemberResult::default(),
         };
-        let result = MemberResult {
-            state: if source.is_removing() { State::Removing } else { State::Retrying },
-            ready: false,
-            cause: Some(cause(String::new(), outage)),
-            pruned: None,
-            held: count_held(source) as u32,
-            counted: false,
-            problems: None,
-            problem_count: 0,
-            ..earlier
-        };
+        let state = if source.is_removing() { State::Removing } else { State::Retrying };
+        let result =
+            MemberResult { held: count_held(source) as u32, ..earlier.in_outage(state, cause(String::new(), outage)) };
         self.send_result(source, result, None);
     }
 

@@ -6,7 +6,7 @@ use super::{connection::Connection, context::Context, flapping::Flapping, job::I
 use crate::{
     api::Reason,
     model::{Failure, Scope},
-    protocol::Admission,
+    protocol::{Admission, AgentRecord},
 };
 
 #[derive(Default)]
@@ -118,7 +118,13 @@ impl Session {
             }
             _ => (false, None),
         };
-        let failure = self.connection.failure().cloned().or(duplicate);
+        let name = cx.member();
+        let former_agent = (cx.control.agent == AgentRecord::Stored).then(|| {
+            let cure = format!("if it cannot answer, uninstall it and run `fedsync unjoin {name} --only agent`");
+            Failure::scoped(Reason::AgentRemains, Scope::Cluster, format!("its former agent has not let go; {cure}"))
+        });
+        let admitted = admitted && cx.control.agent == AgentRecord::None;
+        let failure = former_agent.or(self.connection.failure().cloned()).or(duplicate);
         if failure.is_some() || admitted {
             changes.extend(self.set_outage(cx, failure));
         }

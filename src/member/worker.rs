@@ -228,15 +228,22 @@ impl Worker {
             self.cx.labels_input = rules::labels_input(&new.cluster);
             self.desired.render_where(|_| true);
         }
-        if old.suspended != new.suspended || (new.is_host && old.templates != new.templates) {
+        if (old.suspended, old.cut_off) != (new.suspended, new.cut_off)
+            || (new.is_host && old.templates != new.templates)
+        {
             self.scheduler.flights().recall(|_| true);
             self.reconsider_all();
+        }
+        // Meanwhile no copy was made anew.
+        if old.cut_off && !new.cut_off {
+            let may_recreate = |task: &Task| task.want.as_ref().is_some_and(|want| want.recreate);
+            self.revive(Trigger::Signal, |_, task| may_recreate(task));
         }
         if old.retry != new.retry && new.retry.is_some() {
             self.session.end_hold(self.cx.now);
             self.scheduler.blockers().wake_where(Wake::Manual, |_| true);
             self.retry_reads();
-            self.revive(Trigger::Manual, |_| true);
+            self.revive(Trigger::Manual, |_, _| true);
         }
         if (&old.approve_deletes, &old.prune) != (&new.approve_deletes, &new.prune) || old.wants_apis != new.wants_apis
         {
@@ -387,7 +394,7 @@ impl Worker {
                 }
                 SessionChange::Upgraded => {
                     self.reads.discover_again(now, trigger::SIGNAL);
-                    self.revive(Trigger::Signal, |_| true);
+                    self.revive(Trigger::Signal, |_, _| true);
                 }
                 SessionChange::OutageChanged => {}
             }
@@ -408,7 +415,7 @@ impl Worker {
         }
         while let Some(name) = self.signals.pop_changed_crd(now) {
             let served = self.reads.kind_of_crd(&name);
-            self.revive(Trigger::Signal, |kind| Some(kind) == served.as_ref());
+            self.revive(Trigger::Signal, |kind, _| Some(kind) == served.as_ref());
         }
         self.guard.tick(&self.cx, &mut self.desired, &mut self.inventory);
         if self.renders_are_over() {
@@ -500,7 +507,7 @@ impl Worker {
         self.desired.keys().iter().for_each(|source| self.reconsider(source, |_| true));
     }
 
-    fn revive(&mut self, trigger: Trigger, chosen: impl Fn(&GroupKind) -> bool) {
+    fn revive(&mut self, trigger: Trigger, chosen: impl Fn(&GroupKind, &Task) -> bool) {
         self.desired.revive(&self.cx, trigger, chosen, &mut self.inventory, &mut self.scheduler);
     }
 

@@ -29,6 +29,11 @@ impl Apis {
         Self { version: version.into(), served, hash }
     }
 
+    /// As [`Self::new`] would have made it, wherever it was read from.
+    pub fn checked(&self) -> Self {
+        Self::new(&self.version, self.served.clone())
+    }
+
     pub fn version(&self) -> &str {
         &self.version
     }

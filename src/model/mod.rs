@@ -53,14 +53,14 @@ pub struct Cluster {
 }
 
 /// The bounds of an exponential backoff.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retry {
     pub initial: Duration,
     pub max: Duration,
 }
 
 /// What the config file says about how to treat one member.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
     pub qps: f64,
     pub burst: u32,

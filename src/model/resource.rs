@@ -42,6 +42,10 @@ impl Resource {
         Self::new("", "v1", "Secret", "secrets", true)
     }
 
+    pub fn leases() -> Self {
+        Self::new("coordination.k8s.io", "v1", "Lease", "leases", true)
+    }
+
     pub fn quotas() -> Self {
         Self::new("", "v1", "ResourceQuota", "resourcequotas", true)
     }

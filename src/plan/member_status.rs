@@ -43,7 +43,7 @@ pub fn member_status(
     let is_undecided = |it: &&Summary| {
         member.stands_by && *admission == Admission::Pending && (it.failure.is_some() || !it.uid.is_empty())
     };
-    if let Some(summary) = summary.filter(|it| !is_undecided(it)) {
+    if let Some(summary) = summary.filter(|it| !is_undecided(it) && !it.is_only_of_agent()) {
         let failure = member.duplicate.as_ref().or(summary.failure.as_ref());
         status.conditions = vec![maker.unless("Ready", failure.map(|why| Why::new(why.reason, &why.message)))];
     } else if ready_condition(stored).is_none_or(|ready| ready.reason == UNREGISTERED) {
@@ -61,13 +61,15 @@ pub fn unregistered_status(stored: &MemberStatus, last: Option<&Summary>, now: N
         summary.totals.as_ref().is_some_and(|totals| totals.listed && totals.blockers.is_empty())
             && summary.failure.is_none()
     });
-    if status.counts.copies == 0 && (counted || status.kinds.is_empty()) {
+    if status.counts.copies == 0 && (counted || status.kinds.is_empty()) && status.agent.is_none() {
         return None;
     }
     let place = status.origin.as_ref().map_or("the config file".into(), |it| format!("the inventory {}", it.inventory));
-    let message = format!(
-        "the cluster has left {place}, and its copies were left in it; register it again, or delete this object"
-    );
+    let rest = match status.agent {
+        Some(_) => "its agent has not let go; if that cannot answer, uninstall it and run `fedsync unjoin`",
+        None => "its copies were left in it; register it again, or delete this object",
+    };
+    let message = format!("the cluster has left {place}, and {rest}");
     let maker = Conditions { stored: &stored.conditions, generation: 0, now };
     status.conditions = vec![maker.make("Ready", "False", Why::new(UNREGISTERED, message))];
     status.blockers.clear();

@@ -50,9 +50,15 @@ pub struct Enrolled {
     /// It is a duplicate and was never written to, so no cleanup has to wait for it.
     pub unused: bool,
     pub reach: Reach,
+    /// An agent reports for it, whose word counts only about the sources that are planned there.
+    pub has_agent: bool,
 }
 
 impl Roster {
+    pub fn has_agent(&self, member: &str) -> bool {
+        self.members.get(member).is_some_and(|member| member.has_agent)
+    }
+
     /// The unread inventory that a name on a source's record may belong to.
     pub fn doubts(&self, member: &str) -> Option<&str> {
         let unread = self.unread.as_ref()?;

@@ -174,6 +174,10 @@ impl Source {
         member.into_iter().for_each(|member| member.inherited |= member.placed);
     }
 
+    pub fn is_planned_for(&self, name: &str) -> bool {
+        self.member(name).is_some()
+    }
+
     /// How many members it is planned for.
     pub fn width(&self) -> usize {
         self.members.len()

@@ -8,7 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{BlockerStatus, CopySet, Counts, RecordedKind},
+    api::{BlockerStatus, CopySet, Counts, RecordedKind, agent::AgentStatus},
     model::{Apis, Cluster, Failure, GroupKind},
 };
 
@@ -39,6 +39,23 @@ pub struct Control {
     pub retry: Option<String>,
     pub approve_deletes: Option<String>,
     pub prune: Option<String>,
+    #[serde(skip)]
+    pub agent: AgentRecord,
+    /// The worker's agent cannot tell that its orders are the host's latest. It removes nothing, and leaves alone what
+    /// later orders have written.
+    #[serde(skip)]
+    pub cut_off: bool,
+}
+
+/// Whether the host has it on record that an agent may be at work in the member. An agent gets orders only then, and
+/// a worker on the host writes only if not.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum AgentRecord {
+    #[default]
+    None,
+    /// It has only just been asked to let go, if there is one.
+    Asked,
+    Stored,
 }
 
 /// Whether the worker may touch the cluster that it found. One whose UID is unreadable cannot be told
@@ -75,6 +92,16 @@ pub struct Summary {
     pub kinds_version: u64,
     /// While the host wants them, and once they have been read.
     pub apis: Option<Result<Arc<Apis>, Failure>>,
+    /// Once the member's agent has been heard from.
+    #[serde(skip)]
+    pub agent: Option<AgentStatus>,
+}
+
+impl Summary {
+    /// An agent is there, and has not looked at its cluster yet.
+    pub fn is_only_of_agent(&self) -> bool {
+        self.agent.is_some() && *self == Self { agent: self.agent.clone(), ..Self::default() }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

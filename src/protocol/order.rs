@@ -66,6 +66,16 @@ pub enum Assignment {
     },
 }
 
+impl Assignment {
+    pub fn revision(&self) -> Option<&Arc<Revision>> {
+        match self {
+            Self::Apply { revision, .. } => Some(revision),
+            Self::Hold { revision, .. } => revision.as_ref(),
+            Self::Remove { .. } => None,
+        }
+    }
+}
+
 /// What a worker needs to know of a source besides its content.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ApplyOptions {

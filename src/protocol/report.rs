@@ -50,6 +50,12 @@ pub struct MemberResult {
 }
 
 impl MemberResult {
+    /// What is left of it while the member cannot be seen.
+    pub fn in_outage(self, state: State, cause: Cause) -> Self {
+        let cause = Some(cause);
+        Self { state, ready: false, cause, pruned: None, counted: false, problems: None, problem_count: 0, ..self }
+    }
+
     /// What waiting will not cure.
     pub fn lasting_failure(&self) -> Option<&Cause> {
         self.cause.as_ref().filter(|_| self.state == State::Failed).or(self.failed.as_deref())

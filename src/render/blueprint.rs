@@ -22,18 +22,20 @@ pub struct Blueprint {
 
 impl Blueprint {
     pub fn new(definition: Arc<Definition>, federation: &DefinitionFederation) -> Result<Blueprint, Failure> {
-        let kind = |(api_version, kind): &(String, String)| GroupKind::new(split_api_version(api_version).0, kind);
-        let kinds = BTreeSet::from_iter(definition.kinds().iter().map(kind));
         let is_confined = definition.kind().namespaced && !federation.unconfined;
-        let has_secret = kinds.iter().any(|kind| kind.is("", "Secret"));
+        let has_secret = kinds_of(&definition).iter().any(|kind| kind.is("", "Secret"));
         let rules = Rules::new(&federation.settings, "spec.federation", is_confined, has_secret)?;
 
         // A definition counts by all of its text: it has no version that its instances could share.
         let graph = Hash::of_bytes(&definition.fingerprint());
         let overrides = ContentHashes::of(&json!(federation.settings.overrides));
         let hashes = ContentHashes::of_parts(&[ContentHashes { public: graph, exact: graph }, rules.hashes, overrides]);
-        let (kinds, size) = (kinds.into_iter().collect(), definition.size());
-        Ok(Self { definition, rules, kinds, size, hashes, id: hashes.public.short() })
+        Ok(Self::with_rules(definition, rules, hashes))
+    }
+
+    pub(super) fn with_rules(definition: Arc<Definition>, rules: Rules, hashes: ContentHashes) -> Self {
+        let (kinds, size) = (kinds_of(&definition), definition.size());
+        Self { definition, rules, kinds, size, hashes, id: hashes.public.short() }
     }
 
     /// The definition's `status.revision`.
@@ -49,6 +51,11 @@ impl Blueprint {
     pub fn definition(&self) -> &Arc<Definition> {
         &self.definition
     }
+}
+
+fn kinds_of(definition: &Definition) -> Vec<GroupKind> {
+    let kind = |(api_version, kind): &(String, String)| GroupKind::new(split_api_version(api_version).0, kind);
+    BTreeSet::from_iter(definition.kinds().iter().map(kind)).into_iter().collect()
 }
 
 impl fmt::Debug for Blueprint {

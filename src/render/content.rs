@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use bytes::Bytes;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Body,
@@ -19,7 +19,7 @@ use super::{
 use crate::{
     api::{FLUX_GROUP, marks},
     definition::{Budget, Template},
-    model::{Extent, Failure, Hash, Meta, ObjectKey, kind_of},
+    model::{Cluster, Extent, Failure, Hash, Meta, ObjectKey, kind_of},
 };
 
 /// JSON that is the same in every member, or that holds expressions over `cluster`.
@@ -32,6 +32,8 @@ pub(super) struct Expandable {
 pub(super) enum Form {
     Literal(Bytes),
     Expanded(Box<Template>),
+    /// The host has evaluated it for an agent's member.
+    Evaluated(Box<(Result<Bytes, Failure>, Vec<String>)>),
 }
 
 /// Whether `${...}` is evaluated.
@@ -65,8 +67,22 @@ impl Expandable {
         match &self.form {
             Form::Literal(json) => Ok(unpack(json)),
             Form::Expanded(template) => template.evaluate(&[("cluster", cluster())], budget).map_err(failed),
+            Form::Evaluated(outcome) => outcome.0.clone().map(|json| unpack(&json)),
         }
     }
+
+    pub fn warnings(&self) -> &[String] {
+        match &self.form {
+            Form::Literal(_) => &[],
+            Form::Expanded(template) => template.warnings(),
+            Form::Evaluated(outcome) => &outcome.1,
+        }
+    }
+}
+
+/// What expressions see as `cluster`.
+pub(super) fn cluster_variable(cluster: &Cluster) -> Value {
+    json!({"name": cluster.name, "labels": cluster.labels})
 }
 
 /// A cleaned host object, shared by the sources that use it.
@@ -233,7 +249,8 @@ impl Manifest {
         self.key.kind() == key.kind() && (is_computed || self.key.name() == key.name())
     }
 
-    fn new(object: Value, expand: Expand, provenance: Option<Provenance>, field: &str) -> Result<Self, Failure> {
+    /// `object` is clean already.
+    pub fn new(object: Value, expand: Expand, provenance: Option<Provenance>, field: &str) -> Result<Self, Failure> {
         let in_field = |failure| within(field, failure);
         let key = ObjectKey::new(check_kind(&object).map_err(in_field)?, object.namespace(), object.name());
         let content = Expandable::new(&object, expand, field)?;

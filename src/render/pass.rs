@@ -12,7 +12,7 @@ use super::{
     Body, Member, Problem, Rendered,
     change::Change,
     clean::clean_manifest,
-    content::{Expandable, Form, Manifest},
+    content::{Expandable, Manifest, cluster_variable},
     effort::{Bodies, Effort, STEP_COST},
     failed,
     finish::{finish, keeps_replicas},
@@ -111,7 +111,7 @@ impl<'a, 'b> Pass<'a, 'b> {
 
     /// The variable `cluster`.
     pub fn variable(&self) -> &Value {
-        self.variable.get_or_init(|| json!({"name": self.cluster.name, "labels": self.cluster.labels}))
+        self.variable.get_or_init(|| cluster_variable(self.cluster))
     }
 
     /// A budget for expressions, whose use [`Self::pay_for_steps`] is told of.
@@ -132,9 +132,7 @@ impl<'a, 'b> Pass<'a, 'b> {
 
     fn evaluate(&mut self, content: &Expandable) -> Result<Value, Failure> {
         self.pay(content.tree)?;
-        if let Form::Expanded(template) = &content.form {
-            template.warnings().iter().for_each(|warning| self.warn(warning));
-        }
+        content.warnings().iter().for_each(|warning| self.warn(warning));
         let (before, mut budget) = (self.budget.left(), std::mem::take(&mut self.budget));
         let value = content.value(|| self.variable(), &mut budget);
         self.pay_for_steps(before, &budget);

@@ -44,14 +44,14 @@ pub struct Revision {
     fingerprint: Hash,
     essence: Hash,
     version: Option<Box<str>>,
-    origin: Origin,
+    pub(super) origin: Origin,
     /// Of its first render, the bodies that other members may have too.
     first: OnceLock<Box<[Option<Arc<Body>>]>>,
     /// The objects of its first whole render.
     objects: OnceLock<Arc<ObjectList>>,
 }
 
-enum Origin {
+pub(super) enum Origin {
     Plain {
         inline: Box<[Manifest]>,
         templates: Box<[Arc<TemplateObject>]>,
@@ -248,7 +248,7 @@ impl Revision {
         ObjectList::new(BTreeSet::from_iter(keys.filter(|key| !key.name().is_empty())).into_iter(), false)
     }
 
-    fn new(owner: &SourceKey, hashes: ContentHashes, version: Option<String>, origin: Origin) -> Self {
+    pub(super) fn new(owner: &SourceKey, hashes: ContentHashes, version: Option<String>, origin: Origin) -> Self {
         let fingerprint = Hash::of_parts([hashes.exact.as_ref(), owner.to_string().as_bytes()]);
         let (id, version) = (hashes.public.short().into(), version.map(Into::into));
         let (first, objects) = Default::default();
@@ -394,6 +394,25 @@ impl Revision {
         2 * (largest + changes) + copied + if self.has_expressions() { EXPRESSIONS_MEMORY } else { 0 }
     }
 
+    /// About the memory that a [`super::CutRevision`] of it takes.
+    pub fn cost_to_cut(&self) -> usize {
+        let changes = self.rules().overrides.iter().flat_map(Override::parts);
+        let parts = self.manifests().map(|manifest| &manifest.content).chain(changes);
+        let (trees, is_literal) = parts.fold((0, true), |(sum, all), it| (sum + it.tree, all && it.is_literal()));
+        let own = match &self.origin {
+            Origin::Instance { tree, .. } => *tree,
+            _ => self.halves().map(Self::cost_to_cut).sum(),
+        };
+        own + trees + if is_literal { 0 } else { EXPRESSIONS_MEMORY }
+    }
+
+    /// Whether a Secret's values may stand in it.
+    pub fn may_hold_secrets(&self) -> bool {
+        self.has_secret_content()
+            || self.kinds().iter().any(|kind| kind.is("", "Secret"))
+            || self.halves().any(Self::may_hold_secrets)
+    }
+
     /// Whether some render of it may have the object with this key.
     pub fn may_have(&self, key: &ObjectKey) -> bool {
         let is_in_reach = !self.rules().is_confined || key.namespace() == self.owner.namespace();
@@ -421,7 +440,7 @@ impl Revision {
             || !written.chain(rules.overrides.iter().flat_map(Override::parts)).all(Expandable::is_literal)
     }
 
-    fn rules(&self) -> &Rules {
+    pub(super) fn rules(&self) -> &Rules {
         match &self.origin {
             Origin::Plain { rules, .. } => rules,
             Origin::Charted { base, .. } | Origin::Awaiting { runs: base, .. } => base.rules(),
@@ -430,7 +449,7 @@ impl Revision {
     }
 
     /// Those of a plain source. [`Self::plain`] has refused any template that has none.
-    fn manifests(&self) -> impl Iterator<Item = &Manifest> {
+    pub(super) fn manifests(&self) -> impl Iterator<Item = &Manifest> {
         let (inline, templates) = match self.base() {
             Origin::Plain { inline, templates, .. } => (&inline[..], &templates[..]),
             _ => (&[][..], &[][..]),
@@ -439,12 +458,12 @@ impl Revision {
         inline.iter().chain(templates).chain(self.bundles().flat_map(|bundle| &bundle.manifests))
     }
 
-    fn bundles(&self) -> impl Iterator<Item = &Bundle> {
+    pub(super) fn bundles(&self) -> impl Iterator<Item = &Bundle> {
         let printed = if let Origin::Charted { printed, .. } = &self.origin { &printed[..] } else { &[] };
         self.content().into_iter().flat_map(|content| &content.bundles).chain(printed.iter().map(|bundle| &**bundle))
     }
 
-    fn content(&self) -> Option<&Content> {
+    pub(super) fn content(&self) -> Option<&Content> {
         if let Origin::Plain { content, .. } = self.base() { content.as_deref() } else { None }
     }
 

@@ -1,5 +1,6 @@
 //! What only some objects have: a wave, a hook, the chart or bundle that they come from.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::failed;
@@ -24,7 +25,7 @@ pub struct Traits {
 }
 
 /// One entry of `content`, with its values for one member. These hashes are stored, and none follows a Secret's data.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Release {
     /// Tells it from the source's other entries, whatever its version.
     pub name: u32,
@@ -51,7 +52,7 @@ pub enum Timing {
 }
 
 /// Where an object of `content` comes from.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Provenance {
     pub release: Release,
     /// A Secret has fed it.

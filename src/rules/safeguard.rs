@@ -63,6 +63,12 @@ safeguards! {
     UnknownInventory,
     /// Copies that a discovered member has inherited from another name go only with approval.
     Inherited,
+    /// An agent that cannot tell whether its orders are the latest removes nothing.
+    CutOff,
+    /// An agent takes no orders that are older than those it has.
+    NoReplay,
+    /// A worker on the host starts only once the member's former agent has let go.
+    AgentLetsGo,
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use std::{collections::BTreeSet, path::Path};
 use imports::{Graph, graph};
 
 /// Each imports only those before it.
-const LAYERS: [&str; 20] = [
+const LAYERS: [&str; 21] = [
     "api",
     "model",
     "config",
@@ -26,8 +26,9 @@ const LAYERS: [&str; 20] = [
     "runtime",
     "telemetry",
     "content",
-    "host",
     "member",
+    "agent",
+    "host",
     "daemon",
     "ui",
     "cli",

@@ -45,6 +45,7 @@ pub(super) struct Families {
     pub inventory_ready: GaugeVec,
     pub inventory_refused: GaugeVec,
     pub renewal_failing: GaugeVec,
+    pub agent_last_seen: GaugeVec,
     pub waiting: GaugeVec,
     pub shares: GaugeVec,
     pub problems: GaugeVec,
@@ -131,6 +132,11 @@ impl Families {
             renewal_failing: gauge(
                 "token_renewal_failing",
                 "1 while a member's token is due and cannot be renewed.",
+                member,
+            ),
+            agent_last_seen: gauge(
+                "agent_last_seen_timestamp_seconds",
+                "Unix time of the last heartbeat of a member's agent.",
                 member,
             ),
             waiting: gauge("waiting_sources", "Sources that are Waiting in a member.", &["member", "reason"]),

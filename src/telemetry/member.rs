@@ -92,6 +92,15 @@ impl MemberMetrics {
         self.set_blocked(&gauges.blocked);
     }
 
+    /// `None` drops the series.
+    pub fn set_agent_last_seen(&self, time: Option<jiff::Timestamp>) {
+        let family = &self.families.agent_last_seen;
+        match time {
+            Some(time) => family.with_label_values(&[&self.name]).set(time.as_second() as f64),
+            None => drop(family.remove_label_values(&[&self.name])),
+        }
+    }
+
     pub fn set_backoff(&self, backoff: Duration) {
         self.families.backoff.with_label_values(&[&self.name]).set(backoff.as_secs_f64());
     }
@@ -153,6 +162,7 @@ impl Drop for MemberMetrics {
     fn drop(&mut self) {
         let all = &*self.families;
         self.set_blocked(&[]);
+        self.set_agent_last_seen(None);
         let mut handles = lock(&all.handles);
         if let Some(count @ 2..) = handles.get_mut(&self.name) {
             *count -= 1;

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::HeaderMap;
 use serde_json::Value;
 
+use crate::agent::{DESK, HOME};
 use crate::scenario::BARRIER;
 
 /// A request that reached a proxy.
@@ -29,14 +30,26 @@ pub struct Request {
 }
 
 impl Request {
-    /// Whether it asks for a change. Access reviews, dry runs, leases and the copies and source
-    /// of [`crate::Scenario::barrier`] do not count.
+    /// Whether it asks for a change. Access reviews, dry runs, leases, what carries an agent's
+    /// orders, and the copies and source of [`crate::Scenario::barrier`] do not count.
     pub fn is_write(&self) -> bool {
         !matches!(self.method.as_str(), "GET" | "HEAD")
             && !self.is_review()
             && !self.is_dry_run()
             && !self.path.starts_with("/apis/coordination.k8s.io/")
             && !self.path.contains(BARRIER)
+            && !self.is_at_agents_home()
+            && !self.is_between_host_and_agent()
+    }
+
+    /// Whether it is about an agent's orders, reports or heartbeat on the host.
+    pub fn is_between_host_and_agent(&self) -> bool {
+        self.path.contains(&format!("/namespaces/{DESK}"))
+    }
+
+    /// Whether it is about what an agent keeps for itself in its member. No proxy logs such a request.
+    pub(crate) fn is_at_agents_home(&self) -> bool {
+        self.path.contains(HOME)
     }
 
     /// Whether it opens a watch.

@@ -73,7 +73,7 @@ async fn handle(request: http::Request<Incoming>, shared: Arc<Shared>, upstream:
         code: None,
     };
     let entry = Arc::new(Mutex::new(request.clone()));
-    lock(&shared.log).push(entry.clone());
+    lock(&shared.log).extend((!request.is_at_agents_home()).then(|| entry.clone()));
     let fault = lock(&shared.faults).iter().rev().find(|fault| fault.catches(&request)).cloned();
     let effect = fault.as_ref().map(|fault| (fault, fault.effect()));
 

@@ -124,7 +124,7 @@ impl Inputs {
         if let Some(config) = config {
             return Some(config.federation.clone());
         }
-        let leases = self.host.as_ref()?.list(&crate::host::lease::leases(), "").await.ok()?;
+        let leases = self.host.as_ref()?.list(&Resource::leases(), "").await.ok()?;
         let held = leases.iter().filter_map(|lease| {
             let (_, process) = lease["spec"]["holderIdentity"].as_str()?.rsplit_once('_')?;
             let federation = lease.name().strip_prefix("fedsync-").filter(|_| process.len() == 16)?;

@@ -12,7 +12,6 @@ use super::{
 use crate::{
     api::{agent, marks},
     daemon::credentials::{HostAccess, Terminal},
-    host::lease::leases,
     model::{Meta, Refusal, Resource, kind_of},
     runtime::{Client, Request, Watch},
 };
@@ -83,7 +82,7 @@ pub struct Account {
 /// Right for the few kinds in `config/member` and `config/agent`, and for Leases.
 pub fn resource(kind: &str) -> Resource {
     if kind == "Lease" {
-        return leases();
+        return Resource::leases();
     }
     let group = if kind.contains("Role") { RBAC } else { "" };
     let is_namespaced = kind != "Namespace" && !kind.starts_with("Cluster");

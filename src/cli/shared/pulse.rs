@@ -12,8 +12,7 @@ use tokio::time::Instant;
 use super::{host::Host, terminal::note};
 use crate::{
     api::{agent::is_agents_namespace, marks},
-    host::lease::leases,
-    model::{Meta, Refusal, encode},
+    model::{Meta, Refusal, Resource, encode},
     runtime::Request,
     view::Leader,
 };
@@ -51,7 +50,8 @@ pub fn pulses(host: Host) -> BoxStream<'static, Pulse> {
         if last.is_some() {
             tokio::time::sleep(INTERVAL).await;
         }
-        let pulse = prober.ask().await.map_err(|refusal| format!("{:#}", prober.host.refused(&leases(), refusal)));
+        let pulse =
+            prober.ask().await.map_err(|refusal| format!("{:#}", prober.host.refused(&Resource::leases(), refusal)));
         if pulse.is_err() {
             prober.host.client.reconnect();
         }
@@ -66,7 +66,7 @@ impl Prober {
     async fn ask(&mut self) -> Result<Leader, Refusal> {
         // While one leads, only its namespace need be looked at.
         let known = self.seen.as_ref().filter(|_| self.leader() == Leader::Running);
-        let collection = leases().collection(known.map_or("", |(lease, _)| lease.namespace()));
+        let collection = Resource::leases().collection(known.map_or("", |(lease, _)| lease.namespace()));
         let labelled = format!("{collection}?resourceVersion=0&labelSelector={}", encode(marks::LEADER));
         let path = if self.may_list { labelled } else { "/version".into() };
         let mut reply = match self.host.client.json(Request::get(path).deadline(DEADLINE)).await {

@@ -2,6 +2,7 @@
 //!
 //! An error here is shown in a status, so none quotes a credential or a plugin's output.
 
+mod agent_token;
 mod connection;
 mod exec;
 mod host;
@@ -14,6 +15,7 @@ mod supply;
 #[cfg(test)]
 mod tests;
 
+pub(super) use agent_token::AgentToken;
 pub use exec::Terminal;
 pub use host::{HostAccess, self_contained};
 pub(super) use origin::check_listed;

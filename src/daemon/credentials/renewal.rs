@@ -26,7 +26,7 @@ use crate::{
 pub const SHORTEST_TTL: Duration = Duration::from_secs(600);
 const PAUSE: Retry = Retry { initial: Duration::from_secs(1), max: Duration::from_secs(30) };
 /// However wrong a clock is, a token that was just renewed is kept this long.
-const LEAST_USE: Duration = Duration::from_secs(60);
+pub(super) const LEAST_USE: Duration = Duration::from_secs(60);
 /// A timer does not count the time in which the machine sleeps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(600);
 
@@ -48,7 +48,7 @@ pub struct Renewer {
 
 /// What a ServiceAccount's token says of itself. Only its server can tell whether that is true.
 #[derive(Deserialize)]
-struct Claims {
+pub(super) struct Claims {
     sub: String,
     #[serde(default)]
     iat: i64,
@@ -102,17 +102,21 @@ impl Drop for Renewer {
 }
 
 impl Claims {
-    fn of(token: &str) -> Option<Self> {
+    pub fn of(token: &str) -> Option<Self> {
         serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()
     }
 
     /// Its namespace and name.
-    fn account(&self) -> Option<(&str, &str)> {
+    pub fn account(&self) -> Option<(&str, &str)> {
         self.sub.strip_prefix("system:serviceaccount:")?.split_once(':')
     }
 
+    pub fn expires(&self) -> bool {
+        self.exp.is_some()
+    }
+
     /// `None` once it is due.
-    fn until_due(&self, now: Timestamp) -> Option<Duration> {
+    pub fn until_due(&self, now: Timestamp) -> Option<Duration> {
         let due = self.iat.saturating_add(self.exp?.saturating_sub(self.iat) / 3);
         u64::try_from(due.saturating_sub(now.as_second())).ok().filter(|left| *left > 0).map(Duration::from_secs)
     }
@@ -148,7 +152,7 @@ pub async fn request_token(client: &Client, namespace: &str, account: &str, ttl:
     let token = reply["status"]["token"]
         .as_str()
         .filter(is_plain)
-        .filter(|token| Claims::of(token).is_some_and(|it| it.exp.is_some()));
+        .filter(|token| Claims::of(token).is_some_and(|it| it.expires()));
     token.map(String::from).ok_or_else(|| Refusal::Transport("the reply holds no token that expires".into()))
 }
 

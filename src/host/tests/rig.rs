@@ -352,6 +352,7 @@ impl Rig {
                 let reply = self.write(&write);
                 Outcome::Write(write, reply)
             }
+            Call::Dismiss(member, ticket, _) => Outcome::Dismissed(member, ticket, Err(refusal(403))),
             Call::Event(event) => {
                 self.notices.push(event);
                 Outcome::Event

@@ -82,6 +82,8 @@ impl Rig {
             retry: None,
             approve_deletes: None,
             prune: None,
+            agent: Default::default(),
+            cut_off: false,
         };
         let tuning =
             Tuning { qps: 200.0, burst: 400, retry, discovery_interval: Duration::from_secs(600), max_deletes: 20 };

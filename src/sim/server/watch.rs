@@ -15,7 +15,7 @@ pub struct Filter {
     /// Empty for all.
     pub namespace: String,
     pub name: Option<String>,
-    /// Terms such as `a=b`, `a` or `!a`, between commas.
+    /// Terms such as `a=b`, `a!=b`, `a` or `!a`, between commas.
     pub labels: String,
     pub metadata_only: bool,
 }
@@ -23,8 +23,9 @@ pub struct Filter {
 impl Filter {
     pub fn matches(&self, key: &Key, object: &Object) -> bool {
         let holds = |term: &str| {
-            assert!(!term.contains("!=") && !term.contains('('), "the model does not read the selector {term}");
+            assert!(!term.contains('('), "the model does not read the selector {term}");
             match term.split_once('=') {
+                Some((name, value)) if name.ends_with('!') => object.label(name.trim_end_matches('!')) != Some(value),
                 Some((name, value)) => object.label(name) == Some(value),
                 None => object.label(term.trim_start_matches('!')).is_some() != term.starts_with('!'),
             }

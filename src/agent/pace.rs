@@ -1,0 +1,42 @@
+//! Lets a little work go at once, and spaces what keeps coming, so that it is done in batches.
+
+use std::time::{Duration, Instant};
+
+use crate::{model::Retry, runtime::clock};
+
+/// Between attempts at the host or at the member's own Secrets.
+pub const RETRY: Retry = Retry { initial: Duration::from_millis(200), max: Duration::from_secs(3) };
+/// This much can be spent without a wait.
+const BURST: Duration = Duration::from_millis(300);
+
+#[derive(Default)]
+pub struct Pace {
+    /// When all that has been spent is earned again.
+    repaid: Option<Instant>,
+}
+
+impl Pace {
+    pub fn spend(&mut self, cost: Duration) {
+        let now = clock::now();
+        self.repaid = Some(self.repaid.map_or(now, |repaid| repaid.max(now)) + cost);
+    }
+
+    /// No work is done for this long.
+    pub fn pause(&mut self, time: Duration) {
+        self.repaid = Some(clock::now() + BURST + time);
+    }
+
+    /// When the next work may start.
+    pub fn next(&self) -> Instant {
+        self.repaid.and_then(|repaid| repaid.checked_sub(BURST)).unwrap_or_else(clock::now)
+    }
+}
+
+/// Never ends without a moment.
+pub async fn until(moment: Option<Instant>) {
+    match moment {
+        None => std::future::pending().await,
+        Some(at) if at <= clock::now() => {}
+        Some(at) => tokio::time::sleep_until(at.into()).await,
+    }
+}

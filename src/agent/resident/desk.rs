@@ -1,0 +1,408 @@
+//! What an agent knows between its requests: the worker's orders and answers, and what of those the host has.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::{Arc, Mutex, MutexGuard},
+    time::{Duration, Instant},
+};
+
+use tokio::sync::{Notify, watch};
+
+use super::reader::Change;
+use crate::{
+    agent::format::{Answers, Edition, Envelope, Mandate, SUMMARY, place_of, seal_answers},
+    api::{RecordedKind, State, agent::REPORTS},
+    member::Access,
+    model::{Failure, Hash, Inputs, SourceKey, Tuning, lock},
+    protocol::{Assignment, Cause, Control, Instruction, MemberResult, Order, Report, Summary},
+    runtime::{Client, Inbox, Link, WorkerId, clock},
+};
+
+/// What the last process has reported stands for this long, unless the worker says it anew.
+const INHERITED_FOR: Duration = Duration::from_secs(25);
+
+pub struct Shared {
+    desk: Mutex<Desk>,
+    pub inbox: Inbox,
+    /// The desk has something new for the reporter, or for the intake.
+    pub for_reporter: Notify,
+    pub for_intake: Notify,
+}
+
+/// One worker's time in office.
+#[derive(Clone)]
+pub struct Tenure {
+    pub federation: Arc<str>,
+    pub link: Link,
+    pub access: watch::Sender<Option<Access>>,
+}
+
+pub struct Desk {
+    member: Client,
+    inbox: Inbox,
+    tenure: watch::Sender<Option<Tenure>>,
+    tenures: u64,
+    mandate: Option<Mandate>,
+    /// The orders that are stored and followed, once the intake has looked for some.
+    pub taken: Option<Edition>,
+    /// The host has orders that `taken` outranks, or waits to hear that the agent has let go.
+    pub is_asked_for: bool,
+    /// The host has not answered a heartbeat, so what its watches say is in doubt.
+    pub has_lost_host: bool,
+    /// The id of each source's order, and a hash of its UID.
+    orders: HashMap<SourceKey, (u64, u32)>,
+    answers: [Answers; REPORTS.len()],
+    summary: Option<Summary>,
+    /// Why the agent cannot take its orders.
+    trouble: Option<Failure>,
+    /// The places whose Secrets may differ from this.
+    unsent: BTreeSet<usize>,
+    inheritance: Inheritance,
+    /// The kinds in the last summary that the host has.
+    kinds_sent: Vec<RecordedKind>,
+    /// The worker's latest `kinds_version`.
+    kinds_version: u64,
+}
+
+enum Inheritance {
+    /// The last process's reports have not been read, and none is written.
+    Unread,
+    /// They have, and no worker knows of them yet.
+    Read,
+    /// These, and the summary if the flag is set, are still the last process's word.
+    Unconfirmed(HashSet<SourceKey>, bool, Instant),
+    Settled,
+}
+
+impl Shared {
+    pub fn new(member: Client) -> Self {
+        let inbox = Inbox::default();
+        let desk = Desk {
+            member,
+            inbox: inbox.clone(),
+            tenure: watch::Sender::new(None),
+            tenures: 0,
+            mandate: None,
+            taken: None,
+            is_asked_for: false,
+            has_lost_host: false,
+            orders: HashMap::new(),
+            answers: Default::default(),
+            summary: None,
+            trouble: None,
+            unsent: BTreeSet::new(),
+            inheritance: Inheritance::Unread,
+            kinds_sent: Vec::new(),
+            kinds_version: 0,
+        };
+        Self { desk: desk.into(), inbox, for_reporter: Notify::new(), for_intake: Notify::new() }
+    }
+
+    pub fn desk(&self) -> MutexGuard<'_, Desk> {
+        lock(&self.desk)
+    }
+
+    pub fn tenures(&self) -> watch::Receiver<Option<Tenure>> {
+        self.desk().tenure.subscribe()
+    }
+}
+
+impl Desk {
+    pub fn has_read_reports(&self) -> bool {
+        !matches!(self.inheritance, Inheritance::Unread)
+    }
+
+    /// Takes what the host's Secrets say at the start.
+    pub fn inherit(&mut self, summary: Option<Summary>, answers: [Answers; REPORTS.len()]) {
+        self.kinds_sent = summary.as_ref().map(|summary| summary.kinds.clone()).unwrap_or_default();
+        (self.summary, self.answers, self.inheritance) = (summary, answers, Inheritance::Read);
+    }
+
+    /// Whether it has yet to be given the kept orders, for the first time or for a worker that knows the last reports.
+    pub fn awaits_orders(&self) -> bool {
+        self.taken.is_none() || matches!(self.inheritance, Inheritance::Read)
+    }
+
+    /// Whether the worker that runs, if any, must make way for one that is given all orders afresh.
+    pub fn needs_new_worker(&self, mandate: Option<&Mandate>) -> bool {
+        let federation = |it: &Mandate| it.federation.clone();
+        matches!(self.inheritance, Inheritance::Read)
+            || self.mandate.as_ref().map(federation) != mandate.map(federation)
+    }
+
+    /// Puts an edition into effect. `changes` are all its orders if it [`Self::needs_new_worker`].
+    pub fn take(&mut self, edition: Edition, mandate: Option<Mandate>, changes: Vec<Change>) {
+        let is_new = self.needs_new_worker(mandate.as_ref());
+        (self.taken, self.mandate) = (Some(edition), mandate);
+        if is_new {
+            self.start_tenure();
+        }
+        let tenure = self.tenure.borrow().clone();
+        if let Some((tenure, mandate)) = tenure.zip(self.mandate.clone()) {
+            changes.into_iter().for_each(|change| self.instruct(&tenure.link, change));
+            let access = Access {
+                client: Ok(self.member.clone()),
+                epoch: 0,
+                is_shared: true,
+                tuning: within_bounds(mandate.tuning),
+            };
+            tenure
+                .access
+                .send_if_modified(|old| old.replace(access.clone()).is_none_or(|old| old.tuning != access.tuning));
+            tenure.link.control.send_if_modified(|sent| {
+                let control = self.control(mandate.control, sent.as_ref());
+                sent.replace(control.clone()) != Some(control)
+            });
+            self.follow_kinds();
+        }
+        if is_new {
+            self.sift_inheritance();
+        }
+    }
+
+    pub fn set_cut_off(&self, cut_off: bool) {
+        self.change_control(|control| std::mem::replace(&mut control.cut_off, cut_off) != cut_off);
+    }
+
+    pub fn set_trouble(&mut self, trouble: Option<Failure>) {
+        if self.trouble.as_ref().map(|it| it.reason) != trouble.as_ref().map(|it| it.reason) {
+            self.trouble = trouble;
+            self.unsent.insert(SUMMARY);
+        }
+    }
+
+    /// Takes in all that the worker has said.
+    pub fn collect(&mut self) {
+        while let Some((key, report)) = self.inbox.reports.try_recv() {
+            self.hear_report(key, report);
+        }
+        while let Some((worker, summary)) = self.inbox.summaries.try_recv() {
+            self.hear_summary(worker, summary);
+        }
+        if let Inheritance::Unconfirmed(sources, is_summary, end) = &mut self.inheritance
+            && (clock::now() >= *end || (sources.is_empty() && !*is_summary))
+        {
+            std::mem::take(sources).into_iter().for_each(|source| self.answer(&source, None));
+            self.inheritance = Inheritance::Settled;
+        }
+    }
+
+    pub fn hear_report(&mut self, (worker, source): (WorkerId, SourceKey), report: Report) {
+        let answered = match report {
+            Report::Unassigned => None,
+            Report::Gone { seq } | Report::Result { seq, .. } => Some(seq),
+        };
+        if self.is_current(worker) && self.orders.get(&source).map(|(id, _)| *id) == answered {
+            self.answer(&source, Some(report));
+        }
+    }
+
+    /// What a new worker does not know yet keeps its last value, as in a `MemberCluster`.
+    pub fn hear_summary(&mut self, worker: WorkerId, mut summary: Summary) {
+        if !self.is_current(worker) {
+            return;
+        }
+        self.kinds_version = std::mem::take(&mut summary.kinds_version);
+        if let Some(old) = self.summary.take() {
+            let blockers = old.totals.iter().flat_map(|totals| &totals.blockers);
+            for blocker in summary.totals.iter_mut().flat_map(|totals| &mut totals.blockers) {
+                let same = blockers.clone().find(|old| (old.reason, &old.scope) == (blocker.reason, &blocker.scope));
+                blocker.since = same.map_or(blocker.since, |same| same.since);
+            }
+            let wants_apis = self.mandate.as_ref().is_some_and(|it| it.control.wants_apis) && summary.failure.is_none();
+            summary.apis = summary.apis.or(old.apis.filter(|_| wants_apis));
+            summary.totals = summary.totals.or(old.totals);
+        }
+        if let Inheritance::Unconfirmed(_, is_summary, _) = &mut self.inheritance {
+            *is_summary = false;
+        }
+        self.summary = Some(summary);
+        self.unsent.insert(SUMMARY);
+        self.follow_kinds();
+    }
+
+    /// Whether all that the host is told is this process's own word. Otherwise, when it will be at the latest.
+    pub fn vouches(&self) -> Result<(), Option<Instant>> {
+        match self.inheritance {
+            Inheritance::Settled => Ok(()),
+            Inheritance::Unconfirmed(.., end) => Err(Some(end)),
+            Inheritance::Unread | Inheritance::Read => Err(None),
+        }
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty() && self.may_report()
+    }
+
+    pub fn mark_unsent(&mut self, place: usize) {
+        self.unsent.insert(place);
+    }
+
+    pub fn take_unsent(&mut self) -> BTreeSet<usize> {
+        if self.may_report() { std::mem::take(&mut self.unsent) } else { BTreeSet::new() }
+    }
+
+    /// What the Secret at `place` should hold, and the kinds that it names.
+    pub fn seal(&self, place: usize, number: u64) -> (Envelope, Option<Vec<RecordedKind>>) {
+        if place != SUMMARY {
+            return (seal_answers(number, &self.answers[place]), None);
+        }
+        let mut summary = self.summary.clone();
+        if let Some(trouble) = &self.trouble {
+            let kinds = self.mandate.iter().flat_map(|it| it.control.kinds.to_vec()).collect();
+            summary.get_or_insert(Summary { kinds, ..Summary::default() }).failure.get_or_insert(trouble.clone());
+        }
+        (Envelope::new(number, &summary), summary.map(|summary| summary.kinds))
+    }
+
+    pub fn note_kinds_sent(&mut self, kinds: Vec<RecordedKind>) {
+        self.kinds_sent = kinds;
+        self.follow_kinds();
+    }
+
+    fn may_report(&self) -> bool {
+        !matches!(self.inheritance, Inheritance::Unread | Inheritance::Read)
+            && (self.mandate.is_some() || self.trouble.is_some())
+    }
+
+    fn is_current(&self, worker: WorkerId) -> bool {
+        worker.0 == self.tenures && !matches!(self.inheritance, Inheritance::Read)
+    }
+
+    fn start_tenure(&mut self) {
+        self.tenures += 1;
+        let link = Link::new(WorkerId(self.tenures), self.inbox.clone());
+        let tenure =
+            |it: &Mandate| Tenure { federation: it.federation.as_str().into(), link, access: watch::Sender::new(None) };
+        self.tenure.send_replace(self.mandate.as_ref().map(tenure));
+        (self.orders, self.kinds_version) = Default::default();
+        if !matches!(self.inheritance, Inheritance::Read) || self.mandate.is_none() {
+            (self.answers, self.summary, self.kinds_sent) = Default::default();
+        }
+        self.unsent.extend(0..REPORTS.len());
+    }
+
+    /// Keeps only those of the last process's answers that are to the present orders.
+    fn sift_inheritance(&mut self) {
+        if !self.has_read_reports() {
+            return;
+        }
+        let mut unconfirmed = HashSet::new();
+        for answers in &mut self.answers {
+            answers.retain(|source, answer| {
+                let Some((source, (id, _))) = source.parse().ok().and_then(|it| self.orders.get_key_value(&it)) else {
+                    return false;
+                };
+                match answer.report {
+                    Some(Report::Gone { seq } | Report::Result { seq, .. }) if seq == *id => {
+                        unconfirmed.extend([source.clone()])
+                    }
+                    _ => answer.set_report(None),
+                }
+                true
+            });
+        }
+        self.inheritance = Inheritance::Unconfirmed(unconfirmed, self.summary.is_some(), clock::now() + INHERITED_FOR);
+    }
+
+    fn instruct(&mut self, link: &Link, (source, change): Change) {
+        let (place, name) = (place_of(&source), source.to_string());
+        let (mut instruction, failure) = match change {
+            Ok(instruction) => (instruction, None),
+            Err((id, failure)) => (hold(id), Some((id, failure))),
+        };
+        if let Instruction::Order(order) = &mut instruction {
+            let uid = Hash::of_bytes(order.options.uid.as_bytes()).prefix();
+            self.orders.insert(source.clone(), (order.seq, uid));
+            match self.answers[place].get(&name) {
+                // The order has the prune that the host knew of then, and none is sent for a later one.
+                Some(answer) if answer.uid == uid => {
+                    order.last_prune = answer.last_prune().cloned().or(order.last_prune.take())
+                }
+                Some(_) => self.forget(&source),
+                None => {}
+            }
+        } else {
+            self.orders.remove(&source);
+            self.forget(&source);
+        }
+        if let Inheritance::Unconfirmed(sources, ..) = &mut self.inheritance {
+            sources.remove(&source);
+        }
+        if let Some((seq, Failure { reason, message, .. })) = failure {
+            let cause = Cause { reason, object: String::new(), message };
+            let result = MemberResult::default().in_outage(State::Retrying, cause).into();
+            link.inbox.reports.send((link.id, source.clone()), Report::Result { seq, result, objects: None });
+        }
+        link.assignments.send(source, instruction);
+    }
+
+    fn forget(&mut self, source: &SourceKey) {
+        let place = place_of(source);
+        self.unsent.extend(self.answers[place].remove(&source.to_string()).map(|_| place));
+    }
+
+    fn answer(&mut self, source: &SourceKey, report: Option<Report>) {
+        if let Inheritance::Unconfirmed(sources, ..) = &mut self.inheritance {
+            sources.remove(source);
+        }
+        let place = place_of(source);
+        let answer = self.answers[place].entry(source.to_string()).or_default();
+        self.unsent.extend((answer.report != report).then_some(place));
+        answer.uid = self.orders.get(source).map_or(0, |(_, uid)| *uid);
+        answer.set_report(report);
+    }
+
+    /// What holds from a worker's start on stays as it was `sent` then.
+    fn control(&self, new: Control, sent: Option<&Control>) -> Control {
+        if let Some(Control { kinds, kinds_stored, held_id, strays_id, cut_off, .. }) = sent.cloned() {
+            return Control { kinds, kinds_stored, held_id, strays_id, cut_off, ..new };
+        }
+        match self.summary.as_ref().and_then(|summary| summary.totals.as_ref()).filter(|totals| totals.listed) {
+            Some(totals) => {
+                let [held_id, strays_id] =
+                    [&totals.held_deletes, &totals.strays].map(|set| Some(set.as_ref()?.id.clone()));
+                Control { held_id, strays_id, cut_off: true, ..new }
+            }
+            None => Control { cut_off: true, ..new },
+        }
+    }
+
+    /// A kind counts as stored once the host has said so, and has been told nothing since that would drop it.
+    fn follow_kinds(&self) {
+        let Some((summary, mandate)) = self.summary.as_ref().zip(self.mandate.as_ref()) else { return };
+        let (stored, sent) = (BTreeSet::from_iter(&*mandate.control.kinds), BTreeSet::from_iter(&self.kinds_sent));
+        if summary.kinds.iter().all(|kind| stored.contains(kind) && sent.contains(kind)) {
+            self.change_control(|it| std::mem::replace(&mut it.kinds_stored, self.kinds_version) != self.kinds_version);
+        }
+    }
+
+    fn change_control(&self, change: impl FnOnce(&mut Control) -> bool) {
+        if let Some(tenure) = &*self.tenure.borrow() {
+            tenure.link.control.send_if_modified(|control| control.as_mut().is_some_and(change));
+        }
+    }
+}
+
+/// In place of an order that cannot be built: what the source has claimed stays, and nothing is done for it.
+fn hold(seq: u64) -> Instruction {
+    Instruction::Order(Order {
+        seq,
+        assignment: Assignment::Hold { revision: None, recorded: false, placed: true },
+        options: Arc::default(),
+        inputs: Inputs::default(),
+        kinds: None,
+        last_prune: None,
+        approved: None,
+        bulk: true,
+        seen: clock::now(),
+    })
+}
+
+/// No number from outside may make a timer overflow, or fire without a pause.
+fn within_bounds(mut tuning: Tuning) -> Tuning {
+    for time in [&mut tuning.retry.initial, &mut tuning.retry.max, &mut tuning.discovery_interval] {
+        *time = (*time).clamp(Duration::from_millis(10), Duration::from_secs(366 * 24 * 3600));
+    }
+    Tuning { qps: tuning.qps.clamp(0.01, 1e6), burst: tuning.burst.min(1_000_000), ..tuning }
+}

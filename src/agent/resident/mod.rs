@@ -1,0 +1,79 @@
+//! Stands in for the coordinator beside a worker in its member.
+//!
+//! The [`intake`] gives the worker its orders, and the [`reporter`] takes its answers to the host. They share the [`desk`].
+
+mod desk;
+mod intake;
+pub(super) mod reader;
+mod reporter;
+
+use std::{convert::Infallible, sync::Arc};
+
+use futures::future::OptionFuture;
+use tokio::sync::watch;
+
+use self::{desk::Shared, intake::Intake, reporter::Reporter};
+use super::locker::Locker;
+use crate::{
+    member::{self, Member, Renders},
+    runtime::{Client, clock::WallClock},
+    telemetry::Metrics,
+};
+
+pub struct Resident {
+    pub name: String,
+    pub host: Client,
+    pub member: Client,
+    /// The agent's own, in the member.
+    pub namespace: String,
+    pub metrics: Metrics,
+    pub renders: Renders,
+    pub wall: WallClock,
+    pub seed: u64,
+    pub stop: watch::Receiver<bool>,
+}
+
+/// Works until `stop`. Nothing is spawned, so dropping the future ends all its requests.
+pub async fn run(resident: Resident) {
+    let Resident { name, host, member, namespace, metrics, renders, wall, .. } = &resident;
+    let (shared, kept) = (Shared::new(member.apart()), Locker::in_member(member.clone(), namespace, name));
+    let intake = Intake::new(name, host.clone(), kept, (renders.offload().clone(), metrics.clone()), &shared);
+    let reporter = Reporter::new(name, host.clone(), *wall, &shared);
+    // The worker comes first, so that one which is let go has stopped before a heartbeat says so.
+    let never: Infallible = tokio::select! {
+        biased;
+        () = run_workers(&resident, &shared) => return,
+        never = intake.run() => never,
+        never = reporter.run() => never,
+    };
+    match never {}
+}
+
+/// Runs a worker for each tenure, until `stop`.
+async fn run_workers(resident: &Resident, shared: &Shared) {
+    let (mut tenures, mut stop) = (shared.tenures(), resident.stop.clone());
+    loop {
+        let tenure = tenures.borrow_and_update().clone();
+        let is_idle = tenure.is_none();
+        let worker = tenure.map(|tenure| {
+            member::run(Member {
+                name: resident.name.clone(),
+                federation: tenure.federation,
+                seed: resident.seed ^ tenure.link.id.0,
+                link: tenure.link,
+                access: tenure.access.subscribe(),
+                reload: Arc::default(),
+                metrics: resident.metrics.member(&resident.name),
+                renders: resident.renders.clone(),
+                wall: resident.wall,
+                stop: resident.stop.clone(),
+            })
+        });
+        tokio::select! {
+            biased;
+            Ok(()) = tenures.changed() => {}
+            Some(()) = OptionFuture::from(worker) => return,
+            _ = stop.wait_for(|stop| *stop), if is_idle => return,
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Writes the worker's answers to the host, and after them the heartbeat that vouches for them.
+
+use std::{
+    convert::Infallible,
+    time::{Duration, Instant},
+};
+
+use futures::{FutureExt, StreamExt, stream::BoxStream};
+use serde_json::{Value, json};
+
+use super::desk::Shared;
+use crate::{
+    agent::{
+        format::{Answers, BEAT_EVERY, Envelope, Heartbeat, REPORT, REPORT_LIMIT, SUMMARY, lease_path},
+        pace::{Pace, RETRY, until},
+        slot::{Slot, in_words, object},
+    },
+    api::agent::{PART, REPORTS, namespace_of},
+    model::{Meta, Refusal, Resource},
+    recovery::Backoff,
+    runtime::{
+        Client, Event, Request, Watch,
+        clock::{self, WallClock},
+        follow,
+    },
+};
+
+const COST_OF_A_WRITE: Duration = Duration::from_millis(30);
+const BEAT_DEADLINE: Duration = Duration::from_secs(5);
+/// Heartbeats that are asked for come no closer than this.
+const BEAT_SPACING: Duration = Duration::from_millis(250);
+
+pub struct Reporter<'a> {
+    shared: &'a Shared,
+    host: Client,
+    wall: WallClock,
+    namespace: String,
+    slots: [Slot; REPORTS.len()],
+    /// What the list in progress has named.
+    listed: [Option<Value>; REPORTS.len()],
+    number: u64,
+    last_beat: Option<Instant>,
+    pace: Pace,
+    backoff: Backoff,
+    /// What was last logged of a failure that goes on.
+    failure: Option<String>,
+}
+
+impl<'a> Reporter<'a> {
+    pub fn new(member: &str, host: Client, wall: WallClock, shared: &'a Shared) -> Self {
+        let namespace = namespace_of(member);
+        let slots = REPORTS.map(|name| Slot::new(&namespace, name));
+        let (listed, number, last_beat, pace, backoff, failure) = Default::default();
+        Self { shared, host, wall, namespace, slots, listed, number, last_beat, pace, backoff, failure }
+    }
+
+    pub async fn run(mut self) -> Infallible {
+        while let Err(refusal) = self.inherit().await {
+            self.note_failure(&refusal);
+            until(Some(self.pace.next())).await;
+        }
+        let (shared, mut events) = (self.shared, self.follow());
+        loop {
+            while let Some(Some(event)) = events.next().now_or_never() {
+                self.observe(event);
+            }
+            shared.desk().collect();
+            let (has_unsent, vouches) = {
+                let desk = shared.desk();
+                (desk.has_unsent(), desk.vouches())
+            };
+            let work = has_unsent.then(clock::now).or(self.next_beat()).map(|due| due.max(self.pace.next()));
+            if work.is_some_and(|due| due <= clock::now()) {
+                match Box::pin(self.work()).await {
+                    Ok(()) => (self.backoff, self.failure) = Default::default(),
+                    Err(refusal) => self.note_failure(&refusal),
+                }
+                continue;
+            }
+            tokio::select! {
+                biased;
+                (key, report) = shared.inbox.reports.recv() => shared.desk().hear_report(key, report),
+                (worker, summary) = shared.inbox.summaries.recv() => shared.desk().hear_summary(worker, summary),
+                Some(event) = events.next() => self.observe(event),
+                () = shared.for_reporter.notified() => {}
+                () = until(work.into_iter().chain(vouches.err().flatten()).min()) => {}
+            }
+        }
+    }
+
+    fn watch(&self) -> Watch {
+        let (namespace, labels) = (self.namespace.as_str().into(), format!("{PART}={REPORT}"));
+        Watch { namespace, labels, ..Watch::all(Resource::secrets()) }
+    }
+
+    fn follow(&self) -> BoxStream<'static, Event> {
+        follow(self.host.clone(), Watch { metadata_only: true, ..self.watch() }, |_, _| {})
+    }
+
+    /// Reads what the last process has reported. It knew more of its prunes than the orders say.
+    async fn inherit(&mut self) -> Result<(), Refusal> {
+        let mut list = self.host.list_each(self.watch(), None);
+        let (mut summary, mut answers) = (None, <[Answers; REPORTS.len()]>::default());
+        while let Some(secret) = list.next().await? {
+            match place_of(&secret).zip(Envelope::read(&secret).ok().flatten()) {
+                Some((SUMMARY, envelope)) => summary = envelope.open(REPORT_LIMIT).ok().flatten(),
+                Some((place, envelope)) => answers[place] = envelope.open(REPORT_LIMIT).unwrap_or_default(),
+                None => {}
+            }
+        }
+        self.shared.desk().inherit(summary, answers);
+        self.shared.for_intake.notify_one();
+        Ok(())
+    }
+
+    fn observe(&mut self, event: Event) {
+        let mut desk = self.shared.desk();
+        match event {
+            Event::Listing => self.listed = Default::default(),
+            Event::Listed(secret) => {
+                place_of(&secret).into_iter().for_each(|at| self.listed[at] = Some(secret.clone()))
+            }
+            Event::Synced => {
+                for (place, (slot, secret)) in self.slots.iter_mut().zip(&mut self.listed).enumerate() {
+                    slot.set(secret.take().as_ref());
+                    desk.mark_unsent(place);
+                }
+            }
+            Event::Changed(ref secret) | Event::Deleted(ref secret) => {
+                let Some(place) = place_of(secret) else { return };
+                let (slot, is_there) = (&mut self.slots[place], matches!(event, Event::Changed(_)));
+                let before = slot.edition();
+                if is_there {
+                    slot.observe(secret)
+                } else {
+                    slot.set(None)
+                }
+                if before.is_none() || before != slot.edition() {
+                    desk.mark_unsent(place);
+                }
+                // The host has only just made it, and was waited for.
+                if is_there && slot.edition().is_none() {
+                    self.pace = Pace::default();
+                }
+            }
+            Event::Failed(_) => {}
+        }
+    }
+
+    /// `None` while the host would take the last process's reports for this one's.
+    fn next_beat(&self) -> Option<Instant> {
+        let desk = self.shared.desk();
+        desk.vouches().ok()?;
+        let pause = if desk.is_asked_for { BEAT_SPACING } else { BEAT_EVERY };
+        Some(self.last_beat.map_or_else(clock::now, |last| last + pause))
+    }
+
+    async fn work(&mut self) -> Result<(), Refusal> {
+        let is_beat_due = self.next_beat().is_some_and(|due| due <= clock::now());
+        let mut places = self.shared.desk().take_unsent();
+        while let Some(place) = places.first().copied() {
+            if let Err(refusal) = self.send(place).await {
+                places.into_iter().for_each(|place| self.shared.desk().mark_unsent(place));
+                return Err(refusal);
+            }
+            places.remove(&place);
+        }
+        if is_beat_due { self.beat().await } else { Ok(()) }
+    }
+
+    /// One at a time, so that whoever has seen a number has seen all before it.
+    async fn send(&mut self, place: usize) -> Result<(), Refusal> {
+        self.slots[place].settle(&self.host).await?;
+        self.number = self.number.max(self.latest_number());
+        self.shared.desk().collect();
+        let (envelope, kinds) = self.shared.desk().seal(place, self.number + 1);
+        let slot = &mut self.slots[place];
+        if slot.edition().is_none_or(|stored| stored.digest != envelope.edition.digest) {
+            self.number += 1;
+            self.pace.spend(COST_OF_A_WRITE);
+            slot.write(&self.host, &envelope, &json!({PART: REPORT})).await?;
+        }
+        kinds.into_iter().for_each(|kinds| self.shared.desk().note_kinds_sent(kinds));
+        Ok(())
+    }
+
+    async fn beat(&mut self) -> Result<(), Refusal> {
+        let (taken, was_asked_for) = {
+            let mut desk = self.shared.desk();
+            (desk.taken.unwrap_or_default(), std::mem::take(&mut desk.is_asked_for))
+        };
+        let (sent, patch) = (clock::now(), Heartbeat::new(taken, self.latest_number()).patch(self.wall.read()));
+        let request = Request::merge_patch(lease_path(&self.namespace), &patch).metadata_only();
+        let outcome = object(&self.host, request.deadline(BEAT_DEADLINE)).await;
+        match outcome {
+            Ok(_) => self.last_beat = Some(sent),
+            Err(_) => self.shared.desk().is_asked_for |= was_asked_for,
+        }
+        outcome.map(drop)
+    }
+
+    fn latest_number(&self) -> u64 {
+        self.slots.iter().filter_map(Slot::edition).map(|edition| edition.number).max().unwrap_or_default()
+    }
+
+    fn note_failure(&mut self, refusal: &Refusal) {
+        self.pace.pause(self.backoff.next_delay(RETRY));
+        if refusal.code().is_none() {
+            self.host.reconnect();
+            self.shared.desk().has_lost_host = true;
+            self.shared.for_intake.notify_one();
+        }
+        let error = in_words(refusal);
+        if refusal.code() != Some(409) && self.failure.replace(error.clone()).as_ref() != Some(&error) {
+            let hint =
+                if refusal.code() == Some(404) { "; does the host's config have `agent: true` for it?" } else { "" };
+            tracing::warn!(error, "cannot report to the host{hint}");
+        }
+    }
+}
+
+fn place_of(secret: &Value) -> Option<usize> {
+    REPORTS.iter().position(|name| *name == secret.name())
+}
