@@ -1,9 +1,10 @@
 # docs/development.md describes these targets. ARGS goes to the program that a target runs.
-.PHONY: build demo playground test test-ui lint lint-web generate sim synced bench chaos compat image
+.PHONY: build demo playground test test-ui lint lint-web generate sim agents synced bench chaos compat image
 
 CARGO ?= cargo
 # A scenario mostly waits, and the harness has three hosts.
 export RUST_TEST_THREADS ?= 3
+WITH_AGENTS = recovery_ ownership_ fleet_
 EXAMPLE = $(CARGO) run --locked --quiet --example
 
 # With the examples, the crates get the features that the tests need, and are built only once.
@@ -19,6 +20,10 @@ compat: build
 # SEED, SEEDS, FIRST and VERBOSE reach the test through the environment.
 sim:
 	$(CARGO) test --locked --profile sim --package fedsync --lib -- --ignored --nocapture sim::tests::the_long_batch
+
+# The scenarios of recovery, ownership and the fleet, with an agent in each member. `make test` has a sample.
+agents: build
+	FEDSYNC_E2E_AGENTS=1 $(CARGO) test --locked --test scenarios -- $(or $(ARGS),$(WITH_AGENTS))
 
 # 5,100 cases of drift and edits. `make test` has the first 306.
 synced: build

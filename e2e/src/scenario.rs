@@ -124,6 +124,11 @@ impl Scenario {
         name
     }
 
+    /// Whether it runs [`crate::with_agents`].
+    pub fn has_agents(&self) -> bool {
+        agent::is_wanted()
+    }
+
     /// An API group that no other scenario uses.
     pub fn group(&self) -> String {
         format!("{}.example.com", self.id)

@@ -23,13 +23,15 @@ pub enum Dismissed {
     Remains(AgentStatus),
 }
 
-/// It can be repeated. `is_patient` waits a moment for the answer.
-pub async fn dismiss(client: &Client, member: &str, is_patient: bool) -> Result<Dismissed, Refusal> {
+/// It can be repeated. The first time waits a moment for the answer, and writes even over an earlier release, so that
+/// no orders which are still on their way can land.
+pub async fn dismiss(client: &Client, member: &str, is_first: bool) -> Result<Dismissed, Refusal> {
     let (mut locker, namespace) = (Locker::on_host(client.clone(), member), namespace_of(member));
     let contents = locker.read().await?;
-    let is_release = |head: &Envelope| Head::open(head, &contents.parts).is_ok_and(|head| head.mandate.is_none());
+    let is_release =
+        |head: &Envelope| !is_first && Head::open(head, &contents.parts).is_ok_and(|head| head.mandate.is_none());
     let mut release = contents.head.clone().and_then(Result::ok).filter(is_release).map(|head| head.edition);
-    let mut pauses = PAUSES.iter().filter(|_| is_patient);
+    let mut pauses = PAUSES.iter().filter(|_| is_first);
     loop {
         let lease = find(client, Request::get(lease_path(&namespace)), &Resource::leases(), AGENT).await?;
         let beat = lease.as_ref().and_then(Heartbeat::read);

@@ -12,14 +12,18 @@ use super::{
 };
 use crate::{
     agent::resident::{self, Resident},
-    host::lease::Lease,
+    api::Reason,
+    host::lease::{Lease, Lost},
     member::Renders,
+    model::{Failure, Hint, Scope},
     runtime::{Budget, Client, Offload, clock::WallClock},
     telemetry::{self, Load, Metrics},
 };
 
 /// How long requests in flight may take to end after a stop.
 const DRAIN: Duration = Duration::from_millis(2200);
+/// How long one that has lost the member goes on telling the host so. No standby takes over that soon.
+const LAST_WORD: Duration = Duration::from_secs(2);
 
 pub struct Options {
     pub name: String,
@@ -88,12 +92,17 @@ impl Agent {
             }
             ready.send_replace(true);
             self.metrics.set_leader(true);
-            let mut task = JoinSet::new();
+            let (mut task, stop, deposed) = (JoinSet::new(), watch::Sender::new(false), watch::Sender::new(None));
             let outcome = tokio::select! {
                 biased;
                 lost = lease.hold() => Err(lost),
-                outcome = self.lead(&mut task) => Ok(outcome),
+                outcome = self.lead(&mut task, &stop, deposed.subscribe()) => Ok(outcome),
             };
+            if let Err(lost @ Lost::Expired(_)) = &outcome {
+                let failure = Failure::scoped(Reason::Unreachable, Scope::Cluster, format!("its agent has {lost}"));
+                deposed.send_replace(Some(Failure { hint: Hint::Late, ..failure }));
+                tokio::time::sleep(LAST_WORD).await;
+            }
             task.shutdown().await;
             self.metrics.set_leader(false);
             self.metrics.set_host_ready(false);
@@ -106,11 +115,15 @@ impl Agent {
         outcome
     }
 
-    async fn lead(&self, task: &mut JoinSet<()>) -> anyhow::Result<()> {
+    async fn lead(
+        &self,
+        task: &mut JoinSet<()>,
+        stop: &watch::Sender<bool>,
+        deposed: watch::Receiver<Option<Failure>>,
+    ) -> anyhow::Result<()> {
         let Options { name, host_kubeconfig, namespace, .. } = &self.options;
         let (on_host, in_member) = ((host_kubeconfig.clone(), self.host.clone()), (self.member.apart(), &**namespace));
-        let (mut token, stop) =
-            (AgentToken::new(name, on_host, in_member, self.metrics.clone()), watch::Sender::new(false));
+        let mut token = AgentToken::new(name, on_host, in_member, self.metrics.clone());
         let work = async {
             // The file's token may have expired long ago. A failure is told when it comes again.
             token.follow_file().await.ok();
@@ -125,6 +138,7 @@ impl Agent {
                 wall: WallClock::System,
                 seed: rand::random(),
                 stop: stop.subscribe(),
+                deposed,
             });
             task.spawn_on(resident, &self.runtime);
             tokio::select! {

@@ -31,7 +31,7 @@ pub struct FormerAgent {
 }
 
 pub enum Question {
-    /// The first waits a moment for its answer.
+    /// It `is_first` until one has got through.
     Now {
         ticket: Weak<()>,
         is_first: bool,
@@ -42,6 +42,13 @@ pub enum Question {
 impl FormerAgent {
     pub fn suspect(&mut self) {
         self.is_suspected = true;
+    }
+
+    /// It is on record again.
+    pub fn recall(&mut self) {
+        if self.has_let_go {
+            *self = Self::default();
+        }
     }
 
     /// What `status.agent` is to say, which has said `stored`.
@@ -67,9 +74,10 @@ impl FormerAgent {
         }
         Some(match self.next_question.filter(|next| now < *next) {
             Some(next) => Question::At(next),
-            None => {
-                Question::Now { ticket: Arc::downgrade(self.ticket.insert(Arc::new(()))), is_first: !self.has_asked }
-            }
+            None => Question::Now {
+                ticket: Arc::downgrade(self.ticket.insert(Arc::new(()))),
+                is_first: self.found.is_none(),
+            },
         })
     }
 

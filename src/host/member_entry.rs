@@ -268,6 +268,10 @@ impl MemberEntry {
         let status = MemberStatus::deserialize(&value["status"]).ok().filter(|status| !status.conditions.is_empty());
         object.has_status = status.is_some();
         if let Some(status) = status {
+            // A host that was restored may offer the agent its old orders again.
+            if self.known.agent.is_none() && status.agent.is_some() {
+                self.former_agent.recall();
+            }
             self.known = status;
         }
         true
@@ -334,6 +338,9 @@ impl MemberEntry {
         Some(Enrolled {
             cluster: worker.config.cluster.clone(),
             suspended: self.is_suspended(worker),
+            is_suspending: worker.config.has_agent()
+                && self.is_suspended(worker)
+                && !self.summary.as_ref().map_or(self.known.suspended, |summary| summary.suspended),
             drained: worker.config.drain || self.pauses().any(|pauses| pauses.drain),
             origin: worker.config.origin.clone(),
             stands_by: worker.config.origin.is_some() && is_duplicate && self.known.kinds.is_empty(),
@@ -344,6 +351,7 @@ impl MemberEntry {
             duplicate,
             reach,
             has_agent: worker.config.has_agent(),
+            is_out_of_reach: worker.config.has_agent() && self.summary.as_ref().is_some_and(|it| it.failure.is_some()),
         })
     }
 

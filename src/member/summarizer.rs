@@ -120,6 +120,7 @@ impl Summarizer {
             kinds: kinds.to_status(),
             kinds_version: kinds.version(),
             apis: apis.cloned(),
+            suspended: false,
             agent: None,
         });
         self.sent.clone()

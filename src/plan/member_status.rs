@@ -29,7 +29,7 @@ pub fn member_status(
     let mut status = with_summary(stored, summary);
     status.labels = member.cluster.labels.clone();
     status.origin.clone_from(&member.origin);
-    status.suspended = member.suspended;
+    status.suspended = member.suspended && !member.is_suspending;
     status.drained = member.drained;
     status.frozen = member.freeze.as_deref().cloned();
     match admission {

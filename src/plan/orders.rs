@@ -103,8 +103,14 @@ fn shown_note(member: &MemberPlacement, enrolled: &Enrolled, note: Option<Note>)
         // The worker's own words would tell a tenant about a cluster that it may not reach.
         let message = "no tenancy rule lets the source reach this cluster; any copies there are being removed";
         Some(Note::new(State::Removing, Reason::NotAllowed, message))
+    } else if enrolled.is_suspending {
+        let message = "the member is to be suspended, and its agent has not confirmed that; it may still repair";
+        Some(Note::new(State::Waiting, Reason::InputsPending, message))
     } else if enrolled.suspended {
         Some(Note::new(State::Suspended, Reason::Suspended, "the member is suspended"))
+    } else if enrolled.is_out_of_reach && note.as_ref().is_some_and(|note| note.state == State::Suspended) {
+        let message = "the source is suspended, but the member's agent may not know that, and may still repair";
+        Some(Note::new(State::Suspended, Reason::Suspended, message))
     } else {
         note
     }

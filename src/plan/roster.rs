@@ -35,6 +35,8 @@ pub struct Enrolled {
     pub cluster: Arc<Cluster>,
     /// By the config file or the `MemberCluster`'s annotation.
     pub suspended: bool,
+    /// Its agent has not confirmed that, and may still write.
+    pub is_suspending: bool,
     pub drained: bool,
     /// Set if an inventory has registered it.
     pub origin: Option<Arc<MemberOrigin>>,
@@ -52,6 +54,8 @@ pub struct Enrolled {
     pub reach: Reach,
     /// An agent reports for it, whose word counts only about the sources that are planned there.
     pub has_agent: bool,
+    /// That agent may not be getting its orders.
+    pub is_out_of_reach: bool,
 }
 
 impl Roster {

@@ -92,6 +92,9 @@ pub struct Summary {
     pub kinds_version: u64,
     /// While the host wants them, and once they have been read.
     pub apis: Option<Result<Arc<Apis>, Failure>>,
+    /// An agent follows a [`Control`] that suspends it.
+    #[serde(default)]
+    pub suspended: bool,
     /// Once the member's agent has been heard from.
     #[serde(skip)]
     pub agent: Option<AgentStatus>,

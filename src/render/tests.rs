@@ -1,5 +1,6 @@
 //! A stand-in for a member, and what else the tests of whole renders share.
 
+mod cut;
 mod inputs;
 mod instances;
 mod plain;
@@ -108,9 +109,9 @@ fn plain(namespace: &str, generation: i64, spec: Value, templates: &[Value]) -> 
     )
 }
 
-/// Renders a source in `namespace` for `eu-1`.
+/// Renders a source in `namespace` for `eu-1`, which an agent must do alike.
 fn render(namespace: &str, spec: Value) -> Rendered {
-    plain(namespace, 1, spec, &[]).unwrap().render(&cluster("eu"), None, &mut Fake::default())
+    cut::render_both_ways(&plain(namespace, 1, spec, &[]).unwrap(), namespace, None, &[]).0
 }
 
 fn keys(rendered: &Rendered) -> Vec<String> {

@@ -53,6 +53,9 @@ pub enum Action {
     /// The members move from the config file into an inventory.
     List,
     Tenancy(Option<Tenancy>),
+    /// From push to an agent, which is installed if need be, or back.
+    Move(usize),
+    RestartAgent(usize),
 
     Rebuild(usize),
     /// How many namespaces have the label.

@@ -2,7 +2,7 @@
 
 use super::{
     inventory,
-    links::{RECOVERY, Trouble},
+    links::{RECOVERY, Trouble, Uplink},
     oracle::{check_absent, check_deletion, check_holds, check_not_ready, check_synced, listed_copies, view_now},
     shipping,
     specs::{HOST, Id, MEMBERS},
@@ -20,7 +20,10 @@ pub fn audit(world: &mut World, quiet: Time) {
     inventory::follow_time(world);
     let now = world.now();
     let calm = world.links.each_ref().map(|link| link.is_calm(now));
-    let erratic = world.links.iter().any(|link| matches!(link.trouble(), Some(Trouble::Flaky | Trouble::Lag(_))));
+    let erratic = world
+        .links
+        .iter()
+        .any(|link| matches!(link.trouble(), Some(Trouble::Flaky | Trouble::Lag(_) | Trouble::Uplink(Uplink::Flaky))));
     let rested = quiet >= REST && calm[HOST] && !erratic;
     if !rested && (quiet < SETTLE || calm.contains(&false)) {
         return;

@@ -14,7 +14,7 @@ use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::{
     actions::Action,
-    inventory,
+    agents, inventory,
     oracle::{Broken, Violation},
     run::{Mode, Outcome, play},
     shipping,
@@ -27,15 +27,18 @@ use super::{
 /// The first seeds are the stories as they stand, in each of three variants.
 pub const PLAIN_STORIES: u64 = 3 * STORIES.len() as u64;
 /// Those of the shipped source and of inventories follow.
-pub const ALL_STORIES: u64 = PLAIN_STORIES + (shipping::STORIES.len() + inventory::STORIES.len()) as u64;
+pub const PUSH_STORIES: u64 = PLAIN_STORIES + (shipping::STORIES.len() + inventory::STORIES.len()) as u64;
+/// Those of agents come last.
+pub const ALL_STORIES: u64 = PUSH_STORIES + agents::STORIES.len() as u64;
 /// How many runs may go into shortening one script.
 const SHRINK_RUNS: usize = 400;
 
 /// After the stories, one seed in four is a story with random actions mixed in, and the rest are walks. One walk in
-/// three ships releases, and one in six has an inventory.
+/// three ships releases, one in six has an inventory, and one in six has agents.
 pub fn script(seed: u64) -> (&'static str, Vec<Action>) {
     let mut walk = Walk(SmallRng::seed_from_u64(seed));
-    let further = |index: u64| shipping::STORIES.iter().chain(inventory::STORIES).nth(index as usize);
+    let further =
+        |index: u64| shipping::STORIES.iter().chain(inventory::STORIES).chain(agents::STORIES).nth(index as usize);
     if let Some((title, story)) = seed.checked_sub(PLAIN_STORIES).and_then(further) {
         return (title, story());
     }
@@ -44,6 +47,9 @@ pub fn script(seed: u64) -> (&'static str, Vec<Action>) {
     }
     if seed >= PLAIN_STORIES && seed % 8 == 3 {
         return ("a random walk with an inventory", inventory::walk(&mut walk));
+    }
+    if seed >= PLAIN_STORIES && seed % 8 == 7 {
+        return ("a random walk with agents", agents::walk(&mut walk));
     }
     if seed >= PLAIN_STORIES && !seed.is_multiple_of(4) {
         let bursts = walk.0.random_range(5..50);

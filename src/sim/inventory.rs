@@ -76,7 +76,7 @@ pub const STORIES: &[(&str, Story)] = &[
     }),
 ];
 
-fn create(count: usize) -> Action {
+pub fn create(count: usize) -> Action {
     Edit(Id::Web, NAMES[..count].iter().map(|name| Add(CONFIG_MAP, name)).chain([ByLabel]).collect())
 }
 

@@ -28,6 +28,16 @@ pub enum Trouble {
     Forbid(&'static str),
     /// The member's entry is missing from the inventory. It would still answer.
     Vanished,
+    /// The member's agent, if it has one, has trouble reaching the host.
+    Uplink(Uplink),
+    AgentDown,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Uplink {
+    Cut,
+    Hang,
+    Flaky,
 }
 
 impl Trouble {
@@ -37,6 +47,21 @@ impl Trouble {
             Self::Forbid(which) => which == resource,
             _ => false,
         }
+    }
+
+    /// What the member's agent meets on its way to the host.
+    pub fn of_uplink(self) -> Option<Self> {
+        match self {
+            Self::Uplink(Uplink::Cut) => Some(Self::Cut),
+            Self::Uplink(Uplink::Hang) => Some(Self::Hang),
+            Self::Uplink(Uplink::Flaky) => Some(Self::Flaky),
+            _ => None,
+        }
+    }
+
+    /// Whether the host hears nothing from the member's agent.
+    pub fn silences_agent(self) -> bool {
+        matches!(self, Self::Uplink(Uplink::Cut | Uplink::Hang) | Self::AgentDown)
     }
 
     /// Whether no request reaches the server, or none may be sent.
@@ -52,6 +77,7 @@ pub struct Link {
     calm_from: Time,
     /// When the present disturbance began.
     calm_until: Time,
+    since: Time,
 }
 
 impl Link {
@@ -59,12 +85,17 @@ impl Link {
         self.trouble
     }
 
+    /// When the present trouble began.
+    pub fn since(&self) -> Time {
+        self.since
+    }
+
     pub fn set_trouble(&mut self, now: Time, trouble: Option<Trouble>) {
         if self.trouble != trouble {
             self.disturb(now, 1);
             // A backoff doubles, so what is left of it is hardly more than the time for which it has been growing.
             self.disturb(now, RECOVERY.min(LEAST_RECOVERY + (now - self.calm_until) * 3 / 2));
-            self.trouble = trouble;
+            (self.trouble, self.since) = (trouble, now);
         }
     }
 

@@ -8,6 +8,7 @@
 //! It meets fedsync only at HTTP. docs/development.md says how to run it.
 
 mod actions;
+mod agents;
 mod audit;
 mod batch;
 mod inventory;

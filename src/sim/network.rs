@@ -47,10 +47,10 @@ async fn exchange(
     let timeout = request.param("timeoutSeconds").map_or(3600, |seconds| seconds.parse().unwrap());
     let (window, fate, there, back) = {
         let mut world = world.lock();
-        if request.writes() {
+        if request.writes() && !request.uri.path().contains("/leases") {
             world.writes = (world.writes.0 + 1, format!("{} {}", request.method, request.uri.path()));
         }
-        let fate = fate(&mut world, caller.server, &request);
+        let fate = fate(&mut world, caller, &request);
         (world.window(caller), fate, latency(&mut world), latency(&mut world))
     };
     let response = match fate {
@@ -75,7 +75,7 @@ async fn exchange(
                 tokio::spawn(deliver(world.clone(), caller, window, request, delay));
             }
             pause(there + back).await;
-            while world.lock().links[caller.server].trouble() == Some(Trouble::Hang) {
+            while world.lock().trouble(caller) == Some(Trouble::Hang) {
                 pause(2 * SECOND).await;
             }
             return Err(reset());
@@ -96,9 +96,9 @@ async fn deliver(world: Shared, caller: Caller, window: Window, request: Request
     world.land(caller, window, &request)
 }
 
-fn fate(world: &mut World, server: usize, request: &Request) -> Fate {
+fn fate(world: &mut World, caller: Caller, request: &Request) -> Fate {
     let late = |world: &mut World| request.writes().then(|| world.rng.random_range(1..LATE));
-    match world.links[server].trouble() {
+    match world.trouble(caller) {
         Some(Trouble::Cut) => Fate::Lost { lands_after: None },
         Some(Trouble::Hang) => Fate::Lost { lands_after: late(world).filter(|delay| delay % 2 == 0) },
         Some(Trouble::Gateway(body)) => Fate::Intercepted(Response::Whole(404, body.into())),

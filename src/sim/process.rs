@@ -11,6 +11,7 @@ use rand::Rng;
 use tokio::{sync::watch, task::JoinHandle};
 
 use super::{
+    agents::HOME,
     network,
     oracle::{Broken, Check},
     server::OWN_NAMESPACE,
@@ -20,6 +21,10 @@ use super::{
     world::{Caller, Shared},
 };
 use crate::{
+    agent::{
+        relay::{self, Relay},
+        resident::{self, Resident},
+    },
     config::{ClusterConfig, Credentials},
     daemon::{
         in_use::InUse,
@@ -27,7 +32,7 @@ use crate::{
     },
     host::{self, Host, Registration},
     member::{self, Access, Member, Renders},
-    model::{Failure, lock},
+    model::{Failure, Tuning, lock},
     runtime::{
         Client, Inbox, Link, Offload, WorkerId,
         clock::{self, WallClock},
@@ -62,6 +67,41 @@ struct Worker {
     caller: Caller,
     credentials: Credentials,
     access: watch::Sender<Option<Access>>,
+    /// Set if it is the relay to an agent.
+    tuning: Option<watch::Sender<Tuning>>,
+}
+
+/// One run of a member's agent, without its election. Dropping it is `kill -9`.
+pub struct Agent(Task);
+
+impl Agent {
+    pub fn start(world: &Shared, wall: WallClock, member: usize) -> Self {
+        let (name, caller, is_eager) = {
+            let mut world = world.lock();
+            let (number, now) = (world.rng.random(), world.now());
+            world.agents[member] = Some(number);
+            let caller = Caller { number, server: member, started: now, process_started: now, agent_of: Some(member) };
+            (world.facts().name(member), caller, world.rng.random_ratio(1, 3))
+        };
+        Self(Task::spawn(|stop| {
+            resident::run(Resident {
+                name: name.into(),
+                host: network::client(world, Caller { server: HOST, ..caller }),
+                member: network::client(world, caller),
+                namespace: HOME.into(),
+                metrics: Metrics::new(),
+                renders: Renders::new(Offload::without_threads(is_eager)),
+                wall,
+                seed: caller.number,
+                stop,
+                deposed: watch::channel(None).1,
+            })
+        }))
+    }
+
+    pub fn check_alive(&self) -> Check {
+        if self.0.handle.is_finished() { Broken::Crash.because("an agent has ended") } else { Ok(()) }
+    }
 }
 
 struct Task {
@@ -128,8 +168,8 @@ impl Fleet {
         let mut before = std::mem::take(&mut self.workers);
         for entry in membership.clusters() {
             let name = &entry.cluster.name;
-            let mut worker =
-                before.remove(name).unwrap_or_else(|| self.worker(name, &membership.in_use.config.federation));
+            let same = before.remove(name).filter(|worker| worker.tuning.is_some() == entry.has_agent());
+            let mut worker = same.unwrap_or_else(|| self.worker(entry, &membership.in_use.config.federation));
             worker.supply(entry, &self.world);
             self.workers.insert(name.clone(), worker);
         }
@@ -148,7 +188,7 @@ impl Fleet {
         let mut world = self.world.lock();
         let number = world.rng.random();
         world.callers[server] = Some(number);
-        Caller { number, server, started: world.now(), process_started: self.started }
+        Caller { number, server, started: world.now(), process_started: self.started, agent_of: None }
     }
 
     fn host_client(&self) -> Client {
@@ -174,9 +214,27 @@ impl Fleet {
         (registration, task)
     }
 
-    fn worker(&self, name: &str, federation: &str) -> Worker {
+    fn worker(&self, entry: &ClusterConfig, federation: &str) -> Worker {
+        let name = entry.cluster.name.as_str();
         let caller = self.caller(MEMBER_NAMES.iter().position(|names| names.contains(&name)).unwrap());
         let (link, access) = (Link::new(WorkerId(caller.number), self.inbox.clone()), watch::Sender::new(None));
+        if entry.has_agent() {
+            let tuning = watch::Sender::new(entry.tuning.clone());
+            let task = Task::spawn(|stop| {
+                relay::run(Relay {
+                    name: name.into(),
+                    federation: federation.into(),
+                    link: link.clone(),
+                    host: network::client(&self.world, Caller { server: HOST, ..caller }),
+                    tuning: tuning.subscribe(),
+                    metrics: self.metrics.member(name),
+                    offload: self.renders.offload().clone(),
+                    wall: self.wall,
+                    stop,
+                })
+            });
+            return Worker { link, task, caller, credentials: Credentials::Agent, access, tuning: Some(tuning) };
+        }
         let task = Task::spawn(|stop| {
             member::run(Member {
                 name: name.into(),
@@ -191,7 +249,7 @@ impl Fleet {
                 stop,
             })
         });
-        Worker { link, task, caller, credentials: Credentials::Awaited, access }
+        Worker { link, task, caller, credentials: Credentials::Awaited, access, tuning: None }
     }
 }
 

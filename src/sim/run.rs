@@ -1,16 +1,17 @@
 //! Plays one script, then ends every fault and sees that fedsync converges, rests and cleans up.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     actions::{Action, Edit},
+    agents,
     audit::{REST, SETTLE, audit},
     inventory,
     links::{Link, Trouble},
     network::pause,
     oracle::{Approval, Broken, Check, Violation, check_converged, check_unchanged},
     people::{self, HostBackup},
-    process::Process,
+    process::{Agent, Process},
     shipping::{self, Step},
     specs::{Config, HOST, Id, MEMBER_NAMES, MEMBERS},
     timeline::{SECOND, Time},
@@ -48,7 +49,8 @@ pub fn play(seed: u64, script: &[Action], mode: Mode) -> Outcome {
         let world = Shared::new(World::new(seed));
         world.lock().verbose = mode == Mode::Verbose;
         let wall = WallClock::Virtual(EPOCH, clock::now());
-        let mut run = Run { world: world.clone(), wall, process: None, backup: None, last_action: 0, played: 0 };
+        let (process, agents, backup) = Default::default();
+        let mut run = Run { world: world.clone(), wall, process, agents, backup, last_action: 0, played: 0 };
         run.reconfigure(|config| config.folds = seed % 5 >= 3);
         run.play(script, mode).await;
         let mut world = world.lock();
@@ -61,6 +63,8 @@ struct Run {
     world: Shared,
     wall: WallClock,
     process: Option<Process>,
+    /// Of the members in which one is installed. It does not run while it is down.
+    agents: BTreeMap<usize, Option<Agent>>,
     backup: Option<HostBackup>,
     last_action: Time,
     played: usize,
@@ -166,6 +170,9 @@ impl Run {
         self.world.lock().tell("fedsync is at rest, and restarts".into());
         let before: Vec<_> = self.world.lock().stores.iter().map(|store| store.backup()).collect();
         self.perform(&Action::Start).await?;
+        for member in self.agents.keys().copied().collect::<Vec<_>>() {
+            self.perform(&Action::RestartAgent(member)).await?;
+        }
         self.perform(&Action::Settle).await?;
         let verdict = check_unchanged(self.world.lock().facts(), &before);
         self.check(verdict)
@@ -183,11 +190,12 @@ impl Run {
                 self.act(action);
                 let mut world = self.world.lock();
                 world.observe_people();
+                agents::follow_paths(&mut world, self.process.is_some());
                 self.last_action = world.now();
             }
         }
         let alive = self.process.as_ref().map_or(Ok(()), Process::check_alive);
-        self.check(alive)?;
+        self.check(alive.and_then(|()| self.agents.values().flatten().try_for_each(Agent::check_alive)))?;
         self.world.lock().violations.is_empty().then_some(())
     }
 
@@ -219,8 +227,11 @@ impl Run {
             Action::Approve(approval) => people::approve(&mut world(), approval),
             Action::LoseMemberCluster(member) => people::lose_member_cluster(&mut world(), member),
             Action::Backup => self.backup = Some(people::back_up(&world())),
+            // Nothing on the host would lead to that agent, which a person then has to uninstall.
+            Action::Restore { .. } if (0..MEMBERS).any(|member| agents::is_moving_to_push(&world(), member)) => {}
             Action::Restore { new_uids } => {
                 self.backup.clone().into_iter().for_each(|backup| people::restore(&mut world(), backup, new_uids));
+                self.agents.keys().for_each(|member| agents::join(&mut world(), *member));
             }
             Action::Step(step) => shipping::act(&mut world(), step).unwrap_or_default(),
             Action::Schedule => self.reconfigure(|config| config.has_freeze ^= true),
@@ -231,14 +242,21 @@ impl Run {
             Action::Suspend(member) => self.reconfigure(|config| config.members[member].suspend ^= true),
             Action::Rename(member) => self.rename(member),
             Action::Tenancy(tenancy) => self.reconfigure(|config| config.tenancy = tenancy),
-            Action::Rebuild(member) => people::rebuild(&mut world(), member),
+            Action::Move(member) => self.move_member(member),
+            Action::RestartAgent(member) => self.restart_agent(member),
+            // An agent that has forgotten its release would follow what a restored host still offers.
+            Action::Rebuild(member) if agents::is_moving_to_push(&world(), member) => {}
+            Action::Rebuild(member) => {
+                people::rebuild(&mut world(), member);
+                self.restart_agent(member);
+            }
             Action::LabelNamespaces(member, count) => people::label_namespaces(&mut world(), member, count),
             Action::Quota(member, limit) => people::set_quota(&mut world(), member, limit),
             Action::Plant(member, name, foreign) => people::plant(&mut world(), member, name, foreign),
             Action::Tamper(member, index, tampering) => people::tamper(&mut world(), member, index, tampering),
             Action::Trouble(_, Trouble::Vanished) if !is_listed => {}
-            Action::Trouble(server, trouble) => set_trouble(&mut world(), server, Some(trouble)),
-            Action::Heal(server) => set_trouble(&mut world(), server, None),
+            Action::Trouble(server, trouble) => self.set_trouble(server, Some(trouble)),
+            Action::Heal(server) => self.set_trouble(server, None),
             Action::ExpireWatches(server) => {
                 let mut world = world();
                 let now = world.now();
@@ -253,6 +271,46 @@ impl Run {
         inventory::handle_start(&mut self.world.lock());
         let config = self.world.lock().timeline.config.now().clone();
         self.process = Some(Process::start(&self.world, self.wall, &config));
+        agents::follow_paths(&mut self.world.lock(), false);
+    }
+
+    fn set_trouble(&mut self, server: usize, trouble: Option<Trouble>) {
+        let before = self.world.lock().links[server].trouble();
+        set_trouble(&mut self.world.lock(), server, trouble);
+        if [before, trouble].contains(&Some(Trouble::AgentDown)) {
+            self.restart_agent(server);
+        }
+    }
+
+    fn move_member(&mut self, member: usize) {
+        let mut world = self.world.lock();
+        let (now, has_agent) = (world.now(), world.timeline.config.now().members[member].has_agent);
+        // After a restore, a person waits until the host has found the agent again.
+        if has_agent
+            && agents::holds_orders(&world, member)
+            && world.facts().member_status(member)["agent"]["id"].is_null()
+        {
+            return;
+        }
+        world.links[member].disturb(now, 2 * SETTLE);
+        world.ledger.members[member].moves += 1;
+        drop(world);
+        self.reconfigure(|config| config.members[member].has_agent ^= true);
+        if !self.agents.contains_key(&member) {
+            self.agents.insert(member, None);
+            self.restart_agent(member);
+        }
+    }
+
+    fn restart_agent(&mut self, member: usize) {
+        let Some(agent) = self.agents.get_mut(&member) else { return };
+        let mut world = self.world.lock();
+        (*agent, world.agents[member]) = (None, None);
+        agents::join(&mut world, member);
+        let (now, is_down) = (world.now(), world.links[member].trouble() == Some(Trouble::AgentDown));
+        world.links[member].disturb(now, SETTLE);
+        drop(world);
+        *agent = (!is_down).then(|| Agent::start(&self.world, self.wall, member));
     }
 
     fn reconfigure(&mut self, change: impl FnOnce(&mut Config)) {
@@ -298,5 +356,10 @@ fn set_trouble(world: &mut World, server: usize, trouble: Option<Trouble>) {
         Some(Trouble::Hang) => 10 * SECOND,
         _ => 0,
     });
+    // The model cannot tell an agent's watches from its relay's.
+    if [world.links[server].trouble(), trouble].into_iter().flatten().any(|it| it.of_uplink().is_some()) {
+        let desk = agents::desk(world, server);
+        world.stores[HOST].sever_watches_in(&desk);
+    }
     world.links[server].set_trouble(now, trouble);
 }

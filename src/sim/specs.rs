@@ -274,6 +274,7 @@ pub struct MemberConfig {
     pub dev: bool,
     pub drain: bool,
     pub suspend: bool,
+    pub has_agent: bool,
 }
 
 /// What the namespace `shop` may do.
@@ -295,8 +296,10 @@ impl Config {
     pub fn json(&self) -> Value {
         let entry = |(member, config): (usize, &MemberConfig)| {
             let labels = self.labels(member);
-            let MemberConfig { drain, suspend, .. } = config;
-            json!({"name": self.name(member), "kubeconfig": "-", "labels": labels, "drain": drain, "suspend": suspend})
+            let MemberConfig { drain, suspend, has_agent, .. } = config;
+            let mut entry = json!({"name": self.name(member), "labels": labels, "drain": drain, "suspend": suspend});
+            (entry["agent"], entry["kubeconfig"]) = (json!(has_agent), json!((!has_agent).then_some("-")));
+            entry
         };
         let clusters: Vec<_> = self.members.iter().enumerate().map(entry).collect();
         let mut file = json!({"clusters": clusters, "safety": {"maxDeletes": MAX_DELETES}, "retry": {"max": "20s"}});

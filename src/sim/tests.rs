@@ -1,7 +1,7 @@
 use std::time::Instant;
 
 use super::{
-    batch::{ALL_STORIES, PLAIN_STORIES, Tally, print, run, run_all, script, tell},
+    batch::{ALL_STORIES, PLAIN_STORIES, PUSH_STORIES, Tally, print, run, run_all, script, tell},
     run::{Mode, Outcome},
 };
 
@@ -24,8 +24,9 @@ fn the_quick_batch_fails_without_any_one_safeguard() {
         };
         // The first stories stand in the order of the guards that they aim at.
         let place = |guard| Safeguard::ALL.iter().position(|other| *other == guard).unwrap_or(0) as u64;
-        let aimed =
-            place(*guard).checked_sub(place(Safeguard::PassedStages)).map_or(place(*guard), |it| PLAIN_STORIES + it);
+        let from = |first, seed| place(*guard).checked_sub(place(first)).map(|it| seed + it);
+        let aimed = from(Safeguard::CutOff, PUSH_STORIES).or(from(Safeguard::PassedStages, PLAIN_STORIES));
+        let aimed = aimed.unwrap_or(place(*guard));
         let failure = (aimed..QUICK_SEEDS).chain(0..aimed).find_map(|seed| fails(seed, Mode::Whole));
         Safeguard::take_out(None);
         println!("without {guard:?}: {failure:?}");
@@ -41,7 +42,7 @@ fn a_seed_replays_exactly() {
         let outcome = run(seed, script, Mode::Verbose);
         (outcome.trace, outcome.story)
     };
-    for seed in [1, 2].map(|offset| ALL_STORIES.next_multiple_of(4) + offset) {
+    for seed in [1, 2, 7].map(|offset| ALL_STORIES.next_multiple_of(8) + offset) {
         let (_, mut script) = script(seed);
         script.truncate(80);
         let first = play(seed, &script);

@@ -10,8 +10,8 @@ use rand::{SeedableRng, rngs::SmallRng};
 use tokio::time::Instant;
 
 use super::{
-    inventory,
-    links::Link,
+    agents, inventory,
+    links::{Link, Trouble},
     oracle::{Broken, Check, Facts, Ledger, MemberWrite, Record, Violation, Window, judge_host_write},
     server::{Request, Response, Store, Write, serve},
     shipping::{self, App, Shipping},
@@ -45,17 +45,22 @@ pub struct Caller {
     pub server: usize,
     pub started: Time,
     pub process_started: Time,
+    /// The member, if it is that one's agent.
+    pub agent_of: Option<usize>,
 }
 
 pub struct World {
     pub rng: SmallRng,
     pub stores: Vec<Store>,
     pub links: [Link; MEMBERS + 1],
+    /// The whole way of an order, from the coordinator to each member's agent.
+    pub paths: [Link; MEMBERS],
     pub timeline: Timeline,
     pub ledger: Ledger,
     pub shipping: Shipping,
     /// The number of the caller that talks to each server, while one runs.
     pub callers: [Option<u64>; MEMBERS + 1],
+    pub agents: [Option<u64>; MEMBERS],
     pub story: Vec<(Time, String)>,
     /// The first of each kind.
     pub violations: Vec<Violation>,
@@ -75,10 +80,12 @@ impl World {
             rng: SmallRng::seed_from_u64(seed),
             stores: (0..MEMBERS).map(|member| new_member(member, 0)).chain([Store::host()]).collect(),
             links: Default::default(),
+            paths: Default::default(),
             timeline: Timeline::default(),
             ledger: Ledger::default(),
             shipping: Shipping::default(),
             callers: Default::default(),
+            agents: Default::default(),
             story: Vec::new(),
             violations: Vec::new(),
             mishaps: 0,
@@ -124,8 +131,18 @@ impl World {
     /// What a caller that sends a request now is sure to know.
     pub fn window(&self, caller: Caller) -> Window {
         let now = self.now();
-        let host = self.links[HOST].horizon(now).max(caller.process_started);
+        let host = match caller.agent_of {
+            Some(member) => self.paths[member].horizon(now),
+            None => self.links[HOST].horizon(now).max(caller.process_started),
+        };
         Window { host, member: self.links[caller.server].horizon(now).max(caller.started), until: now }
+    }
+
+    /// What is in the way of the caller's requests.
+    pub fn trouble(&self, caller: Caller) -> Option<Trouble> {
+        let uplink =
+            caller.agent_of.filter(|_| caller.server == HOST).and_then(|it| self.links[it].trouble()?.of_uplink());
+        uplink.or(self.links[caller.server].trouble())
     }
 
     /// Lets a request of fedsync's reach its server.
@@ -144,6 +161,7 @@ impl World {
             inventory::follow_time(self);
             if server != HOST {
                 let verdict = inventory::judge_write(self, server, window, &write);
+                let verdict = verdict.and_then(|()| agents::judge_write(self, caller, window, &write));
                 self.check(verdict);
             }
             if server == HOST {
@@ -153,7 +171,7 @@ impl World {
                 self.tell(format!("  fedsync puts {value} into {} in {}", write.key, server_name(server)));
                 let verdict = shipping::judge(self, server, window, &write);
                 self.check(verdict);
-            } else if write.key.kind != "ResourceQuota" {
+            } else if write.key.kind != "ResourceQuota" && write.key.namespace != agents::HOME {
                 self.judge_in_member(caller, window, &write, request.content_type.contains("apply-patch"));
             }
         }
@@ -205,7 +223,7 @@ impl World {
         let verdict = MemberWrite { facts: self.facts(), member, window, write, applied }.judge();
         if self.check(verdict) == Some(true) {
             let ledger = &mut self.ledger.members[member];
-            let windows = 1 + ledger.rebuilds + ((now - caller.started) / DELETE_WINDOW) as usize;
+            let windows = 1 + ledger.rebuilds + ledger.moves + ((now - caller.started) / DELETE_WINDOW) as usize;
             let count = ledger.unasked.entry(caller.number).or_default();
             *count += 1;
             if *count > MAX_DELETES * windows {
@@ -219,7 +237,7 @@ impl World {
         }
         // The rename of an entry reaches fedsync by a watch, so the worker of the old name goes on for a moment.
         let is_renamed = members[member].renamed_at.is_some_and(|renamed| caller.started < renamed);
-        let outlived = self.callers[member] != Some(caller.number) || is_renamed;
+        let outlived = ![self.callers[member], self.agents[member]].contains(&Some(caller.number)) || is_renamed;
         let untracked = |id| outlived || record_changed.get(&id).is_some_and(|time| *time >= window.host);
         members[member].observe(now, write, window.until, untracked);
     }

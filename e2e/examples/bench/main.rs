@@ -2,6 +2,7 @@
 //!
 //! docs/performance.md gives the method. A missed target is printed as such, and is no error.
 
+mod agent;
 mod churn;
 mod content;
 mod costly;
@@ -59,6 +60,7 @@ enum Part {
     Definition,
     Failover,
     Throughput,
+    Agent,
     Scale,
     Footprint,
     Members,
@@ -92,6 +94,7 @@ fn main() -> std::io::Result<()> {
             Part::Definition => definition::run(&mut results),
             Part::Failover => failover::run(&mut results),
             Part::Throughput => throughput::run(&mut results),
+            Part::Agent => agent::run(&mut results),
             Part::Scale => scale::sources(&mut results),
             Part::Footprint => scale::footprint(&mut results),
             Part::Members => scale::members(&mut results),

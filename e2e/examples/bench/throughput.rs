@@ -18,13 +18,9 @@ pub fn run(results: &mut Results) {
 
     let clusters: Vec<Link> = s.members().into_iter().chain([s.host.clone()]).collect();
     let servers_cpu = || clusters.iter().map(|link| cpu_seconds(link.cluster.pid())).sum::<f64>();
-    let direct: Vec<Api> = clusters.iter().map(|link| link.add_namespace("direct")).collect();
-    let write_directly = |prefix: &str, count: usize| {
-        in_parallel(count, |n| direct.iter().for_each(|api| drop(api.create(kilobyte(&format!("{prefix}-{n}"), "")))))
-    };
-    write_directly("warm-up", 100);
+    let direct = DirectWriter::warm(&s);
     let cpu = servers_cpu();
-    let (direct_time, direct_cpu) = (write_directly("direct", SOURCES), servers_cpu() - cpu);
+    let (direct_time, direct_cpu) = (direct.write("direct", SOURCES), servers_cpu() - cpu);
     results.note("direct writer, 1,000 objects to the host and three members", direct_time, "s");
 
     let before = (host_writes(&s), member_writes(&s), cpu_seconds(pid));
@@ -48,7 +44,7 @@ pub fn run(results: &mut Results) {
     let (mut by_hand, mut federated) = (Vec::new(), Vec::new());
     for n in 0..51 {
         let (name, started) = (format!("direct-{n}"), Instant::now());
-        direct.iter().for_each(|api| drop(api.patch("ConfigMap", &name, kilobyte(&name, "edited"))));
+        direct.0.iter().for_each(|api| drop(api.patch("ConfigMap", &name, kilobyte(&name, "edited"))));
         by_hand.push(started.elapsed().as_secs_f64());
         std::thread::sleep(Duration::from_millis(100));
         federated.push(edit(&s, &s.id, &format!("source-{n}")));
@@ -57,6 +53,22 @@ pub fn run(results: &mut Results) {
     let (by_hand, federated) = (median(by_hand), median(federated));
     results.note("one direct edit of each cluster in turn, median", by_hand * 1000.0, "ms");
     results.at_most("one edit reaching all members, over a direct edit", federated / by_hand, 1.5, "x");
+}
+
+/// Writes each object to every member and the host.
+pub struct DirectWriter(Vec<Api>);
+
+impl DirectWriter {
+    pub fn warm(s: &Scenario) -> Self {
+        let writer = Self(s.members().iter().chain([&s.host]).map(|link| link.add_namespace("direct")).collect());
+        writer.write("warm-up", 100);
+        writer
+    }
+
+    /// Returns the seconds taken.
+    pub fn write(&self, prefix: &str, count: usize) -> f64 {
+        in_parallel(count, |n| self.0.iter().for_each(|api| drop(api.create(kilobyte(&format!("{prefix}-{n}"), "")))))
+    }
 }
 
 /// Creates sources, and returns the seconds until every copy exists.

@@ -2,6 +2,7 @@
 //!
 //! The seed fixes the sequence of edits and faults. How they interleave with the daemon varies.
 
+mod agents;
 mod checker;
 mod faults;
 mod holds;
@@ -12,7 +13,7 @@ use std::{fmt, ops::AddAssign, time::Duration};
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
-use self::{checker::Checker, faults::Faults, sources::Sources, story::Story};
+use self::{agents::Agents, checker::Checker, faults::Faults, sources::Sources, story::Story};
 use crate::{Cluster, Scenario, install_crds, json};
 
 const MEMBERS: [&str; 2] = ["a", "b"];
@@ -36,6 +37,8 @@ pub struct Tally {
     pub spared: usize,
     /// Holds that were approved.
     pub approvals: usize,
+    /// Moves of a member between push and its agent.
+    pub moves: usize,
 }
 
 impl Arena {
@@ -49,6 +52,7 @@ impl Arena {
     /// One run of `faults` faults. Panics with the first thing that the checker finds.
     ///
     /// Under an even seed every deletion that no edit asked for must be held, and under an odd one none.
+    /// One, both or none of the members have an agent, by the seed's remainder of three.
     pub fn run(&self, seed: u64, faults: usize) -> Tally {
         let mut rng = SmallRng::seed_from_u64(seed);
         let (s, story) = (Scenario::on_host(&self.host, &[]), Story::default());
@@ -59,6 +63,7 @@ impl Arena {
         }
         let (mut checker, mut sources) = (Checker::new(&s, &story, holds_unasked), Sources::new(&s, &story));
         let mut striker = Faults::new(&s, &story);
+        let mut agents = Agents::new(&s, &story, &MEMBERS[..[1, 2, 0][seed as usize % 3]]);
         let mut edits = 0;
         for _ in 0..faults {
             for _ in 0..rng.random_range(1..=3) {
@@ -68,7 +73,9 @@ impl Arena {
             }
             // The checker must see a member that is out of the zone before a relabelling brings it back.
             checker.follow_uids(&sources, &[]);
-            striker.strike(&mut sources, &mut rng);
+            if !agents.strike(&mut rng) {
+                striker.strike(&mut sources, &mut rng);
+            }
             std::thread::sleep(Duration::from_millis(rng.random_range(0..500)));
             checker.follow_uids(&sources, &striker.answering());
             if rng.random_bool(0.15) {
@@ -76,16 +83,18 @@ impl Arena {
             }
         }
         striker.heal();
+        agents.heal();
         checker.await_holds(&sources);
         sources.correct_some(&mut rng);
         checker.await_convergence(&sources);
         sources.delete_all();
         checker.await_convergence(&sources);
         let (followed, spared, approvals) = checker.counts();
+        let moves = agents.dismiss();
         drop(striker);
         // Their statuses would tell the next run of copies in a namespace that is not its own.
         MEMBERS.iter().for_each(|name| s.host.delete("MemberCluster", name));
-        Tally { faults, edits, followed, spared, approvals }
+        Tally { faults, edits, followed, spared, approvals, moves }
     }
 }
 
@@ -96,13 +105,14 @@ impl AddAssign for Tally {
         self.followed += other.followed;
         self.spared += other.spared;
         self.approvals += other.approvals;
+        self.moves += other.moves;
     }
 }
 
 impl fmt::Display for Tally {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { faults, edits, followed, spared, approvals } = self;
+        let Self { faults, edits, followed, spared, approvals, moves } = self;
         write!(formatter, "{faults} faults, {edits} edits, {followed} UIDs followed, ")?;
-        write!(formatter, "{spared} of them through a slip or a relabelling, {approvals} holds approved")
+        write!(formatter, "{spared} of them through a slip or a relabelling, {approvals} holds approved, {moves} moves")
     }
 }

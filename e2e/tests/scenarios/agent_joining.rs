@@ -1,4 +1,4 @@
-//! `join --agent` and `unjoin` for it, with real RBAC. No agent runs: the scenarios write what one would.
+//! `join --agent` and `unjoin` for it, with real RBAC. Only the last runs an agent: the others write what one would.
 
 use base64::prelude::*;
 use fedsync_e2e::*;
@@ -367,4 +367,51 @@ fn the_commands_show_an_agent_and_need_no_credentials_for_its_member() {
     assert_contains(&diff.stdout, "+ create ConfigMap/settings");
     assert_contains(&diff.stdout, "has an agent and was not asked");
     assert_contains(&diff.stderr, "in place of `agent: true`");
+}
+
+#[test]
+fn a_joined_agent_runs_on_what_join_made_renews_its_token_and_is_unjoined() {
+    let site = Site::new(&Cluster::start_bare(&[]));
+    let (s, name) = (&site.s, &site.s.id);
+    let entry = yaml_documents(&site.join(&["--daemon-user", &s.host.identity.user()]).ok()).remove(0);
+    s.configure(json!({"clusters": entry}));
+    s.host.identity.set_rules(&[rule(&["fedsync.io", "apiextensions.k8s.io"], &["*"], &["*"])]);
+
+    // No server issues a token for days and then lets them pass, so the file gets one that is twenty days old.
+    let (joined, port) = (site.kubeconfig(), Port::reserve());
+    let with_life =
+        |life| joined.to_string().replace(token_of(&joined), &token::aged(token_of(&joined), 20 * DAY, life));
+    let mut command = fedsync();
+    command.args(["agent", "--name", name, "--listen", &port.address().to_string()]).env("POD_NAME", "pod");
+    let own = signed_in(&site.member, "fedsync").direct_kubeconfig("edge").to_string();
+    command.arg("--kubeconfig").arg(s.write_file("own.kubeconfig", own.as_bytes()));
+    let first = with_life(30 * DAY);
+    command.arg("--host-kubeconfig").arg(s.write_file("joined.kubeconfig", first.as_bytes()));
+    let (_daemon, mut agent) = (s.start(), Daemon::spawn(command, port));
+    let web = s.federate("web", json!({"resources": [config_map("web", "v1")]}));
+    web.wait_synced();
+    let kept = site.member.wait_exists("Secret", &format!("fedsync-agent-{name}.token"));
+    let renewed = String::from_utf8(BASE64_STANDARD.decode(text(&kept["data"]["token"])).unwrap()).unwrap();
+    let claims = token::claims(&renewed);
+    assert!(claims["exp"].as_i64().unwrap() > jiff::Timestamp::now().as_second() + 29 * DAY, "{claims}");
+    assert!(!agent.logs().contains(&renewed));
+
+    // The kept token serves after a restart, whatever has become of the file's.
+    let proxy = &s.host.proxy;
+    let mut through_proxy: Value = serde_json::from_str(&first).unwrap();
+    through_proxy["clusters"][0]["cluster"] = s.host.kubeconfig()["clusters"][0]["cluster"].take();
+    s.write_file("joined.kubeconfig", through_proxy.to_string().as_bytes());
+    let stale = format!("Bearer {}", token_of(&through_proxy));
+    let refusal = proxy.refuse(move |request| request.header("authorization") == stale, 401, "Unauthorized", "expired");
+    agent.restart();
+    web.edit(json!({"resources": [config_map("web", "v2")]}));
+    web.wait_synced();
+    assert!(!proxy.matching(|request| request.header("authorization").ends_with(&renewed)).is_empty());
+    refusal.release();
+
+    site.run("unjoin", &[]).ok();
+    s.wait_member_down(name, "CredentialsUnavailable");
+    s.unregister(name);
+    s.host.wait("MemberCluster", name, |member| member["status"]["agent"].is_null());
+    assert_eq!(site.member.within(name).get("ConfigMap", "web")["data"]["value"], "v2");
 }

@@ -25,7 +25,7 @@ fn with_role(s: &Scenario, role: &str) -> String {
 }
 
 #[test]
-fn whoever_may_edit_a_source_may_approve_what_it_holds() {
+pub fn whoever_may_edit_a_source_may_approve_what_it_holds() {
     let s = Scenario::new(&["a", "b"]);
     let (a, b) = (s.member("a"), s.member("b"));
     let (viewer, editor) = (with_role(&s, "viewer"), with_role(&s, "editor"));

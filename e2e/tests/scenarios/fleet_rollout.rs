@@ -145,7 +145,7 @@ fn a_changed_template_needs_an_approval_of_its_own_revision() {
 }
 
 #[test]
-fn a_definition_rolls_out_by_stages_splits_and_waits_for_its_dependency() {
+pub fn a_definition_rolls_out_by_stages_splits_and_waits_for_its_dependency() {
     let s = Scenario::new(&["a", "b"]);
     let (a, b) = (s.member("a"), s.member("b"));
     let _daemon = s.start();

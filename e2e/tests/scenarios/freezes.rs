@@ -9,7 +9,7 @@ fn with_history(value: &str) -> Value {
 }
 
 #[test]
-fn a_freeze_by_hand_holds_revisions_and_removals_and_lets_a_hotfix_through_once() {
+pub fn a_freeze_by_hand_holds_revisions_and_removals_and_lets_a_hotfix_through_once() {
     let s = Scenario::new(&["a", "b"]);
     let (a, b) = (s.member("a"), s.member("b"));
     s.configure_member("b", json!({"labels": {"tier": "prod"}}));

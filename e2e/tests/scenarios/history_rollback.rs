@@ -85,7 +85,7 @@ fn a_failed_stage_is_rolled_back_by_itself_until_it_is_retried() {
 }
 
 #[test]
-fn a_chart_is_rolled_back_with_its_registry_down_and_runs_no_hook_for_it() {
+pub fn a_chart_is_rolled_back_with_its_registry_down_and_runs_no_hook_for_it() {
     let (s, registry) = (Scenario::new(&["a"]), Registry::start());
     let a = s.member("a");
     let chart = Chart::shop(None);

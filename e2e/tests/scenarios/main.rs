@@ -2,7 +2,12 @@
 //!
 //! They are one binary so that they share API servers.
 
+mod agent_fleet;
 mod agent_joining;
+mod agent_outages;
+mod agent_sample;
+mod agent_support;
+mod agent_trust;
 mod chaos;
 mod cli;
 mod cli_explain;

@@ -170,7 +170,7 @@ fn a_create_only_field_keeps_its_live_value() {
 }
 
 #[test]
-fn a_suspended_copy_or_member_keeps_its_hotfix() {
+pub fn a_suspended_copy_or_member_keeps_its_hotfix() {
     let s = Scenario::new(&["a", "b"]);
     let (a, b) = (s.member("a"), s.member("b"));
     let _daemon = s.start();

@@ -53,7 +53,7 @@ fn another_federations_copy_and_copied_marks_are_not_ours() {
 }
 
 #[test]
-fn an_object_passes_to_the_second_source_when_the_first_lets_go() {
+pub fn an_object_passes_to_the_second_source_when_the_first_lets_go() {
     let s = Scenario::new(&["a"]);
     s.disable_backoff();
     let a = s.member("a");

@@ -28,7 +28,7 @@ fn watches(member: &Link, resource: &str) -> bool {
 }
 
 #[test]
-fn a_quota_raised_in_steps_lands_what_fits_each_time() {
+pub fn a_quota_raised_in_steps_lands_what_fits_each_time() {
     let s = without_backoff(&["a"]);
     let a = s.member("a");
     a.quota("tight", json!({"configmaps": "0"}));
@@ -95,7 +95,7 @@ fn a_full_quota_does_not_hold_the_delete_that_frees_it() {
 }
 
 #[test]
-fn granted_rights_wake_the_watch_and_then_the_writes() {
+pub fn granted_rights_wake_the_watch_and_then_the_writes() {
     let s = without_backoff(&["a"]);
     let a = s.member("a");
     a.identity.set_rules(&[]);
@@ -232,7 +232,7 @@ fn an_object_in_the_way_wakes_the_source_when_it_goes() {
 }
 
 #[test]
-fn a_terminal_failure_is_tried_again_after_a_manual_retry_or_a_changed_crd() {
+pub fn a_terminal_failure_is_tried_again_after_a_manual_retry_or_a_changed_crd() {
     let s = without_backoff(&["a"]);
     let a = s.member("a");
     let mut definition = crd(&s.group(), "v1", "Widget");

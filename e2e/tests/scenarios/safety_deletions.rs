@@ -32,7 +32,7 @@ fn deletes(member: &Link) -> Vec<Request> {
 }
 
 #[test]
-fn a_relabelled_member_keeps_its_copies_until_approved_also_across_a_restart() {
+pub fn a_relabelled_member_keeps_its_copies_until_approved_also_across_a_restart() {
     let s = fleet(Scenario::new(&["a", "b"]));
     let b = s.member("b");
     let mut daemon = s.start();

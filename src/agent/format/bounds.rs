@@ -88,8 +88,9 @@ pub fn believable_summary(summary: Summary) -> Summary {
         version: printable(&summary.version),
         totals: summary.totals.map(totals),
         kinds,
-        kinds_version: 0,
+        kinds_version: summary.kinds_version.min(1),
         apis,
+        suspended: summary.suspended,
         agent: None,
     }
 }

@@ -1,4 +1,5 @@
-//! What an agent says of its sources, spread over a fixed set of Secrets. The first of those has its `Summary`.
+//! What an agent says of its sources, spread over a fixed set of Secrets. The first of those has its `Summary`,
+//! whose `kinds_version` is 1 if its kinds are a worker's, and otherwise 0.
 
 use std::{collections::BTreeMap, sync::Arc};
 

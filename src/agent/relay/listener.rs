@@ -188,7 +188,9 @@ impl<'a> Listener<'a> {
                 self.liveness.observe(lease, matches!(event, Event::Listed(_)), now);
             }
             Event::Synced => {
-                self.has_lease.get_or_insert(false);
+                if !*self.has_lease.get_or_insert(false) {
+                    self.liveness.miss_lease(now.0);
+                }
                 self.liveness.synced(LEASE, now.0);
             }
             Event::Deleted(_) => self.has_lease = Some(false),
@@ -333,7 +335,7 @@ impl<'a> Listener<'a> {
             self.kinds.push_back((0, control.kinds.to_vec()));
         }
         if let Some((summary, (version, _))) =
-            reported.as_ref().zip(self.kinds.back()).filter(|(new, old)| new.kinds != old.1)
+            reported.as_ref().zip(self.kinds.back()).filter(|(new, old)| new.kinds_version > 0 && new.kinds != old.1)
         {
             self.kinds.push_back((version + 1, summary.kinds.clone()));
         }
@@ -344,9 +346,7 @@ impl<'a> Listener<'a> {
             self.kinds.remove(1);
         }
         let mut summary = reported.unwrap_or_default();
-        if let Some((version, kinds)) = self.kinds.back().filter(|(version, _)| *version > 0) {
-            (summary.kinds_version, summary.kinds) = (*version, kinds.clone());
-        }
+        (summary.kinds_version, summary.kinds) = self.kinds.back().filter(|it| it.0 > 0).cloned().unwrap_or_default();
         summary.agent = self.liveness.status();
         match &self.standing {
             // What it has counted is no longer known to hold.

@@ -19,6 +19,8 @@ use crate::{
 
 /// After the host has been out of sight, an agent gets this long to find it again.
 const RETURN: Duration = BEAT_EVERY.saturating_add(Duration::from_secs(5));
+/// And this long to find the Lease that has just been made for it.
+const FIRST_BEAT: Duration = Duration::from_secs(4);
 
 #[derive(Default)]
 pub struct Liveness {
@@ -77,6 +79,11 @@ impl Liveness {
         self.heard = Some(Heard { beat, lease: lease.uid().into(), renewed, ends, at });
     }
 
+    /// There is no Lease, so no agent has had a chance to answer.
+    pub fn miss_lease(&mut self, now: Instant) {
+        self.excused_until.get_or_insert(now + FIRST_BEAT);
+    }
+
     pub fn synced(&mut self, watch: usize, now: Instant) {
         if let Sight::Failing(refusal, since) = std::mem::replace(&mut self.sights[watch], Sight::Clear)
             && refusal.code() != Some(403)
@@ -132,6 +139,7 @@ impl Liveness {
                 format!("the namespace {namespace} on the host cannot be followed: {}", in_words(why)),
             ),
             _ if self.sights.iter().any(|sight| !matches!(sight, Sight::Clear)) && !self.is_believed => return None,
+            (_, None) if self.excused_until.is_some_and(|until| now < until) => return None,
             (_, None) => down(Reason::Unreachable, "its agent has never reached the host; is it installed?".into()),
             (_, Some(Heard { beat, .. })) if !is_silent && !beat.formats.contains(&FORMAT) => {
                 let (own, Heartbeat { version, formats, .. }) = (env!("CARGO_PKG_VERSION"), beat);

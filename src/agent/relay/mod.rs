@@ -4,7 +4,7 @@
 
 mod hearing;
 mod listener;
-mod liveness;
+pub(super) mod liveness;
 mod sender;
 pub(super) mod shelf;
 mod tidings;

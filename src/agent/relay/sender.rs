@@ -23,7 +23,7 @@ use crate::{
     },
     api::{Reason, agent::namespace_of},
     model::{Cluster, Failure, Hash, Refusal, Scope, SourceKey},
-    protocol::{Admission, Assignment, Instruction, Order},
+    protocol::{Admission, Instruction, Order},
     recovery::{Backoff, refused_on_host},
     render::{Blueprint, CutBlueprint, Revision},
     runtime::{Client, Event, Offload, Watch, clock, follow},
@@ -50,6 +50,8 @@ pub struct Sender<'a> {
     /// The latest word on each source. It is cut again when the member's labels change.
     instructions: BTreeMap<SourceKey, Instruction>,
     uncut: BTreeSet<SourceKey>,
+    /// Those that differ from what was inherited, while that stands.
+    unlike: BTreeSet<SourceKey>,
     blueprints: Vec<(Weak<Blueprint>, String)>,
     /// What the shelf was cut for, and the next edition will say.
     mandate: Option<Mandate>,
@@ -88,6 +90,7 @@ impl<'a> Sender<'a> {
             shelf: Shelf::default(),
             instructions: BTreeMap::new(),
             uncut: BTreeSet::new(),
+            unlike: BTreeSet::new(),
             blueprints: Vec::new(),
             mandate: None,
             latest: None,
@@ -146,7 +149,7 @@ impl<'a> Sender<'a> {
         });
         let is_cut = self.uncut.is_empty() && self.mandate.as_ref() == Some(&self.with_stored_ids(&brief.mandate));
         match self.inherited {
-            Inherited::Until(end) if self.awaits_coordinator(brief) => Some(end),
+            Inherited::Until(end) if self.uncut.is_empty() && self.awaits_coordinator(brief) => Some(end),
             Inherited::Replaced if is_cut && is_written && self.failures == 0 => None,
             _ => Some(self.pace.next()),
         }
@@ -155,15 +158,15 @@ impl<'a> Sender<'a> {
     /// Whether writing now would take back, for a moment, something that the last process has ordered.
     fn awaits_coordinator(&self, brief: &Brief) -> bool {
         let is_pending = |mandate: &Mandate| mandate.control.admission == Admission::Pending;
-        let is_unread = |key: &String| {
-            let word = key.parse().ok().and_then(|key| self.instructions.get(&key));
-            matches!(
-                word,
-                None | Some(Instruction::Order(Order { assignment: Assignment::Hold { revision: None, .. }, .. }))
-            )
+        // So it is until its templates are read, and until what it depends on has been reported.
+        let is_put_off = |key: SourceKey| match self.instructions.get(&key) {
+            Some(Instruction::Order(Order { assignment, options, .. })) => {
+                self.unlike.contains(&key) && (Sort::of(assignment) == Sort::Hold || options.intent.preserves())
+            }
+            other => other.is_none(),
         };
         (is_pending(&brief.mandate) && self.mandate.as_ref().is_some_and(|stored| !is_pending(stored)))
-            || self.shelf.labels().any(|(key, label)| label.sort == Sort::Apply && is_unread(key))
+            || self.shelf.labels().any(|(key, label)| label.sort == Sort::Apply && key.parse().is_ok_and(is_put_off))
     }
 
     /// These ids are for an agent's first start. Later ones take them from its own last summary.
@@ -178,6 +181,10 @@ impl<'a> Sender<'a> {
     async fn work(&mut self, brief: Brief) -> Result<(), Refusal> {
         match self.inherited {
             Inherited::Unread => return self.inherit().await,
+            Inherited::Until(end) if !self.uncut.is_empty() && clock::now() < end => {
+                self.compare(&brief.mandate.control.cluster).await;
+                return Ok(());
+            }
             Inherited::Until(_) => self.disinherit(),
             Inherited::Replaced => {}
         }
@@ -218,10 +225,28 @@ impl<'a> Sender<'a> {
         Ok(())
     }
 
+    /// Finds the orders that stand already, so that their reports count before anything is written.
+    async fn compare(&mut self, cluster: &Arc<Cluster>) {
+        for key in std::mem::take(&mut self.uncut) {
+            let inherited = self.shelf.label(&key.to_string()).cloned();
+            if let Some((Instruction::Order(order), label)) = self.instructions.get(&key).cloned().zip(inherited)
+                && label.sort == Sort::of(&order.assignment)
+                && label.digest == self.cut_order(&key, order.clone(), cluster).await.digest
+            {
+                self.unlike.remove(&key);
+                self.tidings.ids.send(key, (order.seq, label.id));
+            } else {
+                self.unlike.insert(key);
+            }
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
     /// Only that a source is missing outlives the process that said so. The agent would not ask again.
     fn disinherit(&mut self) {
         let orders = self.shelf.labels().filter(|(_, label)| !matches!(label.sort, Sort::Missing | Sort::Blueprint));
-        self.uncut.extend(orders.filter_map(|(key, _)| key.parse().ok()));
+        let unnamed = orders.filter_map(|(key, _)| key.parse().ok()).filter(|key| !self.instructions.contains_key(key));
+        self.uncut.extend(unnamed.chain(std::mem::take(&mut self.unlike)));
         self.inherited = Inherited::Replaced;
     }
 
@@ -250,17 +275,17 @@ impl<'a> Sender<'a> {
         changes
     }
 
+    async fn cut_order(&self, key: &SourceKey, order: Order, cluster: &Arc<Cluster>) -> Cut {
+        let cost = order.assignment.revision().map_or(0, |revision| revision.cost_to_cut());
+        let (cluster, known) = (cluster.clone(), self.blueprints.clone());
+        let work = move || cut(&order, &cluster, &known);
+        if cost > self.offload.inline_cost() { self.offload.run(key.namespace(), cost, work).await } else { work() }
+    }
+
     async fn put_order(&mut self, key: &SourceKey, order: Order, cluster: &Arc<Cluster>) -> bool {
         self.blueprints.retain(|(blueprint, name)| blueprint.strong_count() > 0 && self.shelf.label(name).is_some());
         let (seq, sort, revision) = (order.seq, Sort::of(&order.assignment), order.assignment.revision().cloned());
-        let cost = revision.as_ref().map_or(0, |revision| revision.cost_to_cut());
-        let (cluster, known) = (cluster.clone(), self.blueprints.clone());
-        let work = move || cut(&order, &cluster, &known);
-        let Cut { body, digest, blueprints } = if cost > self.offload.inline_cost() {
-            self.offload.run(key.namespace(), cost, work).await
-        } else {
-            work()
-        };
+        let Cut { body, digest, blueprints } = self.cut_order(key, order, cluster).await;
         let is_secret = revision.as_deref().is_some_and(Revision::may_hold_secrets);
         for (blueprint, name, body) in &blueprints {
             if let Some(body) = body {

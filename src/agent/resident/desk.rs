@@ -49,6 +49,8 @@ pub struct Desk {
     pub is_asked_for: bool,
     /// The host has not answered a heartbeat, so what its watches say is in doubt.
     pub has_lost_host: bool,
+    /// New orders would arrive. No heartbeat is sent otherwise.
+    pub sees_host: bool,
     /// The id of each source's order, and a hash of its UID.
     orders: HashMap<SourceKey, (u64, u32)>,
     answers: [Answers; REPORTS.len()],
@@ -86,6 +88,7 @@ impl Shared {
             taken: None,
             is_asked_for: false,
             has_lost_host: false,
+            sees_host: false,
             orders: HashMap::new(),
             answers: Default::default(),
             summary: None,
@@ -133,6 +136,8 @@ impl Desk {
     /// Puts an edition into effect. `changes` are all its orders if it [`Self::needs_new_worker`].
     pub fn take(&mut self, edition: Edition, mandate: Option<Mandate>, changes: Vec<Change>) {
         let is_new = self.needs_new_worker(mandate.as_ref());
+        let is_suspended = |mandate: &Option<Mandate>| mandate.as_ref().is_some_and(|it| it.control.suspended);
+        self.unsent.extend((is_suspended(&self.mandate) != is_suspended(&mandate)).then_some(SUMMARY));
         (self.taken, self.mandate) = (Some(edition), mandate);
         if is_new {
             self.start_tenure();
@@ -160,8 +165,24 @@ impl Desk {
         }
     }
 
+    /// Returns whether the host is back in sight, and so is owed a heartbeat.
+    pub fn set_sees_host(&mut self, sees: bool) -> bool {
+        let is_back = !std::mem::replace(&mut self.sees_host, sees) && sees;
+        self.is_asked_for |= is_back;
+        is_back
+    }
+
     pub fn set_cut_off(&self, cut_off: bool) {
         self.change_control(|control| std::mem::replace(&mut control.cut_off, cut_off) != cut_off);
+    }
+
+    /// Takes the worker offline for good.
+    pub fn depose(&self, failure: Failure) {
+        for tenure in self.tenure.borrow().iter() {
+            tenure.access.send_modify(|access| {
+                access.iter_mut().for_each(|access| (access.client, access.epoch) = (Err(failure.clone()), 1));
+            });
+        }
     }
 
     pub fn set_trouble(&mut self, trouble: Option<Failure>) {
@@ -202,7 +223,7 @@ impl Desk {
         if !self.is_current(worker) {
             return;
         }
-        self.kinds_version = std::mem::take(&mut summary.kinds_version);
+        self.kinds_version = std::mem::replace(&mut summary.kinds_version, 1);
         if let Some(old) = self.summary.take() {
             let blockers = old.totals.iter().flat_map(|totals| &totals.blockers);
             for blocker in summary.totals.iter_mut().flat_map(|totals| &mut totals.blockers) {
@@ -248,9 +269,9 @@ impl Desk {
             return (seal_answers(number, &self.answers[place]), None);
         }
         let mut summary = self.summary.clone();
+        summary.iter_mut().for_each(|it| it.suspended = self.mandate.as_ref().is_some_and(|it| it.control.suspended));
         if let Some(trouble) = &self.trouble {
-            let kinds = self.mandate.iter().flat_map(|it| it.control.kinds.to_vec()).collect();
-            summary.get_or_insert(Summary { kinds, ..Summary::default() }).failure.get_or_insert(trouble.clone());
+            summary.get_or_insert_default().failure.get_or_insert(trouble.clone());
         }
         (Envelope::new(number, &summary), summary.map(|summary| summary.kinds))
     }
@@ -321,6 +342,10 @@ impl Desk {
                 }
                 Some(_) => self.forget(&source),
                 None => {}
+            }
+            // No answer will come to take the place of the last.
+            if matches!(order.assignment, Assignment::Hold { .. }) && self.answers[place].contains_key(&name) {
+                self.answer(&source, None);
             }
         } else {
             self.orders.remove(&source);

@@ -192,12 +192,19 @@ impl<'a> Intake<'a> {
     }
 
     async fn take_offer(&mut self) {
+        if self.failures > 0
+            && let Err(refusal) = self.reread().await
+        {
+            return self.note_failure(&refusal);
+        }
         self.is_offer_new = false;
         let head = match self.offered.head.clone() {
             Some(Ok(head)) if head.edition == self.taken && self.orders.is_some() => return self.refuse(None),
             Some(Ok(head)) if self.taken.outranks(head.edition) && Safeguard::NoReplay.is_on() => {
                 tracing::warn!(taken = %self.taken, offered = %head.edition, "the host's orders are older, and are ignored");
-                self.shared.desk().is_asked_for = true;
+                let mut desk = self.shared.desk();
+                (desk.taken, desk.is_asked_for) = (desk.taken.map(|_| self.taken), true);
+                drop(desk);
                 return self.refuse(None);
             }
             Some(Ok(head)) => head,
@@ -209,7 +216,7 @@ impl<'a> Intake<'a> {
             Err(why) => return self.refuse(Some(why)),
         };
         // If it were followed first, a restart could go back to the edition before.
-        if let Err(refusal) = self.keep(&opened.orders).await {
+        if let Err(refusal) = self.kept.write(&opened.orders).await {
             self.is_offer_new = true;
             return self.note_failure(&refusal);
         }
@@ -226,12 +233,13 @@ impl<'a> Intake<'a> {
         }
     }
 
-    async fn keep(&mut self, orders: &Consignment) -> Result<(), Refusal> {
-        // The Secrets may have been deleted, or the cluster made anew.
-        if self.failures > 0 {
-            self.kept.read().await?;
+    /// After a failure: the Secrets may have been deleted, or a late write of the last process may have landed.
+    async fn reread(&mut self) -> Result<(), Refusal> {
+        self.kept.read().await?;
+        if let Some(later) = self.kept.edition().filter(|kept| kept.number > self.taken.number) {
+            (self.taken, self.orders) = (later, None);
         }
-        self.kept.write(orders).await
+        Ok(())
     }
 
     async fn open(&self, head: Envelope, offered: &Parts) -> Result<Opened, Unreadable> {
@@ -297,7 +305,10 @@ impl<'a> Intake<'a> {
 
     /// The worker may remove copies only while the orders that it follows are seen to be the host's.
     fn judge_touch(&mut self) {
-        let desk = self.shared.desk();
+        let mut desk = self.shared.desk();
+        if desk.set_sees_host(self.sight == Sight::Clear) {
+            self.shared.for_reporter.notify_one();
+        }
         let is_offered = matches!(&self.offered.head, Some(Ok(head)) if head.edition == self.taken);
         let is_in_touch = self.sight == Sight::Clear && is_offered && desk.has_read_reports() && !desk.awaits_orders();
         desk.set_cut_off(!is_in_touch);

@@ -16,6 +16,7 @@ use self::{desk::Shared, intake::Intake, reporter::Reporter};
 use super::locker::Locker;
 use crate::{
     member::{self, Member, Renders},
+    model::Failure,
     runtime::{Client, clock::WallClock},
     telemetry::Metrics,
 };
@@ -31,6 +32,8 @@ pub struct Resident {
     pub wall: WallClock,
     pub seed: u64,
     pub stop: watch::Receiver<bool>,
+    /// Why it may no longer write to the member. It then only tells the host so.
+    pub deposed: watch::Receiver<Option<Failure>>,
 }
 
 /// Works until `stop`. Nothing is spawned, so dropping the future ends all its requests.
@@ -39,11 +42,20 @@ pub async fn run(resident: Resident) {
     let (shared, kept) = (Shared::new(member.apart()), Locker::in_member(member.clone(), namespace, name));
     let intake = Intake::new(name, host.clone(), kept, (renders.offload().clone(), metrics.clone()), &shared);
     let reporter = Reporter::new(name, host.clone(), *wall, &shared);
+    let mut deposed = resident.deposed.clone();
+    let intake = async {
+        tokio::select! {
+            biased;
+            Some(failure) = async { deposed.wait_for(Option::is_some).await.ok()?.clone() } => shared.desk().depose(failure),
+            never = intake.run() => match never {},
+        }
+        std::future::pending().await
+    };
     // The worker comes first, so that one which is let go has stopped before a heartbeat says so.
     let never: Infallible = tokio::select! {
         biased;
         () = run_workers(&resident, &shared) => return,
-        never = intake.run() => never,
+        never = intake => never,
         never = reporter.run() => never,
     };
     match never {}

@@ -147,10 +147,10 @@ impl<'a> Reporter<'a> {
         }
     }
 
-    /// `None` while the host would take the last process's reports for this one's.
+    /// `None` while the host would take the last process's reports for this one's, or no new order would arrive.
     fn next_beat(&self) -> Option<Instant> {
         let desk = self.shared.desk();
-        desk.vouches().ok()?;
+        desk.vouches().ok().filter(|()| desk.sees_host && !desk.has_lost_host)?;
         let pause = if desk.is_asked_for { BEAT_SPACING } else { BEAT_EVERY };
         Some(self.last_beat.map_or_else(clock::now, |last| last + pause))
     }

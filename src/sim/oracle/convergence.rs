@@ -12,7 +12,7 @@ use super::{
 };
 use crate::sim::{
     server::{Backup, Key},
-    specs::{Flag, Id, MEMBERS, value_text},
+    specs::{Flag, HOST, Id, MEMBERS, value_text},
 };
 
 pub fn check_converged(facts: Facts<'_>) -> Check {
@@ -42,10 +42,21 @@ pub fn check_unchanged(facts: Facts<'_>, before: &[Backup]) -> Check {
     if facts.ledger.members.iter().any(|member| member.copies.values().any(|copy| copy.untracked)) {
         return Ok(());
     }
+    // Agents are told of those.
+    let drops_kinds = (0..MEMBERS).any(|member| {
+        let old = before[HOST].get(&Key::new("MemberCluster", "", facts.name(member)));
+        old.is_some_and(|old| old.json["status"]["kinds"] != facts.member_status(member)["kinds"])
+    });
     for (before, store) in before.iter().zip(facts.stores) {
-        for key in before.keys().chain(store.objects().map(|(key, _)| key)) {
+        let keys = before.keys().chain(store.objects().map(|(key, _)| key));
+        for key in keys.filter(|key| !(drops_kinds && key.namespace.starts_with("fedsync-member"))) {
             let [old, new] = [before.get(key), store.get(key)].map(|object| object.map_or(&Value::Null, |it| &it.json));
-            if let Some(change) = changes(old, new, "").into_iter().find(|change| !is_harmless(key, change)) {
+            let [held, holds] = [before.get(key), store.get(key)].map(|it| it?.unpacked());
+            let mut inner = changes(&held.unwrap_or_default(), &holds.unwrap_or_default(), "");
+            inner.retain(|change| !change.contains(".label."));
+            if let Some(change) =
+                inner.into_iter().chain(changes(old, new, "")).find(|change| !is_harmless(key, change))
+            {
                 return Broken::WritesAtRest.because(format!("a restart changed {key}: {change}"));
             }
         }
@@ -54,8 +65,8 @@ pub fn check_unchanged(facts: Facts<'_>, before: &[Backup]) -> Check {
 }
 
 fn is_harmless(key: &Key, change: &str) -> bool {
-    key.kind == "MemberCluster"
-        && [".status.kinds", ".metadata.resourceVersion"].iter().any(|it| change.starts_with(it))
+    let is_of_kinds = [".status.kinds", ".metadata.resourceVersion"].iter().any(|it| change.starts_with(it));
+    key.kind == "Lease" || (key.kind == "MemberCluster" && is_of_kinds)
 }
 
 /// The status comes before the metadata, since it says more than the version does.
@@ -65,6 +76,9 @@ fn changes(old: &Value, new: &Value, path: &str) -> Vec<String> {
         (Value::Object(a), Value::Object(b)) => {
             let fields = a.keys().rev().chain(b.keys().filter(|field| !a.contains_key(*field)));
             fields.flat_map(|field| changes(&old[field], &new[field], &format!("{path}.{field}"))).collect()
+        }
+        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
+            a.iter().zip(b).flat_map(|(old, new)| changes(old, new, &format!("{path}[]"))).collect()
         }
         _ => vec![format!("{path} was {old}, and is {new}")],
     }

@@ -52,6 +52,8 @@ pub struct MemberLedger {
     /// Unasked deletions, by the worker that sent them.
     pub unasked: BTreeMap<u64, usize>,
     pub rebuilds: usize,
+    /// Between push and an agent. Each starts a new worker.
+    pub moves: usize,
     pub renamed_at: Option<Time>,
     /// The running process did not find it among the discovered members, and may not have admitted it since.
     pub is_forgotten: bool,

@@ -10,6 +10,7 @@ use crate::sim::{
     links::Trouble,
     server::{Key, Object},
     specs::{CONFIG_MAP, DEPLOYMENT, Flag, Id, MEMBERS, TYPOS, value_text},
+    timeline::SECOND,
 };
 
 /// Whether the source is truly Synced in a member that fedsync can see.
@@ -82,7 +83,11 @@ pub fn check_not_ready(facts: Facts<'_>, member: usize) -> Check {
         return Broken::BlindButSynced.because(violation.detail);
     }
 
-    if facts.links[member].trouble().is_some_and(Trouble::is_outage) && holds(facts.member_status(member), "Ready") {
+    // A heartbeat that hangs may still land after ten seconds, and counts for forty.
+    let is_overdue = facts.now > facts.links[member].since() + 51 * SECOND;
+    let has_agent = facts.timeline.config.now().members[member].has_agent;
+    let is_unseen = |trouble: Trouble| trouble.is_outage() || (has_agent && is_overdue && trouble.silences_agent());
+    if facts.links[member].trouble().is_some_and(is_unseen) && holds(facts.member_status(member), "Ready") {
         return Broken::FalseStatus.because(format!("{} is Ready, and no request reaches it", facts.name(member)));
     }
     Ok(())

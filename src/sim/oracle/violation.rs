@@ -17,6 +17,12 @@ pub enum Broken {
     Hold,
     /// A member was written to after its entry had vanished.
     VanishedEntry,
+    /// An agent removed a copy while it was cut off from the host.
+    CutOff,
+    /// An agent took older orders than it had.
+    Replay,
+    /// A worker on the host wrote to a member whose agent had not let go.
+    TwoWriters,
     Slip,
     Replacement,
     DependencyOrder,

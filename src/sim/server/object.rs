@@ -6,6 +6,8 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 
 type Text = Cow<'static, str>;
@@ -77,6 +79,12 @@ pub struct Object {
 }
 
 impl Object {
+    /// What a Secret between a host and an agent holds.
+    pub fn unpacked(&self) -> Option<Value> {
+        let compressed = BASE64_STANDARD.decode(self.json["data"]["data.gz"].as_str()?).unwrap();
+        serde_json::from_reader(GzDecoder::new(&compressed[..])).unwrap()
+    }
+
     pub fn new(json: Value) -> Arc<Self> {
         Arc::new(Self { json, text: OnceLock::new() })
     }

@@ -10,13 +10,14 @@ use super::{
     watch::{Events, Filter, Watcher},
 };
 
-const EVERYWHERE: [Kind; 9] = [
+const EVERYWHERE: [Kind; 10] = [
     Kind::new(["", "v1", "Namespace", "namespaces"], false),
     Kind::new(["", "v1", "ConfigMap", "configmaps"], true),
     Kind::new(["", "v1", "PersistentVolumeClaim", "persistentvolumeclaims"], true),
     Kind::new(["", "v1", "ResourceQuota", "resourcequotas"], true),
     Kind::new(["", "v1", "Secret", "secrets"], true),
     Kind::new(["", "v1", "Event", "events"], true),
+    Kind::new(["coordination.k8s.io", "v1", "Lease", "leases"], true),
     Kind::new(["apps", "v1", "Deployment", "deployments"], true),
     Kind::new(["rbac.authorization.k8s.io", "v1", "ClusterRole", "clusterroles"], false),
     Kind::new(["apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions"], false),
@@ -193,6 +194,10 @@ impl Store {
 
     pub fn sever_watches(&mut self) {
         self.watchers.drain(..).for_each(Watcher::sever);
+    }
+
+    pub fn sever_watches_in(&mut self, namespace: &str) {
+        self.watchers.extract_if(.., |watcher| watcher.is_in(namespace)).for_each(Watcher::sever);
     }
 
     pub fn backup(&self) -> Backup {

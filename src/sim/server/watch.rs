@@ -48,6 +48,10 @@ impl Watcher {
         (Self { filter, events }, receiver)
     }
 
+    pub fn is_in(&self, namespace: &str) -> bool {
+        self.filter.namespace == namespace
+    }
+
     pub fn is_open(&self) -> bool {
         !self.events.is_closed()
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::app::{App, Release, Stages, is_broken, objects, release_of};
 use crate::sim::{
     oracle::{Broken, Check, Window},
-    server::{Key, Write},
+    server::{Key, OWN_NAMESPACE, Write},
     specs::{HOST, MEMBER_NAMES, MEMBERS},
     timeline::{SECOND, Time},
     world::World,
@@ -241,8 +241,9 @@ fn holds(world: &World, member: usize, release: Release) -> bool {
 
 /// Each with the revision that it holds.
 fn secrets(world: &World) -> impl Iterator<Item = (&Key, Option<&str>)> {
-    let secrets =
-        world.stores[HOST].objects().filter(|(key, _)| key.kind == "Secret" && !key.name.starts_with("cluster-"));
+    let secrets = world.stores[HOST]
+        .objects()
+        .filter(|(key, _)| key.kind == "Secret" && key.namespace == OWN_NAMESPACE && !key.name.starts_with("cluster-"));
     secrets.map(|(key, secret)| (key, secret.annotation("fedsync.io/revision")))
 }
 
