@@ -117,6 +117,7 @@ pub fn in_words(refusal: &Refusal) -> String {
     let is_plain =
         text.contains("is forbidden: User") || text.contains("exceeded quota") || text.ends_with("not found");
     match refusal.code() {
+        Some(401) => "the credentials are refused".into(),
         Some(code) if !is_plain => format!("HTTP {code}"),
         _ => text,
     }

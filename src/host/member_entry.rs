@@ -15,28 +15,23 @@ use super::{
     events,
     former_agent::{FormerAgent, Question},
     freezes::Freezes,
+    member_lag::Lag,
+    member_object::MemberObject,
     metadata::Metadata,
     pauses::Pauses,
     write::{Change, Target, Write},
     writer::{Lane, Writer},
 };
 use crate::{
-    api::{FreezeStatus, Labels, MEMBER_CLUSTER, MemberOrigin, MemberStatus, Reason, RecordedKind, marks},
+    api::{FreezeStatus, Labels, MEMBER_CLUSTER, MemberOrigin, MemberStatus, Reason, RecordedKind},
     config::{ClusterConfig, Credentials},
-    model::{Failure, GroupKind, Meta, Resource, fingerprint},
+    model::{Failure, GroupKind, Resource},
     plan::{self, Claim, Enrolled, Now, fleet::Reach},
     protocol::{Admission, AgentRecord, Control, Summary},
     rules::labels_input,
     runtime::{Link, WorkerId},
 };
 
-/// A change of numbers alone is written after this much quiet, or at the latest after [`LONGEST_LAG`].
-const QUIET: Duration = Duration::from_secs(1);
-const LONGEST_LAG: Duration = Duration::from_secs(30);
-/// With more members than this, one new source would cause a burst of writes. So `counts` alone wait for
-/// [`LONGEST_LAG`], and each member for up to this much more for each member that there is.
-const FEW_MEMBERS: usize = 16;
-const SPREAD_PER_MEMBER: Duration = Duration::from_millis(50);
 /// How long a member's admission waits for those before it in the config file to report.
 pub const ADMISSION_WAIT: Duration = Duration::from_secs(1);
 
@@ -51,8 +46,7 @@ pub struct MemberEntry {
     first_labels: Option<Labels>,
     /// The last one, also of a worker that has stopped.
     summary: Option<Summary>,
-    /// When the numbers first and last changed without being written.
-    lag: Option<(Instant, Instant)>,
+    lag: Lag,
     /// When its timer is set for.
     timer: Option<Instant>,
     /// A chart is placed on it.
@@ -87,17 +81,6 @@ struct WorkerStart {
     kinds: Arc<[RecordedKind]>,
     held_id: Option<String>,
     strays_id: Option<String>,
-}
-
-#[derive(Default)]
-struct MemberObject {
-    metadata: Metadata,
-    has_status: bool,
-    pauses: Pauses,
-    retry: Option<String>,
-    approve_deletes: Option<String>,
-    prune: Option<String>,
-    agent_removed: Option<String>,
 }
 
 /// What a member that has just left passes on to the inventory's entry that has its cluster now.
@@ -240,7 +223,7 @@ impl MemberEntry {
     pub fn handle_summary(&mut self, summary: Summary, now: Instant) -> bool {
         let another = self.summary.as_ref().is_none_or(|old| old.uid != summary.uid);
         self.summary = Some(summary);
-        self.lag = Some((self.lag.map_or(now, |(first, _)| first), now));
+        self.lag.note_change(now);
         another
     }
 
@@ -255,16 +238,10 @@ impl MemberEntry {
     /// Takes the `MemberCluster`. False if this version is known already.
     pub fn observe(&mut self, value: &Value) -> bool {
         let object = self.object.get_or_insert_default();
-        if !object.metadata.observe(value) {
+        if !object.observe(value) {
             return false;
         }
-        let annotation = |key| value.annotation(key).map(String::from);
-        object.pauses = Pauses::read(value);
         self.inherited_pauses.take_if(|inherited| object.pauses.includes(inherited));
-        object.retry = annotation(marks::RETRY);
-        object.approve_deletes = annotation(marks::APPROVE_DELETES);
-        object.prune = annotation(marks::PRUNE);
-        object.agent_removed = annotation(marks::AGENT_REMOVED);
         let status = MemberStatus::deserialize(&value["status"]).ok().filter(|status| !status.conditions.is_empty());
         object.has_status = status.is_some();
         if let Some(status) = status {
@@ -399,18 +376,9 @@ impl MemberEntry {
         {
             worker.kinds_stored = summary.kinds_version;
         }
-        let due = match (wanted, self.lag) {
-            _ if self.inherited_pauses.is_some() => Some(now.instant),
-            (Some(wanted), _) if wanted == self.known => None,
-            (Some(wanted), Some((first, _)))
-                if fleet > FEW_MEMBERS && plan::differs_in_counts_only(&self.known, &wanted) =>
-            {
-                let place = fingerprint(&self.name) % fleet as u64;
-                Some(first + LONGEST_LAG + SPREAD_PER_MEMBER * place as u32)
-            }
-            (Some(wanted), Some((first, last))) if !plan::differs_in_kind(&self.known, &wanted) => {
-                Some((last + QUIET).min(first + LONGEST_LAG))
-            }
+        let due = match wanted {
+            Some(wanted) if self.inherited_pauses.is_none() => (wanted != self.known)
+                .then(|| self.lag.end(&self.name, fleet, &self.known, &wanted).unwrap_or(now.instant)),
             _ => Some(now.instant),
         };
         match due {
@@ -421,10 +389,10 @@ impl MemberEntry {
                 }
             }
             Some(_) => {
-                self.lag = None;
+                self.lag = Lag::default();
                 writer.request(target, Lane::Fleet);
             }
-            None => self.lag = None,
+            None => self.lag = Lag::default(),
         }
     }
 

@@ -26,6 +26,8 @@ mod history;
 mod kinds;
 pub mod lease;
 mod member_entry;
+mod member_lag;
+mod member_object;
 mod members;
 mod metadata;
 mod missing;

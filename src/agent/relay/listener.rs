@@ -1,35 +1,35 @@
 //! Answers the coordinator: with the agent's reports while those can be believed, and otherwise with why not.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet},
     convert::Infallible,
     sync::Arc,
     time::Instant,
 };
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, future::OptionFuture};
-use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{
+    furnishing::furnish,
     hearing::Hearing,
+    kinds::KindLists,
     liveness::{Liveness, Standing},
     tidings::{Brief, Tidings},
 };
 use crate::{
     agent::{
-        format::{Mandate, ORDERS, REPORT},
+        format::{Mandate, ORDERS},
         pace::{Pace, RETRY, until},
-        slot::in_words,
     },
     api::{
-        Reason, RecordedKind, State,
+        Reason, State,
         agent::{AGENT, JOINED, PART, REPORTS, namespace_of},
     },
-    model::{Failure, Meta, ObjectList, Refusal, Resource, Scope, SourceKey, Tuning},
+    model::{Failure, Meta, ObjectList, Resource, Scope, SourceKey, Tuning},
     protocol::{AgentRecord, Assignment, Cause, Control, Instruction, MemberResult, Report, Summary},
     runtime::{
-        Client, Event, Link, Offload, Request, Watch,
+        Client, Event, Link, Offload, Watch,
         clock::{self, WallClock},
         follow,
     },
@@ -40,8 +40,6 @@ const LEASE: usize = 0;
 const SECRETS: usize = 1;
 /// The most sources without an order that an agent may ask about.
 const STRAYS: usize = 10_000;
-/// The most lists of kinds that wait to be stored.
-const KIND_LISTS: usize = 16;
 
 pub struct Listener<'a> {
     member: &'a str,
@@ -69,8 +67,7 @@ pub struct Listener<'a> {
     standing: Standing,
     /// Why an order that has no answer will get none for now.
     delay: Option<Failure>,
-    /// Each `Summary::kinds_version` with its kinds, from the one that the host has stored on.
-    kinds: VecDeque<(u64, Vec<RecordedKind>)>,
+    kinds: KindLists,
     summary: Option<Summary>,
     furnishing: Pace,
 }
@@ -111,7 +108,7 @@ impl<'a> Listener<'a> {
             has_listed: false,
             standing: Standing::Unknown,
             delay: None,
-            kinds: VecDeque::new(),
+            kinds: KindLists::default(),
             summary: None,
             furnishing: Pace::default(),
         }
@@ -217,31 +214,10 @@ impl<'a> Listener<'a> {
         }
     }
 
-    /// Makes the objects that the agent may write but not create.
     fn furnish(&mut self) -> BoxFuture<'static, ()> {
         self.furnishing.pause(RETRY.max);
-        let (client, namespace) = (self.client.clone(), self.namespace.clone());
-        let object = |resource: Resource, name: &str, labels: Value| {
-            let metadata = json!({"name": name, "labels": labels});
-            let object =
-                json!({"apiVersion": resource.api_version(), "kind": resource.kind.kind, "metadata": metadata});
-            Request::post(resource.collection(&namespace), &object).metadata_only()
-        };
-        let mut requests =
-            Vec::from_iter(self.hearing.absent().map(|name| object(Resource::secrets(), name, json!({PART: REPORT}))));
-        requests.extend((self.has_lease == Some(false)).then(|| object(Resource::leases(), AGENT, json!({}))));
-        async move {
-            let replies = futures::future::join_all(requests.into_iter().map(|request| client.send(request))).await;
-            let is_fault = |refusal: &Refusal| refusal.code() != Some(409);
-            if let Some(refusal) = replies.into_iter().filter_map(Result::err).find(is_fault) {
-                tracing::warn!(
-                    namespace,
-                    error = in_words(&refusal),
-                    "cannot create the objects that the agent reports in"
-                );
-            }
-        }
-        .boxed()
+        let (secrets, lease) = (self.hearing.absent().collect(), self.has_lease == Some(false));
+        furnish(self.client.clone(), self.namespace.clone(), secrets, lease).boxed()
     }
 
     /// Tells the coordinator and the sender whatever is new to them.
@@ -330,23 +306,8 @@ impl<'a> Listener<'a> {
 
     fn summarize(&mut self, control: &Control) -> Summary {
         let is_here = |it: &Summary| self.hearing.joined.as_ref().is_none_or(|uid| ["", uid].contains(&&*it.uid));
-        let reported = self.hearing.summary.clone().filter(is_here);
-        if self.kinds.is_empty() {
-            self.kinds.push_back((0, control.kinds.to_vec()));
-        }
-        if let Some((summary, (version, _))) =
-            reported.as_ref().zip(self.kinds.back()).filter(|(new, old)| new.kinds_version > 0 && new.kinds != old.1)
-        {
-            self.kinds.push_back((version + 1, summary.kinds.clone()));
-        }
-        while self.kinds.get(1).is_some_and(|(version, _)| *version <= control.kinds_stored) {
-            self.kinds.pop_front();
-        }
-        if self.kinds.len() > KIND_LISTS {
-            self.kinds.remove(1);
-        }
-        let mut summary = reported.unwrap_or_default();
-        (summary.kinds_version, summary.kinds) = self.kinds.back().filter(|it| it.0 > 0).cloned().unwrap_or_default();
+        let mut summary = self.hearing.summary.clone().filter(is_here).unwrap_or_default();
+        self.kinds.follow(control, &mut summary);
         summary.agent = self.liveness.status();
         match &self.standing {
             // What it has counted is no longer known to hold.
@@ -359,7 +320,7 @@ impl<'a> Listener<'a> {
         (control.agent == AgentRecord::Stored).then_some(())?;
         let control = Control {
             templates: if control.is_host { control.templates.clone() } else { Arc::default() },
-            kinds: self.kinds.front()?.1.as_slice().into(),
+            kinds: self.kinds.stored()?.into(),
             kinds_stored: 0,
             agent: AgentRecord::None,
             ..control

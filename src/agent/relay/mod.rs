@@ -2,7 +2,9 @@
 //!
 //! The [`listener`] takes the coordinator's word and answers it, also while the [`sender`] waits for a write.
 
+mod furnishing;
 mod hearing;
+mod kinds;
 mod listener;
 pub(super) mod liveness;
 mod sender;

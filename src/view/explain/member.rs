@@ -123,9 +123,13 @@ fn pauses(member: &MemberView, command: impl Fn(&str) -> String, host_flags: &st
 }
 
 fn kept(status: &MemberStatus, command: impl Fn(&str) -> String) -> Vec<Kept> {
+    let ownerless = match status.agent {
+        Some(_) => "their sources do not exist, or have no record of this member",
+        None => "their sources do not exist",
+    };
     let sets = [
         (&status.held_deletes, "held deletion", "no edit of their sources asked for them", "approve-deletes"),
-        (&status.strays, "stray", "their sources do not exist", "prune"),
+        (&status.strays, "stray", ownerless, "prune"),
     ];
     let kept = sets.into_iter().filter_map(|(set, noun, why, name)| {
         let set = set.clone()?;
