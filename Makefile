@@ -4,7 +4,9 @@
 CARGO ?= cargo
 # A scenario mostly waits, and the harness has three hosts.
 export RUST_TEST_THREADS ?= 3
-WITH_AGENTS = recovery_ ownership_ fleet_
+WITH_AGENTS = recovery_backoff:: recovery_outage:: recovery_signals:: ownership_ fleet_ history_ freezes:: waves:: restarts:: \
+	content_bundles:: content_charts:: content_hooks:: content_origins:: definitions synced_drift:: synced_edits:: \
+	safety_host:: safety_records:: safety_tenancy:: --skip agent_ --skip deploy_ --skip cli_ --skip ui_
 EXAMPLE = $(CARGO) run --locked --quiet --example
 
 # With the examples, the crates get the features that the tests need, and are built only once.
@@ -21,7 +23,7 @@ compat: build
 sim:
 	$(CARGO) test --locked --profile sim --package fedsync --lib -- --ignored --nocapture sim::tests::the_long_batch
 
-# The scenarios of recovery, ownership and the fleet, with an agent in each member. `make test` has a sample.
+# The scenarios that need no credentials for a member, with an agent in each. `make test` has a sample.
 agents: build
 	FEDSYNC_E2E_AGENTS=1 $(CARGO) test --locked --test scenarios -- $(or $(ARGS),$(WITH_AGENTS))
 

@@ -185,6 +185,9 @@ impl Drop for Daemon {
             eprintln!("--- the daemon's log ({state})\n{}", self.log_tail(40));
             self.crew.each(|agent| eprintln!("--- an agent's log\n{}", agent.log_tail(20)));
         }
-        self.crew.kill();
+        // Otherwise they may be the next daemon's by now.
+        if self.exit_status().is_none() {
+            self.crew.kill();
+        }
     }
 }

@@ -26,6 +26,7 @@ enum State {
     Unknown,
     Absent,
     Present {
+        uid: String,
         version: String,
         edition: Option<Edition>,
     },
@@ -74,8 +75,8 @@ impl Slot {
         let mut secret = envelope.secret();
         (secret["metadata"]["name"], secret["metadata"]["labels"]) = (json!(self.name), labels.clone());
         let request = match std::mem::replace(&mut self.state, State::Unknown) {
-            State::Present { version, .. } => {
-                secret["metadata"]["resourceVersion"] = json!(version);
+            State::Present { uid, version, .. } => {
+                (secret["metadata"]["uid"], secret["metadata"]["resourceVersion"]) = (json!(uid), json!(version));
                 Request::merge_patch(self.path(), &secret)
             }
             _ => Request::post(Resource::secrets().collection(&self.namespace), &secret),
@@ -88,7 +89,11 @@ impl Slot {
     }
 
     fn take(&mut self, secret: Option<&Value>) {
-        let present = |it: &Value| State::Present { version: it.resource_version().into(), edition: Edition::of(it) };
+        let present = |it: &Value| State::Present {
+            uid: it.uid().into(),
+            version: it.resource_version().into(),
+            edition: Edition::of(it),
+        };
         self.state = secret.map_or(State::Absent, present);
     }
 

@@ -16,11 +16,11 @@ use super::{
         liveness::{Liveness, Standing},
         shelf::Shelf,
     },
-    resident::reader::Reader,
+    resident::reader::{Change, Reader},
 };
 use crate::{
     api::Reason,
-    model::{Failure, Refusal, SourceKey},
+    model::{Refusal, SourceKey},
     protocol::{Assignment, Instruction, MemberResult, Report, Summary},
 };
 
@@ -45,10 +45,7 @@ fn put(shelf: &mut Shelf, number: usize, id: u64, text: &str, is_secret: bool) {
     shelf.put(Entry { key: key(number).to_string(), label, body: &to_raw_value(&body).unwrap() });
 }
 
-fn read(
-    reader: &mut Reader,
-    orders: &Consignment,
-) -> Result<Vec<(SourceKey, Result<Instruction, (u64, Failure)>)>, Unreadable> {
+fn read(reader: &mut Reader, orders: &Consignment) -> Result<Vec<Change>, Unreadable> {
     reader.read(&Head::open(&orders.head, &orders.parts)?, &orders.parts, Instant::now())
 }
 
@@ -248,7 +245,8 @@ fn an_agent_is_believed_only_while_it_beats_and_its_reports_have_arrived() {
         Sync,
     }
     use Step::*;
-    let table: &[(&[(u64, Step)], u64, &str)] = &[
+    type Steps<'a> = &'a [(u64, Step)];
+    let table: &[(Steps, u64, &str)] = &[
         (&[], 0, "Unreachable"),
         (&[(0, Beat(1, None))], 39, "Alive"),
         (&[(0, Beat(1, None))], 40, "Unreachable"),

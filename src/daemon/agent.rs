@@ -99,7 +99,9 @@ impl Agent {
                 outcome = self.lead(&mut task, &stop, deposed.subscribe()) => Ok(outcome),
             };
             if let Err(lost @ Lost::Expired(_)) = &outcome {
-                let failure = Failure::scoped(Reason::Unreachable, Scope::Cluster, format!("its agent has {lost}"));
+                let is_refused = lost.to_string().contains("is forbidden");
+                let reason = if is_refused { Reason::CredentialsUnavailable } else { Reason::Unreachable };
+                let failure = Failure::scoped(reason, Scope::Cluster, format!("its agent has {lost}"));
                 deposed.send_replace(Some(Failure { hint: Hint::Late, ..failure }));
                 tokio::time::sleep(LAST_WORD).await;
             }

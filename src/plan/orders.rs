@@ -104,7 +104,8 @@ fn shown_note(member: &MemberPlacement, enrolled: &Enrolled, note: Option<Note>)
         let message = "no tenancy rule lets the source reach this cluster; any copies there are being removed";
         Some(Note::new(State::Removing, Reason::NotAllowed, message))
     } else if enrolled.is_suspending {
-        let message = "the member is to be suspended, and its agent has not confirmed that; it may still repair";
+        let message = "the member is to be suspended, and its agent has not confirmed that; it may still repair, \
+                       unless a copy has the annotation fedsync.io/suspend";
         Some(Note::new(State::Waiting, Reason::InputsPending, message))
     } else if enrolled.suspended {
         Some(Note::new(State::Suspended, Reason::Suspended, "the member is suspended"))

@@ -10,6 +10,11 @@ use regex::Regex;
 
 const ON_THE_HOST: &str = " on the host: ";
 
+/// Starts the message of an agent that its own cluster refuses.
+pub const CANNOT_KEEP_ORDERS: &str = "its agent cannot keep the orders in its own namespace";
+/// Follows `cannot ` in the message of a relay that the host refuses.
+pub const WRITE_ORDERS: &str = "write the orders in namespace";
+
 /// The message for a request that the host refused, not a member. `doing` reads like "read the CRD".
 pub fn refused_on_host(doing: &str, why: &str) -> String {
     format!("cannot {doing}{ON_THE_HOST}{why}")

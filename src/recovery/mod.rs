@@ -17,7 +17,7 @@ pub use backoff::{Backoff, asked_wait};
 pub use blocker::Trigger;
 pub use blockers::{Blockers, Wake};
 pub use classify::{Attempt, Verb, classify, read_failure, unsupported};
-pub use messages::{Amounts, Denial, Quota, is_of_host, refused_on_host};
+pub use messages::{Amounts, CANNOT_KEEP_ORDERS, Denial, Quota, WRITE_ORDERS, is_of_host, refused_on_host};
 pub use redact::redact;
 pub use restart::Restarts;
 pub use room::Room;

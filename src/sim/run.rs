@@ -1,6 +1,9 @@
 //! Plays one script, then ends every fault and sees that fedsync converges, rests and cleans up.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    time::Duration,
+};
 
 use super::{
     actions::{Action, Edit},
@@ -296,8 +299,8 @@ impl Run {
         world.ledger.members[member].moves += 1;
         drop(world);
         self.reconfigure(|config| config.members[member].has_agent ^= true);
-        if !self.agents.contains_key(&member) {
-            self.agents.insert(member, None);
+        if let Entry::Vacant(first) = self.agents.entry(member) {
+            first.insert(None);
             self.restart_agent(member);
         }
     }

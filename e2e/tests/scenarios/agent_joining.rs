@@ -307,7 +307,8 @@ fn a_member_moves_to_an_agent_and_back_with_its_account() {
     assert!(!only_push.stderr.contains("warning"), "{}", only_push.stderr);
     assert!(!s.host.exists("Secret", &pushed) && desk.exists("ServiceAccount", "agent") && site.removed().is_null());
     assert_eq!(names(&member, "Secret"), ["fedsync-host"]);
-    assert_contains(&site.run("unjoin", &["--only", "push"]).ok(), "nothing was changed");
+    let again = site.run("unjoin", &["--only", "push"]);
+    assert!(again.code != 0 && again.stderr.contains("so no token was revoked"), "{}", again.stderr);
 
     site.run("join", &["--token-ttl", "1h"]).ok();
     assert_contains(&site.run("unjoin", &["--only", "push"]).stderr, "bound token works until it expires");

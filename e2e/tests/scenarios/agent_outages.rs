@@ -100,8 +100,12 @@ fn what_keeps_orders_from_an_agent_is_in_the_status() {
     let (s, edge, agent) = fleet();
     let message = |reason| text(&condition(&s.wait_member_down("edge", reason), "Ready")["message"]).to_owned();
     let (_daemon, web) = (s.start(), s.federate("web", settings(&["web"], "v1")));
+    s.set_way("unjoined", true);
+    let unjoined = s.wait_member_down("unjoined", "CredentialsUnavailable");
+    assert_contains(text(&condition(&unjoined, "Ready")["message"]), "run `fedsync join unjoined --agent`");
+    s.unregister("unjoined");
     assert_contains(&message("Unreachable"), "has never reached the host");
-    let _process = agent.start();
+    let process = agent.start();
     web.wait_synced();
 
     let refusal = s.host.proxy.refuse(|request| request.path.ends_with("/secrets/orders"), 403, "Forbidden", "no");
@@ -115,8 +119,17 @@ fn what_keeps_orders_from_an_agent_is_in_the_status() {
     web.edit(settings(&["web"], "v3"));
     assert_eq!(message("ServerError"), "its agent cannot keep the orders in its own namespace: HTTP 500");
     assert_eq!(edge.get("ConfigMap", "web")["data"]["value"], "v2");
+    assert_contains(&s.cli(&["explain", "mc/edge"]).stdout, "let the agent write Secrets in its own namespace");
     refusal.release();
     web.wait_synced();
+
+    agent.proxy.cut();
+    process.wait_log("on the host; retrying");
+    agent.proxy.heal();
+    let refusal = agent.proxy.refuse(|_| true, 401, "Unauthorized", "Unauthorized");
+    agent.proxy.drop_connections();
+    process.wait_log("its token is refused, so join again");
+    refusal.release();
 
     // Whatever a person deletes there is made again.
     agent.desk.request("DELETE", &agent.desk.path("Secret", ""), None).ok();

@@ -46,10 +46,7 @@ fn a_false_or_oversized_report_harms_only_its_own_member_s_status() {
     let from = json!([{"apiVersion": "v1", "kind": "Secret", "selector": selector, "optional": true}]);
     let pull = s.federate_cluster("pull", json!({"from": from, "placement": {"clusters": ["core"]}}));
     [&web, &private, &pull].into_iter().for_each(|source| drop(source.wait_ready()));
-    let own_uid = s.wait_member_ready("edge")["status"]["uid"].take();
-    agent.desk.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {
-        "name": "joined", "labels": {"fedsync.io/agent-part": "joined"}, "annotations": {"fedsync.io/joined-cluster": own_uid},
-    }}));
+    note_cluster(&agent, s.wait_member_ready("edge")["status"]["uid"].take());
     process.kill();
 
     let (before, number) = ([&private, &pull].map(Source::get), AtomicU64::new(1_000));
@@ -100,4 +97,27 @@ fn a_false_or_oversized_report_harms_only_its_own_member_s_status() {
     private.delete();
     private.wait_gone();
     daemon.assert_running("the daemon");
+}
+
+#[test]
+fn an_agent_in_another_cluster_than_the_joined_one_keeps_no_orders() {
+    let (s, edge, agent) = fleet();
+    let (_daemon, mut process) = (s.start(), agent.start());
+    s.federate("web", settings(&["web"], "v1")).wait_synced();
+    process.kill();
+    agent.home.request("DELETE", &agent.home.path("Secret", ""), None).ok();
+    edge.delete("ConfigMap", "web");
+    note_cluster(&agent, json!("another"));
+    process.respawn();
+    process.wait_log("this is not the cluster that was joined");
+    // By then it has given up waiting for the host's word.
+    process.wait_metric("fedsync_host_ready", &[], 1.0);
+    assert_eq!((agent.home.list("Secret"), edge.list("ConfigMap")), (vec![], vec![]));
+}
+
+/// As `join` does.
+fn note_cluster(agent: &Agent, uid: Value) {
+    let (labels, annotations) = (json!({"fedsync.io/agent-part": "joined"}), json!({"fedsync.io/joined-cluster": uid}));
+    let metadata = json!({"name": "joined", "labels": labels, "annotations": annotations});
+    agent.desk.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}));
 }

@@ -179,6 +179,10 @@ impl CutOrder {
         {
             revision.forget_random_values();
         }
+        // They decide nothing then.
+        if matches!(self.assignment, CutAssignment::Hold { .. }) || self.options.deleting {
+            self.inputs = Inputs::default();
+        }
         let essence = Self { kinds: None, last_prune: None, bulk: false, ..self };
         word(Hash::of_bytes(&serde_json::to_vec(&essence).unwrap_or_default()))
     }

@@ -3,14 +3,19 @@
 use serde_json::{Value, json};
 
 use crate::{
-    agent::{format::REPORT, slot::in_words},
+    agent::format::REPORT,
     api::agent::{AGENT, PART},
-    model::Resource,
+    model::{Refusal, Resource},
     runtime::{Client, Request},
 };
 
-/// Creates these `secrets` for reports, and the Lease if it lacks that.
-pub async fn furnish(client: Client, namespace: String, secrets: Vec<&'static str>, lacks_lease: bool) {
+/// Creates these `secrets` for reports, and the Lease if it lacks that. Returns what was refused.
+pub async fn furnish(
+    client: Client,
+    namespace: String,
+    secrets: Vec<&'static str>,
+    lacks_lease: bool,
+) -> Option<Refusal> {
     let create = |resource: Resource, name: &str, labels: Value| {
         let metadata = json!({"name": name, "labels": labels});
         let object = json!({"apiVersion": resource.api_version(), "kind": resource.kind.kind, "metadata": metadata});
@@ -20,7 +25,5 @@ pub async fn furnish(client: Client, namespace: String, secrets: Vec<&'static st
         Vec::from_iter(secrets.iter().map(|name| create(Resource::secrets(), name, json!({PART: REPORT}))));
     requests.extend(lacks_lease.then(|| create(Resource::leases(), AGENT, json!({}))));
     let mut refusals = futures::future::join_all(requests).await.into_iter().filter_map(Result::err);
-    if let Some(refusal) = refusals.find(|refusal| refusal.code() != Some(409)) {
-        tracing::warn!(namespace, error = in_words(&refusal), "cannot create the objects that the agent reports in");
-    }
+    refusals.find(|refusal| refusal.code() != Some(409))
 }

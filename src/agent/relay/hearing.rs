@@ -107,7 +107,7 @@ impl Hearing {
             let (summary, mut reports) = parsed.ok().flatten().unwrap_or_default();
             if place == SUMMARY {
                 // The cluster that it names stays claimed.
-                self.summary = summary.or(self.summary.take());
+                self.summary = summary.map(in_own_words).or(self.summary.take());
             }
             for (source, report) in &mut reports {
                 match self.reports[place].remove(source).filter(|earlier| earlier == report) {
@@ -119,6 +119,14 @@ impl Hearing {
         }
         news
     }
+}
+
+/// Otherwise a refused connection would read as one of the host's.
+fn in_own_words(mut summary: Summary) -> Summary {
+    for failure in summary.failure.iter_mut().filter(|failure| !failure.message.starts_with("its agent")) {
+        failure.message = printable(&format!("its agent says of the member: {}", failure.message)).into();
+    }
+    summary
 }
 
 fn parse(place: usize, json: &[u8]) -> Result<(Option<Summary>, Reports), Unreadable> {

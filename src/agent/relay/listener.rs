@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     convert::Infallible,
     sync::Arc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, future::OptionFuture};
@@ -21,12 +21,13 @@ use crate::{
     agent::{
         format::{Mandate, ORDERS},
         pace::{Pace, RETRY, until},
+        slot::in_words,
     },
     api::{
         Reason, State,
         agent::{AGENT, JOINED, PART, REPORTS, namespace_of},
     },
-    model::{Failure, Meta, ObjectList, Resource, Scope, SourceKey, Tuning},
+    model::{Failure, Meta, ObjectList, Refusal, Resource, Scope, SourceKey, Tuning},
     protocol::{AgentRecord, Assignment, Cause, Control, Instruction, MemberResult, Report, Summary},
     runtime::{
         Client, Event, Link, Offload, Watch,
@@ -40,6 +41,8 @@ const LEASE: usize = 0;
 const SECRETS: usize = 1;
 /// The most sources without an order that an agent may ask about.
 const STRAYS: usize = 10_000;
+/// After the first ten, the coordinator hears of one upheaval in this time.
+const UPHEAVAL: Duration = Duration::from_secs(2);
 
 pub struct Listener<'a> {
     member: &'a str,
@@ -69,7 +72,12 @@ pub struct Listener<'a> {
     delay: Option<Failure>,
     kinds: KindLists,
     summary: Option<Summary>,
+    /// When a summary that was put off may be sent.
+    summary_due: Option<Instant>,
+    upheavals: Pace,
     furnishing: Pace,
+    /// What the host has said to the last attempt at that, if it is to stay so.
+    unfurnished: Option<Refusal>,
 }
 
 struct Sent {
@@ -110,7 +118,10 @@ impl<'a> Listener<'a> {
             delay: None,
             kinds: KindLists::default(),
             summary: None,
+            summary_due: None,
+            upheavals: Pace::with_burst(10 * UPHEAVAL),
             furnishing: Pace::default(),
+            unfurnished: None,
         }
     }
 
@@ -120,7 +131,7 @@ impl<'a> Listener<'a> {
         let secrets = Watch { labels: format!("{PART},{PART}!={ORDERS}"), ..within(Resource::secrets()) };
         let [mut leases, mut secrets] = [lease, secrets].map(|watch| follow(self.client.clone(), watch, |_, _| {}));
         let (mut control, mut trouble) = (self.link.control.subscribe(), self.tidings.trouble.subscribe());
-        let mut furnishing: Option<BoxFuture<'static, ()>> = None;
+        let mut furnishing: Option<BoxFuture<'static, Option<Refusal>>> = None;
         loop {
             if self.hearing.has_unread() && self.hearing.pace.next() <= clock::now() && self.unlisted.is_empty() {
                 self.outdated.extend(self.hearing.read(&self.offload, &self.namespace).await);
@@ -146,9 +157,11 @@ impl<'a> Listener<'a> {
                 Some(event) = secrets.next() => self.observe_secret(event),
                 Ok(()) = tuning.changed() => {}
                 Ok(()) = trouble.changed() => {}
-                Some(()) = OptionFuture::from(furnishing.as_mut()) => furnishing = None,
+                Some(refusal) = OptionFuture::from(furnishing.as_mut()) => {
+                    (furnishing, self.unfurnished) = (None, refusal.filter(|it| matches!(it.code(), Some(403 | 404))));
+                }
                 () = until(furnish) => furnishing = Some(self.furnish()),
-                () = until(self.liveness.next_wakeup(clock::now()).into_iter().chain(read).min()) => {}
+                () = until(self.liveness.next_wakeup(clock::now()).into_iter().chain(read).chain(self.summary_due).min()) => {}
             }
         }
     }
@@ -214,7 +227,7 @@ impl<'a> Listener<'a> {
         }
     }
 
-    fn furnish(&mut self) -> BoxFuture<'static, ()> {
+    fn furnish(&mut self) -> BoxFuture<'static, Option<Refusal>> {
         self.furnishing.pause(RETRY.max);
         let (secrets, lease) = (self.hearing.absent().collect(), self.has_lease == Some(false));
         furnish(self.client.clone(), self.namespace.clone(), secrets, lease).boxed()
@@ -248,7 +261,10 @@ impl<'a> Listener<'a> {
             }
         }
         let summary = self.summarize(&control);
-        if self.summary.as_ref() != Some(&summary) {
+        let is_upheaval = self.summary.as_ref().is_some_and(|told| is_upheaval(told, &summary));
+        self.summary_due = Some(self.upheavals.next()).filter(|due| is_upheaval && *due > clock::now());
+        if self.summary.as_ref() != Some(&summary) && self.summary_due.is_none() {
+            self.upheavals.spend(if is_upheaval { UPHEAVAL } else { Duration::ZERO });
             self.metrics.set(&gauges(&summary));
             self.link.inbox.summaries.send(self.link.id, self.summary.insert(summary).clone());
         }
@@ -259,10 +275,18 @@ impl<'a> Listener<'a> {
     fn judge(&mut self, now: Instant) -> Standing {
         let found = self.hearing.summary.as_ref().map(|summary| &summary.uid).filter(|uid| !uid.is_empty());
         let elsewhere = found.zip(self.hearing.joined.as_ref()).filter(|(found, joined)| found != joined).map(|_| {
-            let cure = format!("if that is meant, run `fedsync join {} --agent --overwrite`", self.member);
+            let cure =
+                format!("stop that agent or, if it is meant, run `fedsync join {} --agent --overwrite`", self.member);
             let message = format!("its agent is in another cluster than the one that was joined; {cure}");
             Failure::scoped(Reason::CredentialsUnavailable, Scope::Cluster, message)
         });
+        let is_furnished = self.has_lease == Some(true) && self.hearing.absent().next().is_none();
+        self.unfurnished.take_if(|_| is_furnished);
+        if let Some(refusal) = &self.unfurnished {
+            let cure = format!("run `fedsync join {} --agent`, or remove its entry", self.member);
+            let message = format!("the namespace {} is not set up ({}); {cure}", self.namespace, in_words(refusal));
+            return Standing::Down(Failure::scoped(Reason::CredentialsUnavailable, Scope::Cluster, message));
+        }
         if self.standing == Standing::Unknown && self.hearing.has_unread() && self.has_listed {
             return Standing::Unknown;
         }
@@ -332,6 +356,12 @@ impl<'a> Listener<'a> {
             has_no_strays: totals.is_some_and(|totals| totals.listed && totals.strays.is_none()),
         })
     }
+}
+
+/// Whether the change may have every source planned again, or every chart rendered.
+fn is_upheaval(old: &Summary, new: &Summary) -> bool {
+    let state = |it: &Summary| (it.failure.as_ref().map(|why| why.reason), it.held_down, it.suspended);
+    state(old) != state(new) || old.uid != new.uid || old.apis != new.apis
 }
 
 /// Its counters are the agent's own to serve.

@@ -24,7 +24,7 @@ use crate::{
     api::{Reason, agent::namespace_of},
     model::{Cluster, Failure, Hash, Refusal, Scope, SourceKey},
     protocol::{Admission, Instruction, Order},
-    recovery::{Backoff, refused_on_host},
+    recovery::{Backoff, WRITE_ORDERS, refused_on_host},
     render::{Blueprint, CutBlueprint, Revision},
     runtime::{Client, Event, Offload, Watch, clock, follow},
 };
@@ -350,7 +350,7 @@ impl<'a> Sender<'a> {
         self.pace.pause(self.backoff.next_delay(RETRY));
         // Without an answer, the host as a whole is in trouble, and no status could say so.
         if self.failures > 1 && refusal.code().is_some_and(|code| code != 409) {
-            let (doing, why) = (format!("write the orders in namespace {}", self.namespace), in_words(&refusal));
+            let (doing, why) = (format!("{WRITE_ORDERS} {}", self.namespace), in_words(&refusal));
             let reason = match refusal.code() {
                 _ if why.contains("exceeded quota") => Reason::QuotaExceeded,
                 Some(403) => Reason::Forbidden,

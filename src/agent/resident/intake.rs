@@ -17,7 +17,7 @@ use crate::{
     },
     api::Reason,
     model::{Failure, Refusal, Scope},
-    recovery::Backoff,
+    recovery::{Backoff, CANNOT_KEEP_ORDERS},
     rules::Safeguard,
     runtime::{Client, Event, Offload, clock, follow},
     telemetry::Metrics,
@@ -37,6 +37,8 @@ pub struct Intake<'a> {
     /// What the host's Secrets hold, and whether the watch that tells of it works.
     offered: Contents,
     sight: Sight,
+    /// The code of the last failure of that watch that was logged.
+    logged: Option<Option<u16>>,
     /// The newest edition that has been kept. No older one is taken.
     taken: Edition,
     /// Its orders, unless they are damaged where they are kept.
@@ -87,6 +89,7 @@ impl<'a> Intake<'a> {
             kept,
             offered: Contents::default(),
             sight: Sight::Awaited,
+            logged: None,
             taken: Edition::default(),
             orders: None,
             reader: Reader::default(),
@@ -119,12 +122,12 @@ impl<'a> Intake<'a> {
             };
             let mut due = Some(started + PATIENCE).filter(|end| is_awaited && clock::now() < *end);
             if due.is_none() {
-                if self.is_offer_new && self.sight == Sight::Clear && self.pace.next() <= clock::now() {
+                if self.has_offer() && self.pace.next() <= clock::now() {
                     Box::pin(self.take_offer()).await;
                 }
                 Box::pin(self.follow_kept()).await;
                 self.judge_touch();
-                due = (self.is_offer_new && self.sight == Sight::Clear).then(|| self.pace.next());
+                due = self.has_offer().then(|| self.pace.next());
             }
             tokio::select! {
                 biased;
@@ -135,15 +138,13 @@ impl<'a> Intake<'a> {
         }
     }
 
+    /// The reporter first makes sure that this is the cluster which the orders are for.
+    fn has_offer(&self) -> bool {
+        self.is_offer_new && self.sight == Sight::Clear && self.shared.desk().has_read_reports()
+    }
+
     fn follow(&self) -> BoxStream<'static, Event> {
-        follow(self.host.clone(), self.on_host.watch(), |refusal, failures| {
-            let cure = match refusal.code() {
-                _ if failures > 1 => return,
-                Some(401 | 403) => "check --name, or join again",
-                _ => "retrying",
-            };
-            tracing::warn!(error = %refusal, "cannot follow the orders on the host; {cure}");
-        })
+        follow(self.host.clone(), self.on_host.watch(), |_, _| {})
     }
 
     fn observe(&mut self, event: Event) {
@@ -154,8 +155,18 @@ impl<'a> Intake<'a> {
             }
             Event::Listed(secret) | Event::Changed(secret) => self.on_host.collect(&mut self.offered, secret, true),
             Event::Deleted(secret) => self.on_host.collect(&mut self.offered, secret, false),
-            Event::Synced => self.sight = Sight::Clear,
-            Event::Failed(_) => self.sight = Sight::Blind,
+            Event::Synced => (self.sight, self.logged) = (Sight::Clear, None),
+            Event::Failed(refusal) => {
+                self.sight = Sight::Blind;
+                if self.logged.replace(refusal.code()) != Some(refusal.code()) {
+                    let cure = match refusal.code() {
+                        Some(401) => "its token is refused, so join again",
+                        Some(403) => "check --name, or join again",
+                        _ => "retrying",
+                    };
+                    tracing::warn!(error = %refusal, "cannot follow the orders on the host; {cure}");
+                }
+            }
         }
         self.is_offer_new = true;
     }
@@ -297,7 +308,7 @@ impl<'a> Intake<'a> {
                 Some(403) => Reason::Forbidden,
                 Some(_) => Reason::ServerError,
             };
-            let message = format!("its agent cannot keep the orders in its own namespace: {why}");
+            let message = format!("{CANNOT_KEEP_ORDERS}: {why}");
             self.shared.desk().set_trouble(Some(Failure::scoped(reason, Scope::Cluster, message)));
             self.shared.for_reporter.notify_one();
         }

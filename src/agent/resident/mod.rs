@@ -56,7 +56,7 @@ pub async fn run(resident: Resident) {
         biased;
         () = run_workers(&resident, &shared) => return,
         never = intake => never,
-        never = reporter.run() => never,
+        never = reporter.run(member) => never,
     };
     match never {}
 }

@@ -20,10 +20,13 @@ use crate::{
 pub struct Reader {
     /// The id of each entry that has been given out.
     known: HashMap<Arc<str>, u64>,
-    /// By the parts of a pack, the keys and ids of its entries.
-    packs: HashMap<Vec<String>, Arc<[(Arc<str>, u64)]>>,
+    /// By their parts.
+    packs: HashMap<Vec<String>, Entries>,
     blueprints: BTreeMap<String, Result<Arc<Blueprint>, Failure>>,
 }
+
+/// The keys and ids of what a pack holds.
+type Entries = Arc<[(Arc<str>, u64)]>;
 
 /// An entry that cannot be built gives its id and why.
 pub type Change = (SourceKey, Result<Instruction, (u64, Failure)>);

@@ -13,9 +13,12 @@ use crate::{
     agent::{
         format::{Answers, BEAT_EVERY, Envelope, Heartbeat, REPORT, REPORT_LIMIT, SUMMARY, lease_path},
         pace::{Pace, RETRY, until},
-        slot::{Slot, in_words, object},
+        slot::{Slot, find, in_words, object},
     },
-    api::agent::{PART, REPORTS, namespace_of},
+    api::{
+        agent::{JOINED, PART, REPORTS, namespace_of},
+        marks::JOINED_CLUSTER,
+    },
     model::{Meta, Refusal, Resource},
     recovery::Backoff,
     runtime::{
@@ -54,7 +57,20 @@ impl<'a> Reporter<'a> {
         Self { shared, host, wall, namespace, slots, listed, number, last_beat, pace, backoff, failure }
     }
 
-    pub async fn run(mut self) -> Infallible {
+    pub async fn run(mut self, member: &Client) -> Infallible {
+        let mut has_warned = false;
+        loop {
+            match self.is_misplaced(member).await {
+                Ok(false) => break,
+                Ok(true) if std::mem::replace(&mut has_warned, true) => self.pace.pause(BEAT_EVERY),
+                Ok(true) => tracing::error!(
+                    "this is not the cluster that was joined under this name, so no order is taken; \
+                     check --name and --kubeconfig, or join again with --overwrite"
+                ),
+                Err(refusal) => self.note_failure(&refusal),
+            }
+            until(Some(self.pace.next())).await;
+        }
         while let Err(refusal) = self.inherit().await {
             self.note_failure(&refusal);
             until(Some(self.pace.next())).await;
@@ -95,6 +111,18 @@ impl<'a> Reporter<'a> {
 
     fn follow(&self) -> BoxStream<'static, Event> {
         follow(self.host.clone(), Watch { metadata_only: true, ..self.watch() }, |_, _| {})
+    }
+
+    /// Whether `join` has noted another cluster. Its orders, with their Secrets, must not be kept in this one.
+    async fn is_misplaced(&self, member: &Client) -> Result<bool, Refusal> {
+        let (secrets, namespaces) = (Resource::secrets(), Resource::namespaces());
+        let get = Request::get(secrets.object(&self.namespace, JOINED)).metadata_only();
+        let joined = find(&self.host, get, &secrets, JOINED).await?;
+        let Some(joined) = joined.as_ref().and_then(|it| it.annotation(JOINED_CLUSTER)) else { return Ok(false) };
+        match object(member, Request::get(namespaces.object("", "kube-system")).metadata_only()).await {
+            Err(refusal) if refusal.code() == Some(403) => Ok(false),
+            own => Ok(own?.uid() != joined),
+        }
     }
 
     /// Reads what the last process has reported. It knew more of its prunes than the orders say.

@@ -111,6 +111,11 @@ pub async fn run(mut args: Args, flags: HostFlags) -> Result<ExitCode> {
         ),
         None => {}
     }
+    // The token that it was meant to revoke would go on working.
+    ensure!(
+        args.only != Some(Way::Push) || secret.object.is_some(),
+        "the host has no {secret}, so no token was revoked; -n gives another namespace"
+    );
     let has_changed = had_agent || accounts.of_push.is_some() || (is_pushed && secret.object.is_some());
     conclude(&args, member, has_changed).map(|()| ExitCode::SUCCESS)
 }
@@ -189,12 +194,13 @@ fn uninstall(args: &Args, flags: &HostFlags, account: &Account) -> String {
 }
 
 fn conclude(Args { name, only, .. }: &Args, member: Option<&MemberView>, has_changed: bool) -> Result<()> {
-    let (unchanged, changed) = match only {
-        None => ("is not joined", "is unjoined"),
-        Some(Way::Agent) => ("has no agent", "has no agent any more"),
-        Some(Way::Push) => ("has no Secret on the host", "has no Secret on the host any more"),
+    let changed = match only {
+        None => "is unjoined",
+        Some(Way::Agent) => "has no agent any more",
+        Some(Way::Push) => "has no Secret on the host any more",
     };
     if !has_changed {
+        let unchanged = if only.is_some() { "has no agent" } else { "is not joined" };
         return say(format!("{name} {unchanged}; nothing was changed"));
     }
     match member.filter(|it| it.is_registered() && it.status.origin.is_none()).map(|it| (only, &it.status.agent)) {

@@ -53,7 +53,8 @@ pub fn check_unchanged(facts: Facts<'_>, before: &[Backup]) -> Check {
             let [old, new] = [before.get(key), store.get(key)].map(|object| object.map_or(&Value::Null, |it| &it.json));
             let [held, holds] = [before.get(key), store.get(key)].map(|it| it?.unpacked());
             let mut inner = changes(&held.unwrap_or_default(), &holds.unwrap_or_default(), "");
-            inner.retain(|change| !change.contains(".label."));
+            // These follow from any other change of an order.
+            inner.retain(|change| ![".label.", ".last_prune", ".bulk"].iter().any(|field| change.contains(field)));
             if let Some(change) =
                 inner.into_iter().chain(changes(old, new, "")).find(|change| !is_harmless(key, change))
             {

@@ -16,7 +16,7 @@ use crate::{
     api::{Reason, marks},
     model::{Hash, UNIT, is_dns_subdomain, parse_quantity},
     plan::{CANNOT_ROLL_BACK, ENTRY_VANISHED, INVENTORY_UNKNOWN, NO_HOTFIX},
-    recovery::{Amounts, Denial, Quota, is_of_host},
+    recovery::{Amounts, CANNOT_KEEP_ORDERS, Denial, Quota, WRITE_ORDERS, is_of_host},
     rules::HOOK_FAILED,
     view::{
         Audience, Severity,
@@ -192,6 +192,18 @@ impl<'a> Case<'a> {
                 suggest("rollback --cancel", self.target);
                 finding.fix = vec![
                     "roll back to another revision, or take the request back; nothing is shipped meanwhile".into(),
+                ];
+            }
+            // The advice for a copy would name the wrong namespace, and grant the wrong rights.
+            _ if self.message.starts_with(CANNOT_KEEP_ORDERS) => {
+                finding.fix = vec![
+                    "let the agent write Secrets in its own namespace: join again, or raise the quota there".into(),
+                ];
+            }
+            _ if self.message.contains(WRITE_ORDERS) => {
+                finding.fix = vec![
+                    "let fedsync write Secrets in that namespace of the host: join again, or raise the quota there"
+                        .into(),
                 ];
             }
             Reason::RolloutFailed if self.has_stable => suggest("rollback", self.target),
