@@ -111,7 +111,8 @@ impl Coordinator {
         }
         let Registered { left, concerns_all } = self.members.handle_registration(registration);
         for member in left {
-            self.sources.all_mut().for_each(|source| source.forget(&member));
+            let has_moved = self.members.is_registered(&member);
+            self.sources.all_mut().for_each(|source| source.forget(&member, has_moved));
             self.planner.forget_member(&member);
             self.metrics.set_paused(&member, false, false);
         }
@@ -438,7 +439,9 @@ impl Coordinator {
         let is_read = || self.definitions.are_settled() && self.sources.is_listed() && !self.templates.is_loading();
         let loaded = || is_read() && !self.downloads.is_loading() && !self.sources.is_building();
         if self.members.has_waiting_workers() && !self.planner.is_busy() && (self.stage == Stage::Running || loaded()) {
-            self.stage = Stage::Running;
+            if std::mem::replace(&mut self.stage, Stage::Running) != Stage::Running {
+                self.members.suspect_agents(self.sources.all().any(|source| source.record.has_finalizer()));
+            }
             self.members.set_templates(self.templates.take_uids());
             let on_record = |member: &str| plan::kinds_on_record(member, self.sources.all());
             self.members.start_workers(on_record, &mut self.agenda, now);

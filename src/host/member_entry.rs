@@ -203,10 +203,22 @@ impl MemberEntry {
         self.freeze = self.worker.as_ref().and_then(|worker| freezes.of(&worker.config.cluster, by_hand, agenda, now));
     }
 
+    /// The version is stored once a worker has seen the member. Without it, no kinds does not mean no copies.
+    pub fn is_lost(&self) -> bool {
+        self.known.kinds.is_empty() && self.known.version.is_empty()
+    }
+
+    /// An inventory lists no member with an agent.
+    pub fn suspect_agent(&mut self) {
+        let may_have_moved = |it: &WorkerHandle| !it.config.has_agent() && it.config.origin.is_none();
+        if self.is_lost() && self.worker.as_ref().is_some_and(may_have_moved) {
+            self.former_agent.suspect();
+        }
+    }
+
     pub fn start(&mut self, on_record: impl FnOnce() -> Vec<RecordedKind>, now: Instant) {
+        let is_lost = self.is_lost();
         let Some(worker) = &mut self.worker else { return };
-        // The version is stored once a worker has seen the member. Without it, no kinds does not mean no copies.
-        let is_lost = self.known.kinds.is_empty() && self.known.version.is_empty();
         let kinds = if is_lost { on_record() } else { self.known.kinds.clone() };
         if is_lost && !kinds.is_empty() && !worker.config.has_agent() {
             self.former_agent.suspect();

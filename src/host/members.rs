@@ -92,6 +92,10 @@ impl MemberRegistry {
         self.names.get(&worker).cloned()
     }
 
+    pub fn is_registered(&self, name: &str) -> bool {
+        self.all.get(name).and_then(MemberEntry::link).is_some()
+    }
+
     pub fn has_waiting_workers(&self) -> bool {
         !self.waiting.is_empty()
     }
@@ -268,6 +272,14 @@ impl MemberRegistry {
             }
         }
         changes
+    }
+
+    /// At the start: a `MemberCluster` may have been lost while no process ran, and with it the record of an agent.
+    /// A host with no sign of an earlier process is not searched, since it would refuse a read of Secrets for each member.
+    pub fn suspect_agents(&mut self, has_served_sources: bool) {
+        if has_served_sources || self.all.values().any(|member| !member.is_lost()) {
+            self.all.values_mut().for_each(MemberEntry::suspect_agent);
+        }
     }
 
     /// Starts the workers that wait. Each has been sent its first orders. `on_record` gives the kinds

@@ -163,9 +163,17 @@ impl Source {
         self.members.iter().filter(|member| member.placed).map(|member| &member.name)
     }
 
-    /// Drops what is known of a member whose worker is gone.
-    pub fn forget(&mut self, name: &str) {
-        self.members.retain(|member| &*member.name != name);
+    /// Drops what is known of a member whose worker is gone. If it `has_another`, copies that may be there are not forgotten,
+    /// since the record of a source that is being deleted may have lost it for good.
+    pub fn forget(&mut self, name: &str, has_another: bool) {
+        let Ok(index) = self.position(name) else { return };
+        let MemberPlacement { name, origin, may_hold, confirmed, .. } = self.members.remove(index);
+        if has_another
+            && may_hold
+            && let Some(member) = self.open_member(&name, origin)
+        {
+            (member.may_hold, member.confirmed) = (true, confirmed);
+        }
     }
 
     /// Another entry of an inventory has taken over the member's name.

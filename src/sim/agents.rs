@@ -66,6 +66,25 @@ pub const STORIES: &[(&str, Story)] = &[
         let dies = Action::Trouble(0, Trouble::AgentDown);
         vec![Move(0), Rest, ship(1), Settle, approve.clone(), Settle, dies, ship(4), Wait(SECOND), approve, Rest]
     }),
+    ("a member without copies moves to push, and its MemberCluster is lost while fedsync is down", || {
+        vec![Move(0), Rest, Kill, Move(0), LoseMemberCluster(0), create(1), Start, Rest]
+    }),
+    ("a member moves to an agent while a source that has lost its record is being deleted", || {
+        let cut = Action::Trouble(0, Trouble::Cut);
+        vec![
+            create(3),
+            Rest,
+            cut,
+            Delete(Id::Web),
+            Settle,
+            StripRecord(Id::Web),
+            Settle,
+            Move(0),
+            Settle,
+            Heal(0),
+            Rest,
+        ]
+    }),
 ];
 
 /// A random walk in which members move between push and agents, which are cut off and restarted all along.
@@ -116,6 +135,12 @@ pub fn holds_orders(world: &World, member: usize) -> bool {
 pub fn is_moving_to_push(world: &World, member: usize) -> bool {
     let is_possible = holds_orders(world, member) || world.facts().member_status(member)["agent"].is_object();
     !world.timeline.config.now().members[member].has_agent && is_possible
+}
+
+/// Whether the host would look new without this `MemberCluster`, while an agent has yet to let go.
+pub fn is_last_trace(world: &World, member: usize) -> bool {
+    let is_seen = |other| other != member && world.facts().member_status(other)["version"].is_string();
+    !(0..MEMBERS).any(is_seen) && (0..MEMBERS).any(|member| is_moving_to_push(world, member))
 }
 
 /// Notes whether new orders can get all the way to each agent.

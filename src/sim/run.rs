@@ -228,6 +228,7 @@ impl Run {
             Action::NamedTemplate(value) => people::set_named_template(&mut world(), value),
             Action::SelectedTemplates(count) => people::set_selected_templates(&mut world(), count),
             Action::Approve(approval) => people::approve(&mut world(), approval),
+            Action::LoseMemberCluster(member) if agents::is_last_trace(&world(), member) => {}
             Action::LoseMemberCluster(member) => people::lose_member_cluster(&mut world(), member),
             Action::Backup => self.backup = Some(people::back_up(&world())),
             // Nothing on the host would lead to that agent, which a person then has to uninstall.

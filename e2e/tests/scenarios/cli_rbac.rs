@@ -130,7 +130,7 @@ fn a_source_that_brings_its_namespace_and_a_chart_with_a_crd_lands() {
     let (_, notes) = grant(&s, &["cfr/base", "--helm", &helm]);
     assert_contains(&notes, "marked for it to take over");
     assert!(!notes.contains("guess"), "{notes}");
-    a.within(&namespace).wait_exists("Widget", "base");
+    a.within(&namespace).wait_exists(&format!("{group}/v1/Widget"), "base");
     base.wait_synced();
     assert_eq!(a.get("Namespace", &namespace)["metadata"]["labels"]["team"], "shop");
     assert!(!may(&a.as_daemon(), "list", "secrets", ""));

@@ -294,11 +294,11 @@ impl<'a> Intake<'a> {
         self.shared.for_reporter.notify_one();
     }
 
-    /// One failure may be a lost race, so only the second is told.
+    /// One failure may be a lost race, so only the second is told. But the member must not stay Ready through two timeouts.
     fn note_failure(&mut self, refusal: &Refusal) {
         self.failures += 1;
         self.pace.pause(self.backoff.next_delay(RETRY));
-        if self.failures == 2 {
+        if self.failures == 2 || (self.failures == 1 && matches!(refusal, Refusal::Timeout(_))) {
             let why = in_words(refusal);
             tracing::warn!(error = why, "cannot keep the orders in the member, and so takes no new ones");
             let reason = match refusal.code() {

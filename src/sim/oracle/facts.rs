@@ -4,7 +4,10 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::ledger::{Copy, Ledger};
+use super::{
+    ledger::{Copy, Ledger},
+    wishes::View,
+};
 use crate::sim::{
     links::{Link, RECOVERY},
     server::{Key, Store},
@@ -48,6 +51,11 @@ impl<'a> Facts<'a> {
 
     pub fn is_recorded(&self, id: Id, member: usize) -> bool {
         self.ledger.records[id as usize].now().members.iter().any(|name| name == self.name(member))
+    }
+
+    /// What an agent finds of a source that neither chooses nor records its member is a stray.
+    pub fn disowns(&self, id: Id, view: &View<'_>, member: usize) -> bool {
+        self.timeline.config.now().members[member].has_agent && !view.is_chosen() && !self.is_recorded(id, member)
     }
 
     /// Whether nothing on the host that fedsync may trust leads to the copy. Without the `MemberCluster` that is

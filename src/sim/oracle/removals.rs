@@ -56,7 +56,8 @@ impl Removal<'_> {
         let own_policy = self.object.annotation("fedsync.io/deletion-policy");
         let (uid, generation) = stamp_of(self.object);
         let is_stray = view.source.is_none_or(|source| source.uid != uid);
-        let pruned = is_stray && self.is_approved(Approval::Strays) && !matches!(self.how, How::HandOver { .. });
+        let is_listed = is_stray || self.facts.disowns(self.copy.owner, view, self.member);
+        let pruned = is_listed && self.is_approved(Approval::Strays) && !matches!(self.how, How::HandOver { .. });
         // The policy of a stray's source has gone with it.
         let orphans = if pruned { copy_says_orphan(self.key, own_policy) } else { view.orphans(self.key, own_policy) };
         if self.how == How::Delete && orphans == Some(true) {

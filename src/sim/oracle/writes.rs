@@ -87,7 +87,9 @@ impl MemberWrite<'_> {
         let is_left = |view: View<'_>| {
             view.source.is_none_or(|it| it.deleting || (view.settings().is_none() && it.uid != stamp_of(before).0))
         };
-        let is_free = owner.is_none_or(|owner| self.views(owner).any(is_left));
+        let is_free = owner.is_none_or(|owner| {
+            self.views(owner).any(|view| self.facts.disowns(owner, &view, self.member) || is_left(view))
+        });
         let was_its_own = before.annotation("fedsync.io/orphaned-from") == Some(&format!("default/{}", id.owner()));
         is_free
             && before.label("fedsync.io/federation").is_none_or(|federation| federation == "default")
