@@ -133,7 +133,11 @@ pub fn holds_orders(world: &World, member: usize) -> bool {
 
 /// Whether the host would be left with no way to know of an agent that it has to wait for.
 pub fn is_moving_to_push(world: &World, member: usize) -> bool {
-    let is_possible = holds_orders(world, member) || world.facts().member_status(member)["agent"].is_object();
+    let offered =
+        world.stores[HOST].get(&Key::new("Secret", desk(world, member), "orders")).and_then(|it| it.unpacked());
+    let is_offered = offered.is_some_and(|head| !head["mandate"].is_null());
+    let is_possible =
+        is_offered || holds_orders(world, member) || world.facts().member_status(member)["agent"].is_object();
     !world.timeline.config.now().members[member].has_agent && is_possible
 }
 
