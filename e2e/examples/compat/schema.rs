@@ -85,6 +85,11 @@ impl Comparison {
                     self.schema(&format!("{at}[]"), before, after);
                     true
                 }
+                "if" | "then" if before.is_null() => {
+                    let was_refused =
+                        |field| old["additionalProperties"] == false && old["properties"][text(field)].is_null();
+                    items(&new["if"]["required"]).iter().any(was_refused)
+                }
                 limit if LIMITS.contains(&limit) && after.is_null() => true,
                 "enum" | "anyOf" | "oneOf" => before.is_array() && contains(after, before),
                 "required" | "x-kubernetes-validations" => contains(before, after),
