@@ -4,6 +4,10 @@
 CARGO ?= cargo
 # A scenario mostly waits, and the harness has three hosts.
 export RUST_TEST_THREADS ?= 3
+# The version of the API servers, as in `make test KUBERNETES=1.29`.
+ifdef KUBERNETES
+export FEDSYNC_E2E_KUBERNETES = $(KUBERNETES)
+endif
 WITH_AGENTS = recovery_backoff:: recovery_outage:: recovery_signals:: ownership_ fleet_ history_ freezes:: waves:: restarts:: \
 	content_bundles:: content_charts:: content_hooks:: content_origins:: definitions synced_drift:: synced_edits:: \
 	safety_host:: safety_records:: safety_tenancy:: --skip agent_ --skip deploy_ --skip cli_ --skip ui_

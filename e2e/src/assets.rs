@@ -34,9 +34,9 @@ pub enum Program {
 }
 
 /// A pinned version, as a conda-forge package and as a release by its makers.
-struct Package {
+struct Package<'a> {
     name: &'static str,
-    version: &'static str,
+    version: &'a str,
     /// For a program that conda-forge lacks: the Debian packages that may hold it, in any version.
     debian: &'static [&'static str],
     release: Option<Release>,
@@ -61,8 +61,11 @@ const HELM_RELEASE: Option<Release> = Some(Release {
     member: Some("{os}-{arch}/helm"),
 });
 
+/// The releases that a minor version stands for: the oldest that the charts allow, and the default.
+const KUBERNETES: [&str; 2] = ["1.29.4", "1.34.3"];
+
 const SERVER: Package =
-    Package { name: "kubernetes-server", version: "1.34.3", debian: &[], release: KUBERNETES_RELEASE };
+    Package { name: "kubernetes-server", version: KUBERNETES[1], debian: &[], release: KUBERNETES_RELEASE };
 const CLIENT: Package = Package { name: "kubernetes-client", ..SERVER };
 const HELM_3: Package = Package { name: "kubernetes-helm", version: "3.19.0", debian: &[], release: HELM_RELEASE };
 const HELM_4: Package = Package { version: "4.2.0", ..HELM_3 };
@@ -96,7 +99,7 @@ const SHELLCHECK: Package = Package { name: "shellcheck", version: "0.11.0", deb
 const LUA: Package = Package { name: "lua", version: "5.1.5", debian: &[], release: None };
 
 impl Program {
-    fn table(self) -> (&'static str, Package) {
+    fn table(self) -> (&'static str, Package<'static>) {
         match self {
             Self::Etcd => ("etcd", ETCD),
             Self::KubeApiserver => ("kube-apiserver", SERVER),
@@ -112,17 +115,28 @@ impl Program {
         }
     }
 
-    /// Whether a program of the right name is also the right program.
-    fn accepts(self, candidate: &Path) -> bool {
-        let version = |flag| {
-            let output = process::isolated(candidate).args(["version", flag]).output();
+    fn is_of_kubernetes(self) -> bool {
+        matches!(self, Self::KubeApiserver | Self::KubeControllerManager | Self::Kubectl)
+    }
+
+    /// Whether a program of the right name is also the right program, and of `kubernetes` if that is asked for.
+    fn accepts(self, candidate: &Path, kubernetes: Option<&str>) -> bool {
+        let prints = |arguments: &[&str]| {
+            let output = process::isolated(candidate).args(arguments).output();
             output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
         };
+        let names = |printed: &str, release: &str| printed.split_whitespace().any(|it| it == format!("v{release}"));
         match self {
-            Self::Helm3 => version("--short").starts_with("v3."),
-            Self::Helm4 => version("--short").starts_with("v4."),
-            // Google Cloud's wrapper asks the server for its version before every command.
-            Self::Kubectl => !version("--client").contains("dispatcher"),
+            Self::Helm3 => prints(&["version", "--short"]).starts_with("v3."),
+            Self::Helm4 => prints(&["version", "--short"]).starts_with("v4."),
+            Self::Kubectl => {
+                let printed = prints(&["version", "--client"]);
+                // Google Cloud's wrapper asks the server for its version before every command.
+                !printed.contains("dispatcher") && kubernetes.is_none_or(|release| names(&printed, release))
+            }
+            Self::KubeApiserver | Self::KubeControllerManager => {
+                kubernetes.is_none_or(|release| names(&prints(&["--version"]), release))
+            }
             _ => true,
         }
     }
@@ -149,10 +163,12 @@ pub struct Finder {
     pub cache: PathBuf,
     /// Takes the place of `https://` in the addresses of releases.
     pub release_prefix: String,
+    /// The version of Kubernetes that is asked for, as `1.29` or `1.29.4`. Without one, any that is found serves.
+    pub kubernetes: Option<String>,
 }
 
 impl Finder {
-    /// Reads `KUBEBUILDER_ASSETS`, `PATH` and the user's cache directory.
+    /// Reads `KUBEBUILDER_ASSETS`, `PATH`, `FEDSYNC_E2E_KUBERNETES` and the user's cache directory.
     pub fn from_env() -> Result<Self> {
         let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
         let mut search: Vec<PathBuf> = variable("KUBEBUILDER_ASSETS").map(PathBuf::from).into_iter().collect();
@@ -161,15 +177,19 @@ impl Finder {
             .map(PathBuf::from)
             .or_else(|| Some(Path::new(&variable("HOME")?).join(".cache")))
             .context("neither XDG_CACHE_HOME nor HOME is set")?;
-        Ok(Self { search, cache: cache.join("fedsync-e2e"), release_prefix: "https://".into() })
+        let kubernetes = variable("FEDSYNC_E2E_KUBERNETES").map(|version| version.to_string_lossy().into_owned());
+        Ok(Self { search, cache: cache.join("fedsync-e2e"), release_prefix: "https://".into(), kubernetes })
     }
 
     /// Finds or installs a program.
     pub fn find(&self, program: Program) -> Result<PathBuf> {
         let (name, package) = program.table();
-        if let Some(found) = self.candidates(name).find(|path| program.accepts(path)) {
+        let kubernetes = self.kubernetes.as_deref().filter(|_| program.is_of_kubernetes());
+        let kubernetes = kubernetes.map(kubernetes_release).transpose()?;
+        if let Some(found) = self.candidates(name).find(|path| program.accepts(path, kubernetes)) {
             return Ok(found);
         }
+        let package = Package { version: kubernetes.unwrap_or(package.version), ..package };
         self.cached(name, &package).with_context(|| {
             format!("cannot install {name} {}; put it on PATH or in KUBEBUILDER_ASSETS", package.version)
         })
@@ -234,6 +254,16 @@ impl Finder {
         fs::set_permissions(&file, fs::Permissions::from_mode(0o755))?;
         Ok(fs::rename(file, home.join(name))?)
     }
+}
+
+fn kubernetes_release(version: &str) -> Result<&str> {
+    if version.split('.').map(|number| number.parse::<u16>().is_ok()).eq([true; 3]) {
+        return Ok(version);
+    }
+    let known = KUBERNETES.into_iter().find(|release| release.rsplit_once('.').is_some_and(|it| it.0 == version));
+    known.with_context(|| {
+        format!("no release of Kubernetes {version:?} is pinned; name one in full, such as {}", KUBERNETES.join(" or "))
+    })
 }
 
 fn install_with_micromamba(micromamba: &Path, name: &str, package: &Package, home: &Path) -> Result<()> {

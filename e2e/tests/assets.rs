@@ -33,6 +33,7 @@ impl Releases {
                 search: Vec::new(),
                 cache: scratch_dir("cache"),
                 release_prefix: format!("http://{}/", listener.local_addr().unwrap()),
+                kubernetes: None,
             },
         };
         let (files, asked) = (releases.files.clone(), releases.asked.clone());
@@ -149,4 +150,21 @@ fn programs_at_hand_are_taken_in_order_and_helm_by_its_version() {
         assert_eq!(output_of(&releases.finder.find(program).unwrap()), says);
     }
     assert_eq!(releases.asked(), [""; 0]);
+}
+
+#[test]
+fn a_version_of_kubernetes_that_is_asked_for_is_the_one_that_runs() {
+    let mut releases = Releases::serve();
+    releases.publish("kube-apiserver", SCRIPT);
+    releases.publish("kube-apiserver.sha256", digest(SCRIPT));
+    releases.finder.search = vec![directory_with("kube-apiserver", "Kubernetes v1.31.2")];
+    let mut found = |version: &str| {
+        releases.finder.kubernetes = Some(version.into());
+        releases.finder.find(Program::KubeApiserver).map(|path| output_of(&path)).map_err(|error| error.to_string())
+    };
+
+    assert_eq!(found("1.31.2").unwrap(), "Kubernetes v1.31.2\n");
+    assert_eq!(found("1.29").unwrap(), "installed\n");
+    assert_contains(&found("1.31").unwrap_err(), "name one in full");
+    assert_contains(&releases.asked()[1], "/release/v1.29.4/");
 }
