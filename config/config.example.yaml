@@ -1,4 +1,4 @@
-# Every key of the config file. Only `clusters` or `inventories` is required. See docs/configuration.md.
+# Every key of the config file. Only `clusters` or `inventories` is required. See docs/reference/configuration.md.
 
 federation: default # tells two hosts apart when they share a member
 
@@ -26,7 +26,7 @@ clusters:
     agent: true # fetches its orders, so the host holds no credentials; `fedsync join --agent` sets it up
     labels: {tier: edge}
 
-# Lists on the host whose clusters join and leave by themselves. See docs/clusters.md.
+# Lists on the host whose clusters join and leave by themselves. See docs/guides/clusters.md.
 inventories:
   - secrets: {namespaces: [fedsync-system]} # labelled fedsync.io/member, as by `fedsync join --register`
 

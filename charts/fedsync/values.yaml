@@ -9,7 +9,7 @@ image:
   # Names of Secrets in the release's namespace.
   pullSecrets: []
 
-# fedsync's config file, as docs/configuration.md describes it. A change restarts no pod.
+# fedsync's config file, as docs/reference/configuration.md describes it. A change restarts no pod.
 # The chart lets fedsync read each Secret that a `secretRef` names, and what each inventory needs.
 config:
   clusters: []
@@ -116,7 +116,7 @@ topologySpreadConstraints: []
 # Takes the place of the default, which prefers a different node for each replica.
 affinity: {}
 
-# For kubeconfig files and exec plugins; see docs/clusters.md.
+# For kubeconfig files and exec plugins; see docs/guides/clusters.md.
 initContainers: []
 extraVolumes: []
 extraVolumeMounts: []

@@ -1,5 +1,5 @@
 # A self-service kind: a WebApp is a ConfigMap, a Deployment and a Service in every member.
-# docs/self-service.md explains it; definition-instance.yaml uses it.
+# docs/guides/self-service.md explains it; definition-instance.yaml uses it.
 apiVersion: fedsync.io/v1alpha1
 kind: FederatedDefinition
 metadata:

@@ -1,4 +1,4 @@
-//! Every bound of the language. `docs/definitions.md` states them for users.
+//! Every bound of the language. `docs/reference/definitions.md` states them for users.
 //!
 //! Time and memory share one unit, the step: an operation, an element or [`STEP_BYTES`] of text.
 //! Nothing is built without paying for it, so a bound on steps is also a bound on memory.

@@ -1,4 +1,4 @@
-//! The bounds on a source. `docs/api.md` states them for users.
+//! The bounds on a source. `docs/reference/api.md` states them for users.
 
 use crate::{
     api::Reason,

@@ -91,7 +91,7 @@ pub fn wait_value(member: &Api, name: &str, value: &str) {
 
 /// Runs the commands of one section of the guide, in the scenario's namespace.
 fn follow_guide(s: &Scenario, section: &str) -> String {
-    let guide = std::fs::read_to_string(format!("{ROOT}/docs/self-service.md")).unwrap();
+    let guide = std::fs::read_to_string(format!("{ROOT}/docs/guides/self-service.md")).unwrap();
     let section = guide.split("\n## ").find(|text| text.starts_with(section)).unwrap();
     let block = section.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
     let mut printed = String::new();

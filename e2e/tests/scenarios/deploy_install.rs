@@ -61,7 +61,7 @@ fn a_release_is_installed_used_upgraded_and_removed() {
 
     release.helm(Program::Helm3, &["uninstall", "fedsync"]);
     assert!(web.exists());
-    run_from_the_manual(&s, "docs/install.md", "kubectl delete crd");
+    run_from_the_manual(&s, "docs/guides/install.md", "kubectl delete crd");
     assert!(!host.exists(CRD, SOURCES));
     assert_eq!(copies(), before);
 }
@@ -98,7 +98,7 @@ fn the_chart_grants_what_the_inventories_need_and_no_more() {
     argo.apply(listed::argo_secret("b", "b", &s.member("b"), json!({"bearerToken": s.member("b").identity.token()})));
     let cluster = s.member("c").kubeconfig()["clusters"][0]["cluster"].take();
     listed::create_profile(&profiles, "c", json!({"accessProviders": [{"name": "plugin", "cluster": cluster}]}));
-    s.paste("host", &code_blocks("docs/clusters.md", "sh")[0]);
+    s.paste("host", &code_blocks("docs/guides/clusters.md", "sh")[0]);
     let web = s.federate("web", json!({"resources": [config_map("settings", "v1")]}));
     web.wait(|source| source["status"]["totals"]["ready"] == 4);
     assert!(own.exists("ConfigMap", "settings"));

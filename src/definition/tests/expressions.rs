@@ -92,7 +92,8 @@ fn operators_macros_and_functions_give_what_cel_gives() {
 
 #[test]
 fn every_function_is_tested_and_documented() {
-    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/definitions.md")).unwrap();
+    let manual =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/definitions.md")).unwrap();
     for name in expr::function_names().filter(|name| !name.ends_with('_') && *name != "omit") {
         assert!(TRUTHS.contains(&format!("{name}(")), "{name} is not tested");
         assert!(manual.contains(&format!("`{name}`")), "{name} is not documented");

@@ -71,9 +71,9 @@ fn every_recorded_refusal_gets_its_reason() {
 fn the_manual_gives_every_reason_its_cause_retry_and_fix() {
     for reason in Reason::ALL {
         let start = format!("| `{reason}` |");
-        let row = include_str!("../../../docs/reasons.md").lines().find(|line| line.starts_with(&start));
+        let row = include_str!("../../../docs/reference/reasons.md").lines().find(|line| line.starts_with(&start));
         let cells = row.unwrap_or_default().split('|').filter(|cell| !cell.trim().is_empty());
-        assert_eq!(cells.count(), 4, "docs/reasons.md needs a whole row for {reason}");
+        assert_eq!(cells.count(), 4, "docs/reference/reasons.md needs a whole row for {reason}");
     }
 }
 

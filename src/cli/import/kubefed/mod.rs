@@ -40,7 +40,7 @@ const INCOMPLETE: u8 = 3;
 #[command(after_help = "\
 Sources go to standard output. All that differs from KubeFed, or cannot be converted, goes to standard
 error; the exit code is then 3 if something was left out. Without -f it reads the host, in all
-namespaces unless -n is given. Stop KubeFed before applying the result: see docs/kubefed.md.
+namespaces unless -n is given. Stop KubeFed before applying the result: see docs/guides/kubefed.md.
 
 Examples:
   fedsync import kubefed --config-out config.yaml --secrets-out secrets.yaml > sources.yaml
