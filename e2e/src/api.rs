@@ -15,7 +15,9 @@ use crate::{Metrics, Reply, items, lock, pki, text, wait_eq, wait_for};
 
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
-const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+/// Kubernetes 1.29 has only the second.
+const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+                         application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
 
 /// A client for one cluster, with one identity and one default namespace.
 #[derive(Clone)]
