@@ -93,6 +93,7 @@ spec:
                       nullable: true
                       properties:
                         name:
+                          description: The chart's name in the repository.
                           type: string
                         repository:
                           description: An https://, http:// or oci:// URL, without the chart's name.
@@ -104,6 +105,7 @@ spec:
                           nullable: true
                           properties:
                             name:
+                              description: The Secret's name.
                               type: string
                             namespace:
                               description: For cluster-scoped sources.
@@ -125,8 +127,10 @@ spec:
                       nullable: true
                       properties:
                         kind:
+                          description: A kind of source.toolkit.fluxcd.io, such as GitRepository.
                           type: string
                         name:
+                          description: The Flux source's name.
                           type: string
                         namespace:
                           description: For cluster-scoped sources.
@@ -152,11 +156,14 @@ spec:
                                 nullable: true
                                 properties:
                                   matchExpressions:
+                                    description: Requirements that must all hold.
                                     items:
                                       properties:
                                         key:
+                                          description: The label.
                                           type: string
                                         operator:
+                                          description: How it relates to the values.
                                           enum:
                                           - In
                                           - NotIn
@@ -164,6 +171,7 @@ spec:
                                           - DoesNotExist
                                           type: string
                                         values:
+                                          description: For In and NotIn.
                                           items:
                                             type: string
                                           type: array
@@ -175,6 +183,7 @@ spec:
                                   matchLabels:
                                     additionalProperties:
                                       type: string
+                                    description: Labels that must all have these values.
                                     type: object
                                 type: object
                               clusters:
@@ -184,6 +193,7 @@ spec:
                                 nullable: true
                                 type: array
                               values:
+                                description: The values for these members.
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                             required:
@@ -194,6 +204,7 @@ spec:
                           description: The default is the source's name.
                           type: string
                         values:
+                          description: The chart's values for all members.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         valuesFrom:
@@ -210,6 +221,7 @@ spec:
                                 - Secret
                                 type: string
                               name:
+                                description: The name of the object that holds the values.
                                 type: string
                               namespace:
                                 description: For cluster-scoped sources.
@@ -246,15 +258,19 @@ spec:
                       description: Chooses among a source's objects. An object must match each field that is given.
                       properties:
                         group:
+                          description: Only objects of this API group.
                           nullable: true
                           type: string
                         kind:
+                          description: Only objects of this kind.
                           nullable: true
                           type: string
                         name:
+                          description: Only objects of this name.
                           nullable: true
                           type: string
                         namespace:
+                          description: Only objects in this namespace.
                           nullable: true
                           type: string
                       type: object
@@ -277,6 +293,7 @@ spec:
                       nullable: true
                       type: string
                     name:
+                      description: The other source's name.
                       type: string
                     namespace:
                       description: For cluster-scoped sources that depend on a namespaced one.
@@ -303,10 +320,13 @@ spec:
                   description: Host objects of one kind, by name or by label.
                   properties:
                     apiVersion:
+                      description: The API version of the host objects.
                       type: string
                     kind:
+                      description: Their kind.
                       type: string
                     name:
+                      description: One object's name, in place of a selector.
                       nullable: true
                       type: string
                     namespace:
@@ -326,11 +346,14 @@ spec:
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: Requirements that must all hold.
                           items:
                             properties:
                               key:
+                                description: The label.
                                 type: string
                               operator:
+                                description: How it relates to the values.
                                 enum:
                                 - In
                                 - NotIn
@@ -338,6 +361,7 @@ spec:
                                 - DoesNotExist
                                 type: string
                               values:
+                                description: For In and NotIn.
                                 items:
                                   type: string
                                 type: array
@@ -349,6 +373,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: Labels that must all have these values.
                           type: object
                       type: object
                   required:
@@ -372,15 +397,19 @@ spec:
                       description: Chooses among a source's objects. An object must match each field that is given.
                       properties:
                         group:
+                          description: Only objects of this API group.
                           nullable: true
                           type: string
                         kind:
+                          description: Only objects of this kind.
                           nullable: true
                           type: string
                         name:
+                          description: Only objects of this name.
                           nullable: true
                           type: string
                         namespace:
+                          description: Only objects in this namespace.
                           nullable: true
                           type: string
                       type: object
@@ -407,11 +436,14 @@ spec:
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: Requirements that must all hold.
                           items:
                             properties:
                               key:
+                                description: The label.
                                 type: string
                               operator:
+                                description: How it relates to the values.
                                 enum:
                                 - In
                                 - NotIn
@@ -419,6 +451,7 @@ spec:
                                 - DoesNotExist
                                 type: string
                               values:
+                                description: For In and NotIn.
                                 items:
                                   type: string
                                 type: array
@@ -430,6 +463,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: Labels that must all have these values.
                           type: object
                       type: object
                     clusters:
@@ -473,15 +507,19 @@ spec:
                       description: Chooses among a source's objects. An object must match each field that is given.
                       properties:
                         group:
+                          description: Only objects of this API group.
                           nullable: true
                           type: string
                         kind:
+                          description: Only objects of this kind.
                           nullable: true
                           type: string
                         name:
+                          description: Only objects of this name.
                           nullable: true
                           type: string
                         namespace:
+                          description: Only objects in this namespace.
                           nullable: true
                           type: string
                       type: object
@@ -495,11 +533,14 @@ spec:
                     nullable: true
                     properties:
                       matchExpressions:
+                        description: Requirements that must all hold.
                         items:
                           properties:
                             key:
+                              description: The label.
                               type: string
                             operator:
+                              description: How it relates to the values.
                               enum:
                               - In
                               - NotIn
@@ -507,6 +548,7 @@ spec:
                               - DoesNotExist
                               type: string
                             values:
+                              description: For In and NotIn.
                               items:
                                 type: string
                               type: array
@@ -518,6 +560,7 @@ spec:
                       matchLabels:
                         additionalProperties:
                           type: string
+                        description: Labels that must all have these values.
                         type: object
                     type: object
                   clusters:
@@ -531,11 +574,14 @@ spec:
                     nullable: true
                     properties:
                       matchExpressions:
+                        description: Requirements that must all hold.
                         items:
                           properties:
                             key:
+                              description: The label.
                               type: string
                             operator:
+                              description: How it relates to the values.
                               enum:
                               - In
                               - NotIn
@@ -543,6 +589,7 @@ spec:
                               - DoesNotExist
                               type: string
                             values:
+                              description: For In and NotIn.
                               items:
                                 type: string
                               type: array
@@ -554,6 +601,7 @@ spec:
                       matchLabels:
                         additionalProperties:
                           type: string
+                        description: Labels that must all have these values.
                         type: object
                     type: object
                 type: object
@@ -574,15 +622,19 @@ spec:
                     description: The workload. Its spec.replicas, before overrides, is the total.
                     properties:
                       group:
+                        description: Only objects of this API group.
                         nullable: true
                         type: string
                       kind:
+                        description: Only objects of this kind.
                         nullable: true
                         type: string
                       name:
+                        description: Only objects of this name.
                         nullable: true
                         type: string
                       namespace:
+                        description: Only objects in this namespace.
                         nullable: true
                         type: string
                     type: object
@@ -598,11 +650,14 @@ spec:
                           nullable: true
                           properties:
                             matchExpressions:
+                              description: Requirements that must all hold.
                               items:
                                 properties:
                                   key:
+                                    description: The label.
                                     type: string
                                   operator:
+                                    description: How it relates to the values.
                                     enum:
                                     - In
                                     - NotIn
@@ -610,6 +665,7 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
+                                    description: For In and NotIn.
                                     items:
                                       type: string
                                     type: array
@@ -621,6 +677,7 @@ spec:
                             matchLabels:
                               additionalProperties:
                                 type: string
+                              description: Labels that must all have these values.
                               type: object
                           type: object
                         clusters:
@@ -630,11 +687,13 @@ spec:
                           nullable: true
                           type: array
                         max:
+                          description: The most that each gets.
                           format: int32
                           minimum: 0.0
                           nullable: true
                           type: integer
                         min:
+                          description: The fewest replicas that each of these members gets.
                           format: int32
                           minimum: 0.0
                           type: integer
@@ -690,11 +749,14 @@ spec:
                           nullable: true
                           properties:
                             matchExpressions:
+                              description: Requirements that must all hold.
                               items:
                                 properties:
                                   key:
+                                    description: The label.
                                     type: string
                                   operator:
+                                    description: How it relates to the values.
                                     enum:
                                     - In
                                     - NotIn
@@ -702,6 +764,7 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
+                                    description: For In and NotIn.
                                     items:
                                       type: string
                                     type: array
@@ -713,6 +776,7 @@ spec:
                             matchLabels:
                               additionalProperties:
                                 type: string
+                              description: Labels that must all have these values.
                               type: object
                           type: object
                         clusters:
@@ -733,6 +797,7 @@ spec:
                           minimum: 0.0
                           type: integer
                         name:
+                          description: What the status and an approval call it.
                           maxLength: 63
                           pattern: ^[a-zA-Z0-9]([-_.a-zA-Z0-9]*[a-zA-Z0-9])?$
                           type: string
@@ -791,8 +856,10 @@ spec:
                       nullable: true
                       type: string
                     message:
+                      description: The same for a person.
                       type: string
                     name:
+                      description: The member.
                       type: string
                     object:
                       description: The object that the reason is about.
@@ -808,6 +875,7 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     problemCount:
+                      description: How many objects have a problem there, listed or not.
                       format: int32
                       minimum: 0.0
                       type: integer
@@ -821,6 +889,7 @@ spec:
                             type: boolean
                           message:
                             default: ""
+                            description: The same for a person.
                             type: string
                           object:
                             description: >-
@@ -828,6 +897,7 @@ spec:
                               about one object.
                             type: string
                           reason:
+                            description: Why it is not written or not healthy, in one word.
                             type: string
                           since:
                             description: When the status first listed this object with this reason.
@@ -857,8 +927,10 @@ spec:
                       type: string
                     ready:
                       default: false
+                      description: Every copy there is written and healthy.
                       type: boolean
                     reason:
+                      description: Why it is not Ready, in one word.
                       nullable: true
                       type: string
                     replicas:
@@ -879,6 +951,7 @@ spec:
                       nullable: true
                       properties:
                         count:
+                          description: How many copies are held there.
                           format: int32
                           minimum: 0.0
                           type: integer
@@ -904,6 +977,7 @@ spec:
                       - Removing
                       type: string
                     warnings:
+                      description: What is worth knowing, and holds nothing back.
                       items:
                         type: string
                       type: array
@@ -913,22 +987,31 @@ spec:
                   type: object
                 type: array
               conditions:
+                description: >-
+                  Synced says whether every copy is written, and Ready whether all are healthy
+                  too.
                 items:
                   properties:
                     lastTransitionTime:
+                      description: When its status last changed.
                       type: string
                     message:
                       default: ""
+                      description: The same for a person.
                       type: string
                     observedGeneration:
                       default: 0
+                      description: The generation that it is about.
                       format: int64
                       type: integer
                     reason:
+                      description: Why, in one word.
                       type: string
                     status:
+                      description: True, False or Unknown.
                       type: string
                     type:
+                      description: What the condition is about.
                       type: string
                   required:
                   - lastTransitionTime
@@ -943,10 +1026,12 @@ spec:
                   description: Members that stand alike. The fields are those of an entry of `clusters`.
                   properties:
                     heldDeletes:
+                      description: As in an entry of clusters.
                       format: int32
                       minimum: 0.0
                       type: integer
                     hooks:
+                      description: As in an entry of clusters.
                       nullable: true
                       type: string
                     members:
@@ -957,24 +1042,31 @@ spec:
                       description: Each of them may lack some of status.objects.
                       type: boolean
                     prunedGeneration:
+                      description: As in an entry of clusters.
                       format: int64
                       type: integer
                     prunedInputs:
+                      description: As in an entry of clusters.
                       type: string
                     prunedMissing:
+                      description: As in an entry of clusters.
                       type: string
                     ready:
                       default: false
+                      description: As in an entry of clusters.
                       type: boolean
                     reason:
+                      description: As in an entry of clusters.
                       nullable: true
                       type: string
                     replicas:
+                      description: As in an entry of clusters.
                       format: int32
                       minimum: 0.0
                       nullable: true
                       type: integer
                     revision:
+                      description: As in an entry of clusters.
                       type: string
                     state:
                       default: Pending
@@ -997,6 +1089,7 @@ spec:
                 nullable: true
                 properties:
                   count:
+                    description: How many copies there are, listed or not.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -1011,8 +1104,10 @@ spec:
                           description: Where the copy is. Only a source's status has it.
                           type: string
                         object:
+                          description: The copy's kind and name.
                           type: string
                         owner:
+                          description: The source that wrote it.
                           type: string
                       required:
                       - object
@@ -1028,6 +1123,7 @@ spec:
                 items:
                   properties:
                     outcome:
+                      description: What became of it.
                       enum:
                       - Progressing
                       - Stable
@@ -1036,11 +1132,13 @@ spec:
                       - Superseded
                       type: string
                     revision:
+                      description: As in status.revision.
                       type: string
                     since:
                       description: When it last became the source's revision.
                       type: string
                     version:
+                      description: As in status.version.
                       type: string
                     wasStable:
                       description: Its outcome was Stable once, and no longer is.
@@ -1052,6 +1150,7 @@ spec:
                   type: object
                 type: array
               objectCount:
+                description: How many objects the source has, listed or not.
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -1064,6 +1163,7 @@ spec:
                 type: array
               observedGeneration:
                 default: 0
+                description: The generation that this status is about.
                 format: int64
                 type: integer
               revision:
@@ -1086,20 +1186,24 @@ spec:
                         description: Names the member and the object.
                         type: string
                       stage:
+                        description: The stage that failed.
                         type: string
                     required:
                     - message
                     - stage
                     type: object
                   from:
+                    description: The spec's revision, which members do not get.
                     type: string
                   to:
+                    description: The revision that they get instead.
                     type: string
                 required:
                 - from
                 - to
                 type: object
               rollout:
+                description: How far the rollout has come.
                 nullable: true
                 properties:
                   awaitingApproval:
@@ -1117,12 +1221,14 @@ spec:
                     nullable: true
                     type: string
                   failure:
+                    description: Set while the stage has failed.
                     nullable: true
                     properties:
                       message:
                         description: Names the member and the object.
                         type: string
                       stage:
+                        description: The stage that failed.
                         type: string
                     required:
                     - message
@@ -1135,8 +1241,10 @@ spec:
                     nullable: true
                     type: array
                   revision:
+                    description: The revision that is rolled out.
                     type: string
                   soakStart:
+                    description: When the stage became Ready and began to soak.
                     nullable: true
                     type: string
                   stage:
@@ -1170,6 +1278,7 @@ spec:
                       description: The other members run its share as well.
                       type: boolean
                     name:
+                      description: The member.
                       type: string
                     share:
                       default: 0
@@ -1193,16 +1302,19 @@ spec:
                 properties:
                   clusters:
                     default: 0
+                    description: The members that the source is placed in.
                     format: int32
                     minimum: 0.0
                     type: integer
                   ready:
                     default: 0
+                    description: Those where all are healthy too.
                     format: int32
                     minimum: 0.0
                     type: integer
                   synced:
                     default: 0
+                    description: Those that hold all its copies.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -1315,6 +1427,7 @@ spec:
                       nullable: true
                       properties:
                         name:
+                          description: The chart's name in the repository.
                           type: string
                         repository:
                           description: An https://, http:// or oci:// URL, without the chart's name.
@@ -1326,6 +1439,7 @@ spec:
                           nullable: true
                           properties:
                             name:
+                              description: The Secret's name.
                               type: string
                             namespace:
                               description: For cluster-scoped sources.
@@ -1347,8 +1461,10 @@ spec:
                       nullable: true
                       properties:
                         kind:
+                          description: A kind of source.toolkit.fluxcd.io, such as GitRepository.
                           type: string
                         name:
+                          description: The Flux source's name.
                           type: string
                         namespace:
                           description: For cluster-scoped sources.
@@ -1374,11 +1490,14 @@ spec:
                                 nullable: true
                                 properties:
                                   matchExpressions:
+                                    description: Requirements that must all hold.
                                     items:
                                       properties:
                                         key:
+                                          description: The label.
                                           type: string
                                         operator:
+                                          description: How it relates to the values.
                                           enum:
                                           - In
                                           - NotIn
@@ -1386,6 +1505,7 @@ spec:
                                           - DoesNotExist
                                           type: string
                                         values:
+                                          description: For In and NotIn.
                                           items:
                                             type: string
                                           type: array
@@ -1397,6 +1517,7 @@ spec:
                                   matchLabels:
                                     additionalProperties:
                                       type: string
+                                    description: Labels that must all have these values.
                                     type: object
                                 type: object
                               clusters:
@@ -1406,6 +1527,7 @@ spec:
                                 nullable: true
                                 type: array
                               values:
+                                description: The values for these members.
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                             required:
@@ -1416,6 +1538,7 @@ spec:
                           description: The default is the source's name.
                           type: string
                         values:
+                          description: The chart's values for all members.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         valuesFrom:
@@ -1432,6 +1555,7 @@ spec:
                                 - Secret
                                 type: string
                               name:
+                                description: The name of the object that holds the values.
                                 type: string
                               namespace:
                                 description: For cluster-scoped sources.
@@ -1468,15 +1592,19 @@ spec:
                       description: Chooses among a source's objects. An object must match each field that is given.
                       properties:
                         group:
+                          description: Only objects of this API group.
                           nullable: true
                           type: string
                         kind:
+                          description: Only objects of this kind.
                           nullable: true
                           type: string
                         name:
+                          description: Only objects of this name.
                           nullable: true
                           type: string
                         namespace:
+                          description: Only objects in this namespace.
                           nullable: true
                           type: string
                       type: object
@@ -1499,6 +1627,7 @@ spec:
                       nullable: true
                       type: string
                     name:
+                      description: The other source's name.
                       type: string
                     namespace:
                       description: For cluster-scoped sources that depend on a namespaced one.
@@ -1525,10 +1654,13 @@ spec:
                   description: Host objects of one kind, by name or by label.
                   properties:
                     apiVersion:
+                      description: The API version of the host objects.
                       type: string
                     kind:
+                      description: Their kind.
                       type: string
                     name:
+                      description: One object's name, in place of a selector.
                       nullable: true
                       type: string
                     namespace:
@@ -1548,11 +1680,14 @@ spec:
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: Requirements that must all hold.
                           items:
                             properties:
                               key:
+                                description: The label.
                                 type: string
                               operator:
+                                description: How it relates to the values.
                                 enum:
                                 - In
                                 - NotIn
@@ -1560,6 +1695,7 @@ spec:
                                 - DoesNotExist
                                 type: string
                               values:
+                                description: For In and NotIn.
                                 items:
                                   type: string
                                 type: array
@@ -1571,6 +1707,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: Labels that must all have these values.
                           type: object
                       type: object
                   required:
@@ -1594,15 +1731,19 @@ spec:
                       description: Chooses among a source's objects. An object must match each field that is given.
                       properties:
                         group:
+                          description: Only objects of this API group.
                           nullable: true
                           type: string
                         kind:
+                          description: Only objects of this kind.
                           nullable: true
                           type: string
                         name:
+                          description: Only objects of this name.
                           nullable: true
                           type: string
                         namespace:
+                          description: Only objects in this namespace.
                           nullable: true
                           type: string
                       type: object
@@ -1629,11 +1770,14 @@ spec:
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: Requirements that must all hold.
                           items:
                             properties:
                               key:
+                                description: The label.
                                 type: string
                               operator:
+                                description: How it relates to the values.
                                 enum:
                                 - In
                                 - NotIn
@@ -1641,6 +1785,7 @@ spec:
                                 - DoesNotExist
                                 type: string
                               values:
+                                description: For In and NotIn.
                                 items:
                                   type: string
                                 type: array
@@ -1652,6 +1797,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: Labels that must all have these values.
                           type: object
                       type: object
                     clusters:
@@ -1695,15 +1841,19 @@ spec:
                       description: Chooses among a source's objects. An object must match each field that is given.
                       properties:
                         group:
+                          description: Only objects of this API group.
                           nullable: true
                           type: string
                         kind:
+                          description: Only objects of this kind.
                           nullable: true
                           type: string
                         name:
+                          description: Only objects of this name.
                           nullable: true
                           type: string
                         namespace:
+                          description: Only objects in this namespace.
                           nullable: true
                           type: string
                       type: object
@@ -1717,11 +1867,14 @@ spec:
                     nullable: true
                     properties:
                       matchExpressions:
+                        description: Requirements that must all hold.
                         items:
                           properties:
                             key:
+                              description: The label.
                               type: string
                             operator:
+                              description: How it relates to the values.
                               enum:
                               - In
                               - NotIn
@@ -1729,6 +1882,7 @@ spec:
                               - DoesNotExist
                               type: string
                             values:
+                              description: For In and NotIn.
                               items:
                                 type: string
                               type: array
@@ -1740,6 +1894,7 @@ spec:
                       matchLabels:
                         additionalProperties:
                           type: string
+                        description: Labels that must all have these values.
                         type: object
                     type: object
                   clusters:
@@ -1753,11 +1908,14 @@ spec:
                     nullable: true
                     properties:
                       matchExpressions:
+                        description: Requirements that must all hold.
                         items:
                           properties:
                             key:
+                              description: The label.
                               type: string
                             operator:
+                              description: How it relates to the values.
                               enum:
                               - In
                               - NotIn
@@ -1765,6 +1923,7 @@ spec:
                               - DoesNotExist
                               type: string
                             values:
+                              description: For In and NotIn.
                               items:
                                 type: string
                               type: array
@@ -1776,6 +1935,7 @@ spec:
                       matchLabels:
                         additionalProperties:
                           type: string
+                        description: Labels that must all have these values.
                         type: object
                     type: object
                 type: object
@@ -1796,15 +1956,19 @@ spec:
                     description: The workload. Its spec.replicas, before overrides, is the total.
                     properties:
                       group:
+                        description: Only objects of this API group.
                         nullable: true
                         type: string
                       kind:
+                        description: Only objects of this kind.
                         nullable: true
                         type: string
                       name:
+                        description: Only objects of this name.
                         nullable: true
                         type: string
                       namespace:
+                        description: Only objects in this namespace.
                         nullable: true
                         type: string
                     type: object
@@ -1820,11 +1984,14 @@ spec:
                           nullable: true
                           properties:
                             matchExpressions:
+                              description: Requirements that must all hold.
                               items:
                                 properties:
                                   key:
+                                    description: The label.
                                     type: string
                                   operator:
+                                    description: How it relates to the values.
                                     enum:
                                     - In
                                     - NotIn
@@ -1832,6 +1999,7 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
+                                    description: For In and NotIn.
                                     items:
                                       type: string
                                     type: array
@@ -1843,6 +2011,7 @@ spec:
                             matchLabels:
                               additionalProperties:
                                 type: string
+                              description: Labels that must all have these values.
                               type: object
                           type: object
                         clusters:
@@ -1852,11 +2021,13 @@ spec:
                           nullable: true
                           type: array
                         max:
+                          description: The most that each gets.
                           format: int32
                           minimum: 0.0
                           nullable: true
                           type: integer
                         min:
+                          description: The fewest replicas that each of these members gets.
                           format: int32
                           minimum: 0.0
                           type: integer
@@ -1912,11 +2083,14 @@ spec:
                           nullable: true
                           properties:
                             matchExpressions:
+                              description: Requirements that must all hold.
                               items:
                                 properties:
                                   key:
+                                    description: The label.
                                     type: string
                                   operator:
+                                    description: How it relates to the values.
                                     enum:
                                     - In
                                     - NotIn
@@ -1924,6 +2098,7 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
+                                    description: For In and NotIn.
                                     items:
                                       type: string
                                     type: array
@@ -1935,6 +2110,7 @@ spec:
                             matchLabels:
                               additionalProperties:
                                 type: string
+                              description: Labels that must all have these values.
                               type: object
                           type: object
                         clusters:
@@ -1955,6 +2131,7 @@ spec:
                           minimum: 0.0
                           type: integer
                         name:
+                          description: What the status and an approval call it.
                           maxLength: 63
                           pattern: ^[a-zA-Z0-9]([-_.a-zA-Z0-9]*[a-zA-Z0-9])?$
                           type: string
@@ -2013,8 +2190,10 @@ spec:
                       nullable: true
                       type: string
                     message:
+                      description: The same for a person.
                       type: string
                     name:
+                      description: The member.
                       type: string
                     object:
                       description: The object that the reason is about.
@@ -2030,6 +2209,7 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     problemCount:
+                      description: How many objects have a problem there, listed or not.
                       format: int32
                       minimum: 0.0
                       type: integer
@@ -2043,6 +2223,7 @@ spec:
                             type: boolean
                           message:
                             default: ""
+                            description: The same for a person.
                             type: string
                           object:
                             description: >-
@@ -2050,6 +2231,7 @@ spec:
                               about one object.
                             type: string
                           reason:
+                            description: Why it is not written or not healthy, in one word.
                             type: string
                           since:
                             description: When the status first listed this object with this reason.
@@ -2079,8 +2261,10 @@ spec:
                       type: string
                     ready:
                       default: false
+                      description: Every copy there is written and healthy.
                       type: boolean
                     reason:
+                      description: Why it is not Ready, in one word.
                       nullable: true
                       type: string
                     replicas:
@@ -2101,6 +2285,7 @@ spec:
                       nullable: true
                       properties:
                         count:
+                          description: How many copies are held there.
                           format: int32
                           minimum: 0.0
                           type: integer
@@ -2126,6 +2311,7 @@ spec:
                       - Removing
                       type: string
                     warnings:
+                      description: What is worth knowing, and holds nothing back.
                       items:
                         type: string
                       type: array
@@ -2135,22 +2321,31 @@ spec:
                   type: object
                 type: array
               conditions:
+                description: >-
+                  Synced says whether every copy is written, and Ready whether all are healthy
+                  too.
                 items:
                   properties:
                     lastTransitionTime:
+                      description: When its status last changed.
                       type: string
                     message:
                       default: ""
+                      description: The same for a person.
                       type: string
                     observedGeneration:
                       default: 0
+                      description: The generation that it is about.
                       format: int64
                       type: integer
                     reason:
+                      description: Why, in one word.
                       type: string
                     status:
+                      description: True, False or Unknown.
                       type: string
                     type:
+                      description: What the condition is about.
                       type: string
                   required:
                   - lastTransitionTime
@@ -2165,10 +2360,12 @@ spec:
                   description: Members that stand alike. The fields are those of an entry of `clusters`.
                   properties:
                     heldDeletes:
+                      description: As in an entry of clusters.
                       format: int32
                       minimum: 0.0
                       type: integer
                     hooks:
+                      description: As in an entry of clusters.
                       nullable: true
                       type: string
                     members:
@@ -2179,24 +2376,31 @@ spec:
                       description: Each of them may lack some of status.objects.
                       type: boolean
                     prunedGeneration:
+                      description: As in an entry of clusters.
                       format: int64
                       type: integer
                     prunedInputs:
+                      description: As in an entry of clusters.
                       type: string
                     prunedMissing:
+                      description: As in an entry of clusters.
                       type: string
                     ready:
                       default: false
+                      description: As in an entry of clusters.
                       type: boolean
                     reason:
+                      description: As in an entry of clusters.
                       nullable: true
                       type: string
                     replicas:
+                      description: As in an entry of clusters.
                       format: int32
                       minimum: 0.0
                       nullable: true
                       type: integer
                     revision:
+                      description: As in an entry of clusters.
                       type: string
                     state:
                       default: Pending
@@ -2219,6 +2423,7 @@ spec:
                 nullable: true
                 properties:
                   count:
+                    description: How many copies there are, listed or not.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -2233,8 +2438,10 @@ spec:
                           description: Where the copy is. Only a source's status has it.
                           type: string
                         object:
+                          description: The copy's kind and name.
                           type: string
                         owner:
+                          description: The source that wrote it.
                           type: string
                       required:
                       - object
@@ -2250,6 +2457,7 @@ spec:
                 items:
                   properties:
                     outcome:
+                      description: What became of it.
                       enum:
                       - Progressing
                       - Stable
@@ -2258,11 +2466,13 @@ spec:
                       - Superseded
                       type: string
                     revision:
+                      description: As in status.revision.
                       type: string
                     since:
                       description: When it last became the source's revision.
                       type: string
                     version:
+                      description: As in status.version.
                       type: string
                     wasStable:
                       description: Its outcome was Stable once, and no longer is.
@@ -2274,6 +2484,7 @@ spec:
                   type: object
                 type: array
               objectCount:
+                description: How many objects the source has, listed or not.
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -2286,6 +2497,7 @@ spec:
                 type: array
               observedGeneration:
                 default: 0
+                description: The generation that this status is about.
                 format: int64
                 type: integer
               revision:
@@ -2308,20 +2520,24 @@ spec:
                         description: Names the member and the object.
                         type: string
                       stage:
+                        description: The stage that failed.
                         type: string
                     required:
                     - message
                     - stage
                     type: object
                   from:
+                    description: The spec's revision, which members do not get.
                     type: string
                   to:
+                    description: The revision that they get instead.
                     type: string
                 required:
                 - from
                 - to
                 type: object
               rollout:
+                description: How far the rollout has come.
                 nullable: true
                 properties:
                   awaitingApproval:
@@ -2339,12 +2555,14 @@ spec:
                     nullable: true
                     type: string
                   failure:
+                    description: Set while the stage has failed.
                     nullable: true
                     properties:
                       message:
                         description: Names the member and the object.
                         type: string
                       stage:
+                        description: The stage that failed.
                         type: string
                     required:
                     - message
@@ -2357,8 +2575,10 @@ spec:
                     nullable: true
                     type: array
                   revision:
+                    description: The revision that is rolled out.
                     type: string
                   soakStart:
+                    description: When the stage became Ready and began to soak.
                     nullable: true
                     type: string
                   stage:
@@ -2392,6 +2612,7 @@ spec:
                       description: The other members run its share as well.
                       type: boolean
                     name:
+                      description: The member.
                       type: string
                     share:
                       default: 0
@@ -2415,16 +2636,19 @@ spec:
                 properties:
                   clusters:
                     default: 0
+                    description: The members that the source is placed in.
                     format: int32
                     minimum: 0.0
                     type: integer
                   ready:
                     default: 0
+                    description: Those where all are healthy too.
                     format: int32
                     minimum: 0.0
                     type: integer
                   synced:
                     default: 0
+                    description: Those that hold all its copies.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -2510,15 +2734,19 @@ spec:
                           description: Chooses among a source's objects. An object must match each field that is given.
                           properties:
                             group:
+                              description: Only objects of this API group.
                               nullable: true
                               type: string
                             kind:
+                              description: Only objects of this kind.
                               nullable: true
                               type: string
                             name:
+                              description: Only objects of this name.
                               nullable: true
                               type: string
                             namespace:
+                              description: Only objects in this namespace.
                               nullable: true
                               type: string
                           type: object
@@ -2541,6 +2769,7 @@ spec:
                           nullable: true
                           type: string
                         name:
+                          description: The other source's name.
                           type: string
                         namespace:
                           description: For cluster-scoped sources that depend on a namespaced one.
@@ -2574,15 +2803,19 @@ spec:
                           description: Chooses among a source's objects. An object must match each field that is given.
                           properties:
                             group:
+                              description: Only objects of this API group.
                               nullable: true
                               type: string
                             kind:
+                              description: Only objects of this kind.
                               nullable: true
                               type: string
                             name:
+                              description: Only objects of this name.
                               nullable: true
                               type: string
                             namespace:
+                              description: Only objects in this namespace.
                               nullable: true
                               type: string
                           type: object
@@ -2609,11 +2842,14 @@ spec:
                           nullable: true
                           properties:
                             matchExpressions:
+                              description: Requirements that must all hold.
                               items:
                                 properties:
                                   key:
+                                    description: The label.
                                     type: string
                                   operator:
+                                    description: How it relates to the values.
                                     enum:
                                     - In
                                     - NotIn
@@ -2621,6 +2857,7 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
+                                    description: For In and NotIn.
                                     items:
                                       type: string
                                     type: array
@@ -2632,6 +2869,7 @@ spec:
                             matchLabels:
                               additionalProperties:
                                 type: string
+                              description: Labels that must all have these values.
                               type: object
                           type: object
                         clusters:
@@ -2675,15 +2913,19 @@ spec:
                           description: Chooses among a source's objects. An object must match each field that is given.
                           properties:
                             group:
+                              description: Only objects of this API group.
                               nullable: true
                               type: string
                             kind:
+                              description: Only objects of this kind.
                               nullable: true
                               type: string
                             name:
+                              description: Only objects of this name.
                               nullable: true
                               type: string
                             namespace:
+                              description: Only objects in this namespace.
                               nullable: true
                               type: string
                           type: object
@@ -2697,11 +2939,14 @@ spec:
                         nullable: true
                         properties:
                           matchExpressions:
+                            description: Requirements that must all hold.
                             items:
                               properties:
                                 key:
+                                  description: The label.
                                   type: string
                                 operator:
+                                  description: How it relates to the values.
                                   enum:
                                   - In
                                   - NotIn
@@ -2709,6 +2954,7 @@ spec:
                                   - DoesNotExist
                                   type: string
                                 values:
+                                  description: For In and NotIn.
                                   items:
                                     type: string
                                   type: array
@@ -2720,6 +2966,7 @@ spec:
                           matchLabels:
                             additionalProperties:
                               type: string
+                            description: Labels that must all have these values.
                             type: object
                         type: object
                       clusters:
@@ -2733,11 +2980,14 @@ spec:
                         nullable: true
                         properties:
                           matchExpressions:
+                            description: Requirements that must all hold.
                             items:
                               properties:
                                 key:
+                                  description: The label.
                                   type: string
                                 operator:
+                                  description: How it relates to the values.
                                   enum:
                                   - In
                                   - NotIn
@@ -2745,6 +2995,7 @@ spec:
                                   - DoesNotExist
                                   type: string
                                 values:
+                                  description: For In and NotIn.
                                   items:
                                     type: string
                                   type: array
@@ -2756,6 +3007,7 @@ spec:
                           matchLabels:
                             additionalProperties:
                               type: string
+                            description: Labels that must all have these values.
                             type: object
                         type: object
                     type: object
@@ -2776,15 +3028,19 @@ spec:
                         description: The workload. Its spec.replicas, before overrides, is the total.
                         properties:
                           group:
+                            description: Only objects of this API group.
                             nullable: true
                             type: string
                           kind:
+                            description: Only objects of this kind.
                             nullable: true
                             type: string
                           name:
+                            description: Only objects of this name.
                             nullable: true
                             type: string
                           namespace:
+                            description: Only objects in this namespace.
                             nullable: true
                             type: string
                         type: object
@@ -2800,11 +3056,14 @@ spec:
                               nullable: true
                               properties:
                                 matchExpressions:
+                                  description: Requirements that must all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The label.
                                         type: string
                                       operator:
+                                        description: How it relates to the values.
                                         enum:
                                         - In
                                         - NotIn
@@ -2812,6 +3071,7 @@ spec:
                                         - DoesNotExist
                                         type: string
                                       values:
+                                        description: For In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -2823,6 +3083,7 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all have these values.
                                   type: object
                               type: object
                             clusters:
@@ -2832,11 +3093,13 @@ spec:
                               nullable: true
                               type: array
                             max:
+                              description: The most that each gets.
                               format: int32
                               minimum: 0.0
                               nullable: true
                               type: integer
                             min:
+                              description: The fewest replicas that each of these members gets.
                               format: int32
                               minimum: 0.0
                               type: integer
@@ -2886,11 +3149,14 @@ spec:
                               nullable: true
                               properties:
                                 matchExpressions:
+                                  description: Requirements that must all hold.
                                   items:
                                     properties:
                                       key:
+                                        description: The label.
                                         type: string
                                       operator:
+                                        description: How it relates to the values.
                                         enum:
                                         - In
                                         - NotIn
@@ -2898,6 +3164,7 @@ spec:
                                         - DoesNotExist
                                         type: string
                                       values:
+                                        description: For In and NotIn.
                                         items:
                                           type: string
                                         type: array
@@ -2909,6 +3176,7 @@ spec:
                                 matchLabels:
                                   additionalProperties:
                                     type: string
+                                  description: Labels that must all have these values.
                                   type: object
                               type: object
                             clusters:
@@ -2929,6 +3197,7 @@ spec:
                               minimum: 0.0
                               type: integer
                             name:
+                              description: What the status and an approval call it.
                               maxLength: 63
                               pattern: ^[a-zA-Z0-9]([-_.a-zA-Z0-9]*[a-zA-Z0-9])?$
                               type: string
@@ -2987,22 +3256,29 @@ spec:
             nullable: true
             properties:
               conditions:
+                description: Ready says whether its kind is served.
                 items:
                   properties:
                     lastTransitionTime:
+                      description: When its status last changed.
                       type: string
                     message:
                       default: ""
+                      description: The same for a person.
                       type: string
                     observedGeneration:
                       default: 0
+                      description: The generation that it is about.
                       format: int64
                       type: integer
                     reason:
+                      description: Why, in one word.
                       type: string
                     status:
+                      description: True, False or Unknown.
                       type: string
                     type:
+                      description: What the condition is about.
                       type: string
                   required:
                   - lastTransitionTime
@@ -3016,14 +3292,17 @@ spec:
                 type: string
               instances:
                 default: 0
+                description: How many instances its kind has.
                 format: int32
                 minimum: 0.0
                 type: integer
               observedGeneration:
                 default: 0
+                description: The generation that this status is about.
                 format: int64
                 type: integer
               revision:
+                description: A digest of the definition that is in force.
                 type: string
               topologicalOrder:
                 description: Resource ids in the order of their dependencies.
@@ -3118,6 +3397,7 @@ spec:
                 items:
                   properties:
                     message:
+                      description: The member's own words.
                       type: string
                     objects:
                       description: How many objects it holds.
@@ -3125,10 +3405,13 @@ spec:
                       minimum: 0.0
                       type: integer
                     reason:
+                      description: Why the member refuses, in one word.
                       type: string
                     scope:
+                      description: What the refusal covers, such as a quota or a kind in a namespace.
                       type: string
                     since:
+                      description: When it first refused.
                       type: string
                     sources:
                       description: A few of their sources.
@@ -3144,22 +3427,29 @@ spec:
                   type: object
                 type: array
               conditions:
+                description: Ready says whether the member answers and accepts the credentials.
                 items:
                   properties:
                     lastTransitionTime:
+                      description: When its status last changed.
                       type: string
                     message:
                       default: ""
+                      description: The same for a person.
                       type: string
                     observedGeneration:
                       default: 0
+                      description: The generation that it is about.
                       format: int64
                       type: integer
                     reason:
+                      description: Why, in one word.
                       type: string
                     status:
+                      description: True, False or Unknown.
                       type: string
                     type:
+                      description: What the condition is about.
                       type: string
                   required:
                   - lastTransitionTime
@@ -3179,24 +3469,29 @@ spec:
                   blocked: 0
                   copies: 0
                   unready: 0
+                description: Its copies. These counts may trail by a few seconds.
                 properties:
                   blocked:
                     default: 0
+                    description: Those that a failure holds back.
                     format: int32
                     minimum: 0.0
                     type: integer
                   copies:
                     default: 0
+                    description: All copies.
                     format: int32
                     minimum: 0.0
                     type: integer
                   unready:
                     default: 0
+                    description: Those that are written but not healthy.
                     format: int32
                     minimum: 0.0
                     type: integer
                 type: object
               drained:
+                description: No source is placed in it.
                 type: boolean
               frozen:
                 description: The freeze that is in effect. Of several, the one that ends last.
@@ -3206,6 +3501,7 @@ spec:
                     description: Its name in the config file; empty for a freeze by hand.
                     type: string
                   note:
+                    description: Why it is frozen.
                     type: string
                   until:
                     description: Absent if no end is in sight.
@@ -3217,6 +3513,7 @@ spec:
                 nullable: true
                 properties:
                   count:
+                    description: How many copies there are, listed or not.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -3231,8 +3528,10 @@ spec:
                           description: Where the copy is. Only a source's status has it.
                           type: string
                         object:
+                          description: The copy's kind and name.
                           type: string
                         owner:
+                          description: The source that wrote it.
                           type: string
                       required:
                       - object
@@ -3248,8 +3547,10 @@ spec:
                 items:
                   properties:
                     group:
+                      description: Empty for the core group.
                       type: string
                     kind:
+                      description: The kind's name.
                       type: string
                     namespace:
                       description: Set where the credentials may not list the kind across the cluster.
@@ -3268,12 +3569,16 @@ spec:
                 nullable: true
                 properties:
                   inventory:
+                    description: The inventory's name.
                     type: string
                   kind:
+                    description: The kind of the host object that lists the cluster.
                     type: string
                   name:
+                    description: That object's name.
                     type: string
                   namespace:
+                    description: That object's namespace.
                     type: string
                 required:
                 - inventory
@@ -3286,6 +3591,7 @@ spec:
                 nullable: true
                 properties:
                   count:
+                    description: How many copies there are, listed or not.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -3300,8 +3606,10 @@ spec:
                           description: Where the copy is. Only a source's status has it.
                           type: string
                         object:
+                          description: The copy's kind and name.
                           type: string
                         owner:
+                          description: The source that wrote it.
                           type: string
                       required:
                       - object
@@ -3313,6 +3621,7 @@ spec:
                 - id
                 type: object
               suspended:
+                description: Nothing is written to it.
                 type: boolean
               uid:
                 description: The UID of the member's kube-system namespace, where readable.
@@ -3378,22 +3687,29 @@ spec:
             nullable: true
             properties:
               conditions:
+                description: Ready says whether it can be followed.
                 items:
                   properties:
                     lastTransitionTime:
+                      description: When its status last changed.
                       type: string
                     message:
                       default: ""
+                      description: The same for a person.
                       type: string
                     observedGeneration:
                       default: 0
+                      description: The generation that it is about.
                       format: int64
                       type: integer
                     reason:
+                      description: Why, in one word.
                       type: string
                     status:
+                      description: True, False or Unknown.
                       type: string
                     type:
+                      description: What the condition is about.
                       type: string
                   required:
                   - lastTransitionTime
@@ -3413,6 +3729,7 @@ spec:
                 description: As the config file has it. The object's name is in lower case.
                 type: string
               namespaces:
+                description: The host's namespaces in which it looks.
                 items:
                   type: string
                 type: array
@@ -3424,11 +3741,13 @@ spec:
                       description: The name that it would have as a member, if that is a valid one.
                       type: string
                     message:
+                      description: The same for a person.
                       type: string
                     object:
                       description: "`<kind> <namespace>/<name>`."
                       type: string
                     reason:
+                      description: Why it is no member, in one word.
                       type: string
                     waiting:
                       description: "Nothing is wrong with it: its cluster is on its way in or out."

@@ -32,6 +32,7 @@ pub struct ContentEntry {
 pub struct ChartRef {
     /// An https://, http:// or oci:// URL, without the chart's name.
     pub repository: String,
+    /// The chart's name in the repository.
     pub name: String,
     /// An exact version.
     pub version: String,
@@ -42,6 +43,7 @@ pub struct ChartRef {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ContentSecretRef {
+    /// The Secret's name.
     pub name: String,
     /// For cluster-scoped sources.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -66,10 +68,12 @@ pub struct ArchiveRef {
 /// A source of source.toolkit.fluxcd.io on the host, such as a GitRepository.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FluxRef {
+    /// A kind of source.toolkit.fluxcd.io, such as GitRepository.
     pub kind: String,
     /// For cluster-scoped sources.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// The Flux source's name.
     pub name: String,
 }
 
@@ -80,6 +84,7 @@ pub struct HelmSettings {
     /// The default is the source's name.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub release_name: String,
+    /// The chart's values for all members.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::object")]
     pub values: Option<Value>,
@@ -97,6 +102,7 @@ pub struct ValuesRef {
     /// For cluster-scoped sources.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// The name of the object that holds the values.
     pub name: String,
     /// The default is values.yaml.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -107,6 +113,7 @@ pub struct ValuesRef {
 pub struct ClusterValues {
     #[serde(flatten)]
     pub choice: ClusterChoice,
+    /// The values for these members.
     #[schemars(schema_with = "schema::object")]
     pub values: Value,
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 pub struct CopySet {
     /// Changes whenever the set does.
     pub id: String,
+    /// How many copies there are, listed or not.
     pub count: u32,
     /// The first 100.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -16,7 +17,9 @@ pub struct CopySet {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CopyRef {
+    /// The copy's kind and name.
     pub object: String,
+    /// The source that wrote it.
     pub owner: String,
     /// Where the copy is. Only a source's status has it.
     #[serde(default, skip_serializing_if = "String::is_empty")]

@@ -47,10 +47,13 @@ pub struct InstanceFederation {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DefinitionStatus {
+    /// The generation that this status is about.
     #[serde(default)]
     pub observed_generation: i64,
+    /// A digest of the definition that is in force.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub revision: String,
+    /// Ready says whether its kind is served.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The name of the CRD that serves the kind.
@@ -59,6 +62,7 @@ pub struct DefinitionStatus {
     /// Resource ids in the order of their dependencies.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub topological_order: Vec<String>,
+    /// How many instances its kind has.
     #[serde(default)]
     pub instances: u32,
     /// Instances that are Synced at the current revision.

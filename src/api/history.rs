@@ -10,14 +10,17 @@ use super::is_default;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HistoryEntry {
+    /// As in status.revision.
     #[schemars(with = "String")]
     pub revision: CompactString,
+    /// As in status.version.
     #[serde(default, skip_serializing_if = "CompactString::is_empty")]
     #[schemars(with = "String")]
     pub version: CompactString,
     /// When it last became the source's revision.
     #[schemars(with = "String")]
     pub since: Timestamp,
+    /// What became of it.
     pub outcome: Outcome,
     /// Its outcome was Stable once, and no longer is.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -37,8 +40,10 @@ pub enum Outcome {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RollbackStatus {
+    /// The spec's revision, which members do not get.
     #[schemars(with = "String")]
     pub from: CompactString,
+    /// The revision that they get instead.
     #[schemars(with = "String")]
     pub to: CompactString,
     /// The stage that failed, if `onFailure: Rollback` started it.
@@ -51,6 +56,7 @@ pub struct RollbackStatus {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StageFailure {
+    /// The stage that failed.
     pub stage: String,
     /// Names the member and the object.
     pub message: String,

@@ -22,8 +22,10 @@ pub struct InventoryStatus {
     /// `secrets`, `clusterAPI`, `argoCD` or `clusterProfiles`.
     #[serde(default)]
     pub r#type: String,
+    /// The host's namespaces in which it looks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub namespaces: Vec<String>,
+    /// Ready says whether it can be followed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// How many members come from it.
@@ -47,16 +49,22 @@ pub struct RefusedEntry {
     /// The name that it would have as a member, if that is a valid one.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub member: String,
+    /// Why it is no member, in one word.
     pub reason: String,
+    /// The same for a person.
     pub message: String,
 }
 
 /// The object that a discovered member comes from.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct MemberOrigin {
+    /// The inventory's name.
     pub inventory: String,
+    /// The kind of the host object that lists the cluster.
     pub kind: String,
+    /// That object's namespace.
     pub namespace: String,
+    /// That object's name.
     pub name: String,
 }
 

@@ -19,6 +19,7 @@ pub struct MemberClusterSpec {}
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MemberStatus {
+    /// Ready says whether the member answers and accepts the credentials.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The labels that selectors see.
@@ -36,13 +37,16 @@ pub struct MemberStatus {
     /// The UID of the member's kube-system namespace, where readable.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub uid: String,
+    /// Nothing is written to it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspended: bool,
+    /// No source is placed in it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub drained: bool,
     /// The freeze that is in effect. Of several, the one that ends last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub frozen: Option<FreezeStatus>,
+    /// Its copies. These counts may trail by a few seconds.
     #[serde(default)]
     pub counts: Counts,
     /// What holds copies back, largest first.
@@ -71,6 +75,7 @@ pub struct FreezeStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub until: Option<Timestamp>,
+    /// Why it is frozen.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub note: String,
 }
@@ -89,33 +94,42 @@ impl std::fmt::Display for FreezeStatus {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Counts {
+    /// All copies.
     #[serde(default)]
     pub copies: u32,
+    /// Those that a failure holds back.
     #[serde(default)]
     pub blocked: u32,
+    /// Those that are written but not healthy.
     #[serde(default)]
     pub unready: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BlockerStatus {
+    /// Why the member refuses, in one word.
     #[schemars(with = "String")]
     pub reason: Reason,
+    /// What the refusal covers, such as a quota or a kind in a namespace.
     pub scope: String,
+    /// The member's own words.
     pub message: String,
     /// How many objects it holds.
     pub objects: u32,
     /// A few of their sources.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<String>,
+    /// When it first refused.
     #[schemars(with = "String")]
     pub since: Timestamp,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct RecordedKind {
+    /// Empty for the core group.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub group: String,
+    /// The kind's name.
     pub kind: String,
     /// Set where the credentials may not list the kind across the cluster.
     #[serde(default, skip_serializing_if = "String::is_empty")]

@@ -20,8 +20,10 @@ pub struct ObjectProblem {
     /// Such as ConfigMap/settings, or a definition's resource id. Absent if it is not about one object.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub object: String,
+    /// Why it is not written or not healthy, in one word.
     #[schemars(with = "String")]
     pub reason: Reason,
+    /// The same for a person.
     #[serde(default)]
     #[schemars(with = "String")]
     pub message: Arc<str>,

@@ -124,11 +124,14 @@ pub struct Placement {
     "message": "give either name or selector",
 }]))]
 pub struct TemplateRef {
+    /// The API version of the host objects.
     pub api_version: String,
+    /// Their kind.
     pub kind: String,
     /// For cluster-scoped sources. A namespaced source reads only its own namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// One object's name, in place of a selector.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -144,12 +147,16 @@ pub struct TemplateRef {
 /// Chooses among a source's objects. An object must match each field that is given.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Target {
+    /// Only objects of this API group.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
+    /// Only objects of this kind.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
+    /// Only objects in this namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// Only objects of this name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
 }
@@ -209,6 +216,7 @@ pub struct Dependency {
     /// For cluster-scoped sources that depend on a namespaced one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// The other source's name.
     pub name: String,
 }
 
@@ -237,6 +245,7 @@ pub enum OnFailure {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Stage {
+    /// What the status and an approval call it.
     #[schemars(length(max = 63), regex(pattern = "^[a-zA-Z0-9]([-_.a-zA-Z0-9]*[a-zA-Z0-9])?$"))]
     pub name: String,
     #[serde(flatten)]
@@ -285,8 +294,10 @@ pub struct Weight {
     /// The default is 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub weight: Option<u32>,
+    /// The fewest replicas that each of these members gets.
     #[serde(default, skip_serializing_if = "is_default")]
     pub min: u32,
+    /// The most that each gets.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max: Option<u32>,
 }

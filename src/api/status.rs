@@ -15,6 +15,7 @@ use super::{
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SourceStatus {
+    /// The generation that this status is about.
     #[serde(default)]
     pub observed_generation: i64,
     /// Follows the spec, the definition, the templates and the content.
@@ -29,6 +30,7 @@ pub struct SourceStatus {
     #[serde(default, skip_serializing_if = "CompactString::is_empty")]
     #[schemars(with = "String")]
     pub stable_revision: CompactString,
+    /// Synced says whether every copy is written, and Ready whether all are healthy too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -37,6 +39,7 @@ pub struct SourceStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Vec<String>")]
     pub objects: Box<[CompactString]>,
+    /// How many objects the source has, listed or not.
     #[serde(default, skip_serializing_if = "is_default")]
     pub object_count: u32,
     /// Sorted by name. If the list must be cut, failures are kept.
@@ -45,6 +48,7 @@ pub struct SourceStatus {
     /// What fedsync must remember of the members that `clusters` does not list.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub folded: Vec<FoldedClusters>,
+    /// How far the rollout has come.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Box<RolloutStatus>>,
     /// How a split workload is shared out, sorted by name.
@@ -77,10 +81,13 @@ impl SourceStatus {
 /// Counts of clusters, complete even when the list is cut.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Totals {
+    /// The members that the source is placed in.
     #[serde(default)]
     pub clusters: u32,
+    /// Those that hold all its copies.
     #[serde(default)]
     pub synced: u32,
+    /// Those where all are healthy too.
     #[serde(default)]
     pub ready: u32,
 }
@@ -88,16 +95,22 @@ pub struct Totals {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
+    /// What the condition is about.
     #[schemars(with = "String")]
     pub r#type: CompactString,
+    /// True, False or Unknown.
     #[schemars(with = "String")]
     pub status: CompactString,
+    /// Why, in one word.
     #[schemars(with = "String")]
     pub reason: CompactString,
+    /// The same for a person.
     #[serde(default)]
     pub message: String,
+    /// The generation that it is about.
     #[serde(default)]
     pub observed_generation: i64,
+    /// When its status last changed.
     #[schemars(with = "String")]
     pub last_transition_time: Timestamp,
 }
@@ -125,21 +138,25 @@ pub enum State {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterStatus {
+    /// The member.
     #[schemars(with = "String")]
     pub name: CompactString,
     pub state: State,
+    /// Every copy there is written and healthy.
     #[serde(default)]
     pub ready: bool,
     /// The last revision that was written there in full.
     #[serde(default, skip_serializing_if = "CompactString::is_empty")]
     #[schemars(with = "String")]
     pub revision: CompactString,
+    /// Why it is not Ready, in one word.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub reason: Option<Reason>,
     /// The object that the reason is about.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub object: String,
+    /// The same for a person.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// When this reason first appeared.
@@ -149,12 +166,14 @@ pub struct ClusterStatus {
     /// What is not written or not healthy there: up to 10, failures before waits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problems: Option<Arc<Vec<ObjectProblem>>>,
+    /// How many objects have a problem there, listed or not.
     #[serde(default, skip_serializing_if = "is_default")]
     pub problem_count: u32,
     /// Those of status.objects that this member does not get, by position from 0, such as 2,5-9. ? if not known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub omitted_objects: Option<Positions>,
+    /// What is worth knowing, and holds nothing back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     /// The definition's status expressions, evaluated in this member.
@@ -218,25 +237,34 @@ impl ClusterStatus {
 #[serde(default, rename_all = "camelCase")]
 pub struct FoldedClusters {
     pub state: State,
+    /// As in an entry of clusters.
     pub ready: bool,
+    /// As in an entry of clusters.
     #[serde(skip_serializing_if = "CompactString::is_empty")]
     #[schemars(with = "String")]
     pub revision: CompactString,
+    /// As in an entry of clusters.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub reason: Option<Reason>,
+    /// As in an entry of clusters.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u32>,
+    /// As in an entry of clusters.
     #[serde(skip_serializing_if = "is_default")]
     pub pruned_generation: i64,
+    /// As in an entry of clusters.
     #[serde(skip_serializing_if = "CompactString::is_empty")]
     #[schemars(with = "String")]
     pub pruned_inputs: CompactString,
+    /// As in an entry of clusters.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub pruned_missing: String,
+    /// As in an entry of clusters.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub hooks: Option<Arc<String>>,
+    /// As in an entry of clusters.
     #[serde(skip_serializing_if = "is_default")]
     pub held_deletes: u32,
     /// Each of them may lack some of status.objects.
@@ -250,6 +278,7 @@ pub struct FoldedClusters {
 pub struct HoldPart {
     /// Of the held copies' UIDs. An approval names `status.heldDeletes.id`, not this.
     pub id: String,
+    /// How many copies are held there.
     pub count: u32,
     /// They are held for the placement, not for a replacement.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -259,10 +288,12 @@ pub struct HoldPart {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutStatus {
+    /// The revision that is rolled out.
     pub revision: String,
     /// The stage in progress. Absent once the rollout is complete.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stage: Option<String>,
+    /// When the stage became Ready and began to soak.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub soak_start: Option<Timestamp>,
@@ -275,6 +306,7 @@ pub struct RolloutStatus {
     /// The stages that have passed. If absent, those before `stage` have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub passed: Option<Vec<String>>,
+    /// Set while the stage has failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<StageFailure>,
     /// Since when the stage's time counts towards `timeout`. Absent while that clock stands still.
@@ -290,6 +322,7 @@ pub struct RolloutStatus {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ShareStatus {
+    /// The member.
     pub name: String,
     /// Its own share, by the weights.
     #[serde(default)]
