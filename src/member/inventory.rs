@@ -134,8 +134,11 @@ impl Inventory {
     pub fn observe(&mut self, key: &ObjectKey, mut live: LiveCopy, since: u64, another_version: bool) {
         let sequence = self.next_sequence();
         let Some(object) = self.objects.get_mut(key) else { return };
-        let is_same = |known: &&LiveCopy| known.version.uid == live.version.uid && known.holder == live.holder;
-        if let Some(known) = object.live.as_ref().filter(is_same) {
+        let known = object.live.as_ref().filter(|known| known.version.uid == live.version.uid);
+        if let Some(known) = known {
+            live.follow_health(known);
+        }
+        if let Some(known) = known.filter(|known| known.holder == live.holder) {
             // The watch of the manifest's own version tells of the same change.
             if another_version {
                 live.values = known.values.clone()

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use serde_json::Value;
 
-use super::{Marks, Values, failed_hook};
+use super::{Marks, Values, deadline::MissedDeadline, failed_hook};
 use crate::{
     api::{DeletionPolicy, Reason, marks},
     fields::Managers,
-    model::{Failure, Meta, ObjectKey, SourceKey, Stamp, Uid, fingerprint, own_policy},
+    model::{Failure, Hint, Meta, ObjectKey, SourceKey, Stamp, Uid, fingerprint, own_policy},
     render::{self, Body, Completion},
 };
 
@@ -37,6 +37,7 @@ pub struct LiveCopy {
 #[derive(Debug, Default, PartialEq)]
 struct Rare {
     unhealthy: Option<Box<Failure>>,
+    missed_deadline: Option<Box<MissedDeadline>>,
     last_writer: Option<Box<str>>,
     allocated: Option<Box<Allocated>>,
     body: Option<Arc<[u8]>>,
@@ -86,6 +87,7 @@ impl LiveCopy {
         };
         let rare = Rare {
             unhealthy: unhealthy.map(Box::new),
+            missed_deadline: MissedDeadline::of(key.kind(), object).map(Box::new),
             marks: (marks != Marks::default()).then(|| marks.into()),
             last_writer: last_writer.and_then(|entry| entry["manager"].as_str()).map(Box::from),
             allocated: Allocated::of(key, &object["spec"]).map(Box::new),
@@ -108,6 +110,17 @@ impl LiveCopy {
 
     pub fn unhealthy(&self) -> Option<&Failure> {
         self.rare.as_ref()?.unhealthy.as_deref()
+    }
+
+    /// Takes in what only the `earlier` state of the same object tells about its health.
+    pub fn follow_health(&mut self, earlier: &Self) {
+        let earlier = earlier.rare.as_ref().and_then(|rare| rare.missed_deadline.as_deref());
+        if let (Some(rare), Some(earlier)) = (&mut self.rare, earlier)
+            && let Some(deadline) = rare.missed_deadline.as_deref_mut().filter(|it| it.repeats(earlier))
+        {
+            *deadline = *earlier;
+            rare.unhealthy.iter_mut().for_each(|failure| failure.hint = Hint::None);
+        }
     }
 
     pub fn marks(&self) -> Marks {

@@ -6,6 +6,7 @@
 mod approval;
 mod autoscaler;
 mod clearing;
+mod deadline;
 mod drift;
 mod hooks;
 mod live;

@@ -327,3 +327,26 @@ fn writes_go_by_tier_and_then_removals_in_reverse() {
     }
     assert!(!Turn::default().allows(remove(config, true), false));
 }
+
+#[test]
+fn a_missed_deadline_counts_only_for_the_template_that_missed_it() {
+    let key = ObjectKey::new(GroupKind::new("apps", "Deployment"), "shop", "web");
+    let mut earlier = live(&key, "web", json!({}));
+    for (image, replicas, declared, has_failed) in [
+        ("web:2", 1, "10:00", true),
+        ("web:2", 3, "10:00", true),
+        ("web:1", 3, "10:00", false),
+        ("web:1", 4, "10:00", false),
+        ("web:2", 4, "10:00", true),
+        ("web:1", 4, "10:00", false),
+        ("web:1", 4, "10:10", true),
+    ] {
+        let missed = json!({"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded", "lastUpdateTime": declared});
+        let spec = json!({"replicas": replicas, "template": {"spec": {"containers": [{"image": image}]}}});
+        let mut now =
+            live(&key, "web", json!({"spec": spec, "status": {"observedGeneration": 9, "conditions": [missed]}}));
+        now.follow_health(&earlier);
+        assert_eq!(now.unhealthy().unwrap().hint == Hint::GivenUp, has_failed, "{image} x{replicas} at {declared}");
+        earlier = now;
+    }
+}
