@@ -26,6 +26,8 @@ pub struct SourceView {
     pub settings: Option<Box<Settings>>,
     /// An instance's own placement.
     pub narrowed: Option<ClusterChoice>,
+    /// It has `from`, and no `content` beside it.
+    pub has_only_templates: bool,
     pub status: SourceStatus,
 }
 
@@ -75,7 +77,9 @@ impl SourceView {
         };
         let (generation, deleting, labels) = (object.generation(), object.is_deleting(), object.labels());
         let finalizers = object.finalizers().map(String::from).collect();
-        Self { key, generation, deleting, labels, finalizers, settings, narrowed, status }
+        let has = |list: &str| key.is_plain() && !object["spec"][list][0].is_null();
+        let has_only_templates = has("from") && !has("content");
+        Self { key, generation, deleting, labels, finalizers, settings, narrowed, has_only_templates, status }
     }
 
     /// Whether the status answers the spec as it is now.

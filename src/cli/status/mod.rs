@@ -1,6 +1,7 @@
 //! `fedsync status`: members, what is wrong and why, and a grid of sources by members.
 
 mod draw;
+mod outdated;
 mod wait;
 
 #[cfg(test)]
@@ -71,11 +72,12 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
         },
         host_flags: host.flags.clone(),
     };
-    let mut follower = Follower::start(host, selection, args.watch || args.wait).await?;
+    let mut follower = Follower::start(host.clone(), selection, args.watch || args.wait).await?;
     if args.watch {
         return watch(follower, &view, args.output).await;
     }
-    let code = if args.wait { wait::until(&mut follower, args.goal, args.timeout).await? } else { ExitCode::SUCCESS };
+    let code =
+        if args.wait { wait::until(&host, &mut follower, args.goal, args.timeout).await? } else { ExitCode::SUCCESS };
     match args.output {
         Some(format) => format.print(&report(&follower.overview))?,
         None => view.draw(Page::new(), &follower.overview, Timestamp::now()).print()?,
