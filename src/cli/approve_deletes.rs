@@ -9,7 +9,7 @@ use super::shared::{
     host::Host,
     sources::SourceList,
     target::{Located, Target},
-    terminal::note,
+    terminal::{note, say},
 };
 use crate::{
     api::marks,
@@ -71,8 +71,11 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
             offers.extend(of_source(target, &source, &host)?);
         }
     }
-    let released =
-        Release { noun: NOUN, annotation: marks::APPROVE_DELETES }.run(&host, &offers, &args.consent).await?;
+    let release = Release { noun: NOUN, annotation: marks::APPROVE_DELETES };
+    let released = match offers.is_empty() && !hints.is_empty() {
+        true => say("There is nothing to approve here, but see the note.").map(|()| true)?,
+        false => release.run(&host, &offers, &args.consent).await?,
+    };
     hints.iter().for_each(|hint| note(format!("note: {hint}")));
     Ok(if released { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

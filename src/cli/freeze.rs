@@ -38,8 +38,8 @@ struct Members {
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
-Repairs and failovers go on. A rollback passes a freeze, and so does the revision that a source's annotation
-fedsync.io/ignore-freeze names.
+Repairs and failovers go on. A changed template or Secret is a new revision, and waits too.
+A rollback passes a freeze, and so does the revision that a source's annotation fedsync.io/ignore-freeze names.
 
 Examples:
   fedsync freeze -l tier=prod --for 60h --note launch

@@ -102,7 +102,10 @@ pub fn check_scope(resource: &Resource, query: &Query, confined: bool) -> Result
 
 /// The failure of an entry of `from` that must find something and does not.
 pub(super) fn missing(query: &Query) -> Failure {
-    Failure::new(Reason::TemplateMissing, format!("{}, or set optional", not_found(query)))
+    Failure::new(
+        Reason::TemplateMissing,
+        format!("{}, or set optional, which deletes the copies that it had", not_found(query)),
+    )
 }
 
 /// Says that the host lacks what `query` asks for.

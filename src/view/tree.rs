@@ -142,7 +142,7 @@ fn notes(source: &SourceView) -> Vec<String> {
     let mut notes = Vec::from_iter(source.own_trouble().map(|(_, ready)| ready.message.clone()));
     if !source.do_entries_hold() {
         notes.push(format!("fedsync has not yet reported on generation {}.", source.generation));
-    } else if status.objects.is_empty() && !status.clusters.is_empty() {
+    } else if status.objects.is_empty() && !status.clusters.is_empty() && source.is("Synced") {
         notes.push(
             "The status names no objects. If it is from before an upgrade, it will after its next change.".into(),
         );

@@ -42,7 +42,7 @@ pub fn whoever_may_edit_a_source_may_approve_what_it_holds() {
     }
     let all_members = s.cli(&["approve-deletes", "--yes"]);
     assert_contains(&all_members.stderr, &format!("held deletions of fr/{}/web can be approved only", s.id));
-    assert_eq!(all_members.ok(), "No held deletions.\n");
+    assert_eq!(all_members.ok(), "There is nothing to approve here, but see the note.\n");
 
     let approve =
         |user: &str, flags: &[&str]| s.cli(&[&["approve-deletes", "fr/web", "--kubeconfig", user], flags].concat());
