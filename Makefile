@@ -57,10 +57,11 @@ lint:
 	shellcheck=$$($(EXAMPLE) locate -- shellcheck) && "$$shellcheck" .ci/run $(wildcard scripts/*.sh)
 
 # Two steps, so that a failed build leaves the file as it is.
-generate:
+generate: build
 	$(CARGO) run --locked --quiet --bin fedsync -- crds > config/crds.yaml.new
 	mv config/crds.yaml.new config/crds.yaml
 	cp config/crds.yaml charts/fedsync/files/crds.yaml
+	UPDATE_EXPECT=1 $(CARGO) test --locked --quiet --test scenarios manual_generated
 
 image:
 	scripts/image.sh $(ARGS)

@@ -26,7 +26,7 @@ clusters:
     agent: true # fetches its orders, so the host holds no credentials; `fedsync join --agent` sets it up
     labels: {tier: edge}
 
-# Lists on the host whose clusters join and leave by themselves. See docs/guides/clusters.md.
+# Lists on the host whose clusters join and leave by themselves. See docs/guides/inventories.md.
 inventories:
   - secrets: {namespaces: [fedsync-system]} # labelled fedsync.io/member, as by `fedsync join --register`
 

@@ -1,5 +1,5 @@
 # fedsync's identity in a member, with a token that does not expire. Not needed where a cloud
-# identity signs in; see docs/guides/clusters.md.
+# identity signs in; see docs/guides/cloud-identity.md.
 apiVersion: v1
 kind: Namespace
 metadata:

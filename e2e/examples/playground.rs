@@ -3,31 +3,49 @@
 #[path = "demo/fleet.rs"]
 mod fleet;
 
+use clap::Parser;
 use fedsync_e2e::*;
 
+const NO_NODES: &str = "\
+There are no nodes. A stand-in reports each pod as Ready, unless its image ends in -broken.
+Ctrl-C stops everything and removes its files.";
+
+/// Runs real control planes on this machine, for you to try fedsync on.
+#[derive(Parser)]
+struct Args {
+    /// Start three clusters with no fedsync, for the tutorial
+    #[arg(long)]
+    empty: bool,
+}
+
 fn main() {
+    if Args::parse().empty { empty_clusters() } else { running_fleet() }
+}
+
+fn empty_clusters() -> ! {
+    println!("Starting three clusters ...");
+    let terminal = Terminal::on_empty_clusters();
+    let set_up = terminal.set_up();
+    println!("\nThe clusters host, eu-1 and us-1 are up. In another terminal:\n\n  {set_up}\n\n{NO_NODES}");
+    wait_for_ctrl_c()
+}
+
+fn running_fleet() -> ! {
     println!("Starting a host, three members and fedsync ...");
-    let (fleet, daemon) = fleet::start();
+    let (fleet, daemon) = fleet::start(&["--helm", &Program::Helm4.path().to_string_lossy()]);
     let manifest = fleet.write_file("shop.yaml", fleet::SHOP.as_bytes());
     fleet.apply_source(yaml_documents(fleet::SHOP).remove(0)).wait_ready();
 
-    let programs = process::scratch_dir("bin");
-    for (name, program) in [("kubectl", Program::Kubectl.path()), ("fedsync", fedsync_binary())] {
-        std::os::unix::fs::symlink(program, programs.join(name)).expect("a link in a scratch directory");
-    }
-    let mut kubeconfig = yaml_documents(&fleet.kubectl(&["config", "view", "--raw"]).ok()).remove(0);
-    for context in kubeconfig["contexts"].as_array_mut().expect("a list of contexts") {
-        context["context"]["namespace"] = json!("shop");
-    }
-    let kubeconfig = fleet.write_file("playground.kubeconfig", kubeconfig.to_string().as_bytes());
-
+    let (members, host) = (fleet.members(), fleet.host.clone());
+    let links = [&host].into_iter().chain(&members);
+    let terminal = Terminal::new(&Vec::from_iter(links.map(|link| (&*link.name, link.within("shop")))));
     let ui = Ui::start(fleet.as_admin(fedsync()), &[]);
 
     println!(
         r#"
 The fleet is up, with an app in the namespace shop. In another terminal:
 
-  export KUBECONFIG='{kubeconfig}' PATH='{programs}':"$PATH"
+  {set_up}
 
   fedsync status
   kubectl --context eu-1 get deployments,services,configmaps
@@ -44,11 +62,9 @@ config    {config} (reloaded when you save it)
 log       {log}
 metrics   http://{address}/metrics
 
-There are no nodes: Deployments are reported as rolled out, but no pod runs.
-Ctrl-C stops everything and removes these files."#,
-        kubeconfig = kubeconfig.display(),
+{NO_NODES}"#,
+        set_up = terminal.set_up(),
         page = ui.url,
-        programs = programs.display(),
         manifest = manifest.display(),
         config = fleet.config_path().display(),
         log = daemon.log_path().display(),
@@ -58,6 +74,10 @@ Ctrl-C stops everything and removes these files."#,
         std::thread::sleep(std::time::Duration::from_secs(1));
     }
     println!("\nfedsync has ended; its log says why. The clusters and the page stay until Ctrl-C.");
+    wait_for_ctrl_c()
+}
+
+fn wait_for_ctrl_c() -> ! {
     loop {
         std::thread::park();
     }

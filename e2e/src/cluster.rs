@@ -1,6 +1,6 @@
 //! Runs a control plane: a kube-apiserver on the one shared etcd, and a controller manager.
 //!
-//! There is no kubelet and no workload controller; a scenario plays those by writing status.
+//! There is no scheduler and no node. [`crate::Kubelet`] stands in for what runs the pods.
 
 use std::ops::Deref;
 use std::path::PathBuf;
@@ -15,6 +15,7 @@ use crate::{Api, Port, Process, Program, Signal, http_get, lock, pki, wait_for_w
 const START_LIMIT: Duration = Duration::from_secs(300);
 const CONTROLLERS: &str =
     "resourcequota,namespace,garbagecollector,serviceaccount,serviceaccount-token,clusterrole-aggregation";
+const WORKLOAD_CONTROLLERS: &str = "deployment,replicaset,statefulset,job";
 
 /// The administrator's token, valid in every cluster of this process.
 pub(crate) static ADMIN_TOKEN: LazyLock<String> = LazyLock::new(|| format!("{:032x}", rand::random::<u128>()));
@@ -82,6 +83,7 @@ struct Plane {
     server: Option<Process>,
     controllers: Option<Process>,
     wants_controllers: bool,
+    has_workloads: bool,
     etcd_prefix: u64,
     flags: Vec<String>,
     port: Port,
@@ -96,6 +98,14 @@ impl Cluster {
         cluster
     }
 
+    /// [`Self::start`] with the controllers of Deployments, ReplicaSets, StatefulSets and Jobs too.
+    pub fn start_with_workloads() -> Self {
+        let cluster = Self::start_bare(&[]);
+        lock(&cluster.plane).has_workloads = true;
+        cluster.start_controllers();
+        cluster
+    }
+
     /// Starts an API server alone, with extra flags.
     pub fn start_bare(flags: &[&str]) -> Self {
         let port = Port::reserve();
@@ -104,6 +114,7 @@ impl Cluster {
             server: None,
             controllers: None,
             wants_controllers: false,
+            has_workloads: false,
             etcd_prefix: rand::random(),
             flags: flags.iter().map(|&flag| flag.into()).collect(),
             port,
@@ -117,7 +128,8 @@ impl Cluster {
     pub fn start_controllers(&self) {
         let mut plane = lock(&self.plane);
         plane.wants_controllers = true;
-        plane.controllers.get_or_insert_with(|| Process::spawn(&mut controllers_command(&self.admin)));
+        let has_workloads = plane.has_workloads;
+        plane.controllers.get_or_insert_with(|| Process::spawn(&mut controllers_command(&self.admin, has_workloads)));
     }
 
     /// Kills the API server. Its data stays.
@@ -141,7 +153,7 @@ impl Cluster {
         }
         plane.server = Some(server);
         if plane.wants_controllers {
-            plane.controllers = Some(Process::spawn(&mut controllers_command(&self.admin)));
+            plane.controllers = Some(Process::spawn(&mut controllers_command(&self.admin, plane.has_workloads)));
         }
     }
 
@@ -209,7 +221,7 @@ fn server_command(plane: &Plane) -> Command {
     command
 }
 
-fn controllers_command(admin: &Api) -> Command {
+fn controllers_command(admin: &Api, has_workloads: bool) -> Command {
     let kubeconfig = scratch_dir("controllers").join("kubeconfig");
     write_atomically(&kubeconfig, admin.direct_kubeconfig("cluster").to_string().as_bytes());
     let mut command = Program::KubeControllerManager.command();
@@ -222,5 +234,6 @@ fn controllers_command(admin: &Api) -> Command {
         "--kube-api-qps=500",
         "--kube-api-burst=1000",
     ]);
+    command.args(has_workloads.then(|| format!("--controllers={WORKLOAD_CONTROLLERS}")));
     command
 }

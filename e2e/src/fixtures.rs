@@ -24,28 +24,9 @@ pub fn deployment(name: &str, image: &str, replicas: i64) -> Value {
     })
 }
 
-/// The status that the Deployment controller would give `deployment` once all its pods are up.
-pub fn rolled_out(deployment: &Value) -> Value {
-    let replicas = &deployment["spec"]["replicas"];
-    json!({
-        "observedGeneration": deployment["metadata"]["generation"],
-        "replicas": replicas,
-        "updatedReplicas": replicas,
-        "readyReplicas": replicas,
-        "availableReplicas": replicas,
-        "conditions": [
-            {"type": "Available", "status": "True", "reason": "MinimumReplicasAvailable"},
-            {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"},
-        ],
-    })
-}
-
-/// The status that the Deployment controller would give `deployment` once it has given up on its pods.
-pub fn stalled(deployment: &Value) -> Value {
-    let message = "the new ReplicaSet has timed out progressing";
-    let conditions =
-        json!([{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded", "message": message}]);
-    merged(rolled_out(deployment), json!({"readyReplicas": 0, "availableReplicas": 0, "conditions": conditions}))
+/// `deployment` with so little patience that its controller gives up before a scenario starts a pod.
+pub fn impatient(deployment: Value) -> Value {
+    merged(deployment, json!({"spec": {"progressDeadlineSeconds": 1}}))
 }
 
 /// A namespaced CRD with a status subresource. Its `spec.size` must be an integer of at least 0;

@@ -13,6 +13,7 @@ const HOSTS: usize = 3;
 const CRD: &str = "CustomResourceDefinition";
 
 static MEMBERS: [OnceLock<Cluster>; 3] = [const { OnceLock::new() }; 3];
+static WITH_WORKLOADS: [OnceLock<Cluster>; 3] = [const { OnceLock::new() }; 3];
 static POOL: Mutex<Pool> = Mutex::new(Pool { leased: 0, idle: Vec::new() });
 static RETURNED: Condvar = Condvar::new();
 
@@ -25,6 +26,13 @@ struct Pool {
 pub(crate) fn member(index: usize) -> Cluster {
     let slot = MEMBERS.get(index).expect("three members are shared; start further ones with Cluster::start");
     slot.get_or_init(Cluster::start).clone()
+}
+
+/// One of the shared members whose workloads have controllers. They are apart, since in the others a scenario
+/// can count on being the only one who writes a Deployment.
+pub(crate) fn member_with_workloads(index: usize) -> Cluster {
+    let slot = WITH_WORKLOADS.get(index).expect("three members with workloads are shared");
+    slot.get_or_init(Cluster::start_with_workloads).clone()
 }
 
 /// The sole use of a host that has fedsync's CRDs and none of its objects.

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::agent::{self, Agent, Crew};
 use crate::pool::{self, Lease};
 use crate::process::{scratch_dir, write_atomically};
+use crate::terminal::joint_kubeconfig;
 use crate::{
     Cluster, Daemon, Identity, Link, Output, Port, Program, Source, condition, config_map, fedsync, items, lock,
     merged, run, text,
@@ -40,22 +41,32 @@ impl Scenario {
     /// Leases a host that has the CRDs and no controllers, and registers up to three shared
     /// members under these names.
     pub fn new(members: &[&str]) -> Self {
+        Self::leased(members, pool::member)
+    }
+
+    /// [`Self::new`] with members that run the real workload controllers, for a scenario in which
+    /// health matters. Their pods start when [`crate::Kubelet`] says so.
+    pub fn with_workloads(members: &[&str]) -> Self {
+        Self::leased(members, pool::member_with_workloads)
+    }
+
+    fn leased(members: &[&str], shared: fn(usize) -> Cluster) -> Self {
         std::thread::scope(|scope| {
             for index in 0..members.len() {
-                scope.spawn(move || pool::member(index));
+                scope.spawn(move || shared(index));
             }
             let (lease, host) = Lease::take();
-            Self::assemble(&host, Some(lease), members)
+            Self::assemble(&host, Some(lease), members, shared)
         })
     }
 
     /// [`Self::new`] on a host of the caller's own, into which nothing is installed; see
     /// [`crate::install_crds`].
     pub fn on_host(host: &Cluster, members: &[&str]) -> Self {
-        Self::assemble(host, None, members)
+        Self::assemble(host, None, members, pool::member)
     }
 
-    fn assemble(host: &Cluster, lease: Option<Lease>, members: &[&str]) -> Self {
+    fn assemble(host: &Cluster, lease: Option<Lease>, members: &[&str], shared: fn(usize) -> Cluster) -> Self {
         let id = format!("t{:08x}", rand::random::<u32>());
         let dir = scratch_dir(&id);
         let config = json!({"federation": id, "clusters": [], "retry": {"initial": "200ms", "max": "2s"}});
@@ -70,7 +81,7 @@ impl Scenario {
         };
         scenario.edit_config(|_| {});
         for (index, name) in members.iter().enumerate() {
-            scenario.add_member(name, &pool::member(index));
+            scenario.add_member(name, &shared(index));
         }
         scenario
     }
@@ -296,13 +307,8 @@ impl Scenario {
     /// member. All are the administrator's, in the scenario's namespace, and bypass the proxies.
     pub fn admin_kubeconfig(&self) -> PathBuf {
         let members = lock(&self.members);
-        let mut kubeconfig = self.host.direct_kubeconfig("host");
-        for member in members.iter() {
-            let own = member.direct_kubeconfig(&member.name);
-            for list in ["clusters", "users", "contexts"] {
-                kubeconfig[list] = [items(&kubeconfig[list]), items(&own[list])].concat().into();
-            }
-        }
+        let links = [&self.host].into_iter().chain(members.iter());
+        let kubeconfig = joint_kubeconfig(&Vec::from_iter(links.map(|link| (&*link.name, link.within(&self.id)))));
         self.write_file("admin.kubeconfig", kubeconfig.to_string().as_bytes())
     }
 }

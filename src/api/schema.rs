@@ -17,10 +17,10 @@ pub fn json_patch(_: &mut SchemaGenerator) -> Schema {
             "type": "object",
             "required": ["op", "path"],
             "properties": {
-                "op": {"type": "string", "enum": ["add", "remove", "replace", "move", "copy", "test"]},
-                "path": {"type": "string"},
-                "from": {"type": "string"},
-                "value": {"x-kubernetes-preserve-unknown-fields": true, "nullable": true},
+                "op": {"description": "The operation.", "type": "string", "enum": ["add", "remove", "replace", "move", "copy", "test"]},
+                "path": {"description": "A JSON Pointer to where it acts.", "type": "string"},
+                "from": {"description": "For move and copy.", "type": "string"},
+                "value": {"description": "For add, replace and test.", "x-kubernetes-preserve-unknown-fields": true, "nullable": true},
             },
         },
     })

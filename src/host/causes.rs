@@ -1,6 +1,6 @@
 //! Reads from a stored status why a source is not Ready, leaving out what a worker's gauges or `fedsync_rollouts` show.
 //!
-//! Each cause is to raise one alert. docs/guides/monitoring.md has the table.
+//! Each cause is to raise one alert. docs/reference/alerts.md has the table.
 
 use std::collections::BTreeSet;
 

@@ -483,8 +483,10 @@ spec:
                       items:
                         properties:
                           from:
+                            description: For move and copy.
                             type: string
                           op:
+                            description: The operation.
                             enum:
                             - add
                             - remove
@@ -494,8 +496,10 @@ spec:
                             - test
                             type: string
                           path:
+                            description: A JSON Pointer to where it acts.
                             type: string
                           value:
+                            description: For add, replace and test.
                             nullable: true
                             x-kubernetes-preserve-unknown-fields: true
                         required:
@@ -1817,8 +1821,10 @@ spec:
                       items:
                         properties:
                           from:
+                            description: For move and copy.
                             type: string
                           op:
+                            description: The operation.
                             enum:
                             - add
                             - remove
@@ -1828,8 +1834,10 @@ spec:
                             - test
                             type: string
                           path:
+                            description: A JSON Pointer to where it acts.
                             type: string
                           value:
+                            description: For add, replace and test.
                             nullable: true
                             x-kubernetes-preserve-unknown-fields: true
                         required:
@@ -2889,8 +2897,10 @@ spec:
                           items:
                             properties:
                               from:
+                                description: For move and copy.
                                 type: string
                               op:
+                                description: The operation.
                                 enum:
                                 - add
                                 - remove
@@ -2900,8 +2910,10 @@ spec:
                                 - test
                                 type: string
                               path:
+                                description: A JSON Pointer to where it acts.
                                 type: string
                               value:
+                                description: For add, replace and test.
                                 nullable: true
                                 x-kubernetes-preserve-unknown-fields: true
                             required:

@@ -50,7 +50,7 @@ pub struct Fleet {
 impl Fleet {
     pub fn install(released: &Version) -> Self {
         let (host, members) = std::thread::scope(|scope| {
-            let members = [EU, US, AP].map(|_| scope.spawn(Cluster::start));
+            let members = [EU, US, AP].map(|_| scope.spawn(Cluster::start_with_workloads));
             (Cluster::start_bare(&[]), members.map(|member| member.join().expect("a member starts")))
         });
         let mut fleet = Self { s: Scenario::on_host(&host, &[]), container: Value::Null };

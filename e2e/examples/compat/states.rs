@@ -179,14 +179,9 @@ fn store_splits(s: &Scenario) {
     };
     split("split", json!({"weights": [{"clusters": [EU], "weight": 2}, {}]})).wait_synced();
 
+    s.member(US).quota("pods", json!({"pods": "0"}));
     let covered = split("covered", json!({"failoverAfter": "500ms"}));
-    come_up(&s.member(EU), "covered", 3);
-    let message =
-        "pods \"covered-1\" is forbidden: exceeded quota: pods, requested: pods=1, used: pods=0, limited: pods=0";
-    let failure = json!({"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": message});
-    s.member(US).wait_exists("Deployment", "covered");
-    s.member(US).patch_status("Deployment", "covered", json!({"observedGeneration": 1, "conditions": [failure]}));
-    come_up(&s.member(EU), "covered", 6);
+    s.member(EU).kubelet().scale_to("covered", 6);
     covered.wait_reason(US, "QuotaExceeded");
 }
 
@@ -315,7 +310,7 @@ pub fn finish(fleet: &Fleet, released: &Version, new: &Version, daemon: &mut Dae
         value(&eu, "theirs", "ours");
         s.host.apply(config_map("missing", "v2"));
         value(&eu, "missing", "v2");
-        come_up(&eu, "database", 1);
+        eu.kubelet().scale_to("database", 1);
         value(&eu, "waiting-0", "v1");
     });
     step("rollouts are stored once the role allows it, and go on", &mut || {
@@ -337,10 +332,11 @@ pub fn finish(fleet: &Fleet, released: &Version, new: &Version, daemon: &mut Dae
     });
     step("a split scales, and a failover ends", &mut || {
         source(s, "split").edit(json!({"resources": [deployment("split", "web:1", 9)]}));
-        come_up(&eu, "split", 6);
-        come_up(&us, "split", 3);
-        come_up(&us, "covered", 3);
-        come_up(&eu, "covered", 3);
+        eu.kubelet().scale_to("split", 6);
+        us.quota("pods", json!({"pods": "99"}));
+        us.kubelet().scale_to("split", 3);
+        us.kubelet().scale_to("covered", 3);
+        eu.kubelet().scale_to("covered", 3);
     });
     step("deletions end", &mut || {
         source(s, "dependent").delete();
@@ -434,11 +430,4 @@ fn source(s: &Scenario, name: &str) -> Source {
 fn listed(s: &Scenario, member: &str, field: &str, count: usize) -> String {
     let object = s.host.wait_field(MC, member, &format!("/status/{field}/count"), json!(count));
     text(&object["status"][field]["id"]).into()
-}
-
-/// Plays the Deployment controller, once it is asked for this many pods.
-#[track_caller]
-fn come_up(member: &Link, name: &str, replicas: i64) {
-    let live = member.wait_field("Deployment", name, "/spec/replicas", json!(replicas));
-    member.patch_status("Deployment", name, rolled_out(&live));
 }

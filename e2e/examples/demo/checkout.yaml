@@ -12,6 +12,7 @@ spec:
       kind: Deployment
       metadata: {name: checkout}
       spec:
+        progressDeadlineSeconds: 10
         selector: {matchLabels: {app: checkout}}
         template:
           metadata: {labels: {app: checkout}}

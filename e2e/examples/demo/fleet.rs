@@ -6,8 +6,8 @@ use fedsync_e2e::*;
 pub const SHOP: &str = include_str!("shop.yaml");
 
 /// Starts the clusters, each with the namespace `shop`, and fedsync as the chart runs it.
-pub fn start() -> (Scenario, Daemon) {
-    let fleet = Scenario::new(&["ap-1", "eu-1", "us-1"]);
+pub fn start(flags: &[&str]) -> (Scenario, Daemon) {
+    let fleet = Scenario::with_workloads(&["ap-1", "eu-1", "us-1"]);
     fleet.configure(json!({"federation": null, "retry": null}));
     fleet.host.add_namespace("shop");
     for member in fleet.members() {
@@ -15,29 +15,11 @@ pub fn start() -> (Scenario, Daemon) {
         fleet.configure_member(&member.name, json!({"labels": {"region": region, "tier": "prod"}}));
         let admin = member.within("");
         admin.add_namespace("shop");
-        std::thread::spawn(move || play_deployment_controller(&admin));
+        admin.kubelet().run_by_itself();
     }
-    let daemon = fleet.start_with(&["--leader-elect"], &[]);
+    let daemon = fleet.start_with(&[&["--leader-elect"], flags].concat(), &[]);
     for member in fleet.members() {
         fleet.wait_member_ready(&member.name);
     }
     (fleet, daemon)
-}
-
-/// There are no nodes, so this reports every Deployment as rolled out, or as stalled if its image ends in `-broken`.
-fn play_deployment_controller(member: &Api) {
-    loop {
-        let deployments = member.request("GET", "/apis/apps/v1/deployments", None).json();
-        for deployment in items(&deployments["items"]) {
-            let metadata = &deployment["metadata"];
-            if deployment["status"]["observedGeneration"] != metadata["generation"] {
-                let path = member.within(text(&metadata["namespace"])).path("Deployment", text(&metadata["name"]));
-                let is_broken =
-                    text(&deployment["spec"]["template"]["spec"]["containers"][0]["image"]).ends_with("-broken");
-                let status = if is_broken { stalled(deployment) } else { rolled_out(deployment) };
-                member.request("PATCH", &format!("{path}/status"), Some(&json!({"status": status})));
-            }
-        }
-        std::thread::sleep(std::time::Duration::from_millis(250));
-    }
 }

@@ -14,7 +14,7 @@ const TEAMS: [&str; 3] = ["billing", "search", "support"];
 
 fn main() {
     step("Start a host, three members and fedsync");
-    let (fleet, daemon) = fleet::start();
+    let (fleet, daemon) = fleet::start(&[]);
     show(&fleet, "kubectl get memberclusters", &["ap-1", "eu-1", "us-1"]);
 
     let web = refuse(&fleet);

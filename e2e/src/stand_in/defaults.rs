@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::{merged, rolled_out, text};
+use crate::{merged, text};
 
 const TIME: &str = "2026-01-01T00:00:00Z";
 
@@ -69,4 +69,20 @@ fn fields(value: &Value) -> Value {
         _ => Map::new(),
     };
     entries.into()
+}
+
+/// The status that the Deployment controller would give `deployment` once all its pods are up.
+fn rolled_out(deployment: &Value) -> Value {
+    let replicas = &deployment["spec"]["replicas"];
+    json!({
+        "observedGeneration": deployment["metadata"]["generation"],
+        "replicas": replicas,
+        "updatedReplicas": replicas,
+        "readyReplicas": replicas,
+        "availableReplicas": replicas,
+        "conditions": [
+            {"type": "Available", "status": "True", "reason": "MinimumReplicasAvailable"},
+            {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"},
+        ],
+    })
 }

@@ -113,7 +113,7 @@ fn a_source_is_retried_suspended_and_resumed() {
 
 #[test]
 fn a_rollout_shows_its_stages_and_shares_and_goes_on_when_approved() {
-    let s = Scenario::new(&["a", "b"]);
+    let s = Scenario::with_workloads(&["a", "b"]);
     let (a, b) = (s.member("a"), s.member("b"));
     let _daemon = s.start();
     let web = s.federate("web", json!({
@@ -123,7 +123,7 @@ fn a_rollout_shows_its_stages_and_shares_and_goes_on_when_approved() {
     }));
     web.wait_reason("b", "RolloutPending");
     assert_contains(&s.cli(&["approve", "fr/web"]).err(), "is in stage canary");
-    a.patch_status("Deployment", "web", rolled_out(&a.wait_exists("Deployment", "web")));
+    a.kubelet().start_all("Deployment", "web");
     web.wait_reason("b", "ApprovalPending");
 
     let status = s.cli(&["status"]).ok();

@@ -194,7 +194,7 @@ fn values_from_a_secret_are_followed_and_reach_no_message_command_line_or_log() 
 
 #[test]
 fn a_chart_s_workload_is_split_and_a_stage_that_cannot_render_holds_the_next() {
-    let (s, site) = (Scenario::new(&["a", "b"]), Site::start());
+    let (s, site) = (Scenario::with_workloads(&["a", "b"]), Site::start());
     let (a, b) = (s.member("a"), s.member("b"));
     site.publish(&[&Chart::shop(None)]);
     let _daemon = s.start_with_helm();
@@ -202,7 +202,7 @@ fn a_chart_s_workload_is_split_and_a_stage_that_cannot_render_holds_the_next() {
     let mut entry = chart_at(&site.url(), "shop", json!({"replicas": 4}));
     let web = s.federate("web", json!({"content": [entry], "rollout": {"stages": stages}, "replicas": split}));
     web.wait_reason("b", "RolloutPending");
-    [&a, &b].iter().for_each(|member| roll_out(member, "web", "shop:1"));
+    [&a, &b].iter().for_each(|member| member.kubelet().roll_out("web", "shop:1"));
     web.wait_ready();
     assert_eq!(b.get("Deployment", "web")["spec"]["replicas"], 2);
 

@@ -1,4 +1,4 @@
-//! Hooks. No controller runs a Job here, so the scenarios end them.
+//! A chart's hooks.
 
 use fedsync_e2e::*;
 
@@ -15,15 +15,15 @@ fn wait_for_turn(source: &Source, object: &str) {
 }
 
 fn install(web: &Source, a: &Api) {
-    ["web-prepare", "web-migrate"].iter().for_each(|job| drop(end_job(a, job, true)));
-    roll_out(a, "web", "shop:1");
-    end_job(a, "web-announce", true);
+    ["web-prepare", "web-migrate"].iter().for_each(|job| drop(a.kubelet().end_job(job, true)));
+    a.kubelet().roll_out("web", "shop:1");
+    a.kubelet().end_job("web-announce", true);
     web.wait_ready();
 }
 
 #[test]
 fn hooks_run_in_order_once_for_each_version_and_are_never_repaired() {
-    let (s, site) = (Scenario::new(&["a"]), Site::start());
+    let (s, site) = (Scenario::with_workloads(&["a"]), Site::start());
     let a = s.member("a");
     s.configure(json!({"statusDetail": "Troubled"}));
     site.publish(&[&Chart::shop(None)]);
@@ -34,17 +34,17 @@ fn hooks_run_in_order_once_for_each_version_and_are_never_repaired() {
 
     wait_for_turn(&web, "Job/web-prepare");
     assert!(jobs(&a) == ["web-prepare"] && a.exists("ServiceAccount", "web-hooks") && !a.exists("Deployment", "web"));
-    end_job(&a, "web-prepare", true);
+    a.kubelet().end_job("web-prepare", true);
     wait_for_turn(&web, "Job/web-migrate");
     // Its completion is on record, and a restart goes on with the install.
     a.delete("Job", "web-prepare");
     restart_and_settle(&s, &mut daemon, 1);
-    let first = end_job(&a, "web-migrate", true);
+    let first = a.kubelet().end_job("web-migrate", true);
     wait_for_turn(&web, "Deployment/web");
     assert_eq!(jobs(&a), ["web-migrate"]);
-    roll_out(&a, "web", "shop:1");
+    a.kubelet().roll_out("web", "shop:1");
     wait_for_turn(&web, "Job/web-announce");
-    end_job(&a, "web-announce", true);
+    a.kubelet().end_job("web-announce", true);
     web.wait_ready();
 
     a.delete("Job", "web-announce");
@@ -54,7 +54,7 @@ fn hooks_run_in_order_once_for_each_version_and_are_never_repaired() {
     assert_eq!((jobs(&a), a.uid("Job", "web-migrate")), (vec!["web-migrate".to_owned()], first.clone()));
 
     web.edit(content("shop:2"));
-    let failed = end_job(&a, "web-migrate", false);
+    let failed = a.kubelet().end_job("web-migrate", false);
     wait_fault(&web, "NotReady", "the hook has failed");
     assert_contains(&s.cli(&["explain", "fr/web"]).stdout, "fedsync retry fr/web");
     assert_eq!(s.cli(&["status", "fr/web", "--wait", "--timeout", "20s"]).code, 3);
@@ -64,7 +64,7 @@ fn hooks_run_in_order_once_for_each_version_and_are_never_repaired() {
     assert_eq!(a.get("Deployment", "web")["spec"]["template"]["spec"]["containers"][0]["image"], "shop:1");
     s.cli(&["retry", "fr/web"]).ok();
     wait_fault(&web, "NotReady", "the hook has not completed");
-    assert_ne!(end_job(&a, "web-migrate", false), failed);
+    assert_ne!(a.kubelet().end_job("web-migrate", false), failed);
     wait_fault(&web, "NotReady", "the hook has failed");
     // To clean a failed migration away does not run it again.
     a.delete("Job", "web-migrate");
@@ -73,9 +73,9 @@ fn hooks_run_in_order_once_for_each_version_and_are_never_repaired() {
     wait_fault(&web, "NotReady", "the hook has failed");
     assert!(!a.exists("Job", "web-migrate"));
     s.cli(&["retry", "fr/web"]).ok();
-    let again = end_job(&a, "web-migrate", true);
-    roll_out(&a, "web", "shop:2");
-    end_job(&a, "web-announce", true);
+    let again = a.kubelet().end_job("web-migrate", true);
+    a.kubelet().roll_out("web", "shop:2");
+    a.kubelet().end_job("web-announce", true);
     web.wait_ready();
     assert!(first != failed && failed != again && jobs(&a) == ["web-announce", "web-migrate"]);
 
@@ -86,7 +86,7 @@ fn hooks_run_in_order_once_for_each_version_and_are_never_repaired() {
 
 #[test]
 fn a_secret_s_new_values_run_the_hooks_and_its_new_label_does_not() {
-    let (s, site) = (Scenario::new(&["a"]), Site::start());
+    let (s, site) = (Scenario::with_workloads(&["a"]), Site::start());
     let a = s.member("a");
     site.publish(&[&Chart::shop(None)]);
     let _daemon = s.start_with_helm();
@@ -104,13 +104,13 @@ fn a_secret_s_new_values_run_the_hooks_and_its_new_label_does_not() {
     s.host.apply(exported("keys", json!({"values.yaml": "password: second"})));
     wait_for_turn(&web, "Job/web-migrate");
     assert_eq!(secret_value(&a.get("Secret", "web-keys"), "password"), "first");
-    assert_ne!(end_job(&a, "web-migrate", true), job);
+    assert_ne!(a.kubelet().end_job("web-migrate", true), job);
     a.wait("Secret", "web-keys", |secret| secret_value(secret, "password") == "second");
 }
 
 #[test]
 fn no_hook_runs_before_the_host_has_its_record_or_beside_another_s_workload() {
-    let (s, site) = (Scenario::new(&["a"]), Site::start());
+    let (s, site) = (Scenario::with_workloads(&["a"]), Site::start());
     let a = s.member("a");
     site.publish(&[&Chart::shop(None)]);
     a.apply(deployment("web", "theirs", 1));

@@ -65,30 +65,6 @@ pub fn renders(daemon: &Daemon) -> f64 {
     daemon.metric("fedsync_chart_renders_total", &[])
 }
 
-/// Does what the Job controller would, once the Job is there. Returns its UID.
-#[track_caller]
-pub fn end_job(member: &Api, name: &str, succeeds: bool) -> String {
-    let job = member.wait("Job", name, |job| job["status"]["conditions"].is_null());
-    let (now, kinds) = (
-        "2030-01-01T00:00:00Z",
-        if succeeds { ["SuccessCriteriaMet", "Complete"] } else { ["FailureTarget", "Failed"] },
-    );
-    let conditions = kinds.map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now}));
-    member.patch_status(
-        "Job",
-        name,
-        json!({"startTime": now, "completionTime": succeeds.then_some(now), "conditions": conditions}),
-    );
-    text(&job["metadata"]["uid"]).into()
-}
-
-/// Does what the Deployment controller would, once the Deployment has this image.
-#[track_caller]
-pub fn roll_out(member: &Api, name: &str, image: &str) {
-    let found = member.wait_field("Deployment", name, "/spec/template/spec/containers/0/image", json!(image));
-    member.patch_status("Deployment", name, rolled_out(&found));
-}
-
 /// Restarts the daemon, and waits until it has rendered `charts` charts and had the time to act on them.
 #[track_caller]
 pub fn restart_and_settle(s: &Scenario, daemon: &mut Daemon, charts: usize) {

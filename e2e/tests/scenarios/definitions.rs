@@ -108,7 +108,7 @@ fn follow_guide(s: &Scenario, section: &str) -> String {
 
 #[test]
 fn the_guide_and_its_samples_work() {
-    let s = Scenario::new(&["a", "b"]);
+    let s = Scenario::with_workloads(&["a", "b"]);
     s.configure_member("a", json!({"labels": {"region": "eu"}}));
     let (a, b) = (s.member("a"), s.member("b"));
     let _daemon = s.start();
@@ -124,7 +124,7 @@ fn the_guide_and_its_samples_work() {
 
     let storefront = Source::new(&s.host, "WebApp", "storefront");
     for member in [&a, &b] {
-        member.patch_status("Deployment", "storefront", rolled_out(&member.get("Deployment", "storefront")));
+        member.kubelet().start_all("Deployment", "storefront");
     }
     storefront.wait_ready();
     storefront.wait(|app| member_status(app, "b")["outputs"]["available"] == 2);

@@ -10,7 +10,7 @@ fn external(id: &str, kind: &str, metadata: Value) -> Value {
 
 #[test]
 fn a_dependant_waits_until_its_input_is_ready_and_follows_late_fields() {
-    let s = Scenario::new(&["a", "b"]);
+    let s = Scenario::with_workloads(&["a", "b"]);
     let (a, b) = (s.member("a"), s.member("b"));
     s.disable_backoff();
     let _daemon = s.start();
@@ -30,22 +30,22 @@ fn a_dependant_waits_until_its_input_is_ready_and_follows_late_fields() {
         assert!(!member.exists("ConfigMap", "web-client"));
     }
 
-    a.patch_status("Deployment", "db", json!({"replicas": 2, "readyReplicas": 1}));
+    a.kubelet().start_one("Deployment", "db");
     wait_value(&a, "web-client", "1");
     web.wait_member("a", "outputs", json!({"up": 1}));
     assert_eq!((&web.member("b")["state"], &web.member("b")["outputs"]), (&json!("Waiting"), &Value::Null));
 
     for member in [&a, &b] {
-        member.patch_status("Deployment", "db", rolled_out(&member.get("Deployment", "db")));
+        member.kubelet().start_all("Deployment", "db");
         wait_value(member, "web-client", "2");
     }
     web.wait_ready();
 
     // An input that stops being ready takes nothing away.
-    a.patch_status("Deployment", "db", json!({"readyReplicas": 0, "availableReplicas": 0}));
+    a.kubelet().fail_probes("Deployment", "db");
     web.wait_reason("a", "InputsPending");
     s.barrier();
-    assert_eq!(a.get("ConfigMap", "web-client")["data"]["value"], "2");
+    assert!(["1", "2"].contains(&text(&a.get("ConfigMap", "web-client")["data"]["value"])), "pods fail one by one");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::fleet_rollout::restart_quietly;
 
 #[test]
 fn an_operator_installs_and_uninstalls_in_order() {
-    let s = Scenario::new(&["a"]);
+    let s = Scenario::with_workloads(&["a"]);
     let a = s.member("a");
     let mut daemon = s.start();
     let (kind, crd_name) = (format!("{}/v1/Widget", s.group()), format!("widgets.{}", s.group()));
@@ -24,7 +24,7 @@ fn an_operator_installs_and_uninstalls_in_order() {
     assert_eq!(widget.wait_state("a", "Waiting")["reason"], "DependencyNotReady");
     assert_eq!(a.proxy.writes_to("/one"), []);
 
-    a.patch_status("Deployment", "op", rolled_out(&a.get("Deployment", "op")));
+    a.kubelet().start_all("Deployment", "op");
     widget.wait_ready();
     let written = || a.proxy.writes().into_iter().map(|write| write.path.rsplit('/').next().unwrap().to_owned());
     assert_eq!(written().collect::<Vec<_>>(), [&crd_name, "op", "one"]);

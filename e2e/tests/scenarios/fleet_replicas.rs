@@ -9,13 +9,6 @@ fn split(total: i64, replicas: Value) -> Value {
     json!({"resources": [deployment("web", "web:1", total)], "replicas": replicas})
 }
 
-/// Plays the Deployment controller: once `web` is asked for this many pods, they all come up.
-#[track_caller]
-fn come_up(member: &Link, replicas: i64) {
-    let live = member.wait_field("Deployment", "web", "/spec/replicas", json!(replicas));
-    member.patch_status("Deployment", "web", rolled_out(&live));
-}
-
 /// The pods that are Ready and not about to be stopped.
 fn serving(member: &Link) -> i64 {
     let live = member.get("Deployment", "web");
@@ -51,17 +44,17 @@ fn shares_follow_weights_and_placement_without_a_new_revision() {
 
 #[test]
 fn from_a_completed_failover_through_the_return_the_total_stays_ready() {
-    let s = Scenario::new(&["a", "b"]);
+    let s = Scenario::with_workloads(&["a", "b"]);
     let (a, b) = (s.member("a"), s.member("b"));
     let mut daemon = s.start();
     let web = s.federate("web", split(4, json!({"failoverAfter": "500ms"})));
-    come_up(&a, 2);
-    come_up(&b, 2);
+    a.kubelet().scale_to("web", 2);
+    b.kubelet().scale_to("web", 2);
     web.wait_ready();
 
     a.proxy.cut();
-    a.patch_status("Deployment", "web", json!({"readyReplicas": 0, "availableReplicas": 0}));
-    come_up(&b, 4);
+    a.kubelet().fail_probes("Deployment", "web");
+    b.kubelet().scale_to("web", 4);
     let failed_over = json!([{"name": "a", "share": 2, "failedOver": true}, {"name": "b", "share": 2, "extra": 2}]);
     wait_split(&web, failed_over.clone());
 
@@ -75,8 +68,8 @@ fn from_a_completed_failover_through_the_return_the_total_stays_ready() {
     assert_eq!(web.get()["status"]["split"], failed_over);
     assert_eq!([serving(&a), serving(&b)], [0, 4]);
 
-    come_up(&a, 2);
-    come_up(&b, 2);
+    a.kubelet().scale_to("web", 2);
+    b.kubelet().scale_to("web", 2);
     web.wait_ready();
     wait_split(&web, json!([{"name": "a", "share": 2}, {"name": "b", "share": 2}]));
     assert_eq!([serving(&a), serving(&b)], [2, 2]);
@@ -85,25 +78,19 @@ fn from_a_completed_failover_through_the_return_the_total_stays_ready() {
 
 #[test]
 fn a_member_short_of_pod_quota_is_covered_for_until_its_pods_run() {
-    let s = Scenario::new(&["a", "b"]);
+    let s = Scenario::with_workloads(&["a", "b"]);
     let (a, b) = (s.member("a"), s.member("b"));
     a.quota("tight", json!({"pods": "0"}));
     let _daemon = s.start();
     let web = s.federate("web", split(4, json!({"failoverAfter": "500ms"})));
-    come_up(&b, 2);
+    b.kubelet().scale_to("web", 2);
 
-    // As the ReplicaSet controller does: try a pod, and pass the refusal on.
-    let live = a.wait_exists("Deployment", "web");
-    a.wait_exists("ServiceAccount", "default");
-    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web-1"}});
-    let refusal = a.try_create(merged(pod, live["spec"]["template"].clone())).json()["message"].take();
-    let failure = json!({"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": refusal});
-    a.patch_status("Deployment", "web", json!({"observedGeneration": 1, "conditions": [failure]}));
     web.wait_reason("a", "QuotaExceeded");
-    come_up(&b, 4);
+    b.kubelet().scale_to("web", 4);
 
-    come_up(&a, 2);
-    come_up(&b, 2);
+    a.quota("tight", json!({"pods": "2"}));
+    a.kubelet().scale_to("web", 2);
+    b.kubelet().scale_to("web", 2);
     web.wait_ready();
 }
 
@@ -169,7 +156,7 @@ fn bad_settings_are_refused_by_field_and_change_no_copy() {
 
 #[test]
 fn an_instance_fails_over_like_a_plain_source_and_a_bad_delay_is_the_definitions_fault() {
-    let s = Scenario::new(&["a", "b"]);
+    let s = Scenario::with_workloads(&["a", "b"]);
     let (a, b) = (s.member("a"), s.member("b"));
     let _daemon = s.start();
     let replicas =
@@ -182,9 +169,9 @@ fn an_instance_fails_over_like_a_plain_source_and_a_bad_delay_is_the_definitions
     app.edit(json!({"federation": replicas("500ms")}));
     app.wait_ready();
     let web = app.instance("web", json!({}));
-    come_up(&a, 2);
-    come_up(&b, 2);
+    a.kubelet().scale_to("web", 2);
+    b.kubelet().scale_to("web", 2);
     web.wait_ready();
     a.proxy.cut();
-    come_up(&b, 4);
+    b.kubelet().scale_to("web", 4);
 }

@@ -7,13 +7,6 @@ use jiff::Timestamp;
 
 const IMAGE: &str = "/spec/template/spec/containers/0/image";
 
-/// Plays the Deployment controller: once `web` has this image, all its pods come up.
-#[track_caller]
-fn come_up(member: &Link, image: &str) {
-    let live = member.wait_field("Deployment", "web", IMAGE, json!(image));
-    member.patch_status("Deployment", "web", rolled_out(&live));
-}
-
 /// `a` is the canary and all others are prod.
 fn stages(canary: Value, prod: Value) -> Value {
     let canary = merged(json!({"name": "canary", "clusters": ["a"]}), canary);
@@ -42,12 +35,12 @@ pub fn restart_quietly(s: &Scenario, daemon: &mut Daemon) {
 
 #[test]
 fn a_bad_canary_stops_the_rollout_and_a_revert_heals_it() {
-    let s = Scenario::new(&["a", "b"]);
+    let s = Scenario::with_workloads(&["a", "b"]);
     let (a, b) = (s.member("a"), s.member("b"));
     let mut daemon = s.start();
     let source = s.federate("web", json!({"resources": web("web:1"), "rollout": stages(json!({}), json!({}))}));
-    come_up(&a, "web:1");
-    come_up(&b, "web:1");
+    a.kubelet().roll_out("web", "web:1");
+    b.kubelet().roll_out("web", "web:1");
     let good = source.wait_ready()["status"]["revision"].take();
     b.proxy.clear_log();
 
@@ -63,12 +56,12 @@ fn a_bad_canary_stops_the_rollout_and_a_revert_heals_it() {
     assert_eq!(b.get("Deployment", "web").pointer(IMAGE), Some(&json!("web:1")));
 
     source.edit(json!({"resources": web("web:1")}));
-    come_up(&a, "web:1");
-    come_up(&b, "web:1");
+    a.kubelet().roll_out("web", "web:1");
+    b.kubelet().roll_out("web", "web:1");
     assert_eq!(source.wait_ready()["status"]["rollout"], json!({"revision": good}));
 
     // Neither a relapse nor a restart closes a finished rollout again.
-    a.patch_status("Deployment", "web", json!({"readyReplicas": 0, "availableReplicas": 0}));
+    a.kubelet().fail_probes("Deployment", "web");
     source.wait_reason("a", "NotReady");
     restart_quietly(&s, &mut daemon);
     b.delete("Deployment", "web");
@@ -104,7 +97,7 @@ fn sigkill_in_mid_soak_neither_skips_nor_restarts_the_stage() {
 
 #[test]
 fn a_stage_takes_turns_and_passes_over_a_tolerated_failure() {
-    let s = Scenario::new(&["a", "b", "c"]);
+    let s = Scenario::with_workloads(&["a", "b", "c"]);
     let (a, b, c) = (s.member("a"), s.member("b"), s.member("c"));
     a.identity.allow_only_reads();
     let _daemon = s.start();
@@ -116,8 +109,8 @@ fn a_stage_takes_turns_and_passes_over_a_tolerated_failure() {
     assert_contains(text(&source.wait_state("c", "Waiting")["message"]), "maxConcurrent is 1");
     assert!(!c.exists("Deployment", "web"));
 
-    come_up(&b, "web:1");
-    come_up(&c, "web:1");
+    b.kubelet().roll_out("web", "web:1");
+    c.kubelet().roll_out("web", "web:1");
     source.wait(|source| source["status"]["rollout"] == json!({"revision": source["status"]["revision"]}));
 }
 
@@ -146,7 +139,7 @@ fn a_changed_template_needs_an_approval_of_its_own_revision() {
 
 #[test]
 pub fn a_definition_rolls_out_by_stages_splits_and_waits_for_its_dependency() {
-    let s = Scenario::new(&["a", "b"]);
+    let s = Scenario::with_workloads(&["a", "b"]);
     let (a, b) = (s.member("a"), s.member("b"));
     let _daemon = s.start();
     let define = |image: &str| {
@@ -175,8 +168,8 @@ pub fn a_definition_rolls_out_by_stages_splits_and_waits_for_its_dependency() {
     );
     shop.wait_reason("a", "DependencyMissing");
     s.federate("settings", json!({"resources": [config_map("settings", "v1")]}));
-    come_up(&a, "web:1");
-    come_up(&b, "web:1");
+    a.kubelet().roll_out("web", "web:1");
+    b.kubelet().roll_out("web", "web:1");
     let status = shop.wait_ready()["status"].take();
     assert_eq!(status["split"], json!([{"name": "a", "share": 2}, {"name": "b", "share": 6}]));
     assert_eq!([&a, &b].map(|member| member.get("Deployment", "web")["spec"]["replicas"].take()), [2, 6]);
@@ -186,7 +179,7 @@ pub fn a_definition_rolls_out_by_stages_splits_and_waits_for_its_dependency() {
     shop.wait_reason("b", "RolloutPending");
     s.barrier();
     assert_eq!(b.get("Deployment", "web").pointer(IMAGE), Some(&json!("web:1")));
-    come_up(&a, "web:2");
-    come_up(&b, "web:2");
+    a.kubelet().roll_out("web", "web:2");
+    b.kubelet().roll_out("web", "web:2");
     shop.wait_ready();
 }

@@ -56,19 +56,19 @@ fn a_rollback_outlasts_a_restart_and_a_gitops_loop_and_ends_with_the_next_revisi
 
 #[test]
 fn a_failed_stage_is_rolled_back_by_itself_until_it_is_retried() {
-    let s = Scenario::new(&["a", "b"]);
+    let s = Scenario::with_workloads(&["a", "b"]);
     let (a, b) = (s.member("a"), s.member("b"));
     let mut daemon = s.start();
     let web = |image: &str| json!({"resources": [deployment("web", image, 1)]});
     let rollout = merged(stages(json!({})), json!({"onFailure": "Rollback"}));
     let source = s.federate("web", merged(web("web:1"), json!({"rollout": rollout})));
-    [&a, &b].iter().for_each(|member| roll_out(member, "web", "web:1"));
+    [&a, &b].iter().for_each(|member| member.kubelet().roll_out("web", "web:1"));
     wait_stable(&source);
     b.proxy.clear_log();
 
-    source.edit(web("web:2"));
-    give_up(&a, "web:2");
-    roll_out(&a, "web", "web:1");
+    source.edit(json!({"resources": [impatient(deployment("web", "web:2", 1))]}));
+    source.wait_condition("Stalled", "RolledBack");
+    a.kubelet().roll_out("web", "web:1");
     assert_contains(text(&source.wait_condition("Stalled", "RolledBack")["message"]), "a: Deployment/web");
     daemon.wait_metric("fedsync_rollbacks_total", &[("trigger", "failure")], 1.0);
     eventually("the event", || s.events("web").iter().any(|event| event["reason"] == "RolledBack"));
@@ -79,14 +79,14 @@ fn a_failed_stage_is_rolled_back_by_itself_until_it_is_retried() {
 
     s.cli(&["retry", "fr/web"]).ok();
     source.wait_reason("b", "RolloutPending");
-    [&a, &b].iter().for_each(|member| roll_out(member, "web", "web:2"));
+    [&a, &b].iter().for_each(|member| member.kubelet().roll_out("web", "web:2"));
     wait_stable(&source);
     assert_eq!(outcomes(&source), json!(["Stable", "Stable"]));
 }
 
 #[test]
 pub fn a_chart_is_rolled_back_with_its_registry_down_and_runs_no_hook_for_it() {
-    let (s, registry) = (Scenario::new(&["a"]), Registry::start());
+    let (s, registry) = (Scenario::with_workloads(&["a"]), Registry::start());
     let a = s.member("a");
     let chart = Chart::shop(None);
     registry.push(&chart);
@@ -101,12 +101,12 @@ pub fn a_chart_is_rolled_back_with_its_registry_down_and_runs_no_hook_for_it() {
         json!({"content": [merged(entry, json!({"chart": {"version": version, "secretRef": {"name": "login"}}}))]})
     };
     let upgrade = |version: &str| {
-        end_job(&a, "web-migrate", true);
-        roll_out(&a, "web", &format!("shop:{version}"));
-        end_job(&a, "web-announce", true);
+        a.kubelet().end_job("web-migrate", true);
+        a.kubelet().roll_out("web", &format!("shop:{version}"));
+        a.kubelet().end_job("web-announce", true);
     };
     let source = s.federate("web", content("1.0.0"));
-    end_job(&a, "web-prepare", true);
+    a.kubelet().end_job("web-prepare", true);
     upgrade("1.0.0");
     wait_stable(&source);
     source.edit(content("2.0.0"));
@@ -120,7 +120,7 @@ pub fn a_chart_is_rolled_back_with_its_registry_down_and_runs_no_hook_for_it() {
     a.delete("ConfigMap", "new");
     a.wait_exists("ConfigMap", "new");
     s.cli(&["rollback", "fr/web", "--to", "1.0.0"]).ok();
-    roll_out(&a, "web", "shop:1.0.0");
+    a.kubelet().roll_out("web", "shop:1.0.0");
     a.wait_gone("ConfigMap", "new");
     daemon.restart();
     a.delete("ServiceAccount", "web");
@@ -246,12 +246,12 @@ fn a_rollback_deletes_no_copy_that_was_handed_over_or_adopted() {
 
 #[test]
 fn a_split_workload_that_was_renamed_is_rolled_back_under_its_old_name() {
-    let s = Scenario::new(&["a", "b"]);
+    let s = Scenario::with_workloads(&["a", "b"]);
     let _daemon = s.start();
     let split =
         |name: &str| json!({"resources": [deployment(name, "web:1", 6)], "replicas": {"target": {"name": name}}});
     let source = s.federate("web", merged(split("web"), json!({"historyLimit": 2})));
-    s.members().iter().for_each(|member| roll_out(member, "web", "web:1"));
+    s.members().iter().for_each(|member| member.kubelet().roll_out("web", "web:1"));
     wait_stable(&source);
     source.edit(split("renamed"));
     s.member("a").wait_gone("Deployment", "web");

@@ -10,13 +10,13 @@ fn web(image: &str) -> Value {
 
 #[test]
 fn a_failed_canary_is_reported_everywhere_until_it_recovers() {
-    let s = Scenario::new(&["a", "b"]);
+    let s = Scenario::with_workloads(&["a", "b"]);
     let (a, b) = (s.member("a"), s.member("b"));
     let mut daemon = s.start();
     // With no stable revision there is nothing to go back to.
     let rollout = merged(stages(json!({})), json!({"onFailure": "Rollback"}));
-    let source = s.federate("web", merged(web("web:1"), json!({"rollout": rollout})));
-    give_up(&a, "web:1");
+    let source =
+        s.federate("web", json!({"resources": [impatient(deployment("web", "web:1", 1))], "rollout": rollout}));
 
     let stalled = source.wait_condition("Stalled", "RolloutFailed");
     assert_contains(text(&stalled["message"]), "stage canary has failed: a: Deployment/web");
@@ -28,8 +28,8 @@ fn a_failed_canary_is_reported_everywhere_until_it_recovers() {
     restart_quietly(&s, &mut daemon);
     assert!(outcomes(&source) == json!(["Failed"]) && !b.exists("Deployment", "web"));
 
-    roll_out(&a, "web", "web:1");
-    roll_out(&b, "web", "web:1");
+    a.kubelet().roll_out("web", "web:1");
+    b.kubelet().roll_out("web", "web:1");
     wait_stable(&source);
     daemon.wait_metric("fedsync_rollouts", &[("phase", "failed")], 0.0);
     assert_eq!(source.get()["status"]["version"], "web:1");
@@ -102,7 +102,7 @@ fn an_approval_stage_that_is_inserted_is_not_skipped() {
 
 #[test]
 fn a_recreation_is_undone_by_the_old_file_and_by_a_rollback() {
-    let s = Scenario::new(&["a"]);
+    let s = Scenario::with_workloads(&["a"]);
     let a = s.member("a");
     let _daemon = s.start();
     let job = |image: &str, annotations: Value| {
@@ -112,7 +112,7 @@ fn a_recreation_is_undone_by_the_old_file_and_by_a_rollback() {
     };
     let (old, new) = (job("seed:1", json!({})), job("seed:2", json!({"fedsync.io/on-immutable": "Recreate"})));
     let source = s.federate("seed", merged(old.clone(), json!({"historyLimit": 2})));
-    end_job(&a, "seed", true);
+    a.kubelet().end_job("seed", true);
     wait_stable(&source);
     for rolls_back in [false, true] {
         source.edit(new.clone());

@@ -52,10 +52,3 @@ pub fn wait_stored(s: &Scenario, revision: &str) -> Value {
 pub fn outcomes(source: &Source) -> Value {
     items(&source.get()["status"]["history"]).iter().map(|entry| entry["outcome"].clone()).collect()
 }
-
-/// Does what the Deployment controller would when the pods of this image never come up.
-#[track_caller]
-pub fn give_up(member: &Api, image: &str) {
-    let live = member.wait_field("Deployment", "web", IMAGE, json!(image));
-    member.patch_status("Deployment", "web", stalled(&live));
-}

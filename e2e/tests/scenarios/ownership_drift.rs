@@ -202,7 +202,7 @@ pub fn a_suspended_copy_or_member_keeps_its_hotfix() {
 
 #[test]
 fn a_job_loses_its_time_to_live_so_that_it_is_not_run_again() {
-    let s = Scenario::new(&["a"]);
+    let s = Scenario::with_workloads(&["a"]);
     let a = s.member("a");
     let mut daemon = s.start();
     let pod = json!({"restartPolicy": "Never", "containers": [{"name": "c", "image": "example.com/c"}]});
@@ -212,13 +212,7 @@ fn a_job_loses_its_time_to_live_so_that_it_is_not_run_again() {
     assert_contains(text(&member_status(&source.wait_synced(), "a")["warnings"][0]), "ttlSecondsAfterFinished");
     assert_eq!(a.get("Job", "once")["spec"]["ttlSecondsAfterFinished"], Value::Null);
 
-    let time = "2026-01-01T00:00:00Z";
-    let conditions = ["SuccessCriteriaMet", "Complete"].map(|kind| json!({"type": kind, "status": "True"}));
-    a.patch_status(
-        "Job",
-        "once",
-        json!({"succeeded": 1, "startTime": time, "completionTime": time, "conditions": conditions}),
-    );
+    a.kubelet().end_job("once", true);
     source.wait_ready();
     assert_no_more_writes(&s, &a, &mut daemon);
 }

@@ -114,26 +114,37 @@ fn the_steps_of_one_explain_land_an_application_in_a_member_without_its_rights_o
     web.wait_ready();
 }
 
+/// A person's `kubectl rollout restart`, whose pods never start.
+fn restart_in_vain(member: &Api, name: &str) {
+    let mark = json!({"annotations": {"kubectl.kubernetes.io/restartedAt": "2030-01-01T00:00:00Z"}});
+    member.patch("Deployment", name, impatient(json!({"spec": {"template": {"metadata": mark}}})));
+}
+
+fn problems_that_say(source: &Value, words: &str) -> usize {
+    items(&member_status(source, "a")["problems"]).iter().filter(|it| text(&it["message"]).contains(words)).count()
+}
+
 #[test]
 fn objects_that_turn_healthy_one_by_one_add_no_status_write() {
-    let s = Scenario::new(&["a"]);
+    let s = Scenario::with_workloads(&["a"]);
     let a = s.member("a");
     let _daemon = s.start();
     let names = ["a", "b", "c", "d"];
     let web = s.federate("web", json!({"resources": names.map(|name| deployment(name, "example.com/app:1", 1))}));
-    web.wait(|web| member_status(web, "a")["problemCount"] == 4);
+    web.wait(|web| problems_that_say(web, "readyReplicas is 0 of 1") == 4);
     s.host.proxy.clear_log();
     // The first is the one that the entry itself is about.
     for name in names.iter().rev() {
-        a.patch_status("Deployment", name, rolled_out(&a.get("Deployment", name)));
+        a.kubelet().start_all("Deployment", name);
         s.barrier();
     }
     web.wait_ready();
     assert_eq!(s.host.proxy.writes_to("/web/status").len(), 1);
 
-    a.patch_status("Deployment", "a", stalled(&a.get("Deployment", "a")));
-    a.patch_status("Deployment", "c", stalled(&a.get("Deployment", "c")));
-    web.wait(|web| problems(web, "a") == ["Deployment/a NotReady", "Deployment/c NotReady"]);
+    restart_in_vain(&a, "a");
+    restart_in_vain(&a, "c");
+    let source = web.wait(|web| problems_that_say(web, "ProgressDeadlineExceeded") == 2);
+    assert_eq!(problems(&source, "a"), ["Deployment/a NotReady", "Deployment/c NotReady"]);
     let tree = s.cli(&["tree", "fr/web", "-o", "json"]).ok();
     assert_eq!(leaves(&tree, "a")[..2], ["Deployment/a Synced Unhealthy", "Deployment/b Synced Healthy"]);
     assert_contains(&s.cli(&["tree", "fr/web"]).ok(), "a: NotReady, version example.com/app:1, revision");
@@ -148,7 +159,7 @@ fn objects_that_turn_healthy_one_by_one_add_no_status_write() {
     s.host.wait("MemberCluster", "a", |it| it["status"]["frozen"].is_object());
     web.edit(json!({"resources": names.map(|name| deployment(name, "example.com/app:2", 1))}));
     web.wait_reason("a", "Frozen");
-    a.patch_status("Deployment", "b", stalled(&a.get("Deployment", "b")));
+    restart_in_vain(&a, "b");
     s.host.wait_field("MemberCluster", "a", "/status/counts/unready", json!(3));
 }
 

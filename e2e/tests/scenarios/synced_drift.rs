@@ -142,7 +142,7 @@ fn a_restart_asks_once_about_what_a_webhook_changed_and_nothing_about_the_rest()
     daemon.restart();
     // A change before the reply would get the dry run refused as a conflict, and rightly repeated.
     eventually("the dry run's reply", || object_requests(&a, &names).iter().any(|it| it.code.is_some()));
-    a.patch_status("Deployment", "web", rolled_out(&a.get("Deployment", "web")));
+    a.patch_status("Deployment", "web", json!({"replicas": 1}));
     s.barrier();
     let requests = object_requests(&a, &names);
     assert!(matches!(&requests[..], [only] if only.is_dry_run() && only.path.ends_with("/web")), "{requests:?}");

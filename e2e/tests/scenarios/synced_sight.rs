@@ -122,13 +122,15 @@ fn a_write_that_passes_its_deadline_does_not_take_its_member_down() {
 
 #[test]
 fn a_template_that_stands_in_for_its_copy_must_be_healthy() {
-    let s = Scenario::new(&[]);
-    s.add_member("hub", &s.host.cluster);
-    let template = s.host.apply(deployment("web", "example.com/web:1", 1));
+    let host = Cluster::start_with_workloads();
+    install_crds(&host);
+    let s = Scenario::on_host(&host, &[]);
+    s.add_member("hub", &host);
+    s.host.apply(deployment("web", "example.com/web:1", 1));
     let _daemon = s.start();
     let web = s.federate("web", json!({"from": [{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}]}));
     assert_contains(text(&web.wait_condition("Ready", "NotReady")["message"]), "Deployment/web");
-    s.host.patch_status("Deployment", "web", rolled_out(&template));
+    s.host.kubelet().start_all("Deployment", "web");
     web.wait_ready();
 }
 

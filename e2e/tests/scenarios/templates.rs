@@ -215,30 +215,23 @@ fn a_relabelled_cluster_is_rendered_again_and_no_other() {
 
 #[test]
 fn ready_follows_the_workload_and_shows_pods_that_a_quota_refuses() {
-    let s = Scenario::new(&["a"]);
+    let s = Scenario::with_workloads(&["a"]);
     let a = s.member("a");
+    a.quota("tight", json!({"pods": "1"}));
     let _daemon = s.start();
     let web = s.federate("web", json!({"resources": [deployment("web", "web:1", 2)]}));
-    assert_eq!(web.wait_reason("a", "NotReady")["state"], "Synced");
-
-    // No Deployment controller runs here, so the test reports the refusal as that would.
-    a.quota("tight", json!({"pods": "0"}));
-    let copy = a.get("Deployment", "web");
-    a.wait_exists("ServiceAccount", "default");
-    let refusal = a.dry_run(manifest("v1", "Pod", "web-1", json!({"spec": copy["spec"]["template"]["spec"]}))).json();
-    let failure =
-        json!({"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": refusal["message"]});
-    a.patch_status("Deployment", "web", json!({"observedGeneration": 1, "conditions": [failure]}));
     let entry = web.wait_reason("a", "QuotaExceeded");
     assert!(entry["state"] == "Synced" && entry["ready"] == false, "{entry}");
     assert_contains(text(&entry["message"]), "exceeded quota: tight");
 
-    a.patch_status("Deployment", "web", rolled_out(&copy));
+    a.quota("tight", json!({"pods": "9"}));
+    assert_eq!(web.wait_reason("a", "NotReady")["state"], "Synced");
+    a.kubelet().start_all("Deployment", "web");
     web.wait_ready();
 
     web.edit(json!({"resources": [deployment("web", "web:2", 2)]}));
-    assert_eq!(condition(&web.wait_synced(), "Ready")["status"], "False", "the status is of the old generation");
-    a.patch_status("Deployment", "web", rolled_out(&a.get("Deployment", "web")));
+    assert_eq!(condition(&web.wait_synced(), "Ready")["status"], "False", "only the old pods are Ready");
+    a.kubelet().start_all("Deployment", "web");
     web.wait_ready();
 }
 

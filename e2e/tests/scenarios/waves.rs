@@ -2,7 +2,7 @@
 
 use fedsync_e2e::*;
 
-use crate::content_support::{roll_out, wait_fault};
+use crate::content_support::wait_fault;
 
 fn in_wave(wave: i32, object: Value) -> Value {
     merged(object, json!({"metadata": {"annotations": {"fedsync.io/wave": wave.to_string()}}}))
@@ -10,7 +10,7 @@ fn in_wave(wave: i32, object: Value) -> Value {
 
 #[test]
 fn each_revision_reaches_a_wave_once_the_earlier_are_healthy_and_drift_is_repaired_in_any() {
-    let s = Scenario::new(&["a"]);
+    let s = Scenario::with_workloads(&["a"]);
     let a = s.member("a");
     let mut daemon = s.start();
     let spec = |version: &str, name: &str| {
@@ -20,7 +20,7 @@ fn each_revision_reaches_a_wave_once_the_earlier_are_healthy_and_drift_is_repair
     let web = s.federate("web", spec("v1", "old"));
     wait_fault(&web, "NotReady", "Deployment/db: later objects wait for it");
     assert!(!a.exists("ConfigMap", "steady"));
-    roll_out(&a, "db", "v1");
+    a.kubelet().roll_out("db", "v1");
     web.wait_ready();
 
     web.edit(spec("v2", "new"));
@@ -34,14 +34,14 @@ fn each_revision_reaches_a_wave_once_the_earlier_are_healthy_and_drift_is_repair
     assert!(a.exists("ConfigMap", "old") && !a.exists("ConfigMap", "new"));
     assert_eq!(a.get("ConfigMap", "edited")["data"]["value"], "v1");
 
-    roll_out(&a, "db", "v2");
+    a.kubelet().roll_out("db", "v2");
     web.wait_ready();
     assert!(!a.exists("ConfigMap", "old") && a.exists("ConfigMap", "new"));
 }
 
 #[test]
 fn a_later_wave_holds_no_prune_and_waves_are_deleted_in_reverse() {
-    let s = Scenario::new(&["a"]);
+    let s = Scenario::with_workloads(&["a"]);
     let a = s.member("a");
     let _daemon = s.start();
     let web = s.federate("web", json!({"resources": [config_map("dropped", "v1")]}));
@@ -49,7 +49,7 @@ fn a_later_wave_holds_no_prune_and_waves_are_deleted_in_reverse() {
     let held = merged(in_wave(1, config_map("late", "v1")), json!({"metadata": {"finalizers": ["example.com/hold"]}}));
     web.edit(json!({"resources": [deployment("db", "v1", 1), held]}));
     a.wait_gone("ConfigMap", "dropped");
-    roll_out(&a, "db", "v1");
+    a.kubelet().roll_out("db", "v1");
     web.wait_ready();
 
     web.delete();

@@ -13,7 +13,7 @@ use crate::{
 };
 
 const RULES: &str = include_str!("../../../charts/fedsync/files/alerts.yaml");
-const MANUAL: &str = include_str!("../../../docs/guides/monitoring.md");
+const MANUAL: &str = include_str!("../../../docs/reference/alerts.md");
 const THEN: &str = "2027-01-01T00:00:00Z";
 
 fn condition(name: &str, status: &str, reason: &str, message: &str) -> Value {

@@ -19,6 +19,7 @@ metadata:
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
   ttlSecondsAfterFinished: 0
+  backoffLimit: 0
   template:
     spec:
       restartPolicy: Never
