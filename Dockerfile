@@ -5,11 +5,10 @@ COPY scripts/helm.sh scripts/
 ARG HELM_DOWNLOADS
 RUN scripts/helm.sh /rootfs/usr/local/bin/helm
 COPY . .
-# A static glibc resolves host names with no shared library from version 2.34 on. Naming the
-# target keeps the flag away from procedural macros, which cannot be static.
-RUN target=$(rustc --print host-tuple) \
- && RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --bin fedsync --target "$target" \
- && install -D -m 0755 "target/$target/release/fedsync" /rootfs/usr/local/bin/fedsync \
+RUN binary=$(scripts/binary.sh) \
+ && install -D -m 0755 "$binary" /rootfs/usr/local/bin/fedsync \
+ && scripts/notices.sh > THIRD-PARTY-NOTICES \
+ && install -D -m 0644 -t /rootfs/usr/share/doc/fedsync LICENSE THIRD-PARTY-NOTICES \
  && install -D -m 0644 /etc/ssl/certs/ca-certificates.crt /rootfs/etc/ssl/certs/ca-certificates.crt
 
 FROM scratch

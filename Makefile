@@ -1,5 +1,5 @@
 # docs/development.md describes these targets. ARGS goes to the program that a target runs.
-.PHONY: build demo playground test test-ui lint lint-web generate sim agents synced bench chaos compat image
+.PHONY: build demo playground test test-ui lint lint-web licences generate sim agents synced bench chaos compat image dist
 
 CARGO ?= cargo
 # A scenario mostly waits, and the harness has three hosts.
@@ -12,6 +12,7 @@ WITH_AGENTS = recovery_backoff:: recovery_outage:: recovery_signals:: ownership_
 	content_bundles:: content_charts:: content_hooks:: content_origins:: definitions synced_drift:: synced_edits:: \
 	safety_host:: safety_records:: safety_tenancy:: --skip agent_ --skip deploy_ --skip cli_ --skip ui_
 EXAMPLE = $(CARGO) run --locked --quiet --example
+WITH_HELM = HELM_BINARY=$${HELM_BINARY:-$$($(EXAMPLE) locate -- helm4)} && export HELM_BINARY
 
 # With the examples, the crates get the features that the tests need, and are built only once.
 build:
@@ -54,7 +55,11 @@ lint-web:
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
-	shellcheck=$$($(EXAMPLE) locate -- shellcheck) && "$$shellcheck" .ci/run $(wildcard scripts/*.sh)
+	shellcheck=$$($(EXAMPLE) locate -- shellcheck) && "$$shellcheck" .ci/run $(wildcard scripts/*.sh) && \
+		actionlint=$$($(EXAMPLE) locate -- actionlint) && "$$actionlint" -shellcheck "$$shellcheck" $(wildcard .github/workflows/*)
+
+licences:
+	deny=$$($(EXAMPLE) locate -- cargo-deny) && "$$deny" --locked --workspace check licenses
 
 # Two steps, so that a failed build leaves the file as it is.
 generate: build
@@ -64,4 +69,8 @@ generate: build
 	UPDATE_EXPECT=1 $(CARGO) test --locked --quiet --test scenarios manual_generated
 
 image:
-	scripts/image.sh $(ARGS)
+	$(WITH_HELM) && scripts/image.sh $(ARGS)
+
+# IMAGE reaches the scripts through the environment.
+dist:
+	$(WITH_HELM) && kubectl=$$($(EXAMPLE) locate -- kubectl) && KUBECTL="$$kubectl" scripts/dist.sh

@@ -1,5 +1,5 @@
 image:
-  # Required. Where you pushed the image that `make image` built.
+  # Required. Where the cluster pulls the image from.
   repository: ""
   # Defaults to the chart's appVersion.
   tag: ""

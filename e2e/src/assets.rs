@@ -30,6 +30,8 @@ pub enum Program {
     Prometheus,
     Promtool,
     Shellcheck,
+    Actionlint,
+    CargoDeny,
     Lua,
 }
 
@@ -42,7 +44,7 @@ struct Package<'a> {
     release: Option<Release>,
 }
 
-/// Addresses with `{program}`, `{version}`, `{os}` and `{arch}` to fill in.
+/// Addresses with `{program}`, `{version}`, `{os}`, `{arch}` and Rust's `{target}` to fill in.
 struct Release {
     file: &'static str,
     checksums: &'static str,
@@ -95,6 +97,26 @@ const PROMTOOL: Package = Package { debian: &["promtool", "prometheus"], ..PROME
 const REGISTRY: Package = Package { name: "distribution", version: "2.8", debian: &["docker-registry"], release: None };
 /// Its releases come without checksums.
 const SHELLCHECK: Package = Package { name: "shellcheck", version: "0.11.0", debian: &[], release: None };
+const ACTIONLINT: Package = Package {
+    name: "actionlint",
+    version: "1.7.12",
+    debian: &[],
+    release: Some(Release {
+        file: "https://github.com/rhysd/actionlint/releases/download/v{version}/actionlint_{version}_{os}_{arch}.tar.gz",
+        checksums: "https://github.com/rhysd/actionlint/releases/download/v{version}/actionlint_{version}_checksums.txt",
+        member: Some("actionlint"),
+    }),
+};
+const CARGO_DENY: Package = Package {
+    name: "cargo-deny",
+    version: "0.19.0",
+    debian: &[],
+    release: Some(Release {
+        file: "https://github.com/EmbarkStudios/cargo-deny/releases/download/{version}/cargo-deny-{version}-{target}.tar.gz",
+        checksums: "https://github.com/EmbarkStudios/cargo-deny/releases/download/{version}/cargo-deny-{version}-{target}.tar.gz.sha256",
+        member: Some("cargo-deny-{version}-{target}/cargo-deny"),
+    }),
+};
 /// The version of the language in which Argo CD runs health checks. It is released as source only.
 const LUA: Package = Package { name: "lua", version: "5.1.5", debian: &[], release: None };
 
@@ -111,6 +133,8 @@ impl Program {
             Self::Prometheus => ("prometheus", PROMETHEUS),
             Self::Promtool => ("promtool", PROMTOOL),
             Self::Shellcheck => ("shellcheck", SHELLCHECK),
+            Self::Actionlint => ("actionlint", ACTIONLINT),
+            Self::CargoDeny => ("cargo-deny", CARGO_DENY),
             Self::Lua => ("lua", LUA),
         }
     }
@@ -233,11 +257,13 @@ impl Finder {
 
     fn install_release(&self, name: &str, package: &Package, home: &Path) -> Result<()> {
         let release = package.release.as_ref().context("no package manager here has it, and no release is known")?;
+        let system = if cfg!(target_os = "macos") { "apple-darwin" } else { "unknown-linux-musl" };
         let fill = |template: &str| {
             template
                 .replace("https://", &self.release_prefix)
                 .replace("{program}", name)
                 .replace("{version}", package.version)
+                .replace("{target}", &format!("{}-{system}", env::consts::ARCH))
                 .replace("{os}", &env::consts::OS.replace("macos", "darwin"))
                 .replace("{arch}", &env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"))
         };

@@ -18,7 +18,7 @@ a value can become a key, a document or a number.
 
 {{- define "fedsync.image" -}}
 {{- $image := .Values.image -}}
-{{- $repository := required "image.repository is required: build the image with `make image`, push it, and name it here" $image.repository -}}
+{{- $repository := required "image.repository is required: push the image to a registry, and name it here" $image.repository -}}
 {{- if $image.digest -}}
 {{ $repository }}@{{ $image.digest }}
 {{- else -}}

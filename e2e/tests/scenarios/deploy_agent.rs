@@ -45,7 +45,7 @@ fn both_helms_lint_the_chart_and_render_the_same_objects() {
     assert_eq!(container["image"], format!("registry.example.com/fedsync:{}", env!("CARGO_PKG_VERSION")));
     assert_eq!(rendered(Program::Helm4, &json!({})).len(), 1);
 
-    let blocks = code_blocks("docs/guides/install.md", "yaml");
+    let blocks = code_blocks("docs/reference/charts.md", "yaml");
     let manual = blocks.iter().find(|block| block.starts_with("# agent.yaml")).expect("the manual shows values");
     rendered(Program::Helm4, &yaml_documents(manual)[0]);
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use fedsync_e2e::*;
 
-use crate::{deploy_support::*, inventory_support as listed};
+use crate::{deploy_pod::Pod, deploy_support::*, inventory_support as listed};
 
 const CRD: &str = "CustomResourceDefinition";
 const SOURCES: &str = "federatedresources.fedsync.io";
@@ -21,7 +21,7 @@ fn a_release_is_installed_used_upgraded_and_removed() {
     release.install(Program::Helm3, &chart_with_older_crds(), &["a", "unused"]);
     release.assert_pod_is_restricted();
     release.assert_account_is_confined();
-    let daemon = release.run_pod();
+    let daemon = release.pod.run();
     s.wait_member_down("unused", "CredentialsUnavailable");
 
     let web = a_template_lands_once_a_quota_has_room(&s, &a);
@@ -33,7 +33,7 @@ fn a_release_is_installed_used_upgraded_and_removed() {
     let before = pod_template();
     assert_eq!(short_names(), json!(["older"]));
     release.install(Program::Helm4, &chart(), &["a", "b"]);
-    release.mount_config();
+    release.pod.mount_config();
     web.wait_state("b", "Synced");
     host.wait_gone("MemberCluster", "unused");
     assert_eq!(pod_template(), before, "a new member must restart no pod");
@@ -55,13 +55,13 @@ fn a_release_is_installed_used_upgraded_and_removed() {
     // had lost the right to give up its Lease, and there is no need to wait for that to expire.
     release.home.delete("Lease", &format!("fedsync-{}", s.id));
     release.install(Program::Helm4, &chart(), &["a", "b"]);
-    let daemon = release.run_pod();
+    let daemon = release.pod.run();
     s.barrier();
     assert!(daemon.stop().success());
 
     release.helm(Program::Helm3, &["uninstall", "fedsync"]);
     assert!(web.exists());
-    run_from_the_manual(&s, "docs/guides/install.md", "kubectl delete crd");
+    run_from_the_manual(&s, "docs/guides/uninstall.md", "kubectl delete crd");
     assert!(!host.exists(CRD, SOURCES));
     assert_eq!(copies(), before);
 }
@@ -80,7 +80,7 @@ fn the_chart_grants_what_the_inventories_need_and_no_more() {
         {"clusterProfiles": {"namespaces": ["inventory"], "providersFile": "providers.json"}},
     ]);
     let values = values_file(&json!({
-        "listen": {"host": "127.0.0.1", "port": release.port.borrow().address().port()},
+        "listen": {"host": "127.0.0.1", "port": release.pod.port()},
         "config": {"federation": s.id, "inventories": inventories},
         "providers": [{"name": "plugin", "execConfig": exec["exec"]}],
     }));
@@ -88,7 +88,7 @@ fn the_chart_grants_what_the_inventories_need_and_no_more() {
         Program::Helm4,
         &["install", "fedsync", &chart().to_string_lossy(), "--values", &values.to_string_lossy()],
     );
-    let _daemon = release.run_pod();
+    let _daemon = release.pod.run();
 
     s.host.install_crd(listed::cluster_crd("v1beta2"));
     s.host.install_crd(listed::profile_crd());
@@ -107,7 +107,7 @@ fn the_chart_grants_what_the_inventories_need_and_no_more() {
     });
     assert_eq!(forbidden(&s.host), []);
 
-    let account = release.home.with_token(&release.token());
+    let account = release.home.with_token(&release.pod.token());
     assert!(may(&account, "patch", "secrets", "eu-1-kubeconfig"));
     for (namespace, verb, resource) in [
         ("fleet", "patch", "secrets"),
@@ -195,15 +195,12 @@ fn chart_with_older_crds() -> PathBuf {
     copy
 }
 
-/// The release `fedsync`. It also plays the kubelet, since the host has none.
+/// The release `fedsync`.
 struct Release<'a> {
     s: &'a Scenario,
     /// The administrator's client in the release's namespace.
     home: Api,
-    /// Stands for the ConfigMap's volume.
-    volume: PathBuf,
-    /// The port of the next pod.
-    port: std::cell::RefCell<Port>,
+    pod: Pod<'a>,
 }
 
 impl<'a> Release<'a> {
@@ -221,7 +218,7 @@ impl<'a> Release<'a> {
                 "stringData": {"value": s.member(name).kubeconfig().to_string()},
             }));
         }
-        Self { s, home, volume: process::scratch_dir("volume"), port: Port::reserve().into() }
+        Self { s, home, pod: Pod::new(s) }
     }
 
     #[track_caller]
@@ -238,7 +235,7 @@ impl<'a> Release<'a> {
             let namespace = json!({"namespace": (name == "b").then_some(&self.s.id)});
             json!({"name": name, "secretRef": merged(secret, namespace), "drain": name == "unused"})
         };
-        let port = self.listen_port().unwrap_or_else(|| self.port.borrow().address().port());
+        let port = self.listen_port().unwrap_or_else(|| self.pod.port());
         let values = values_file(&json!({
             "listen": {"host": "127.0.0.1", "port": port},
             "config": {"federation": self.s.id, "clusters": members.iter().map(entry).collect::<Vec<_>>()},
@@ -254,19 +251,8 @@ impl<'a> Release<'a> {
         self.home.find("Service", "fedsync")?["spec"]["ports"][0]["port"].as_u64()?.try_into().ok()
     }
 
-    fn pod_spec(&self) -> Value {
-        self.home.get("Deployment", "fedsync")["spec"]["template"]["spec"].take()
-    }
-
-    /// The pod's token.
-    fn token(&self) -> String {
-        let account = self.home.path("ServiceAccount", text(&self.pod_spec()["serviceAccountName"]));
-        let reply = self.home.request("POST", &format!("{account}/token"), Some(&json!({"spec": {}}))).ok();
-        text(&reply["status"]["token"]).into()
-    }
-
     fn assert_pod_is_restricted(&self) {
-        let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}, "spec": self.pod_spec()});
+        let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}, "spec": self.pod.spec()});
         self.home.dry_run(pod.clone()).ok();
         let context = &mut pod["spec"]["containers"][0]["securityContext"];
         assert_eq!(context["readOnlyRootFilesystem"], true);
@@ -275,7 +261,7 @@ impl<'a> Release<'a> {
     }
 
     fn assert_account_is_confined(&self) {
-        let account = self.home.with_token(&self.token());
+        let account = self.home.with_token(&self.pod.token());
         assert!(may(&account, "watch", "secrets", "a-kubeconfig"));
         assert!(may(&account, "create", "secrets", "") && !may(&account.within("default"), "list", "secrets", ""));
         for (verb, resource, name) in [
@@ -289,46 +275,5 @@ impl<'a> Release<'a> {
         ] {
             assert!(!may(&account, verb, resource, name), "fedsync may {verb} {resource} {name}");
         }
-    }
-
-    /// Updates the volume as the kubelet does: a new directory, and one symlink swapped.
-    fn mount_config(&self) {
-        let version = process::scratch_dir("version");
-        for (name, content) in self.home.get("ConfigMap", "fedsync")["data"].as_object().expect("data") {
-            process::write_atomically(&version.join(name), text(content).as_bytes());
-            if !self.volume.join(name).is_symlink() {
-                std::os::unix::fs::symlink(Path::new("..data").join(name), self.volume.join(name)).unwrap();
-            }
-        }
-        std::os::unix::fs::symlink(version, self.volume.join("..data_tmp")).unwrap();
-        std::fs::rename(self.volume.join("..data_tmp"), self.volume.join("..data")).unwrap();
-    }
-
-    /// Runs the container's arguments and environment, with the account's token and no other.
-    fn run_pod(&self) -> Daemon {
-        self.mount_config();
-        let container = self.pod_spec()["containers"][0].take();
-        let mount = items(&container["volumeMounts"]).iter().find(|mount| mount["name"] == "config").expect("a mount");
-        let mut command = fedsync();
-        for arg in items(&container["args"]) {
-            command.arg(text(arg).replace(text(&mount["mountPath"]), &self.volume.to_string_lossy()));
-        }
-        for variable in items(&container["env"]) {
-            let value = match text(&variable["valueFrom"]["fieldRef"]["fieldPath"]) {
-                "metadata.name" => "fedsync-0",
-                "metadata.namespace" => &self.home.namespace,
-                _ => text(&variable["value"]),
-            };
-            command.env(text(&variable["name"]), value);
-        }
-        let mut kubeconfig = self.s.host.kubeconfig();
-        kubeconfig["users"][0]["user"] = json!({"token": self.token()});
-        command.env("KUBECONFIG", self.s.write_file("pod.kubeconfig", kubeconfig.to_string().as_bytes()));
-
-        let daemon = Daemon::spawn(command, self.port.replace(Port::reserve()));
-        for probe in ["livenessProbe", "readinessProbe"] {
-            eventually(probe, || daemon.get(text(&container[probe]["httpGet"]["path"])).is_ok());
-        }
-        daemon
     }
 }
