@@ -116,7 +116,7 @@ topologySpreadConstraints: []
 # Takes the place of the default, which prefers a different node for each replica.
 affinity: {}
 
-# For kubeconfig files and exec plugins; see docs/guides/clusters.md.
+# For kubeconfig files and exec plugins; see docs/guides/cloud-identity.md.
 initContainers: []
 extraVolumes: []
 extraVolumeMounts: []

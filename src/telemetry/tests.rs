@@ -95,3 +95,14 @@ async fn readiness_follows_the_flag_and_liveness_does_not() {
     assert!(get("/readyz").await.starts_with("HTTP/1.0 200"));
     assert!(get("/metrics").await.contains("\nfedsync_leader 0\n"));
 }
+
+#[test]
+fn the_manual_lists_every_series_with_its_labels_and_no_other() {
+    let page = include_str!("../../docs/reference/metrics.md");
+    let rows = page.split_once("## Writes and retries").unwrap().1.lines();
+    let listed = rows.filter_map(|row| row.strip_prefix("| `")?.split('`').next()).map(String::from);
+    let families = families::Families::new();
+    let ours = families.all.iter().flat_map(|family| family.desc()).filter(|it| it.fq_name.starts_with("fedsync_"));
+    let served = ours.map(|it| format!("{}{{{}}}", it.fq_name, it.variable_labels.join(",")).replace("{}", ""));
+    assert_eq!(std::collections::BTreeSet::from_iter(listed), served.collect());
+}

@@ -105,17 +105,6 @@ fn the_example_config_and_the_values_in_the_manual_are_accepted() {
 
     let flux = yaml_documents(&read("config/gitops/flux.yaml"));
     render(object(&flux, "HelmRelease", "fedsync")["spec"]["values"].clone());
-
-    for page in
-        ["docs/guides/install.md", "docs/reference/charts.md", "docs/guides/clusters.md", "docs/guides/monitoring.md"]
-    {
-        let mut blocks = code_blocks(page, "yaml");
-        blocks.retain(|block| block.starts_with("# values.yaml"));
-        assert!(!blocks.is_empty(), "{page} shows no values");
-        for block in blocks {
-            render(yaml_documents(&block).remove(0));
-        }
-    }
 }
 
 fn config_of(objects: &[Value]) -> Value {

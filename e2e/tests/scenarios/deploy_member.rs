@@ -8,7 +8,7 @@ use crate::deploy_support::*;
 /// Runs the manual's commands for the member `eu-1`, and returns the kubeconfig that they store.
 fn follow_the_manual(s: &Scenario) -> Value {
     let home = s.host.add_namespace("fedsync-system");
-    run_from_the_manual(s, "docs/guides/clusters.md", "secret/fedsync-token");
+    run_from_the_manual(s, "docs/guides/register-by-hand.md", "secret/fedsync-token");
     let stored = BASE64_STANDARD.decode(text(&home.get("Secret", "eu-1-kubeconfig")["data"]["value"])).unwrap();
     yaml_documents(&String::from_utf8(stored).unwrap()).remove(0)
 }

@@ -36,8 +36,10 @@ fn every_alert_is_tested_and_links_to_its_section_of_the_runbook() {
     let names: BTreeSet<&str> = alerts(&rules).iter().map(|alert| text(&alert["alert"])).collect();
     assert_eq!(names, tested);
     assert_eq!(names, sections);
-    let (manual, dashboard) = (read("docs/guides/monitoring.md"), read("charts/fedsync/files/dashboard.json"));
-    names.iter().for_each(|name| assert_contains(&manual, &format!("| [{name}](runbook.md#{})", name.to_lowercase())));
+    let (manual, dashboard) = (read("docs/reference/alerts.md"), read("charts/fedsync/files/dashboard.json"));
+    names
+        .iter()
+        .for_each(|name| assert_contains(&manual, &format!("| [{name}](../runbook.md#{})", name.to_lowercase())));
     assert!(metric_names(&rules.to_string()).is_subset(&metric_names(&dashboard)), "an alert has no panel");
     for alert in alerts(&rules) {
         let anchor = text(&alert["alert"]).to_lowercase();
