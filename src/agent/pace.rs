@@ -40,12 +40,3 @@ impl Pace {
         self.repaid.and_then(|repaid| repaid.checked_sub(self.burst)).unwrap_or_else(clock::now)
     }
 }
-
-/// Never ends without a moment.
-pub async fn until(moment: Option<Instant>) {
-    match moment {
-        None => std::future::pending().await,
-        Some(at) if at <= clock::now() => {}
-        Some(at) => tokio::time::sleep_until(at.into()).await,
-    }
-}

@@ -1,10 +1,7 @@
 //! Runs the coordinator: makes its requests, follows its watches and wakes it. It spawns nothing,
 //! so dropping the future stops every write.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, time::Duration};
 
 use futures::{
     FutureExt, StreamExt,
@@ -127,7 +124,7 @@ impl Driver {
             Some((feed, event)) = self.feeds.next() => coordinator.handle_event(now(), &feed, event),
             ((worker, key), report) = self.inbox.reports.recv() => coordinator.handle_report(now(), worker, key, report),
             (worker, summary) = self.inbox.summaries.recv() => coordinator.handle_summary(now(), worker, summary),
-            () = until(coordinator.next_wakeup()) => {}
+            () = clock::until(coordinator.next_wakeup()) => {}
         }
         for outcome in ready(|| self.calls.next().now_or_never()?) {
             coordinator.handle_outcome(now(), outcome);
@@ -146,14 +143,6 @@ impl Driver {
 
 fn ready<T>(next: impl FnMut() -> Option<T>) -> impl Iterator<Item = T> {
     std::iter::from_fn(next).take(BATCH)
-}
-
-async fn until(wakeup: Option<Instant>) {
-    match wakeup {
-        None => std::future::pending().await,
-        Some(at) if at <= clock::now() => tokio::task::yield_now().await,
-        Some(at) => tokio::time::sleep_until(at.into()).await,
-    }
 }
 
 fn now(wall: WallClock) -> Now {

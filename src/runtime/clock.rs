@@ -16,6 +16,16 @@ pub fn now() -> Instant {
     tokio::time::Instant::now().into_std()
 }
 
+/// Ends at `moment`, and never without one. If it has passed, other tasks get a turn first: a driver that always has
+/// work due would otherwise keep its thread.
+pub async fn until(moment: Option<Instant>) {
+    match moment {
+        None => std::future::pending().await,
+        Some(at) if at <= now() => tokio::task::yield_now().await,
+        Some(at) => tokio::time::sleep_until(at.into()).await,
+    }
+}
+
 /// Whether the calling runtime has more work than its threads can do.
 pub fn has_backlog() -> bool {
     tokio::runtime::Handle::try_current().is_ok_and(|runtime| runtime.metrics().global_queue_depth() >= BACKLOG)

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     agent::{
         format::{Mandate, ORDERS},
-        pace::{Pace, RETRY, until},
+        pace::{Pace, RETRY},
         slot::in_words,
     },
     api::{
@@ -160,8 +160,8 @@ impl<'a> Listener<'a> {
                 Some(refusal) = OptionFuture::from(furnishing.as_mut()) => {
                     (furnishing, self.unfurnished) = (None, refusal.filter(|it| matches!(it.code(), Some(403 | 404))));
                 }
-                () = until(furnish) => furnishing = Some(self.furnish()),
-                () = until(self.liveness.next_wakeup(clock::now()).into_iter().chain(read).chain(self.summary_due).min()) => {}
+                () = clock::until(furnish) => furnishing = Some(self.furnish()),
+                () = clock::until(self.liveness.next_wakeup(clock::now()).into_iter().chain(read).chain(self.summary_due).min()) => {}
             }
         }
     }

@@ -18,7 +18,7 @@ use crate::{
     agent::{
         format::{Consignment, CutOrder, Entry, Head, Label, Mandate, Sort, word},
         locker::Locker,
-        pace::{Pace, RETRY, until},
+        pace::{Pace, RETRY},
         slot::in_words,
     },
     api::{Reason, agent::namespace_of},
@@ -122,7 +122,7 @@ impl<'a> Sender<'a> {
                 Ok(()) = briefs.changed() => {}
                 (key, word) = tidings.instructions.recv() => self.instruct(key, word),
                 Some(event) = events.next() => self.observe(&event),
-                () = until(due) => {}
+                () = clock::until(due) => {}
             }
         }
     }

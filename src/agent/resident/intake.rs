@@ -12,7 +12,7 @@ use crate::{
     agent::{
         format::{Consignment, Edition, Envelope, Head, Mandate, Parts, Unreadable},
         locker::{Contents, Locker},
-        pace::{Pace, RETRY, until},
+        pace::{Pace, RETRY},
         slot::in_words,
     },
     api::Reason,
@@ -105,7 +105,7 @@ impl<'a> Intake<'a> {
     pub async fn run(mut self) -> Infallible {
         while let Err(refusal) = self.recall().await {
             self.note_failure(&refusal);
-            until(Some(self.pace.next())).await;
+            clock::until(Some(self.pace.next())).await;
         }
         let (mut events, started) = (self.follow(), clock::now());
         loop {
@@ -133,7 +133,7 @@ impl<'a> Intake<'a> {
                 biased;
                 Some(event) = events.next() => self.observe(event),
                 () = self.shared.for_intake.notified() => {}
-                () = until(due) => {}
+                () = clock::until(due) => {}
             }
         }
     }

@@ -12,7 +12,7 @@ use super::desk::Shared;
 use crate::{
     agent::{
         format::{Answers, BEAT_EVERY, Envelope, Heartbeat, REPORT, REPORT_LIMIT, SUMMARY, lease_path},
-        pace::{Pace, RETRY, until},
+        pace::{Pace, RETRY},
         slot::{Slot, find, in_words, object},
     },
     api::{
@@ -69,11 +69,11 @@ impl<'a> Reporter<'a> {
                 ),
                 Err(refusal) => self.note_failure(&refusal),
             }
-            until(Some(self.pace.next())).await;
+            clock::until(Some(self.pace.next())).await;
         }
         while let Err(refusal) = self.inherit().await {
             self.note_failure(&refusal);
-            until(Some(self.pace.next())).await;
+            clock::until(Some(self.pace.next())).await;
         }
         let (shared, mut events) = (self.shared, self.follow());
         loop {
@@ -99,7 +99,7 @@ impl<'a> Reporter<'a> {
                 (worker, summary) = shared.inbox.summaries.recv() => shared.desk().hear_summary(worker, summary),
                 Some(event) = events.next() => self.observe(event),
                 () = shared.for_reporter.notified() => {}
-                () = until(work.into_iter().chain(vouches.err().flatten()).min()) => {}
+                () = clock::until(work.into_iter().chain(vouches.err().flatten()).min()) => {}
             }
         }
     }

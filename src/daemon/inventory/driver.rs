@@ -4,7 +4,6 @@ use std::{collections::BTreeMap, convert::Infallible};
 
 use futures::{
     FutureExt, StreamExt,
-    future::OptionFuture,
     stream::{AbortHandle, BoxStream, SelectAll, abortable},
 };
 use tokio::sync::watch;
@@ -96,7 +95,7 @@ impl Driver {
             if let Some(decision) = self.registry.advance(clock::now()) {
                 return decision;
             }
-            let wakeup = self.registry.next_wakeup().map(|at| tokio::time::sleep_until(at.into()));
+            let wakeup = self.registry.next_wakeup();
             tokio::select! {
                 biased;
                 Ok(()) = config.changed() => {
@@ -110,8 +109,7 @@ impl Driver {
                     }
                     tokio::task::yield_now().await;
                 }
-                Some(()) = OptionFuture::from(wakeup) => {}
-                else => std::future::pending().await,
+                () = clock::until(wakeup) => {}
             }
         }
     }
