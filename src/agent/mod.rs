@@ -12,6 +12,7 @@ mod dismissal;
 mod format;
 mod locker;
 mod pace;
+mod refusals;
 pub mod relay;
 pub mod resident;
 mod slot;
@@ -19,4 +20,4 @@ mod slot;
 mod tests;
 
 pub use dismissal::{Dismissed, dismiss};
-pub use slot::in_words;
+pub use refusals::safe_message;

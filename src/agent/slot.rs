@@ -115,15 +115,3 @@ pub async fn object(client: &Client, request: Request) -> Result<Value, Refusal>
     let reply = Some(client.json(request).await?).filter(|reply| !reply.resource_version().is_empty());
     reply.ok_or_else(|| Refusal::Transport("the reply is not an API server's".into()))
 }
-
-/// The server's own words may quote the Secret, so only those about rights and quotas are shown.
-pub fn in_words(refusal: &Refusal) -> String {
-    let text = refusal.to_string();
-    let is_plain =
-        text.contains("is forbidden: User") || text.contains("exceeded quota") || text.ends_with("not found");
-    match refusal.code() {
-        Some(401) => "the credentials are refused".into(),
-        Some(code) if !is_plain => format!("HTTP {code}"),
-        _ => text,
-    }
-}

@@ -21,7 +21,7 @@ use crate::{
     agent::{
         format::{Mandate, ORDERS},
         pace::{Pace, RETRY},
-        slot::in_words,
+        refusals::safe_message,
     },
     api::{
         Reason, State,
@@ -284,7 +284,7 @@ impl<'a> Listener<'a> {
         self.unfurnished.take_if(|_| is_furnished);
         if let Some(refusal) = &self.unfurnished {
             let cure = format!("run `fedsync join {} --agent`, or remove its entry", self.member);
-            let message = format!("the namespace {} is not set up ({}); {cure}", self.namespace, in_words(refusal));
+            let message = format!("the namespace {} is not set up ({}); {cure}", self.namespace, safe_message(refusal));
             return Standing::Down(Failure::scoped(Reason::CredentialsUnavailable, Scope::Cluster, message));
         }
         if self.standing == Standing::Unknown && self.hearing.has_unread() && self.has_listed {

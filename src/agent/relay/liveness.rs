@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{
     agent::{
         format::{BEAT_EVERY, FORMAT, Heartbeat, SILENCE},
-        slot::in_words,
+        refusals::safe_message,
     },
     api::{
         Reason,
@@ -136,7 +136,7 @@ impl Liveness {
             // It does not fail over for that.
             (Some((why, since)), _) if now >= *since + SILENCE || is_silent => down(
                 Reason::ServerError,
-                format!("the namespace {namespace} on the host cannot be followed: {}", in_words(why)),
+                format!("the namespace {namespace} on the host cannot be followed: {}", safe_message(why)),
             ),
             _ if self.sights.iter().any(|sight| !matches!(sight, Sight::Clear)) && !self.is_believed => return None,
             (_, None) if self.excused_until.is_some_and(|until| now < until) => return None,

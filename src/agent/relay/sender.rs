@@ -19,7 +19,7 @@ use crate::{
         format::{Consignment, CutOrder, Entry, Head, Label, Mandate, Sort, word},
         locker::Locker,
         pace::{Pace, RETRY},
-        slot::in_words,
+        refusals::{reason_of, safe_message},
     },
     api::{Reason, agent::namespace_of},
     model::{Cluster, Failure, Hash, Refusal, Scope, SourceKey},
@@ -350,11 +350,11 @@ impl<'a> Sender<'a> {
         self.pace.pause(self.backoff.next_delay(RETRY));
         // Without an answer, the host as a whole is in trouble, and no status could say so.
         if self.failures > 1 && refusal.code().is_some_and(|code| code != 409) {
-            let (doing, why) = (format!("{WRITE_ORDERS} {}", self.namespace), in_words(&refusal));
-            let reason = match refusal.code() {
-                _ if why.contains("exceeded quota") => Reason::QuotaExceeded,
-                Some(403) => Reason::Forbidden,
-                _ => Reason::ServerError,
+            let (doing, why) = (format!("{WRITE_ORDERS} {}", self.namespace), safe_message(&refusal));
+            let reason = match reason_of(&refusal) {
+                // It is the host that refuses, and the advice for this reason is to renew the member's credentials.
+                Reason::Unauthorized => Reason::ServerError,
+                other => other,
             };
             let failure = Failure::scoped(reason, Scope::Cluster, refused_on_host(&doing, &why));
             self.tidings.trouble.send_if_modified(|trouble| {

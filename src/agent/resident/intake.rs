@@ -13,7 +13,7 @@ use crate::{
         format::{Consignment, Edition, Envelope, Head, Mandate, Parts, Unreadable},
         locker::{Contents, Locker},
         pace::{Pace, RETRY},
-        slot::in_words,
+        refusals::{reason_of, safe_message},
     },
     api::Reason,
     model::{Failure, Refusal, Scope},
@@ -240,7 +240,7 @@ impl<'a> Intake<'a> {
         self.refuse(None);
         self.judge_touch();
         if let Err(refusal) = self.kept.sweep(&parts).await {
-            tracing::warn!(error = in_words(&refusal), "cannot delete orders that are no longer needed");
+            tracing::warn!(error = safe_message(&refusal), "cannot delete orders that are no longer needed");
         }
     }
 
@@ -299,17 +299,10 @@ impl<'a> Intake<'a> {
         self.failures += 1;
         self.pace.pause(self.backoff.next_delay(RETRY));
         if self.failures == 2 || (self.failures == 1 && matches!(refusal, Refusal::Timeout(_))) {
-            let why = in_words(refusal);
+            let why = safe_message(refusal);
             tracing::warn!(error = why, "cannot keep the orders in the member, and so takes no new ones");
-            let reason = match refusal.code() {
-                _ if why.contains("exceeded quota") => Reason::QuotaExceeded,
-                None => Reason::Unreachable,
-                Some(401) => Reason::Unauthorized,
-                Some(403) => Reason::Forbidden,
-                Some(_) => Reason::ServerError,
-            };
             let message = format!("{CANNOT_KEEP_ORDERS}: {why}");
-            self.shared.desk().set_trouble(Some(Failure::scoped(reason, Scope::Cluster, message)));
+            self.shared.desk().set_trouble(Some(Failure::scoped(reason_of(refusal), Scope::Cluster, message)));
             self.shared.for_reporter.notify_one();
         }
     }

@@ -13,7 +13,8 @@ use crate::{
     agent::{
         format::{Answers, BEAT_EVERY, Envelope, Heartbeat, REPORT, REPORT_LIMIT, SUMMARY, lease_path},
         pace::{Pace, RETRY},
-        slot::{Slot, find, in_words, object},
+        refusals::safe_message,
+        slot::{Slot, find, object},
     },
     api::{
         agent::{JOINED, PART, REPORTS, namespace_of},
@@ -238,7 +239,7 @@ impl<'a> Reporter<'a> {
             self.shared.desk().has_lost_host = true;
             self.shared.for_intake.notify_one();
         }
-        let error = in_words(refusal);
+        let error = safe_message(refusal);
         if refusal.code() != Some(409) && self.failure.replace(error.clone()).as_ref() != Some(&error) {
             let hint =
                 if refusal.code() == Some(404) { "; does the host's config have `agent: true` for it?" } else { "" };

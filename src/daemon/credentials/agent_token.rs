@@ -19,7 +19,7 @@ use super::{
     renewal::{Claims, LEAST_USE, TokenGrant, request_token},
 };
 use crate::{
-    agent::in_words,
+    agent::safe_message,
     api::agent::KEPT_BY,
     daemon::files::{Files, blocking},
     model::{Hash, Resource},
@@ -111,7 +111,9 @@ impl AgentToken {
     async fn kept(&self, first: &str) -> Result<Option<String>, String> {
         let secret = match self.member.json(Request::get(self.path())).await {
             Err(refusal) if refusal.is_not_found(&Resource::secrets(), &self.secret_name()) => return Ok(None),
-            reply => reply.map_err(|refusal| format!("cannot read the one that was kept: {}", in_words(&refusal)))?,
+            reply => {
+                reply.map_err(|refusal| format!("cannot read the one that was kept: {}", safe_message(&refusal)))?
+            }
         };
         let text = |key| String::from_utf8(data(&secret, key)?).ok();
         Ok(text(TOKEN).filter(|token| Claims::of(token).is_some() && text(DESCENDS_FROM) == Some(lineage(first))))
@@ -133,7 +135,9 @@ impl AgentToken {
             "data": {TOKEN: BASE64_STANDARD.encode(&new), DESCENDS_FROM: BASE64_STANDARD.encode(lineage(first))},
         });
         let kept = self.member.send(Request::apply(self.path(), &secret).metadata_only()).await;
-        kept.map_err(|refusal| format!("cannot keep it in the namespace {}: {}", self.namespace, in_words(&refusal)))?;
+        kept.map_err(|refusal| {
+            format!("cannot keep it in the namespace {}: {}", self.namespace, safe_message(&refusal))
+        })?;
         tracing::info!("renewed the token for the host");
         self.in_use.iter_mut().for_each(|in_use| (in_use.latest, in_use.applied) = (new.clone(), None));
         self.next_renewal = Instant::now() + LEAST_USE;
