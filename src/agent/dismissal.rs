@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use super::{
     format::{Consignment, Envelope, Head, Heartbeat, Parts, lease_path},
-    locker::{Locker, delete},
-    slot::find,
+    locker::Locker,
 };
 use crate::{
     api::agent::{AGENT, AgentStatus, REPORTS, namespace_of},
@@ -33,7 +32,7 @@ pub async fn dismiss(client: &Client, member: &str, is_first: bool) -> Result<Di
     let mut release = contents.head.clone().and_then(Result::ok).filter(is_release).map(|head| head.edition);
     let mut pauses = PAUSES.iter().filter(|_| is_first);
     loop {
-        let lease = find(client, Request::get(lease_path(&namespace)), &Resource::leases(), AGENT).await?;
+        let lease = client.find(Request::get(lease_path(&namespace)), &Resource::leases(), AGENT).await?;
         let beat = lease.as_ref().and_then(Heartbeat::read);
         let taken = beat.as_ref().map(|beat| beat.taken).unwrap_or_default();
         if release == Some(taken) || (contents.head.is_none() && beat.is_none()) {
@@ -55,7 +54,8 @@ pub async fn dismiss(client: &Client, member: &str, is_first: bool) -> Result<Di
     // What it has said would be taken for the word of the next agent.
     if release.is_some() {
         locker.sweep(&Parts::new()).await?;
-        futures::future::try_join_all(REPORTS.map(|name| delete(client, &namespace, name))).await?;
+        let secrets = Resource::secrets();
+        futures::future::try_join_all(REPORTS.map(|name| client.discard(&secrets, &namespace, name))).await?;
     }
     Ok(Dismissed::Done)
 }

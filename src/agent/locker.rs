@@ -141,25 +141,21 @@ impl Locker {
     /// Deletes every part but those that the head names.
     pub async fn sweep(&mut self, named: &Parts) -> Result<(), Refusal> {
         let unnamed: Vec<String> = self.present.iter().filter(|name| !named.contains_key(*name)).cloned().collect();
+        let secrets = Resource::secrets();
         for some in unnamed.chunks(AT_ONCE) {
             // One that may be gone is made again if it is ever needed.
             self.present.retain(|name| !some.contains(name));
             let names: Vec<String> = some.iter().map(|part| self.secret_name(part)).collect();
-            futures::future::try_join_all(names.iter().map(|name| delete(&self.client, &self.namespace, name))).await?;
+            futures::future::try_join_all(
+                names.iter().map(|name| self.client.discard(&secrets, &self.namespace, name)),
+            )
+            .await?;
         }
         Ok(())
     }
 
     fn secret_name(&self, part: &str) -> String {
         format!("{}-{part}", self.head.name())
-    }
-}
-
-pub async fn delete(client: &Client, namespace: &str, name: &str) -> Result<(), Refusal> {
-    let secrets = Resource::secrets();
-    match client.send(Request::delete(secrets.object(namespace, name), &json!({})).metadata_only()).await {
-        Err(refusal) if !refusal.is_not_found(&secrets, name) => Err(refusal),
-        _ => Ok(()),
     }
 }
 

@@ -63,7 +63,7 @@ impl Slot {
     pub async fn settle(&mut self, client: &Client) -> Result<(), Refusal> {
         if matches!(self.state, State::Unknown) {
             let found =
-                find(client, Request::get(self.path()).metadata_only(), &Resource::secrets(), &self.name).await?;
+                client.find(Request::get(self.path()).metadata_only(), &Resource::secrets(), &self.name).await?;
             self.set(found.as_ref());
         }
         Ok(())
@@ -81,7 +81,7 @@ impl Slot {
             }
             _ => Request::post(Resource::secrets().collection(&self.namespace), &secret),
         };
-        let reply = object(client, request.metadata_only()).await?;
+        let reply = client.object(request.metadata_only()).await?;
         self.take(Some(&reply));
         self.own.truncate(ECHOES);
         self.own.push_front(reply.resource_version().into());
@@ -100,18 +100,4 @@ impl Slot {
     fn path(&self) -> String {
         Resource::secrets().object(&self.namespace, &self.name)
     }
-}
-
-/// `None` only if the API server says that there is no such object.
-pub async fn find(client: &Client, get: Request, resource: &Resource, name: &str) -> Result<Option<Value>, Refusal> {
-    match object(client, get).await {
-        Err(refusal) if refusal.is_not_found(resource, name) => Ok(None),
-        reply => reply.map(Some),
-    }
-}
-
-/// A gateway may answer anything with a page of its own.
-pub async fn object(client: &Client, request: Request) -> Result<Value, Refusal> {
-    let reply = Some(client.json(request).await?).filter(|reply| !reply.resource_version().is_empty());
-    reply.ok_or_else(|| Refusal::Transport("the reply is not an API server's".into()))
 }

@@ -189,15 +189,11 @@ impl Lease {
     }
 
     async fn read(&self) -> Result<Option<Value>, Refusal> {
-        match self.send(Request::get(self.path())).await {
-            Err(refusal) if refusal.is_not_found(&Resource::leases(), &self.name) => Ok(None),
-            reply => reply.map(Some),
-        }
+        self.client.find(Request::get(self.path()).deadline(REQUEST_DEADLINE), &Resource::leases(), &self.name).await
     }
 
     async fn send(&self, request: Request) -> Result<Value, Refusal> {
-        let lease = self.client.json(request.deadline(REQUEST_DEADLINE)).await?;
-        if lease["kind"] == "Lease" { Ok(lease) } else { Err(Refusal::Transport("the reply is not a Lease".into())) }
+        self.client.object(request.deadline(REQUEST_DEADLINE)).await
     }
 
     fn path(&self) -> String {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use futures::{FutureExt, stream::BoxStream};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     apis::read_apis,
@@ -73,6 +73,28 @@ impl Client {
 
     pub async fn json(&self, request: Request) -> Result<Value, Refusal> {
         self.send(request).await?.json()
+    }
+
+    /// The object in the reply. A gateway may answer any request with a page of its own, and that is an error.
+    pub async fn object(&self, request: Request) -> Result<Value, Refusal> {
+        let reply = Some(self.json(request).await?).filter(|reply| !reply.resource_version().is_empty());
+        reply.ok_or_else(|| Refusal::Transport("the reply is not an API server's".into()))
+    }
+
+    /// The object that `get` asks for. `None` only if the API server says that this very object does not exist.
+    pub async fn find(&self, get: Request, resource: &Resource, name: &str) -> Result<Option<Value>, Refusal> {
+        match self.object(get).await {
+            Err(refusal) if refusal.is_not_found(resource, name) => Ok(None),
+            reply => reply.map(Some),
+        }
+    }
+
+    /// Deletes one of fedsync's own objects, if it is there. It has no precondition, so it must not be used on a copy.
+    pub async fn discard(&self, resource: &Resource, namespace: &str, name: &str) -> Result<(), Refusal> {
+        match self.send(Request::delete(resource.object(namespace, name), &json!({})).metadata_only()).await {
+            Err(refusal) if !refusal.is_not_found(resource, name) => Err(refusal),
+            _ => Ok(()),
+        }
     }
 
     /// Every object that `query` matches, sorted by namespace and name, without `managedFields`.

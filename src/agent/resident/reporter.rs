@@ -14,7 +14,7 @@ use crate::{
         format::{Answers, BEAT_EVERY, Envelope, Heartbeat, REPORT, REPORT_LIMIT, SUMMARY, lease_path},
         pace::{Pace, RETRY},
         refusals::safe_message,
-        slot::{Slot, find, object},
+        slot::Slot,
     },
     api::{
         agent::{JOINED, PART, REPORTS, namespace_of},
@@ -118,9 +118,9 @@ impl<'a> Reporter<'a> {
     async fn is_misplaced(&self, member: &Client) -> Result<bool, Refusal> {
         let (secrets, namespaces) = (Resource::secrets(), Resource::namespaces());
         let get = Request::get(secrets.object(&self.namespace, JOINED)).metadata_only();
-        let joined = find(&self.host, get, &secrets, JOINED).await?;
+        let joined = self.host.find(get, &secrets, JOINED).await?;
         let Some(joined) = joined.as_ref().and_then(|it| it.annotation(JOINED_CLUSTER)) else { return Ok(false) };
-        match object(member, Request::get(namespaces.object("", "kube-system")).metadata_only()).await {
+        match member.object(Request::get(namespaces.object("", "kube-system")).metadata_only()).await {
             Err(refusal) if refusal.code() == Some(403) => Ok(false),
             own => Ok(own?.uid() != joined),
         }
@@ -220,7 +220,7 @@ impl<'a> Reporter<'a> {
         };
         let (sent, patch) = (clock::now(), Heartbeat::new(taken, self.latest_number()).patch(self.wall.read()));
         let request = Request::merge_patch(lease_path(&self.namespace), &patch).metadata_only();
-        let outcome = object(&self.host, request.deadline(BEAT_DEADLINE)).await;
+        let outcome = self.host.object(request.deadline(BEAT_DEADLINE)).await;
         match outcome {
             Ok(_) => self.last_beat = Some(sent),
             Err(_) => self.shared.desk().is_asked_for |= was_asked_for,

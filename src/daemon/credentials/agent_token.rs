@@ -109,12 +109,10 @@ impl AgentToken {
     }
 
     async fn kept(&self, first: &str) -> Result<Option<String>, String> {
-        let secret = match self.member.json(Request::get(self.path())).await {
-            Err(refusal) if refusal.is_not_found(&Resource::secrets(), &self.secret_name()) => return Ok(None),
-            reply => {
-                reply.map_err(|refusal| format!("cannot read the one that was kept: {}", safe_message(&refusal)))?
-            }
-        };
+        let found = self.member.find(Request::get(self.path()), &Resource::secrets(), &self.secret_name()).await;
+        let found =
+            found.map_err(|refusal| format!("cannot read the one that was kept: {}", safe_message(&refusal)))?;
+        let Some(secret) = found else { return Ok(None) };
         let text = |key| String::from_utf8(data(&secret, key)?).ok();
         Ok(text(TOKEN).filter(|token| Claims::of(token).is_some() && text(DESCENDS_FROM) == Some(lineage(first))))
     }

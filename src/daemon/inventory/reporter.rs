@@ -131,10 +131,8 @@ impl Reporter {
         }
         let is_left = |name: &&String| reports.iter().all(|report| report.object_name() != **name);
         for name in Vec::from_iter(self.stored.keys().filter(is_left).cloned()) {
-            match self.client.send(Request::delete(resource.object("", &name), &json!({}))).await {
-                Err(refusal) if !refusal.is_not_found(&resource, &name) => return Err(refusal),
-                _ => drop(self.stored.remove(&name)),
-            }
+            self.client.discard(&resource, "", &name).await?;
+            self.stored.remove(&name);
         }
         Ok(())
     }

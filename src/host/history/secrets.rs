@@ -143,10 +143,7 @@ impl Vault {
     }
 
     pub async fn delete(&self, client: &Client, name: &str) -> Result<(), Refusal> {
-        match client.send(Request::delete(self.path(name), &json!({})).metadata_only()).await {
-            Err(refusal) if !refusal.is_not_found(&Resource::secrets(), name) => Err(refusal),
-            _ => Ok(()),
-        }
+        client.discard(&Resource::secrets(), &self.namespace, name).await
     }
 
     pub fn damaged(&self, label: &Label) -> Failure {
