@@ -98,9 +98,8 @@ impl Agent {
                 lost = lease.hold() => Err(lost),
                 outcome = self.lead(&mut task, &stop, deposed.subscribe()) => Ok(outcome),
             };
-            if let Err(lost @ Lost::Expired(_)) = &outcome {
-                let is_refused = lost.to_string().contains("is forbidden");
-                let reason = if is_refused { Reason::CredentialsUnavailable } else { Reason::Unreachable };
+            if let Err(lost @ Lost::Expired { code, .. }) = &outcome {
+                let reason = if *code == Some(403) { Reason::CredentialsUnavailable } else { Reason::Unreachable };
                 let failure = Failure::scoped(reason, Scope::Cluster, format!("its agent has {lost}"));
                 deposed.send_replace(Some(Failure { hint: Hint::Late, ..failure }));
                 tokio::time::sleep(LAST_WORD).await;

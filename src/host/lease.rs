@@ -38,8 +38,12 @@ pub struct Lease {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Lost {
-    #[error("lost the lease: it could not be renewed for {}s: {}", RENEW_DEADLINE.as_secs(), .0)]
-    Expired(String),
+    #[error("lost the lease: it could not be renewed for {}s: {}", RENEW_DEADLINE.as_secs(), .cause)]
+    Expired {
+        /// The HTTP status of the last refusal, if there was an answer.
+        code: Option<u16>,
+        cause: String,
+    },
     #[error("lost the lease to {0:?}")]
     Taken(String),
 }
@@ -101,7 +105,7 @@ impl Lease {
     /// Renews the Lease for as long as it can. When this returns, all writes must stop at once.
     pub async fn hold(&mut self) -> Lost {
         let mut pause = RENEW_EVERY;
-        let mut cause = None;
+        let mut refused: Option<Refusal> = None;
         loop {
             let deadline = self.renewed + RENEW_DEADLINE;
             let renewal = async {
@@ -109,10 +113,13 @@ impl Lease {
                 self.contend().await
             };
             match timeout_at(deadline, renewal).await {
-                Ok(Ok(Outcome::Ours)) => (pause, cause) = (RENEW_EVERY, None),
+                Ok(Ok(Outcome::Ours)) => (pause, refused) = (RENEW_EVERY, None),
                 Ok(Ok(Outcome::HeldBy(other))) => return Lost::Taken(other),
-                Ok(Err(refusal)) => (pause, cause) = (POLL_EVERY, Some(refusal.to_string())),
-                Err(_) => return Lost::Expired(cause.unwrap_or_else(|| "no answer in time".into())),
+                Ok(Err(refusal)) => (pause, refused) = (POLL_EVERY, Some(refusal)),
+                Err(_) => {
+                    let cause = refused.as_ref().map_or("no answer in time".into(), Refusal::to_string);
+                    return Lost::Expired { code: refused.and_then(|refusal| refusal.code()), cause };
+                }
             }
         }
     }
