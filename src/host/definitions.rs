@@ -27,7 +27,7 @@ use crate::{
     api::{FEDERATED_DEFINITION, Reason},
     model::{GroupKind, Hash, Meta, Resource, SourceKey, TreeLimits},
     plan::{Now, Unread},
-    runtime::Event,
+    runtime::{Event, Relist},
     telemetry::{FleetSeries, Metrics},
 };
 
@@ -35,8 +35,7 @@ use crate::{
 pub struct DefinitionRegistry {
     all: BTreeMap<Arc<str>, DefinitionEntry>,
     listed: bool,
-    /// While a list is under way: those that it has not named yet.
-    unseen: BTreeSet<Arc<str>>,
+    relist: Relist<Arc<str>>,
     /// Something has happened that may let a definition go a step further.
     must_advance: bool,
     /// What instances are given may have changed.
@@ -74,14 +73,14 @@ impl DefinitionRegistry {
     pub fn handle_event(&mut self, event: Event, limits: TreeLimits, writer: &mut Writer) {
         match event {
             Event::Listing => {
-                self.unseen = self.all.keys().cloned().collect();
+                self.relist.start(self.all.keys().cloned());
                 self.all.values_mut().for_each(DefinitionEntry::start_list);
             }
             Event::Listed(object) | Event::Changed(object) => self.observe(&object, limits, writer),
             Event::Deleted(object) => self.remove(object.name(), writer),
             Event::Synced => {
                 self.listed = true;
-                std::mem::take(&mut self.unseen).iter().for_each(|name| self.remove(name, writer));
+                self.relist.finish().iter().for_each(|name| self.remove(name, writer));
             }
             Event::Failed(_) => {}
         }
@@ -212,7 +211,7 @@ impl DefinitionRegistry {
 
     fn observe(&mut self, object: &Value, limits: TreeLimits, writer: &mut Writer) {
         let name: Arc<str> = object.name().into();
-        self.unseen.remove(&name);
+        self.relist.saw(&name);
         if self.all.get(&name).is_some_and(|entry| *entry.metadata().uid != *object.uid()) {
             self.remove(&name, writer);
         }

@@ -23,7 +23,7 @@ use crate::{
     model::{GroupKind, Meta, Refusal, SourceKey},
     plan::{self, Enrolled, Now, Roster, UnreadInventory},
     protocol::{Instruction, Summary},
-    runtime::{Event, WorkerId},
+    runtime::{Event, Relist, WorkerId},
 };
 
 /// Admission goes over all members, so it is done once in this time for each hundred of them.
@@ -43,8 +43,7 @@ pub struct MemberRegistry {
     /// The registered, in the order of the config file and its inventories.
     order: Vec<Arc<str>>,
     names: HashMap<WorkerId, Arc<str>>,
-    /// While a list is under way: those that it has not named yet.
-    unseen: BTreeSet<Arc<str>>,
+    relist: Relist<Arc<str>>,
     /// Those whose roster entry, control or status may be out of date.
     outdated: BTreeSet<Arc<str>>,
     /// Those whose workers have not been started.
@@ -185,14 +184,14 @@ impl MemberRegistry {
     pub fn handle_event(&mut self, event: Event, writer: &mut Writer) {
         match event {
             Event::Listing => {
-                self.unseen = self.all.keys().cloned().collect();
+                self.relist.start(self.all.keys().cloned());
                 self.all.values_mut().for_each(MemberEntry::start_list);
             }
             Event::Listed(object) | Event::Changed(object) => self.observe(&object, writer),
             Event::Deleted(object) => self.lose_object(object.name().into(), writer),
             Event::Synced => {
                 self.listed = true;
-                std::mem::take(&mut self.unseen).into_iter().for_each(|name| self.lose_object(name, writer));
+                self.relist.finish().into_iter().for_each(|name| self.lose_object(name, writer));
             }
             Event::Failed(_) => {}
         }
@@ -353,7 +352,7 @@ impl MemberRegistry {
 
     fn observe(&mut self, object: &Value, writer: &mut Writer) {
         let name: Arc<str> = object.name().into();
-        self.unseen.remove(&name);
+        self.relist.saw(&name);
         if self.entry(&name).observe(object) {
             self.outdated.insert(name.clone());
             writer.reset(&Target::Member(name));

@@ -18,6 +18,7 @@ mod pool;
 pub mod proxy;
 mod queries;
 mod refusals;
+mod relist;
 mod request;
 #[cfg(test)]
 mod tests;
@@ -34,6 +35,7 @@ pub use list::Watch;
 pub use mailbox::*;
 pub use offload::*;
 pub use queries::*;
+pub use relist::Relist;
 pub use request::*;
 pub use watch::*;
 pub use web::{NO_TLS, WebClient};

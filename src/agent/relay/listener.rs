@@ -30,7 +30,7 @@ use crate::{
     model::{Failure, Meta, ObjectList, Refusal, Resource, Scope, SourceKey, Tuning},
     protocol::{AgentRecord, Assignment, Cause, Control, Instruction, MemberResult, Report, Summary},
     runtime::{
-        Client, Event, Link, Offload, Watch,
+        Client, Event, Link, Offload, Relist, Watch,
         clock::{self, WallClock},
         follow,
     },
@@ -62,8 +62,8 @@ pub struct Listener<'a> {
     outdated: BTreeSet<SourceKey>,
     liveness: Liveness,
     hearing: Hearing,
-    /// While the Secrets are being listed: those that have not been named yet.
-    unlisted: BTreeSet<&'static str>,
+    /// Of the Secrets.
+    relist: Relist<&'static str>,
     /// Whether there is a Lease, and whether the Secrets have been listed.
     has_lease: Option<bool>,
     has_listed: bool,
@@ -111,7 +111,7 @@ impl<'a> Listener<'a> {
             outdated: BTreeSet::new(),
             liveness: Liveness::default(),
             hearing: Hearing::default(),
-            unlisted: BTreeSet::new(),
+            relist: Relist::default(),
             has_lease: None,
             has_listed: false,
             standing: Standing::Unknown,
@@ -133,7 +133,7 @@ impl<'a> Listener<'a> {
         let (mut control, mut trouble) = (self.link.control.subscribe(), self.tidings.trouble.subscribe());
         let mut furnishing: Option<BoxFuture<'static, Option<Refusal>>> = None;
         loop {
-            if self.hearing.has_unread() && self.hearing.pace.next() <= clock::now() && self.unlisted.is_empty() {
+            if self.hearing.has_unread() && self.hearing.pace.next() <= clock::now() && !self.relist.is_under_way() {
                 self.outdated.extend(self.hearing.read(&self.offload, &self.namespace).await);
             }
             // In this order, no `Control` is passed on without the orders that were sent before it.
@@ -147,7 +147,7 @@ impl<'a> Listener<'a> {
             let lacks =
                 self.has_listed && self.has_lease.is_some_and(|has| !has || self.hearing.absent().next().is_some());
             let furnish = (lacks && furnishing.is_none()).then(|| self.furnishing.next());
-            let read = (self.hearing.has_unread() && self.unlisted.is_empty()).then(|| self.hearing.pace.next());
+            let read = (self.hearing.has_unread() && !self.relist.is_under_way()).then(|| self.hearing.pace.next());
             tokio::select! {
                 biased;
                 Ok(()) = control.changed() => {}
@@ -211,15 +211,16 @@ impl<'a> Listener<'a> {
     fn observe_secret(&mut self, event: Event) {
         match event {
             Event::Listing => {
-                (self.unlisted, self.has_listed) = (REPORTS.into_iter().chain([JOINED, ""]).collect(), false)
+                self.relist.start(REPORTS.into_iter().chain([JOINED]));
+                self.has_listed = false;
             }
             Event::Listed(secret) | Event::Changed(secret) => {
-                self.unlisted.remove(secret.name());
+                self.relist.saw(secret.name());
                 self.hearing.observe(secret.name(), Some(&secret));
             }
             Event::Deleted(secret) => self.hearing.observe(secret.name(), None),
             Event::Synced => {
-                std::mem::take(&mut self.unlisted).into_iter().for_each(|name| self.hearing.observe(name, None));
+                self.relist.finish().into_iter().for_each(|name| self.hearing.observe(name, None));
                 self.has_listed = true;
                 self.liveness.synced(SECRETS, clock::now());
             }

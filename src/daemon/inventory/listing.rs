@@ -1,10 +1,6 @@
 //! What one feed has shown, and how far that can be trusted.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Instant,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use serde_json::Value;
 
@@ -17,15 +13,14 @@ use crate::{
     host::host_failure,
     model::{Failure, Meta},
     recovery::Sight,
-    runtime::Event,
+    runtime::{Event, Relist},
 };
 
 #[derive(Default)]
 pub struct Listing {
     /// By name. Those of an incomplete list count, since they do exist.
     objects: BTreeMap<String, Arc<Object>>,
-    /// While a list is under way: those that it has not named yet.
-    unseen: Option<BTreeSet<String>>,
+    relist: Relist<String>,
     /// Those that were leaving when they were last seen, and are gone.
     departed: Vec<(String, Leaving)>,
     has_listed: bool,
@@ -49,7 +44,7 @@ impl Listing {
 
     /// Whether what it lacks is known not to exist.
     pub fn is_current(&self) -> bool {
-        self.has_listed && self.unseen.is_none() && !self.sight.has_outage()
+        self.has_listed && !self.relist.is_under_way() && !self.sight.has_outage()
     }
 
     /// Why it cannot be followed. A dropped connection alone is no fault.
@@ -69,13 +64,13 @@ impl Listing {
     pub fn handle_event(&mut self, feed: &Feed, event: Event, now: Instant) -> bool {
         match event {
             Event::Listing => {
-                self.unseen = Some(self.objects.keys().cloned().collect());
+                self.relist.start(self.objects.keys().cloned());
                 false
             }
             Event::Listed(value) | Event::Changed(value) => self.observe(feed, &value) && self.has_listed,
             Event::Deleted(value) => self.observe(feed, &value) | self.remove(value.name()),
             Event::Synced => {
-                self.unseen.take().into_iter().flatten().for_each(|name| _ = self.remove(&name));
+                self.relist.finish().into_iter().for_each(|name| _ = self.remove(&name));
                 self.sight.listed(now);
                 if !self.sight.has_outage() || !self.has_listed {
                     self.failure = None;
@@ -118,7 +113,7 @@ impl Listing {
 
     fn observe(&mut self, feed: &Feed, value: &Value) -> bool {
         let name = value.name();
-        self.unseen.iter_mut().for_each(|unseen| _ = unseen.remove(name));
+        self.relist.saw(name);
         match feed.format.read(value) {
             Some(object) if self.objects.get(name).is_some_and(|known| **known == object) => false,
             Some(object) => {

@@ -1,10 +1,6 @@
 //! Keeps one `MemberInventory` on the host for each report, and no other.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    convert::Infallible,
-    time::Duration,
-};
+use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
 use futures::StreamExt;
 use serde::Deserialize;
@@ -21,7 +17,7 @@ use crate::{
     plan::Now,
     recovery::Backoff,
     runtime::{
-        Client, Event, Request, Watch,
+        Client, Event, Relist, Request, Watch,
         clock::{self, WallClock},
         follow,
     },
@@ -34,7 +30,7 @@ const PAUSE: Retry = Retry { initial: Duration::from_millis(250), max: Duration:
 pub type Reports = watch::Receiver<Option<Vec<Report>>>;
 
 pub async fn run(client: Client, mut reports: Reports, wall: WallClock) -> Infallible {
-    let mut reporter = Reporter { client, wall, stored: BTreeMap::new(), unseen: None };
+    let mut reporter = Reporter { client, wall, stored: BTreeMap::new(), relist: Relist::default() };
     // Once at the start, for what an earlier process has left.
     let mut is_first = true;
     while reports.wait_for(|it| it.as_ref().is_some_and(|all| is_first || !all.is_empty())).await.is_ok() {
@@ -49,8 +45,7 @@ struct Reporter {
     wall: WallClock,
     /// By name, each with its resourceVersion.
     stored: BTreeMap<String, (String, InventoryStatus)>,
-    /// Until a list is complete: those that it has not named yet.
-    unseen: Option<BTreeSet<String>>,
+    relist: Relist<String>,
 }
 
 impl Reporter {
@@ -59,11 +54,12 @@ impl Reporter {
         let mut events = follow(self.client.clone(), Watch::all(Resource::own(MEMBER_INVENTORY)), |_, _| {});
         let (mut backoff, mut not_before, mut is_due, mut has_warned) =
             (Backoff::default(), Instant::now(), false, false);
-        self.unseen = Some(BTreeSet::new());
+        // Nothing is written before the first list.
+        self.relist.start([]);
         loop {
             let outcome = tokio::select! {
                 biased;
-                () = sleep_until(not_before), if is_due && self.unseen.is_none() => {
+                () = sleep_until(not_before), if is_due && !self.relist.is_under_way() => {
                     let wanted = reports.borrow_and_update().clone().unwrap_or_default();
                     let outcome = self.write(&wanted).await;
                     if outcome.is_ok() {
@@ -84,7 +80,7 @@ impl Reporter {
             };
             let wants_none = reports.borrow().as_ref().is_some_and(Vec::is_empty);
             match outcome {
-                Ok(()) if wants_none && self.unseen.is_none() && self.stored.is_empty() => return,
+                Ok(()) if wants_none && !self.relist.is_under_way() && self.stored.is_empty() => return,
                 Err(refusal) if wants_none && matches!(refusal.code(), Some(403 | 404)) => return,
                 Err(refusal) if refusal.code() != Some(409) && !std::mem::replace(&mut has_warned, true) => {
                     let advice =
@@ -98,10 +94,10 @@ impl Reporter {
 
     fn handle_event(&mut self, event: Event) -> Result<(), Refusal> {
         match event {
-            Event::Listing => self.unseen = Some(self.stored.keys().cloned().collect()),
+            Event::Listing => self.relist.start(self.stored.keys().cloned()),
             Event::Listed(object) | Event::Changed(object) => {
                 let (name, version) = (object.name(), object.resource_version());
-                self.unseen.iter_mut().for_each(|unseen| _ = unseen.remove(name));
+                self.relist.saw(name);
                 // What this process wrote stands, even if an older CRD has dropped some of it.
                 if self.stored.get(name).is_none_or(|(known, _)| known != version) {
                     let status = InventoryStatus::deserialize(&object["status"]).unwrap_or_default();
@@ -109,7 +105,7 @@ impl Reporter {
                 }
             }
             Event::Deleted(object) => drop(self.stored.remove(object.name())),
-            Event::Synced => self.unseen.take().into_iter().flatten().for_each(|name| drop(self.stored.remove(&name))),
+            Event::Synced => self.relist.finish().into_iter().for_each(|name| drop(self.stored.remove(&name))),
             Event::Failed(refusal) => return Err(refusal),
         }
         Ok(())
