@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     cli::shared::{
         account::{ACCOUNT, Account, MEMBER_NAMESPACE},
+        roles::{APPS, NAMESPACE_CREATOR, OBSERVER, RENEWER, WRITER},
         terminal::note,
     },
     config::input::documents,
@@ -15,11 +16,6 @@ use crate::{
 };
 
 const IDENTITY: &str = include_str!("../../../config/member/account.yaml");
-const OBSERVER: &str = include_str!("../../../config/member/observer.yaml");
-const WRITER: &str = include_str!("../../../config/member/writer.yaml");
-const APPS: &str = include_str!("../../../config/member/optional/apps.yaml");
-const NAMESPACE_CREATOR: &str = include_str!("../../../config/member/optional/create-namespaces.yaml");
-const RENEWER: &str = include_str!("../../../config/member/optional/renew-token.yaml");
 const AGENT: &str = include_str!("../../../config/agent/member.yaml");
 const ADMIN: &str = "cluster-admin";
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -79,14 +75,14 @@ pub async fn grant(account: &Account, rights: &Rights<'_>) -> Result<()> {
     // The rights come before the account, so that a join which is cut short leaves no account without them.
     let mut objects = vec![namespace];
     objects.extend(existing.map(binding_to).transpose()?);
-    for (is_wanted, text) in [
+    for (is_wanted, granted) in [
         (matches!(role, Some(Role::Workloads | Role::Apps)), WRITER),
         (role == Some(Role::Apps), APPS),
         (role.is_some() || existing.is_some(), OBSERVER),
         (rights.create_namespaces, NAMESPACE_CREATOR),
         (rights.renews.unwrap_or(is_new && rights.credential == Credential::Bound), RENEWER),
     ] {
-        objects.extend(if is_wanted { read(text)? } else { Vec::new() });
+        objects.extend(if is_wanted { read(granted.manifest)? } else { Vec::new() });
     }
     objects.extend([identity].into_iter().chain((rights.credential == Credential::Lasting).then_some(token)));
     let objects = Vec::from_iter(objects.into_iter().map(|object| placed(object, &account.namespace)));
@@ -103,8 +99,8 @@ pub async fn grant(account: &Account, rights: &Rights<'_>) -> Result<()> {
 
     let mut wider = Vec::new();
     wider.extend(if rights.role.is_some_and(|role| role < Role::Admin) { Some(binding_to(ADMIN)?) } else { None });
-    wider.extend(if rights.role == Some(Role::Workloads) { read(APPS)? } else { Vec::new() });
-    wider.extend(if rights.renews == Some(false) { read(RENEWER)? } else { Vec::new() });
+    wider.extend(if rights.role == Some(Role::Workloads) { read(APPS.manifest)? } else { Vec::new() });
+    wider.extend(if rights.renews == Some(false) { read(RENEWER.manifest)? } else { Vec::new() });
     let wider = Vec::from_iter(wider.into_iter().map(|object| placed(object, &account.namespace)));
     for object in &wider {
         let is_it = |it: &&Value| {
@@ -149,7 +145,7 @@ pub fn read(text: &str) -> Result<Vec<Value>> {
 
 /// Binds a ClusterRole that the member has.
 fn binding_to(role: &str) -> Result<Value> {
-    let mut binding = read(WRITER)?.pop().unwrap_or_default();
+    let mut binding = read(WRITER.manifest)?.pop().unwrap_or_default();
     (binding["metadata"]["name"], binding["roleRef"]["name"]) = (json!(format!("fedsync-{role}")), json!(role));
     Ok(binding)
 }

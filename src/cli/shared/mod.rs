@@ -10,6 +10,7 @@ pub mod host;
 pub mod instance_kinds;
 pub mod kinds;
 pub mod pulse;
+pub mod roles;
 pub mod service;
 pub mod sources;
 pub mod target;

@@ -7,22 +7,12 @@ use crate::{
     api::marks,
     cli::shared::{
         account::{ACCOUNT, Account, TOKEN, is_copy},
+        roles::is_member_role,
         terminal::note,
     },
     model::Meta,
     runtime::{Request, Watch},
 };
-
-pub const RENEWER: &str = "fedsync-token-renewer";
-/// Those of `config/member`.
-const ROLES: [&str; 6] = [
-    "fedsync-writer",
-    "fedsync-observer",
-    "fedsync-apps",
-    "fedsync-namespace-creator",
-    "fedsync-impersonator",
-    RENEWER,
-];
 
 /// Unless it is a copy.
 pub async fn delete(account: &Account, kind: &str, name: &str) -> Result<()> {
@@ -55,7 +45,7 @@ pub async fn remove(account: &Account) -> Result<()> {
                 && to["name"] == role.name()
                 && ["", binding.namespace()].contains(&role.namespace())
         };
-        let is_standard = ROLES.contains(&role.name()) && ["", &account.namespace].contains(&role.namespace());
+        let is_standard = is_member_role(role.name()) && ["", &account.namespace].contains(&role.namespace());
         let was_printed = role.label(marks::RIGHTS_OF).is_some() && removed.iter().any(binds);
         match remaining.iter().find(|binding| binds(binding)) {
             _ if is_copy(&role) || !(is_standard || was_printed) => {}

@@ -3,13 +3,14 @@
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
-use super::account::{RENEWER, delete, take_role};
+use super::account::{delete, take_role};
 use crate::{
     api::marks,
     cli::shared::{
         account::{ACCOUNT, Account, MEMBER_NAMESPACE, MemberFlags, TOKEN, TOKEN_TTL},
         credentials::JoinedSecret,
         host::Host,
+        roles::RENEWER,
         terminal::note,
     },
     model::{Meta, Resource},
@@ -57,7 +58,7 @@ pub async fn account(
 /// Revokes the host's token, as far as that can be done to an account that stays.
 pub async fn revoke(account: &Account, secret: &JoinedSecret) -> Result<()> {
     delete(account, "Secret", TOKEN).await?;
-    take_role(account, RENEWER).await?;
+    take_role(account, RENEWER.name).await?;
     let Some(identity) = account.find("ServiceAccount", ACCOUNT).await? else { return Ok(()) };
     let has_noted_ttl = identity.annotation(TOKEN_TTL).is_some();
     if has_noted_ttl || secret.grant().is_some_and(|grant| grant.token_ttl.is_some()) {
