@@ -439,12 +439,13 @@ impl Coordinator {
         let is_read = || self.definitions.are_settled() && self.sources.is_listed() && !self.templates.is_loading();
         let loaded = || is_read() && !self.downloads.is_loading() && !self.sources.is_building();
         if self.members.has_waiting_workers() && !self.planner.is_busy() && (self.stage == Stage::Running || loaded()) {
-            if std::mem::replace(&mut self.stage, Stage::Running) != Stage::Running {
-                self.members.suspect_agents(self.sources.all().any(|source| source.record.has_finalizer()));
-            }
+            // A host with no sign of an earlier process is not searched for former agents, since it would refuse a read
+            // of Secrets for each member.
+            let had_predecessor = std::mem::replace(&mut self.stage, Stage::Running) != Stage::Running
+                && (self.members.has_stored_members() || self.sources.all().any(|it| it.record.has_finalizer()));
             self.members.set_templates(self.templates.take_uids());
             let on_record = |member: &str| plan::kinds_on_record(member, self.sources.all());
-            self.members.start_workers(on_record, &mut self.agenda, now);
+            self.members.start_workers(on_record, had_predecessor, &mut self.agenda, now);
         }
     }
 

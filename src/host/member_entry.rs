@@ -208,19 +208,14 @@ impl MemberEntry {
         self.known.kinds.is_empty() && self.known.version.is_empty()
     }
 
-    /// An inventory lists no member with an agent.
-    pub fn suspect_agent(&mut self) {
-        let may_have_moved = |it: &WorkerHandle| !it.config.has_agent() && it.config.origin.is_none();
-        if self.is_lost() && self.worker.as_ref().is_some_and(may_have_moved) {
-            self.former_agent.suspect();
-        }
-    }
-
-    pub fn start(&mut self, on_record: impl FnOnce() -> Vec<RecordedKind>, now: Instant) {
+    /// `had_predecessor` is set for the members that are there at the start, if the host shows signs of an earlier process.
+    pub fn start(&mut self, on_record: impl FnOnce() -> Vec<RecordedKind>, had_predecessor: bool, now: Instant) {
         let is_lost = self.is_lost();
         let Some(worker) = &mut self.worker else { return };
         let kinds = if is_lost { on_record() } else { self.known.kinds.clone() };
-        if is_lost && !kinds.is_empty() && !worker.config.has_agent() {
+        // The record of an agent is lost with the `MemberCluster`. An inventory lists no member with an agent.
+        let may_have_been_served = !kinds.is_empty() || (had_predecessor && worker.config.origin.is_none());
+        if is_lost && may_have_been_served && !worker.config.has_agent() {
             self.former_agent.suspect();
         }
         worker.start = Some(WorkerStart {

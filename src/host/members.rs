@@ -273,20 +273,23 @@ impl MemberRegistry {
         changes
     }
 
-    /// At the start: a `MemberCluster` may have been lost while no process ran, and with it the record of an agent.
-    /// A host with no sign of an earlier process is not searched, since it would refuse a read of Secrets for each member.
-    pub fn suspect_agents(&mut self, has_served_sources: bool) {
-        if has_served_sources || self.all.values().any(|member| !member.is_lost()) {
-            self.all.values_mut().for_each(MemberEntry::suspect_agent);
-        }
+    /// Whether some `MemberCluster` shows that a worker has seen its member.
+    pub fn has_stored_members(&self) -> bool {
+        self.all.values().any(|member| !member.is_lost())
     }
 
     /// Starts the workers that wait. Each has been sent its first orders. `on_record` gives the kinds
     /// that the sources' records have for a member, in case its `MemberCluster` was lost.
-    pub fn start_workers(&mut self, on_record: impl Fn(&str) -> Vec<RecordedKind>, agenda: &mut Agenda, now: Instant) {
+    pub fn start_workers(
+        &mut self,
+        on_record: impl Fn(&str) -> Vec<RecordedKind>,
+        had_predecessor: bool,
+        agenda: &mut Agenda,
+        now: Instant,
+    ) {
         for name in std::mem::take(&mut self.waiting) {
             if let Some(member) = self.all.get_mut(&name) {
-                member.start(|| on_record(&name), now);
+                member.start(|| on_record(&name), had_predecessor, now);
                 member.send_control(&self.host, false);
                 self.outdated.insert(name);
             }
