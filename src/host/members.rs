@@ -11,8 +11,9 @@ use serde_json::Value;
 use super::{
     agenda::{Agenda, Timer},
     freezes::Freezes,
-    member_entry::{ADMISSION_WAIT, HostFacts, MemberEntry},
+    member_entry::{ADMISSION_WAIT, MemberEntry},
     registration::Registration,
+    worker_handle::HostFacts,
     write::{Target, Write},
     writer::Writer,
 };
@@ -185,7 +186,7 @@ impl MemberRegistry {
         match event {
             Event::Listing => {
                 self.relist.start(self.all.keys().cloned());
-                self.all.values_mut().for_each(MemberEntry::start_list);
+                self.all.values_mut().for_each(|member| member.stored.start_list());
             }
             Event::Listed(object) | Event::Changed(object) => self.observe(&object, writer),
             Event::Deleted(object) => self.lose_object(object.name().into(), writer),
@@ -198,7 +199,7 @@ impl MemberRegistry {
     }
 
     pub fn handle_timer(&mut self, name: Arc<str>) {
-        self.all.get_mut(&name).into_iter().for_each(MemberEntry::handle_timer);
+        self.all.get_mut(&name).into_iter().for_each(|member| member.stored.handle_timer());
         self.outdated.insert(name);
     }
 
@@ -275,7 +276,7 @@ impl MemberRegistry {
 
     /// Whether some `MemberCluster` shows that a worker has seen its member.
     pub fn has_stored_members(&self) -> bool {
-        self.all.values().any(|member| !member.is_lost())
+        self.all.values().any(|member| !member.stored.is_lost())
     }
 
     /// Starts the workers that wait. Each has been sent its first orders. `on_record` gives the kinds
@@ -324,7 +325,7 @@ impl MemberRegistry {
                     self.observe(reply, writer);
                 }
             }
-            Err(refusal) if write.finds_nothing(refusal) => member.handle_not_found(&write.uid),
+            Err(refusal) if write.finds_nothing(refusal) => member.stored.handle_not_found(&write.uid),
             Err(_) => {}
         }
         self.outdated.insert(name);
@@ -363,7 +364,7 @@ impl MemberRegistry {
     }
 
     fn lose_object(&mut self, name: Arc<str>, writer: &mut Writer) {
-        self.all.get_mut(&name).into_iter().for_each(MemberEntry::lose_object);
+        self.all.get_mut(&name).into_iter().for_each(|member| member.stored.lose_object());
         self.outdated.insert(name.clone());
         writer.reset(&Target::Member(name));
     }

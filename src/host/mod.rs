@@ -42,11 +42,13 @@ mod rendering;
 mod sight;
 mod source_entry;
 mod sources;
+mod stored_member;
 mod supplies;
 mod template_reads;
 mod templates;
 #[cfg(test)]
 mod tests;
+mod worker_handle;
 mod write;
 mod writer;
 
