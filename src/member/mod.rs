@@ -56,6 +56,7 @@ mod summarizer;
 mod supplies;
 mod survey;
 mod sweep;
+mod tasks;
 mod verdict;
 mod wakeups;
 mod waves;
