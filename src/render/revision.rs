@@ -1,7 +1,7 @@
 //! A source's content: immutable, and shared by all members.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::BTreeSet,
     fmt,
     sync::{Arc, OnceLock},
 };
@@ -15,21 +15,19 @@ use super::{
     blueprint::Blueprint,
     bundle::Bundle,
     chart::Chart,
-    content::{ContentHashes, Expand, Expandable, Manifest, flatten},
+    content::{ContentHashes, Expandable, Manifest},
     failed, graph,
     json::{pack, remove, unpack},
-    limits::check_total,
-    not_allowed,
     parts::{Content, Parts},
     pass::Pass,
+    plain::CheckedPlain,
     rules::{Override, Rules, matches},
 };
 use crate::{
-    api::{Settings, SourceSpec, marks},
+    api::{SourceSpec, marks},
     definition::preview,
     model::{
-        Cluster, Extent, Failure, GroupKind, Hash, Inputs, Meta, ObjectKey, ObjectList, SourceKey, TreeLimits,
-        first_image, is_dns_label, kind_of,
+        Cluster, Extent, Failure, GroupKind, Hash, Inputs, Meta, ObjectKey, ObjectList, SourceKey, TreeLimits, kind_of,
     },
 };
 
@@ -78,76 +76,11 @@ pub(super) enum Origin {
 
 impl Revision {
     /// The content of a `FederatedResource` or a `ClusterFederatedResource`.
-    pub fn plain(
-        owner: &SourceKey,
-        generation: i64,
-        spec: &SourceSpec,
-        Parts { mut templates, content }: Parts,
-    ) -> Result<Revision, Failure> {
-        let namespace = default_namespace(owner, spec)?;
-        if !content.charts.is_empty() && spec.settings.placement.namespace_selector.is_some() {
-            return Err(failed("spec.placement.namespaceSelector: a chart is rendered for one namespace"));
-        }
-        let bundled: HashSet<&ObjectKey> = content.bundles.iter().flat_map(Bundle::keys).collect();
-        templates.retain(|it| !(content.referenced.contains(it.key()) && bundled.contains(it.key())));
-        templates.sort_by(|a, b| a.key().cmp(b.key()));
-        templates.dedup_by(|a, b| a.key() == b.key());
-        let resources = flatten(&spec.resources);
-        check_total(resources.len() + templates.len(), 0)?;
-
-        // What may hold a Secret's data counts by the generation, so the id tells nothing about it.
-        let by_generation = ContentHashes::of(&generation.into());
-        let expand = if spec.settings.expand { Expand::Yes } else { Expand::No };
-        let mut fields = HashMap::new();
-        let (mut inline, mut parts) = (Vec::with_capacity(resources.len()), Vec::new());
-        let Settings { overrides, create_only, health, .. } = &spec.settings;
-        let mut essence = vec![Hash::of_json(&json!([overrides, spec.settings.expand, create_only, health]))];
-        for (field, written) in &resources {
-            let (manifest, hashes) = Manifest::inline(written, namespace, expand, field)?;
-            if let Some(first) = fields.insert(manifest.key.clone(), field).filter(|_| !manifest.key.name().is_empty())
-            {
-                return Err(failed(format!("{field}: {} is also {first}", manifest.key)));
-            }
-            let is_secret = manifest.key.kind().is("", "Secret");
-            parts.push(if is_secret { ContentHashes { public: by_generation.public, ..hashes } } else { hashes });
-            essence.push(hashes.exact);
-            inline.push(manifest);
-        }
-        for template in &templates {
-            if let Some(field) = fields.get(&template.manifest()?.key) {
-                return Err(failed(format!("{field}: {} is also a template, by spec.from", template.key())));
-            }
-            parts.push(template.hashes);
-            let is_secret = template.key().kind().is("", "Secret");
-            essence.push(if is_secret { Hash::of_parts([template.key().to_string()]) } else { template.hashes.exact });
-        }
-
-        let mut keys = fields.keys().chain(templates.iter().map(|template| template.key()));
-        let has_secret = keys.any(|key| key.kind().is("", "Secret"))
-            || bundled.iter().any(|key| key.kind().is("", "Secret"))
-            || !content.charts.is_empty();
-        parts.extend(content.bundles.iter().map(|bundle| bundle.hashes));
-        parts.extend(content.charts.iter().map(|chart| chart.hashes));
-        essence.extend(content.bundles.iter().map(|it| it.essence).chain(content.charts.iter().map(|it| it.essence)));
-        let version = content.version.clone().or_else(|| {
-            let templates = templates.iter().filter_map(|template| template.manifest().ok());
-            let open = content.bundles.iter().filter(|bundle| !bundle.is_secret());
-            image_of(resources.iter().map(|(_, written)| *written), templates.chain(open.flat_map(|it| &it.manifests)))
-        });
-        let rules = Rules::new(&spec.settings, "spec", !owner.namespace().is_empty(), has_secret)?;
-        parts.push(rules.hashes);
-        let mut hashes = ContentHashes::of_parts(&parts);
-        if rules.has_secret_override {
-            hashes.public = Hash::of_parts([hashes.public, by_generation.public]);
-        }
-        if !content.is_empty() {
-            let rest = format!("{:?}", (&content.referenced, &content.inputs, &content.warnings));
-            hashes.exact = Hash::of_parts([hashes.exact.as_ref(), rest.as_bytes()]);
-        }
-        let content = (!content.is_empty()).then(|| content.into());
-        let origin =
-            Origin::Plain { inline: inline.into(), templates: templates.into(), rules: rules.shared(), content };
-        Ok(Self { essence: Hash::of_parts(essence), ..Self::new(owner, hashes, version, origin) })
+    pub fn plain(owner: &SourceKey, generation: i64, spec: &SourceSpec, parts: Parts) -> Result<Revision, Failure> {
+        let CheckedPlain { inline, templates, rules, content, hashes, essence, version } =
+            CheckedPlain::new(owner, generation, spec, parts)?;
+        let origin = Origin::Plain { inline, templates, rules, content };
+        Ok(Self { essence, ..Self::new(owner, hashes, version, origin) })
     }
 
     /// This revision for the members for which its charts have `printed` these objects. It has the same id.
@@ -470,32 +403,6 @@ impl Revision {
     fn base(&self) -> &Origin {
         if let Origin::Charted { base, .. } = &self.origin { &base.origin } else { &self.origin }
     }
-}
-
-/// The namespace of a plain source's charts, and of its objects that name none. It may be empty.
-pub fn default_namespace<'a>(owner: &'a SourceKey, spec: &'a SourceSpec) -> Result<&'a str, Failure> {
-    let (own, target) = (owner.namespace(), spec.target_namespace.as_str());
-    if target.is_empty() || target == own {
-        Ok(own)
-    } else if !own.is_empty() {
-        Err(not_allowed("spec.targetNamespace: a FederatedResource keeps to its own; use a ClusterFederatedResource"))
-    } else if !is_dns_label(target) {
-        Err(failed(format!("spec.targetNamespace: {target:?} is not the name of a namespace")))
-    } else if spec.settings.placement.namespace_selector.is_some() {
-        Err(failed("spec.targetNamespace: give either this or placement.namespaceSelector"))
-    } else {
-        Ok(target)
-    }
-}
-
-/// The image of the first workload among the `written` objects, or else among the `others`.
-fn image_of<'a>(
-    written: impl Iterator<Item = &'a Value>,
-    others: impl Iterator<Item = &'a Manifest>,
-) -> Option<String> {
-    let image = |object: &Value| first_image(object).filter(|image| !image.contains("${")).map(String::from);
-    let mut workloads = others.filter(|manifest| Tier::of(manifest.key.kind()) == Tier::Workload);
-    written.filter_map(image).next().or_else(|| image(&unpack(workloads.next()?.json()?)))
 }
 
 impl fmt::Debug for Revision {
