@@ -31,6 +31,7 @@ mod patch;
 mod place;
 mod plain;
 mod revision;
+mod rule_use;
 mod rules;
 mod set_once;
 #[cfg(test)]

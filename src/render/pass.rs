@@ -1,9 +1,6 @@
 //! One render of one source for one member: takes objects one by one, and collects their bodies.
 
-use std::{
-    cell::OnceCell,
-    collections::{BTreeMap, HashMap, HashSet},
-};
+use std::{cell::OnceCell, collections::HashMap};
 
 use bytes::Bytes;
 use serde_json::{Value, json};
@@ -22,12 +19,12 @@ use super::{
     not_allowed,
     patch::{self, Carried},
     place::{Confinement, Home, identify},
+    rule_use::{RuleList, RuleUse},
     rules::{Override, Rules, matches},
     traits::{Provenance, Traits},
     within,
 };
 use crate::{
-    api::Target,
     definition::Budget,
     model::{
         Cluster, Extent, Failure, GroupKind, Hash, Meta, ObjectKey, Query, SourceKey, named_by_pods, printable, rolls,
@@ -60,10 +57,7 @@ pub(super) struct Pass<'a, 'b> {
     overrides: Vec<usize>,
     /// The `merge` and `patch` of those that have been used.
     changes: HashMap<usize, Result<Change, Failure>>,
-    /// The rules that have found a target, by list and position.
-    used: HashSet<(&'static str, usize)>,
-    /// For each `createOnly` rule and path, whether some target has the field.
-    paths_set: BTreeMap<(usize, &'a str), bool>,
+    rule_use: RuleUse<'a>,
     /// Where each body stands in the output.
     positions: HashMap<ObjectKey, usize>,
     bytes: usize,
@@ -99,8 +93,7 @@ impl<'a, 'b> Pass<'a, 'b> {
             share,
             overrides: rules.overrides_for(cluster),
             changes: HashMap::new(),
-            used: HashSet::new(),
-            paths_set: BTreeMap::new(),
+            rule_use: RuleUse::default(),
             positions: HashMap::new(),
             bytes: 0,
             changes_tree: 0,
@@ -249,7 +242,7 @@ impl<'a, 'b> Pass<'a, 'b> {
 
         let mut keep = Vec::new();
         for (index, rule) in self.rules.create_only.iter().enumerate().filter(|(_, rule)| matches(&rule.target, key)) {
-            self.used.insert(("createOnly", index));
+            self.rule_use.note_match(RuleList::CreateOnly, index);
             self.pay(rule.paths.len() * OBJECT_COST)?;
             self.bytes += rule.paths.iter().map(|path| path.len() + size_of::<String>()).sum::<usize>();
             keep.extend_from_slice(&rule.paths);
@@ -257,7 +250,7 @@ impl<'a, 'b> Pass<'a, 'b> {
                 // A Secret's `stringData` becomes `data`.
                 let other = path.replacen("/data", "/stringData", 1);
                 let is_set = object.pointer(path).or(object.pointer(&other)).is_some();
-                *self.paths_set.entry((index, path)).or_default() |= is_set;
+                self.rule_use.note_path(index, path, is_set);
             }
         }
         let mut warnings = Vec::new();
@@ -299,7 +292,7 @@ impl<'a, 'b> Pass<'a, 'b> {
             self.overrides.iter().copied().filter(|index| matches(&rules.overrides[*index].target, key)).collect();
         let mut carried = Carried { bytes: 0, copied: 0, limit: self.effort.limits.copied };
         for index in chosen {
-            self.used.insert(("overrides", index));
+            self.rule_use.note_match(RuleList::Overrides, index);
             if !self.changes.contains_key(&index) {
                 let change = self.change(&rules.overrides[index]);
                 self.changes.insert(index, change);
@@ -375,7 +368,7 @@ impl<'a, 'b> Pass<'a, 'b> {
         let (label, cluster) = (self.label(key), self.variable().clone());
         let live_tree = live.map_or(0, |live| Extent::of(live).tree);
         for (index, rule) in self.rules.health.iter().enumerate().filter(|(_, rule)| matches(&rule.target, key)) {
-            self.used.insert(("health", index));
+            self.rule_use.note_match(RuleList::Health, index);
             if live.is_some_and(health::is_behind) {
                 self.out.unready.push(printable(&format!("{label}: {}", health::UNSEEN)));
                 continue;
@@ -428,7 +421,7 @@ impl<'a, 'b> Pass<'a, 'b> {
 
     pub fn finish(mut self) -> Rendered {
         if self.has_room() && self.out.is_complete() && !self.out.bodies.is_empty() {
-            self.warn_of_idle_rules();
+            self.rule_use.warnings(self.rules, &self.overrides).iter().for_each(|warning| self.warn(warning));
         }
         if let Some(share @ 1..) = self.share
             && self.out.is_complete()
@@ -443,21 +436,5 @@ impl<'a, 'b> Pass<'a, 'b> {
             self.out.bodies.iter_mut().for_each(|body| body.sensitive = true);
         }
         self.out
-    }
-
-    fn warn_of_idle_rules(&mut self) {
-        let rules = self.rules;
-        for ((index, path), _) in std::mem::take(&mut self.paths_set).into_iter().filter(|(_, is_set)| !is_set) {
-            self.warn(&format!("{}.createOnly[{index}]: no object sets {path}, so it protects nothing", rules.field));
-        }
-        let overrides =
-            std::mem::take(&mut self.overrides).into_iter().map(|at| ("overrides", at, &rules.overrides[at].target));
-        let create_only = rules.create_only.iter().enumerate().map(|(at, rule)| ("createOnly", at, &rule.target));
-        let health = rules.health.iter().enumerate().map(|(at, rule)| ("health", at, &rule.target));
-        for (list, index, target) in overrides.chain(create_only).chain(health) {
-            if !self.used.contains(&(list, index)) && *target != Target::default() {
-                self.warn(&format!("{}.{list}[{index}].target matches no object", rules.field));
-            }
-        }
     }
 }
