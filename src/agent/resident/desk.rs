@@ -6,14 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 
-use super::reader::Change;
+use super::{reader::Change, worker_slot::WorkerSlot};
 use crate::{
     agent::format::{Answers, Edition, Envelope, Mandate, SUMMARY, place_of, seal_answers},
     api::{RecordedKind, State, agent::REPORTS},
-    member::Access,
-    model::{Failure, Hash, Inputs, SourceKey, Tuning, lock},
+    model::{Failure, Hash, Inputs, SourceKey, lock},
     protocol::{Assignment, Cause, Control, Instruction, MemberResult, Order, Report, Summary},
     runtime::{Client, Inbox, Link, WorkerId, clock},
 };
@@ -29,19 +28,9 @@ pub struct Shared {
     pub for_intake: Notify,
 }
 
-/// One worker's time in office.
-#[derive(Clone)]
-pub struct Tenure {
-    pub federation: Arc<str>,
-    pub link: Link,
-    pub access: watch::Sender<Option<Access>>,
-}
-
 pub struct Desk {
-    member: Client,
+    pub worker: WorkerSlot,
     inbox: Inbox,
-    tenure: watch::Sender<Option<Tenure>>,
-    tenures: u64,
     mandate: Option<Mandate>,
     /// The orders that are stored and followed, once the intake has looked for some.
     pub taken: Option<Edition>,
@@ -80,10 +69,8 @@ impl Shared {
     pub fn new(member: Client) -> Self {
         let inbox = Inbox::default();
         let desk = Desk {
-            member,
+            worker: WorkerSlot::new(member),
             inbox: inbox.clone(),
-            tenure: watch::Sender::new(None),
-            tenures: 0,
             mandate: None,
             taken: None,
             is_asked_for: false,
@@ -103,10 +90,6 @@ impl Shared {
 
     pub fn desk(&self) -> MutexGuard<'_, Desk> {
         lock(&self.desk)
-    }
-
-    pub fn tenures(&self) -> watch::Receiver<Option<Tenure>> {
-        self.desk().tenure.subscribe()
     }
 }
 
@@ -140,21 +123,12 @@ impl Desk {
         self.unsent.extend((is_suspended(&self.mandate) != is_suspended(&mandate)).then_some(SUMMARY));
         (self.taken, self.mandate) = (Some(edition), mandate);
         if is_new {
-            self.start_tenure();
+            self.replace_worker();
         }
-        let tenure = self.tenure.borrow().clone();
-        if let Some((tenure, mandate)) = tenure.zip(self.mandate.clone()) {
-            changes.into_iter().for_each(|change| self.instruct(&tenure.link, change));
-            let access = Access {
-                client: Ok(self.member.clone()),
-                epoch: 0,
-                is_shared: true,
-                tuning: within_bounds(mandate.tuning),
-            };
-            tenure
-                .access
-                .send_if_modified(|old| old.replace(access.clone()).is_none_or(|old| old.tuning != access.tuning));
-            tenure.link.control.send_if_modified(|sent| {
+        if let Some((link, mandate)) = self.worker.link().zip(self.mandate.clone()) {
+            changes.into_iter().for_each(|change| self.instruct(&link, change));
+            self.worker.tune(mandate.tuning);
+            link.control.send_if_modified(|sent| {
                 let control = self.control(mandate.control, sent.as_ref());
                 sent.replace(control.clone()) != Some(control)
             });
@@ -173,16 +147,7 @@ impl Desk {
     }
 
     pub fn set_cut_off(&self, cut_off: bool) {
-        self.change_control(|control| std::mem::replace(&mut control.cut_off, cut_off) != cut_off);
-    }
-
-    /// Takes the worker offline for good.
-    pub fn depose(&self, failure: Failure) {
-        for tenure in self.tenure.borrow().iter() {
-            tenure.access.send_modify(|access| {
-                access.iter_mut().for_each(|access| (access.client, access.epoch) = (Err(failure.clone()), 1));
-            });
-        }
+        self.worker.change_control(|control| std::mem::replace(&mut control.cut_off, cut_off) != cut_off);
     }
 
     pub fn set_trouble(&mut self, trouble: Option<Failure>) {
@@ -287,15 +252,11 @@ impl Desk {
     }
 
     fn is_current(&self, worker: WorkerId) -> bool {
-        worker.0 == self.tenures && !matches!(self.inheritance, Inheritance::Read)
+        worker == self.worker.id() && !matches!(self.inheritance, Inheritance::Read)
     }
 
-    fn start_tenure(&mut self) {
-        self.tenures += 1;
-        let link = Link::new(WorkerId(self.tenures), self.inbox.clone());
-        let tenure =
-            |it: &Mandate| Tenure { federation: it.federation.as_str().into(), link, access: watch::Sender::new(None) };
-        self.tenure.send_replace(self.mandate.as_ref().map(tenure));
+    fn replace_worker(&mut self) {
+        self.worker.replace(self.mandate.as_ref().map(|it| &*it.federation), &self.inbox);
         (self.orders, self.kinds_version) = Default::default();
         if !matches!(self.inheritance, Inheritance::Read) || self.mandate.is_none() {
             (self.answers, self.summary, self.kinds_sent) = Default::default();
@@ -398,13 +359,8 @@ impl Desk {
         let Some((summary, mandate)) = self.summary.as_ref().zip(self.mandate.as_ref()) else { return };
         let (stored, sent) = (BTreeSet::from_iter(&*mandate.control.kinds), BTreeSet::from_iter(&self.kinds_sent));
         if summary.kinds.iter().all(|kind| stored.contains(kind) && sent.contains(kind)) {
-            self.change_control(|it| std::mem::replace(&mut it.kinds_stored, self.kinds_version) != self.kinds_version);
-        }
-    }
-
-    fn change_control(&self, change: impl FnOnce(&mut Control) -> bool) {
-        if let Some(tenure) = &*self.tenure.borrow() {
-            tenure.link.control.send_if_modified(|control| control.as_mut().is_some_and(change));
+            self.worker
+                .change_control(|it| std::mem::replace(&mut it.kinds_stored, self.kinds_version) != self.kinds_version);
         }
     }
 }
@@ -422,12 +378,4 @@ fn hold(seq: u64) -> Instruction {
         bulk: true,
         seen: clock::now(),
     })
-}
-
-/// No number from outside may make a timer overflow, or fire without a pause.
-fn within_bounds(mut tuning: Tuning) -> Tuning {
-    for time in [&mut tuning.retry.initial, &mut tuning.retry.max, &mut tuning.discovery_interval] {
-        *time = (*time).clamp(Duration::from_millis(10), Duration::from_secs(366 * 24 * 3600));
-    }
-    Tuning { qps: tuning.qps.clamp(0.01, 1e6), burst: tuning.burst.min(1_000_000), ..tuning }
 }

@@ -6,6 +6,7 @@ mod desk;
 mod intake;
 pub(super) mod reader;
 mod reporter;
+mod worker_slot;
 
 use std::{convert::Infallible, sync::Arc};
 
@@ -46,7 +47,7 @@ pub async fn run(resident: Resident) {
     let intake = async {
         tokio::select! {
             biased;
-            Some(failure) = async { deposed.wait_for(Option::is_some).await.ok()?.clone() } => shared.desk().depose(failure),
+            Some(failure) = async { deposed.wait_for(Option::is_some).await.ok()?.clone() } => shared.desk().worker.take_offline(failure),
             never = intake.run() => match never {},
         }
         std::future::pending().await
@@ -61,19 +62,19 @@ pub async fn run(resident: Resident) {
     match never {}
 }
 
-/// Runs a worker for each tenure, until `stop`.
+/// Runs a worker for each set of channels, until `stop`.
 async fn run_workers(resident: &Resident, shared: &Shared) {
-    let (mut tenures, mut stop) = (shared.tenures(), resident.stop.clone());
+    let (mut replacements, mut stop) = (shared.desk().worker.subscribe(), resident.stop.clone());
     loop {
-        let tenure = tenures.borrow_and_update().clone();
-        let is_idle = tenure.is_none();
-        let worker = tenure.map(|tenure| {
+        let channels = replacements.borrow_and_update().clone();
+        let is_idle = channels.is_none();
+        let worker = channels.map(|channels| {
             member::run(Member {
                 name: resident.name.clone(),
-                federation: tenure.federation,
-                seed: resident.seed ^ tenure.link.id.0,
-                link: tenure.link,
-                access: tenure.access.subscribe(),
+                federation: channels.federation,
+                seed: resident.seed ^ channels.link.id.0,
+                link: channels.link,
+                access: channels.access.subscribe(),
                 reload: Arc::default(),
                 metrics: resident.metrics.member(&resident.name),
                 renders: resident.renders.clone(),
@@ -83,7 +84,7 @@ async fn run_workers(resident: &Resident, shared: &Shared) {
         });
         tokio::select! {
             biased;
-            Ok(()) = tenures.changed() => {}
+            Ok(()) = replacements.changed() => {}
             Some(()) = OptionFuture::from(worker) => return,
             _ = stop.wait_for(|stop| *stop), if is_idle => return,
         }
