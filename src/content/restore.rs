@@ -38,7 +38,7 @@ pub struct Restored {
     pub charge: Option<Charge>,
 }
 
-/// What [`StoredRevision::restore`] takes besides the revision.
+/// What [`restore`] takes besides the revision.
 pub struct Surroundings<'a> {
     pub source: &'a SourceKey,
     pub frame: &'a Frame,
@@ -92,54 +92,52 @@ fn with_fitting_target<T>(
     Ok(built)
 }
 
-impl StoredRevision {
-    /// `archives` are the files that were stored beside it.
-    pub fn restore(self, archives: Vec<Vec<u8>>, around: &Surroundings<'_>) -> Result<Restored, Failure> {
-        let (revision, has_older_definition, bytes) = match self.body {
-            Body::Plain { spec, templates, referenced, inputs, content } => {
-                let cost = Cost::of(&spec, around.budget.limits())?;
-                let supplies = content.into_iter().zip(archives).map(|(entry, bytes)| {
-                    let urls = entry.urls.iter().map(|url| url.parse()).collect::<Result<_, _>>();
-                    let urls = urls.map_err(|_| unavailable("the address of its chart cannot be read"))?;
-                    Ok(Some(Supply {
-                        archive: Archive::Fetched(Arc::new(Fetched { bytes, urls, _charge: None })),
-                        version: entry.version,
-                        is_in_secrets: entry.is_in_secrets,
-                        artifact_revision: None,
-                        values: around.objects(&entry.values)?,
-                    }))
-                });
-                let gathered = Gathered {
-                    found: vec![around.objects(&templates)?],
-                    referenced: around.objects(&referenced)?,
-                    supplies: supplies.collect::<Result<_, Failure>>()?,
-                    inputs,
-                    ..Gathered::default()
-                };
-                let bytes = cost.kept + gathered.templates().iter().map(|template| template.bytes()).sum::<usize>();
-                let (revision, ()) = with_fitting_target(|target| {
-                    let mut spec = spec.clone();
-                    around.frame.apply(Some(&mut spec), target);
-                    let templated = Plain::read(&spec).for_later(around.source)?;
-                    if gathered.supplies.len() != templated.entries().len() {
-                        return Err(unavailable("it lacks some of its content"));
-                    }
-                    Ok((revision(&templated, (around.source, self.generation), &gathered, around.budget)?, ()))
-                })?;
-                (revision, false, bytes)
-            }
-            Body::Instance { object, definitions } => {
-                let (revision, is_older) = with_fitting_target(|target| {
-                    let blueprint = around.blueprint(definitions.clone(), target)?;
-                    let is_older = around.frame.definition.as_deref() != Some(blueprint.id());
-                    Ok((Revision::instance(around.source, &blueprint, &object)?, is_older))
-                })?;
-                (revision, is_older, 0)
-            }
-        };
-        let revision = revision.with_id(&self.label.revision);
-        Ok(Restored { revision, has_older_definition, charge: keep(around.budget, bytes)? })
-    }
+/// `archives` are the files that were stored beside it.
+pub fn restore(stored: StoredRevision, archives: Vec<Vec<u8>>, around: &Surroundings<'_>) -> Result<Restored, Failure> {
+    let (revision, has_older_definition, bytes) = match stored.body {
+        Body::Plain { spec, templates, referenced, inputs, content } => {
+            let cost = Cost::of(&spec, around.budget.limits())?;
+            let supplies = content.into_iter().zip(archives).map(|(entry, bytes)| {
+                let urls = entry.urls.iter().map(|url| url.parse()).collect::<Result<_, _>>();
+                let urls = urls.map_err(|_| unavailable("the address of its chart cannot be read"))?;
+                Ok(Some(Supply {
+                    archive: Archive::Fetched(Arc::new(Fetched { bytes, urls, _charge: None })),
+                    version: entry.version,
+                    is_in_secrets: entry.is_in_secrets,
+                    artifact_revision: None,
+                    values: around.objects(&entry.values)?,
+                }))
+            });
+            let gathered = Gathered {
+                found: vec![around.objects(&templates)?],
+                referenced: around.objects(&referenced)?,
+                supplies: supplies.collect::<Result<_, Failure>>()?,
+                inputs,
+                ..Gathered::default()
+            };
+            let bytes = cost.kept + gathered.templates().iter().map(|template| template.bytes()).sum::<usize>();
+            let (revision, ()) = with_fitting_target(|target| {
+                let mut spec = spec.clone();
+                around.frame.apply(Some(&mut spec), target);
+                let templated = Plain::read(&spec).for_later(around.source)?;
+                if gathered.supplies.len() != templated.entries().len() {
+                    return Err(unavailable("it lacks some of its content"));
+                }
+                Ok((revision(&templated, (around.source, stored.generation), &gathered, around.budget)?, ()))
+            })?;
+            (revision, false, bytes)
+        }
+        Body::Instance { object, definitions } => {
+            let (revision, is_older) = with_fitting_target(|target| {
+                let blueprint = around.blueprint(definitions.clone(), target)?;
+                let is_older = around.frame.definition.as_deref() != Some(blueprint.id());
+                Ok((Revision::instance(around.source, &blueprint, &object)?, is_older))
+            })?;
+            (revision, is_older, 0)
+        }
+    };
+    let revision = revision.with_id(&stored.label.revision);
+    Ok(Restored { revision, has_older_definition, charge: keep(around.budget, bytes)? })
 }
 
 impl Surroundings<'_> {

@@ -1,13 +1,15 @@
-//! Holds the shape of the code: which module may import which, and that no files import each other.
+//! Holds the shape of the code: which module may import which, that no files import each other, and that a type's
+//! methods stand in its own file.
 //!
 //! An import leads to the file that defines the name, so a re-export hides no circle and makes none.
-//! Test code is left out.
+//! The imports of test code are left out.
 
 mod imports;
 
 use std::{collections::BTreeSet, path::Path};
 
 use imports::{Graph, graph};
+use regex::Regex;
 
 /// Each imports only those before it.
 const LAYERS: [&str; 21] = [
@@ -113,5 +115,21 @@ fn a_circle_or_an_upward_import_is_found_however_it_is_written() {
         ("#[cfg(test)] mod tests { use super::super::Two; } #[cfg(test)] use crate::host::Host;", "", ""),
     ] {
         assert_eq!(faults(one, parent), expected, "{one} with {parent}");
+    }
+}
+
+/// The types that the file gives methods, and does not define.
+fn foreign_impls(text: &str) -> Vec<&str> {
+    let inherent = Regex::new(r"(?m)^impl(?:<[^>]*>)? (\w+)(?:<[^>]*>)? \{").unwrap();
+    let is_defined = |name: &str| Regex::new(&format!(r"\b(struct|enum) {name}\b")).unwrap().is_match(text);
+    inherent.captures_iter(text).map(|found| found.extract::<1>().1[0]).filter(|name| !is_defined(name)).collect()
+}
+
+#[test]
+fn a_types_methods_stand_in_the_file_that_defines_it() {
+    assert_eq!(foreign_impls("struct Own;\nimpl Own {}\nimpl<'a> Other<'a> {}\nimpl Trait for Third {}"), ["Other"]);
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    for (file, text) in files(&root, &root) {
+        assert_eq!(foreign_impls(&text), [""; 0], "{file}");
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::secrets::Vault;
 use crate::{
-    content::{Blueprints, Frame, Label, Material, Restored, StoredRevision, Surroundings},
+    content::{Blueprints, Frame, Label, Material, Restored, StoredRevision, Surroundings, restore},
     model::{Failure, Hash, Inputs, ObjectKey, Refusal, SourceKey},
     runtime::{Client, Offload},
     source::Objects,
@@ -114,7 +114,7 @@ impl Load {
             }
             let (generation, inputs) = (stored.generation, stored.inputs.clone());
             let around = Surroundings { source: &source, frame, secrets, blueprints, budget: &budget };
-            Ok(Loaded::Built { restored: stored.restore(files.collect(), &around)?.into(), generation, inputs })
+            Ok(Loaded::Built { restored: restore(stored, files.collect(), &around)?.into(), generation, inputs })
         };
         offload.run(key.namespace(), peak, build).await
     }

@@ -50,6 +50,13 @@ pub struct Member<'a> {
     pub repair_result: Option<&'a MemberResult>,
 }
 
+impl Member<'_> {
+    /// A freeze keeps the revision from it.
+    pub(super) fn is_frozen(&self) -> bool {
+        matches!(&self.dependencies, Gate::Wait(cause) if cause.reason == Reason::Frozen)
+    }
+}
+
 /// Whether a member may be written to.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Gate {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::input::{Gate, Input, Member};
 use crate::{
-    api::{Reason, Rollout, Stage, State},
+    api::{Rollout, Stage, State},
     model::{Cluster, Failure},
     source::settings,
 };
@@ -92,13 +92,6 @@ pub(super) enum Readiness {
 impl Readiness {
     pub fn of_first(groups: &[Group<'_>], count: usize) -> Self {
         groups.iter().take(count).map(Group::readiness).max().unwrap_or(Self::Good)
-    }
-}
-
-impl Member<'_> {
-    /// A freeze keeps the revision from it.
-    pub(super) fn is_frozen(&self) -> bool {
-        matches!(&self.dependencies, Gate::Wait(cause) if cause.reason == Reason::Frozen)
     }
 }
 
