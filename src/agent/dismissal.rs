@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{
-    format::{Consignment, Envelope, Head, Heartbeat, Parts, lease_path},
-    locker::Locker,
+    format::{Envelope, Head, Heartbeat, OrderSet, PackParts, lease_path},
+    order_store::OrderStore,
 };
 use crate::{
     api::agent::{AGENT, AgentStatus, REPORTS, namespace_of},
@@ -25,10 +25,10 @@ pub enum Dismissed {
 /// It can be repeated. The first time waits a moment for the answer, and writes even over an earlier release, so that
 /// no orders which are still on their way can land.
 pub async fn dismiss(client: &Client, member: &str, is_first: bool) -> Result<Dismissed, Refusal> {
-    let (mut locker, namespace) = (Locker::on_host(client.clone(), member), namespace_of(member));
-    let contents = locker.read().await?;
+    let (mut order_store, namespace) = (OrderStore::on_host(client.clone(), member), namespace_of(member));
+    let contents = order_store.read().await?;
     let is_release =
-        |head: &Envelope| !is_first && Head::open(head, &contents.parts).is_ok_and(|head| head.mandate.is_none());
+        |head: &Envelope| !is_first && Head::open(head, &contents.parts).is_ok_and(|head| head.settings.is_none());
     let mut release = contents.head.clone().and_then(Result::ok).filter(is_release).map(|head| head.edition);
     let mut pauses = PAUSES.iter().filter(|_| is_first);
     loop {
@@ -39,11 +39,11 @@ pub async fn dismiss(client: &Client, member: &str, is_first: bool) -> Result<Di
             break;
         }
         if release.is_none_or(|release| taken.outranks(release)) {
-            let number = taken.number.max(locker.edition().unwrap_or_default().number) + 1;
+            let number = taken.number.max(order_store.edition().unwrap_or_default().number) + 1;
             let head = Envelope::new(number, &Head::default());
             release = Some(head.edition);
-            locker.write(&Consignment { head, parts: Parts::new() }).await?;
-            locker.sweep(&Parts::new()).await?;
+            order_store.write(&OrderSet { head, parts: PackParts::new() }).await?;
+            order_store.sweep(&PackParts::new()).await?;
         }
         let Some(pause) = pauses.next() else {
             let id = lease.as_ref().map_or("unknown", Meta::uid).into();
@@ -53,7 +53,7 @@ pub async fn dismiss(client: &Client, member: &str, is_first: bool) -> Result<Di
     }
     // What it has said would be taken for the word of the next agent.
     if release.is_some() {
-        locker.sweep(&Parts::new()).await?;
+        order_store.sweep(&PackParts::new()).await?;
         let secrets = Resource::secrets();
         futures::future::try_join_all(REPORTS.map(|name| client.discard(&secrets, &namespace, name))).await?;
     }

@@ -13,7 +13,7 @@ use crate::{
 /// The most writes whose echo is waited for.
 const ECHOES: usize = 256;
 
-pub struct Slot {
+pub struct SecretSlot {
     namespace: String,
     name: String,
     state: State,
@@ -32,7 +32,7 @@ enum State {
     },
 }
 
-impl Slot {
+impl SecretSlot {
     pub fn new(namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.into(), name: name.into(), state: State::Unknown, own: VecDeque::new() }
     }

@@ -13,10 +13,10 @@ use serde_json::{Value, json, value::to_raw_value};
 use super::{
     format::*,
     relay::{
-        liveness::{Liveness, Standing},
-        shelf::Shelf,
+        liveness::{AgentHealth, Liveness},
+        packer::Packer,
     },
-    resident::reader::{Change, Reader},
+    supervisor::reader::{OrderChange, OrderReader},
 };
 use crate::{
     api::Reason,
@@ -29,7 +29,7 @@ fn format_1() -> Value {
     serde_json::from_str(include_str!("format/format-1.json")).unwrap()
 }
 
-fn mandate() -> Mandate {
+fn settings() -> MemberSettings {
     serde_json::from_value(format_1()["head"]["mandate"].clone()).unwrap()
 }
 
@@ -38,14 +38,14 @@ fn key(number: usize) -> SourceKey {
 }
 
 /// An order to remove, whose account's name is `text`.
-fn put(shelf: &mut Shelf, number: usize, id: u64, text: &str, is_secret: bool) {
+fn put(packer: &mut Packer, number: usize, id: u64, text: &str, is_secret: bool) {
     let mut body = format_1()["head"]["recent"][0]["body"].take();
     body["options"]["identity"] = json!(text);
-    let label = Label { sort: Sort::Remove, id, digest: id, blueprints: Vec::new(), is_secret };
-    shelf.put(Entry { key: key(number).to_string(), label, body: &to_raw_value(&body).unwrap() });
+    let label = EntryHeader { sort: EntryKind::Remove, id, digest: id, blueprints: Vec::new(), is_secret };
+    packer.put(OrderEntry { key: key(number).to_string(), label, body: &to_raw_value(&body).unwrap() });
 }
 
-fn read(reader: &mut Reader, orders: &Consignment) -> Result<Vec<Change>, Unreadable> {
+fn read(reader: &mut OrderReader, orders: &OrderSet) -> Result<Vec<OrderChange>, Unreadable> {
     reader.read(&Head::open(&orders.head, &orders.parts)?, &orders.parts, Instant::now())
 }
 
@@ -56,25 +56,25 @@ fn noise(rng: &mut SmallRng, bytes: usize) -> String {
 #[test]
 fn an_agent_that_skips_editions_holds_just_what_was_last_ordered() {
     for seed in 0..6 {
-        let (mut rng, mandate) = (SmallRng::seed_from_u64(seed), mandate());
-        let (mut shelf, mut reader, mut id) = (Shelf::default(), Reader::default(), 0);
+        let (mut rng, settings) = (SmallRng::seed_from_u64(seed), settings());
+        let (mut packer, mut reader, mut id) = (Packer::default(), OrderReader::default(), 0);
         let (mut wanted, mut held) = (BTreeMap::new(), BTreeMap::new());
         for edition in 1..40 {
             for _ in 0..[1, 1, 1, 8, 60][rng.random_range(0..5)] {
                 let number = rng.random_range(0..150);
                 if rng.random_bool(0.2) {
-                    assert_eq!(shelf.remove(&key(number).to_string()), wanted.remove(&key(number)).is_some());
+                    assert_eq!(packer.remove(&key(number).to_string()), wanted.remove(&key(number)).is_some());
                 } else {
                     let bytes = if rng.random_ratio(1, 400) { 1_400_000 } else { 900 };
                     id += 1;
-                    put(&mut shelf, number, id, &noise(&mut rng, bytes), false);
+                    put(&mut packer, number, id, &noise(&mut rng, bytes), false);
                     wanted.insert(key(number), id);
                 }
             }
-            let orders = shelf.consign(edition, &mandate);
+            let orders = packer.order_set(edition, &settings);
             assert!(orders.parts.values().chain([&orders.head.compressed]).all(|it| it.len() <= SECRET_LIMIT));
             if rng.random_bool(0.2) {
-                shelf = Shelf::read(Head::open(&orders.head, &orders.parts).unwrap(), &orders.parts).unwrap();
+                packer = Packer::read(Head::open(&orders.head, &orders.parts).unwrap(), &orders.parts).unwrap();
             }
             if rng.random_bool(0.6) {
                 for (source, change) in read(&mut reader, &orders).unwrap() {
@@ -91,12 +91,12 @@ fn an_agent_that_skips_editions_holds_just_what_was_last_ordered() {
 
 #[test]
 fn a_thousand_sources_take_few_secrets_and_an_edit_sends_little() {
-    let (mut rng, mut shelf, mandate) = (SmallRng::seed_from_u64(1), Shelf::default(), mandate());
-    let (mut stored, mut sent, mut most) = (Parts::new(), 0, 0);
+    let (mut rng, mut packer, settings) = (SmallRng::seed_from_u64(1), Packer::default(), settings());
+    let (mut stored, mut sent, mut most) = (PackParts::new(), 0, 0);
     for edit in 0..1300 {
-        put(&mut shelf, if edit < 1000 { edit } else { rng.random_range(0..1000) }, 1, &noise(&mut rng, 1024), false);
+        put(&mut packer, if edit < 1000 { edit } else { rng.random_range(0..1000) }, 1, &noise(&mut rng, 1024), false);
         if edit % 25 == 0 || edit >= 1000 {
-            let orders = shelf.consign(1, &mandate);
+            let orders = packer.order_set(1, &settings);
             let new = orders.parts.iter().filter(|(name, _)| !stored.contains_key(*name)).map(|(_, part)| part.len());
             sent += if edit > 1000 { orders.head.compressed.len() + new.sum::<usize>() } else { 0 };
             (most, stored) = (most.max(orders.parts.len()), orders.parts);
@@ -107,11 +107,11 @@ fn a_thousand_sources_take_few_secrets_and_an_edit_sends_little() {
 
 #[test]
 fn a_secret_s_old_value_is_in_no_part() {
-    let (mut shelf, mandate) = (Shelf::default(), mandate());
-    (0..100).for_each(|number| put(&mut shelf, number, 1, &format!("value-{number}."), number == 7));
-    shelf.consign(1, &mandate);
-    [7, 99].into_iter().for_each(|number| put(&mut shelf, number, 2, "new", number == 7));
-    let orders = shelf.consign(2, &mandate);
+    let (mut packer, settings) = (Packer::default(), settings());
+    (0..100).for_each(|number| put(&mut packer, number, 1, &format!("value-{number}."), number == 7));
+    packer.order_set(1, &settings);
+    [7, 99].into_iter().for_each(|number| put(&mut packer, number, 2, "new", number == 7));
+    let orders = packer.order_set(2, &settings);
     let all: Vec<u8> = orders.parts.values().flat_map(|part| decompress(&**part, usize::MAX >> 1).unwrap()).collect();
     let all = String::from_utf8(all).unwrap();
     assert!(all.contains("value-8.") && !all.contains("value-7."));
@@ -119,9 +119,9 @@ fn a_secret_s_old_value_is_in_no_part() {
 
 #[test]
 fn orders_are_whole_or_ignored() {
-    let (mut shelf, mut reader) = (Shelf::default(), Reader::default());
-    (0..200).for_each(|number| put(&mut shelf, number, 1, "", false));
-    let whole = shelf.consign(1, &mandate());
+    let (mut packer, mut reader) = (Packer::default(), OrderReader::default());
+    (0..200).for_each(|number| put(&mut packer, number, 1, "", false));
+    let whole = packer.order_set(1, &settings());
     let (mut short, mut cut) = (whole.clone(), whole.clone());
     short.parts.pop_last();
     cut.parts.values_mut().last().unwrap().truncate(100);
@@ -147,15 +147,21 @@ fn orders_are_whole_or_ignored() {
 #[test]
 fn format_1_is_read_and_written_as_it_was() {
     let stored = format_1();
-    let orders = |head: &Value| Consignment { head: Envelope::new(1, head), parts: Parts::new() };
-    let changes = read(&mut Reader::default(), &orders(&stored["head"])).unwrap();
+    let orders = |head: &Value| OrderSet { head: Envelope::new(1, head), parts: PackParts::new() };
+    let changes = read(&mut OrderReader::default(), &orders(&stored["head"])).unwrap();
     let sorts = changes.iter().map(|(_, change)| match change.as_ref().unwrap() {
         Instruction::Order(order) => {
-            (Sort::of(&order.assignment), order.assignment.revision().map_or(0, |it| it.size()))
+            (EntryKind::of(&order.assignment), order.assignment.revision().map_or(0, |it| it.size()))
         }
-        _ => (Sort::Missing, 0),
+        _ => (EntryKind::Missing, 0),
     });
-    let expected = [(Sort::Remove, 0), (Sort::Apply, 3), (Sort::Hold, 0), (Sort::Missing, 0), (Sort::Apply, 2)];
+    let expected = [
+        (EntryKind::Remove, 0),
+        (EntryKind::Apply, 3),
+        (EntryKind::Hold, 0),
+        (EntryKind::Missing, 0),
+        (EntryKind::Apply, 2),
+    ];
     assert_eq!(Vec::from_iter(sorts), expected);
 
     fn rewritten<T: serde::Serialize + serde::de::DeserializeOwned>(stored: &Value) {
@@ -172,7 +178,7 @@ fn format_1_is_read_and_written_as_it_was() {
     let mut later = stored["head"].clone();
     (later["added"], later["recent"][1]["body"]["options"]["added"]) = (json!(1), json!(1));
     later["recent"][0]["body"]["assignment"] = json!({"Transmute": {"password": "hunter2"}});
-    let changes = read(&mut Reader::default(), &orders(&later)).unwrap();
+    let changes = read(&mut OrderReader::default(), &orders(&later)).unwrap();
     let failures = Vec::from_iter(changes.iter().filter_map(|(_, change)| Some(&change.as_ref().err()?.1)));
     assert!(matches!(failures[..], [why] if why.reason == Reason::VersionSkew && !why.message.contains("hunter2")));
     assert!(
@@ -264,7 +270,7 @@ fn an_agent_is_believed_only_while_it_beats_and_its_reports_have_arrived() {
         (&[(0, Beat(1, None)), (1, Fail(500)), (600, Sync)], 615, "Unreachable"),
     ];
     for (row, (steps, end, expected)) in table.iter().enumerate() {
-        let (start, mut liveness, mut standing) = (Instant::now(), Liveness::default(), Standing::Unknown);
+        let (start, mut liveness, mut health) = (Instant::now(), Liveness::default(), AgentHealth::Unknown);
         (0..2).for_each(|watch| liveness.synced(watch, start));
         for second in 0..=*end {
             let (now, wall) = (start + Duration::from_secs(second), 1_900_000_000 + second as i64);
@@ -283,9 +289,9 @@ fn an_agent_is_believed_only_while_it_beats_and_its_reports_have_arrived() {
                     Sync => liveness.synced(0, now),
                 }
             }
-            standing = liveness.judge("edge", 1, now).unwrap_or(standing);
+            health = liveness.judge("edge", 1, now).unwrap_or(health);
         }
-        let found = if let Standing::Down(why) = &standing { why.reason.to_string() } else { format!("{standing:?}") };
+        let found = if let AgentHealth::Down(why) = &health { why.reason.to_string() } else { format!("{health:?}") };
         assert_eq!(found, *expected, "row {row}");
     }
 }

@@ -11,7 +11,7 @@ use super::{
     signals::ProcessSignals,
 };
 use crate::{
-    agent::resident::{self, Resident},
+    agent::supervisor::{self, Supervisor},
     api::Reason,
     host::lease::{Lease, Lost},
     member::Renders,
@@ -92,16 +92,16 @@ impl Agent {
             }
             ready.send_replace(true);
             self.metrics.set_leader(true);
-            let (mut task, stop, deposed) = (JoinSet::new(), watch::Sender::new(false), watch::Sender::new(None));
+            let (mut task, stop, lease_lost) = (JoinSet::new(), watch::Sender::new(false), watch::Sender::new(None));
             let outcome = tokio::select! {
                 biased;
                 lost = lease.hold() => Err(lost),
-                outcome = self.lead(&mut task, &stop, deposed.subscribe()) => Ok(outcome),
+                outcome = self.lead(&mut task, &stop, lease_lost.subscribe()) => Ok(outcome),
             };
             if let Err(lost @ Lost::Expired { code, .. }) = &outcome {
                 let reason = if *code == Some(403) { Reason::CredentialsUnavailable } else { Reason::Unreachable };
                 let failure = Failure::scoped(reason, Scope::Cluster, format!("its agent has {lost}"));
-                deposed.send_replace(Some(Failure { hint: Hint::Late, ..failure }));
+                lease_lost.send_replace(Some(Failure { hint: Hint::Late, ..failure }));
                 tokio::time::sleep(LAST_WORD).await;
             }
             task.shutdown().await;
@@ -120,7 +120,7 @@ impl Agent {
         &self,
         task: &mut JoinSet<()>,
         stop: &watch::Sender<bool>,
-        deposed: watch::Receiver<Option<Failure>>,
+        lease_lost: watch::Receiver<Option<Failure>>,
     ) -> anyhow::Result<()> {
         let Options { name, host_kubeconfig, namespace, .. } = &self.options;
         let (on_host, in_member) = ((host_kubeconfig.clone(), self.host.clone()), (self.member.apart(), &**namespace));
@@ -128,7 +128,7 @@ impl Agent {
         let work = async {
             // The file's token may have expired long ago. A failure is told when it comes again.
             token.follow_file().await.ok();
-            let resident = resident::run(Resident {
+            let supervisor = supervisor::run(Supervisor {
                 name: name.clone(),
                 // Their connections must be served by the worker's thread.
                 host: self.host.apart(),
@@ -139,9 +139,9 @@ impl Agent {
                 wall: WallClock::System,
                 seed: rand::random(),
                 stop: stop.subscribe(),
-                deposed,
+                lease_lost,
             });
-            task.spawn_on(resident, &self.runtime);
+            task.spawn_on(supervisor, &self.runtime);
             tokio::select! {
                 never = token.run() => match never {},
                 _ = task.join_next() => {}

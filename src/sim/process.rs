@@ -23,7 +23,7 @@ use super::{
 use crate::{
     agent::{
         relay::{self, Relay},
-        resident::{self, Resident},
+        supervisor::{self, Supervisor},
     },
     config::{ClusterConfig, Credentials},
     daemon::{
@@ -84,7 +84,7 @@ impl Agent {
             (world.facts().name(member), caller, world.rng.random_ratio(1, 3))
         };
         Self(Task::spawn(|stop| {
-            resident::run(Resident {
+            supervisor::run(Supervisor {
                 name: name.into(),
                 host: network::client(world, Caller { server: HOST, ..caller }),
                 member: network::client(world, caller),
@@ -94,7 +94,7 @@ impl Agent {
                 wall,
                 seed: caller.number,
                 stop,
-                deposed: watch::channel(None).1,
+                lease_lost: watch::channel(None).1,
             })
         }))
     }

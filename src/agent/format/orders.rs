@@ -25,15 +25,16 @@ const UNPACKED_LIMIT: usize = 256 << 20;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Head {
     /// `None` tells the agent to let go of the member.
-    pub mandate: Option<Mandate>,
+    #[serde(rename = "mandate")]
+    pub settings: Option<MemberSettings>,
     pub packs: Vec<PackName>,
-    /// Each is an [`Entry`].
+    /// Each is an [`OrderEntry`].
     pub recent: Vec<Box<RawValue>>,
 }
 
 /// What concerns the member as a whole.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Mandate {
+pub struct MemberSettings {
     pub federation: String,
     /// Its `kinds` are those that the host has stored by now.
     pub control: Control,
@@ -50,28 +51,28 @@ pub struct PackName {
 }
 
 /// By [`part_name`].
-pub type Parts = BTreeMap<String, Bytes>;
+pub type PackParts = BTreeMap<String, Bytes>;
 
 /// A head with its parts, as they travel.
 #[derive(Clone)]
-pub struct Consignment {
+pub struct OrderSet {
     pub head: Envelope,
-    pub parts: Parts,
+    pub parts: PackParts,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Entry<'a> {
+pub struct OrderEntry<'a> {
     /// A source, or the name of a blueprint.
     pub key: String,
-    pub label: Label,
+    pub label: EntryHeader,
     /// For an order, a [`CutOrder`]; for a blueprint, a `CutBlueprint`.
     #[serde(borrow)]
     pub body: &'a RawValue,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Label {
-    pub sort: Sort,
+pub struct EntryHeader {
+    pub sort: EntryKind,
     /// Reports name it. An order that comes back after another has a new one.
     pub id: u64,
     /// Of what it asks for.
@@ -84,7 +85,7 @@ pub struct Label {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Sort {
+pub enum EntryKind {
     Apply,
     Hold,
     Remove,
@@ -116,13 +117,13 @@ pub fn part_name(bytes: &[u8]) -> String {
 }
 
 /// Never 0, which a worker takes for no order.
-pub fn word(hash: Hash) -> u64 {
-    hash.as_ref().iter().take(6).fold(1, |word, byte| word << 8 | u64::from(*byte))
+pub fn short_id(hash: Hash) -> u64 {
+    hash.as_ref().iter().take(6).fold(1, |id, byte| id << 8 | u64::from(*byte))
 }
 
 impl Head {
     /// It is whole, or else an error.
-    pub fn open(envelope: &Envelope, parts: &Parts) -> Result<Self, Unreadable> {
+    pub fn open(envelope: &Envelope, parts: &PackParts) -> Result<Self, Unreadable> {
         let head: Self = envelope.open(UNPACKED_LIMIT)?;
         let is_whole = head.part_names().all(|name| parts.contains_key(name));
         is_whole.then_some(head).ok_or(Unreadable::Incomplete)
@@ -134,7 +135,7 @@ impl Head {
 }
 
 /// The entries of the pack that has these parts, dead ones included.
-pub fn unpack(names: &[String], parts: &Parts) -> Result<Vec<Box<RawValue>>, Unreadable> {
+pub fn unpack(names: &[String], parts: &PackParts) -> Result<Vec<Box<RawValue>>, Unreadable> {
     let mut whole: Box<dyn Read> = Box::new(std::io::empty());
     for name in names {
         whole = Box::new(whole.chain(&**parts.get(name).ok_or(Unreadable::Incomplete)?));
@@ -142,13 +143,13 @@ pub fn unpack(names: &[String], parts: &Parts) -> Result<Vec<Box<RawValue>>, Unr
     serde_json::from_slice(&decompress(whole, UNPACKED_LIMIT)?).map_err(|_| Unreadable::Damaged)
 }
 
-impl<'a> Entry<'a> {
+impl<'a> OrderEntry<'a> {
     pub fn read(line: &'a RawValue) -> Result<Self, Unreadable> {
         serde_json::from_str(line.get()).map_err(|_| Unreadable::Damaged)
     }
 }
 
-impl Sort {
+impl EntryKind {
     pub fn of(assignment: &Assignment) -> Self {
         match assignment {
             Assignment::Apply { .. } => Self::Apply,
@@ -184,12 +185,12 @@ impl CutOrder {
             self.inputs = Inputs::default();
         }
         let essence = Self { kinds: None, last_prune: None, bulk: false, ..self };
-        word(Hash::of_bytes(&serde_json::to_vec(&essence).unwrap_or_default()))
+        short_id(Hash::of_bytes(&serde_json::to_vec(&essence).unwrap_or_default()))
     }
 
     pub fn restore(
         self,
-        (source, label): (&SourceKey, &Label),
+        (source, label): (&SourceKey, &EntryHeader),
         blueprints: &BTreeMap<String, Result<Arc<Blueprint>, Failure>>,
         seen: Instant,
     ) -> Result<Order, Failure> {

@@ -24,16 +24,16 @@ const FIRST_BEAT: Duration = Duration::from_secs(4);
 
 #[derive(Default)]
 pub struct Liveness {
-    heard: Option<Heard>,
+    heard: Option<LastHeartbeat>,
     /// For the watches of the Lease and of the reports.
-    sights: [Sight; 2],
+    watches: [WatchState; 2],
     /// The last verdict was that it can be believed.
     is_believed: bool,
     /// Until then, silence is the host's fault.
     excused_until: Option<Instant>,
 }
 
-struct Heard {
+struct LastHeartbeat {
     beat: Heartbeat,
     lease: String,
     renewed: Value,
@@ -43,7 +43,7 @@ struct Heard {
 }
 
 #[derive(Default)]
-enum Sight {
+enum WatchState {
     #[default]
     Unlisted,
     Clear,
@@ -51,7 +51,7 @@ enum Sight {
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub enum Standing {
+pub enum AgentHealth {
     /// Nothing is said yet.
     #[default]
     Unknown,
@@ -76,7 +76,7 @@ impl Liveness {
         if let Some(earlier) = &self.heard {
             ends = ends.max(earlier.ends);
         }
-        self.heard = Some(Heard { beat, lease: lease.uid().into(), renewed, ends, at });
+        self.heard = Some(LastHeartbeat { beat, lease: lease.uid().into(), renewed, ends, at });
     }
 
     /// There is no Lease, so no agent has had a chance to answer.
@@ -85,7 +85,7 @@ impl Liveness {
     }
 
     pub fn synced(&mut self, watch: usize, now: Instant) {
-        if let Sight::Failing(refusal, since) = std::mem::replace(&mut self.sights[watch], Sight::Clear)
+        if let WatchState::Failing(refusal, since) = std::mem::replace(&mut self.watches[watch], WatchState::Clear)
             && refusal.code() != Some(403)
             && self.heard.as_ref().is_some_and(|heard| heard.ends > since)
         {
@@ -94,9 +94,9 @@ impl Liveness {
     }
 
     pub fn failed(&mut self, watch: usize, refusal: Refusal, now: Instant) {
-        if !matches!(&self.sights[watch], Sight::Failing(known, _) if known.code() == refusal.code()) {
-            let since = if let Sight::Failing(_, since) = self.sights[watch] { since } else { now };
-            self.sights[watch] = Sight::Failing(refusal, since);
+        if !matches!(&self.watches[watch], WatchState::Failing(known, _) if known.code() == refusal.code()) {
+            let since = if let WatchState::Failing(_, since) = self.watches[watch] { since } else { now };
+            self.watches[watch] = WatchState::Failing(refusal, since);
         }
     }
 
@@ -113,20 +113,24 @@ impl Liveness {
     }
 
     pub fn next_wakeup(&self, now: Instant) -> Option<Instant> {
-        let blind =
-            self.sights.iter().filter_map(|it| if let Sight::Failing(_, at) = it { Some(*at + SILENCE) } else { None });
+        let blind = self
+            .watches
+            .iter()
+            .filter_map(|it| if let WatchState::Failing(_, at) = it { Some(*at + SILENCE) } else { None });
         self.heard.iter().map(|heard| heard.ends).chain(self.excused_until).chain(blind).filter(|at| *at > now).min()
     }
 
     /// `reported` is the number of the latest report that has been read. One that comes back is believed only once the
     /// reports have caught up with its heartbeat, so that what it said before it went is never taken for news.
-    pub fn judge(&mut self, member: &str, reported: u64, now: Instant) -> Option<Standing> {
-        let down = |reason, message: String| Standing::Down(Failure::scoped(reason, Scope::Cluster, message));
+    pub fn judge(&mut self, member: &str, reported: u64, now: Instant) -> Option<AgentHealth> {
+        let down = |reason, message: String| AgentHealth::Down(Failure::scoped(reason, Scope::Cluster, message));
         let (namespace, join) = (namespace_of(member), format!("`fedsync join {member} --agent`"));
         let is_silent = self.heard.as_ref().is_some_and(|heard| now >= heard.ends);
-        let failing =
-            self.sights.iter().filter_map(|it| if let Sight::Failing(why, at) = it { Some((why, at)) } else { None });
-        let standing = match (failing.max_by_key(|(why, _)| why.code() == Some(403)), &self.heard) {
+        let failing = self
+            .watches
+            .iter()
+            .filter_map(|it| if let WatchState::Failing(why, at) = it { Some((why, at)) } else { None });
+        let health = match (failing.max_by_key(|(why, _)| why.code() == Some(403)), &self.heard) {
             (Some((why, _)), _) if why.code() == Some(403) => down(
                 Reason::CredentialsUnavailable,
                 format!(
@@ -138,10 +142,12 @@ impl Liveness {
                 Reason::ServerError,
                 format!("the namespace {namespace} on the host cannot be followed: {}", safe_message(why)),
             ),
-            _ if self.sights.iter().any(|sight| !matches!(sight, Sight::Clear)) && !self.is_believed => return None,
+            _ if self.watches.iter().any(|watch| !matches!(watch, WatchState::Clear)) && !self.is_believed => {
+                return None;
+            }
             (_, None) if self.excused_until.is_some_and(|until| now < until) => return None,
             (_, None) => down(Reason::Unreachable, "its agent has never reached the host; is it installed?".into()),
-            (_, Some(Heard { beat, .. })) if !is_silent && !beat.formats.contains(&FORMAT) => {
+            (_, Some(LastHeartbeat { beat, .. })) if !is_silent && !beat.formats.contains(&FORMAT) => {
                 let (own, Heartbeat { version, formats, .. }) = (env!("CARGO_PKG_VERSION"), beat);
                 let gap =
                     format!("its agent ({version}) reads the formats {formats:?}, and fedsync {own} writes {FORMAT}");
@@ -154,10 +160,10 @@ impl Liveness {
                 Reason::Unreachable,
                 format!("its agent has sent no heartbeat for {} s or more", SILENCE.as_secs()),
             ),
-            (_, Some(Heard { beat, .. })) if !self.is_believed && reported < beat.reported => return None,
-            _ => Standing::Alive,
+            (_, Some(LastHeartbeat { beat, .. })) if !self.is_believed && reported < beat.reported => return None,
+            _ => AgentHealth::Alive,
         };
-        self.is_believed = standing == Standing::Alive;
-        Some(standing)
+        self.is_believed = health == AgentHealth::Alive;
+        Some(health)
     }
 }

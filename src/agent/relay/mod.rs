@@ -1,22 +1,22 @@
 //! Stands in for a member's worker on the host.
 //!
-//! The [`listener`] takes the coordinator's word and answers it, also while the [`sender`] waits for a write.
+//! The [`responder`] takes the coordinator's word and answers it, also while the [`sender`] waits for a write.
 
-mod furnishing;
-mod hearing;
+mod channels;
 mod kinds;
-mod listener;
 pub(super) mod liveness;
+pub(super) mod packer;
+mod provision;
+mod report_cache;
+mod responder;
 mod sender;
-pub(super) mod shelf;
-mod tidings;
 
 use std::sync::Arc;
 
 use tokio::sync::watch;
 use tracing::Instrument;
 
-use self::{listener::Listener, sender::Sender, tidings::Tidings};
+use self::{channels::RelayChannels, responder::Responder, sender::OrderSender};
 use crate::{
     model::Tuning,
     runtime::{Client, Link, Offload, clock::WallClock},
@@ -38,13 +38,13 @@ pub struct Relay {
 /// Works until `stop`. Nothing is spawned, so dropping the future ends all its requests.
 pub async fn run(relay: Relay) {
     let Relay { name, federation, link, host, tuning, metrics, offload, wall, mut stop } = relay;
-    let (span, tidings) = (tracing::error_span!("relay", member = name), Tidings::default());
-    let sender = Sender::new(&name, host.clone(), offload.clone(), &tidings);
-    let listener = Listener::new((&name, &federation), link, (host, offload), (metrics, wall), &tidings);
+    let (span, channels) = (tracing::error_span!("relay", member = name), RelayChannels::default());
+    let sender = OrderSender::new(&name, host.clone(), offload.clone(), &channels);
+    let responder = Responder::new((&name, &federation), link, (host, offload), (metrics, wall), &channels);
     tokio::select! {
         biased;
         _ = stop.wait_for(|stop| *stop) => {}
-        never = listener.run(tuning).instrument(span.clone()) => match never {},
+        never = responder.run(tuning).instrument(span.clone()) => match never {},
         never = sender.run().instrument(span) => match never {},
     }
 }

@@ -7,20 +7,20 @@ use crate::{model::Retry, runtime::clock};
 /// Between attempts at the host or at the member's own Secrets.
 pub const RETRY: Retry = Retry { initial: Duration::from_millis(200), max: Duration::from_secs(3) };
 
-pub struct Pace {
+pub struct Throttle {
     /// This much can be spent without a wait.
     burst: Duration,
     /// When all that has been spent is earned again.
     repaid: Option<Instant>,
 }
 
-impl Default for Pace {
+impl Default for Throttle {
     fn default() -> Self {
         Self::with_burst(Duration::from_millis(300))
     }
 }
 
-impl Pace {
+impl Throttle {
     pub fn with_burst(burst: Duration) -> Self {
         Self { burst, repaid: None }
     }

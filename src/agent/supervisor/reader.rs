@@ -9,7 +9,7 @@ use std::{
 use serde_json::value::RawValue;
 
 use crate::{
-    agent::format::{CutOrder, Entry, Head, Parts, Sort, Unreadable, unpack},
+    agent::format::{CutOrder, EntryKind, Head, OrderEntry, PackParts, Unreadable, unpack},
     api::Reason,
     model::{Failure, Hash, SourceKey},
     protocol::Instruction,
@@ -17,7 +17,7 @@ use crate::{
 };
 
 #[derive(Default, Clone)]
-pub struct Reader {
+pub struct OrderReader {
     /// The id of each entry that has been given out.
     known: HashMap<Arc<str>, u64>,
     /// By their parts.
@@ -29,23 +29,24 @@ pub struct Reader {
 type Entries = Arc<[(Arc<str>, u64)]>;
 
 /// An entry that cannot be built gives its id and why.
-pub type Change = (SourceKey, Result<Instruction, (u64, Failure)>);
+pub type OrderChange = (SourceKey, Result<Instruction, (u64, Failure)>);
 
-impl Reader {
+impl OrderReader {
     /// Whether reading `head` unpacks or compiles anything.
     pub fn is_costly(&self, head: &Head) -> bool {
-        let is_new =
-            |entry: Entry<'_>| entry.label.sort == Sort::Blueprint && !self.blueprints.contains_key(&entry.key);
+        let is_new = |entry: OrderEntry<'_>| {
+            entry.label.sort == EntryKind::Blueprint && !self.blueprints.contains_key(&entry.key)
+        };
         head.packs.iter().any(|pack| !self.packs.contains_key(&pack.parts))
-            || head.recent.iter().filter_map(|line| Entry::read(line).ok()).any(is_new)
+            || head.recent.iter().filter_map(|line| OrderEntry::read(line).ok()).any(is_new)
     }
 
     /// After an error, it is as it was.
-    pub fn read(&mut self, head: &Head, parts: &Parts, now: Instant) -> Result<Vec<Change>, Unreadable> {
+    pub fn read(&mut self, head: &Head, parts: &PackParts, now: Instant) -> Result<Vec<OrderChange>, Unreadable> {
         let mut next = Self { blueprints: self.blueprints.clone(), ..Self::default() };
         let (mut changes, mut instances) = (Vec::new(), Vec::<Box<RawValue>>::new());
         let mut take = |next: &mut Self, line: &RawValue| {
-            let entry = Entry::read(line)?;
+            let entry = OrderEntry::read(line)?;
             // Its blueprint may stand in a later pack.
             match entry.label.blueprints.iter().all(|name| next.blueprints.contains_key(name)) {
                 true => changes.extend(next.build(entry, now)),
@@ -83,7 +84,7 @@ impl Reader {
             next.known.insert(key, id);
         }
         for line in &instances {
-            changes.extend(next.build(Entry::read(line)?, now));
+            changes.extend(next.build(OrderEntry::read(line)?, now));
         }
         let gone = self.known.keys().filter(|key| !next.known.contains_key(*key)).filter_map(|key| key.parse().ok());
         changes.extend(BTreeSet::from_iter(gone).into_iter().map(|source| (source, Ok(Instruction::Withdraw))));
@@ -93,12 +94,12 @@ impl Reader {
     }
 
     fn identify(&self, line: &RawValue) -> Result<(Arc<str>, u64), Unreadable> {
-        let Entry { key, label, .. } = Entry::read(line)?;
+        let OrderEntry { key, label, .. } = OrderEntry::read(line)?;
         Ok((self.known.get_key_value(key.as_str()).map_or_else(|| key.into(), |(known, _)| known.clone()), label.id))
     }
 
     /// What one release cannot build of another's holds up only its own source.
-    fn build(&mut self, Entry { key, label, body }: Entry<'_>, now: Instant) -> Option<Change> {
+    fn build(&mut self, OrderEntry { key, label, body }: OrderEntry<'_>, now: Instant) -> Option<OrderChange> {
         let skew = |why: &str| {
             let version = env!("CARGO_PKG_VERSION");
             Failure::new(
@@ -108,14 +109,14 @@ impl Reader {
         };
         // serde's own message may quote the order.
         let unknown = |_| Failure::new(Reason::VersionSkew, "it is of an unknown form");
-        if label.sort == Sort::Blueprint {
+        if label.sort == EntryKind::Blueprint {
             let cut = serde_json::from_str::<CutBlueprint>(body.get()).map_err(unknown);
             let blueprint = cut.and_then(|cut| cut.restore(Hash::of_bytes(key.as_bytes())));
             self.blueprints.insert(key, blueprint);
             return None;
         }
         let source: SourceKey = key.parse().ok()?;
-        if label.sort == Sort::Missing {
+        if label.sort == EntryKind::Missing {
             return Some((source, Ok(Instruction::SourceMissing)));
         }
         let cut = serde_json::from_str::<CutOrder>(body.get()).map_err(unknown);

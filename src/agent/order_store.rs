@@ -6,8 +6,8 @@ use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 
 use super::{
-    format::{Consignment, Edition, Envelope, ORDERS, Parts, Unreadable, data_of, part_name, secret_with},
-    slot::Slot,
+    format::{Edition, Envelope, ORDERS, OrderSet, PackParts, Unreadable, data_of, part_name, secret_with},
+    slot::SecretSlot,
 };
 use crate::{
     api::agent::{KEPT_BY, PART, namespace_of},
@@ -17,11 +17,11 @@ use crate::{
 
 const AT_ONCE: usize = 8;
 
-pub struct Locker {
+pub struct OrderStore {
     client: Client,
     namespace: String,
     label: (&'static str, String),
-    head: Slot,
+    head: SecretSlot,
     /// The parts that are known to be there.
     present: BTreeSet<String>,
     /// What the list in progress has named.
@@ -30,12 +30,12 @@ pub struct Locker {
 
 /// What the Secrets hold.
 #[derive(Default)]
-pub struct Contents {
+pub struct StoredOrders {
     pub head: Option<Result<Envelope, Unreadable>>,
-    pub parts: Parts,
+    pub parts: PackParts,
 }
 
-impl Locker {
+impl OrderStore {
     pub fn on_host(client: Client, member: &str) -> Self {
         Self::new(client, namespace_of(member), ORDERS, (PART, ORDERS.into()))
     }
@@ -46,7 +46,7 @@ impl Locker {
 
     fn new(client: Client, namespace: String, head: &str, label: (&'static str, String)) -> Self {
         let (present, listed) = Default::default();
-        Self { client, head: Slot::new(&namespace, head), namespace, label, present, listed }
+        Self { client, head: SecretSlot::new(&namespace, head), namespace, label, present, listed }
     }
 
     pub fn watch(&self) -> Watch {
@@ -83,7 +83,7 @@ impl Locker {
     }
 
     /// Takes a whole Secret into `contents`, or out of it. A part that is not what its name says counts as missing.
-    pub fn collect(&self, contents: &mut Contents, secret: &Value, is_there: bool) {
+    pub fn collect(&self, contents: &mut StoredOrders, secret: &Value, is_there: bool) {
         if secret.name() == self.head.name() {
             contents.head = Envelope::read(secret).transpose().filter(|_| is_there);
         } else if let Some(name) = part_of(&self.head, secret) {
@@ -94,8 +94,8 @@ impl Locker {
         }
     }
 
-    pub async fn read(&mut self) -> Result<Contents, Refusal> {
-        let (mut list, mut contents) = (self.client.list_each(self.watch(), None), Contents::default());
+    pub async fn read(&mut self) -> Result<StoredOrders, Refusal> {
+        let (mut list, mut contents) = (self.client.list_each(self.watch(), None), StoredOrders::default());
         self.observe(&Event::Listing);
         while let Some(secret) = list.next().await? {
             self.collect(&mut contents, &secret, true);
@@ -111,10 +111,10 @@ impl Locker {
     }
 
     /// The head goes last, so that the orders are whole at every moment.
-    pub async fn write(&mut self, consignment: &Consignment) -> Result<(), Refusal> {
+    pub async fn write(&mut self, orders: &OrderSet) -> Result<(), Refusal> {
         let labels = json!({self.label.0: self.label.1});
         let mut creations = Vec::new();
-        for (name, bytes) in consignment.parts.iter().filter(|(name, _)| !self.has(name)) {
+        for (name, bytes) in orders.parts.iter().filter(|(name, _)| !self.has(name)) {
             let (client, path, name) =
                 (self.client.clone(), Resource::secrets().collection(&self.namespace), name.clone());
             let (metadata, bytes) = (json!({"name": self.secret_name(&name), "labels": labels}), bytes.clone());
@@ -132,14 +132,14 @@ impl Locker {
             self.present.insert(name);
         }
         self.head.settle(&self.client).await?;
-        if self.edition() != Some(consignment.head.edition) {
-            self.head.write(&self.client, &consignment.head, &labels).await?;
+        if self.edition() != Some(orders.head.edition) {
+            self.head.write(&self.client, &orders.head, &labels).await?;
         }
         Ok(())
     }
 
     /// Deletes every part but those that the head names.
-    pub async fn sweep(&mut self, named: &Parts) -> Result<(), Refusal> {
+    pub async fn sweep(&mut self, named: &PackParts) -> Result<(), Refusal> {
         let unnamed: Vec<String> = self.present.iter().filter(|name| !named.contains_key(*name)).cloned().collect();
         let secrets = Resource::secrets();
         for some in unnamed.chunks(AT_ONCE) {
@@ -159,6 +159,6 @@ impl Locker {
     }
 }
 
-fn part_of(head: &Slot, secret: &Value) -> Option<String> {
+fn part_of(head: &SecretSlot, secret: &Value) -> Option<String> {
     secret.name().strip_prefix(head.name())?.strip_prefix('-').map(String::from)
 }

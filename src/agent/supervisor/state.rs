@@ -8,9 +8,9 @@ use std::{
 
 use tokio::sync::Notify;
 
-use super::{reader::Change, worker_slot::WorkerSlot};
+use super::{reader::OrderChange, worker_slot::WorkerSlot};
 use crate::{
-    agent::format::{Answers, Edition, Envelope, Mandate, SUMMARY, place_of, seal_answers},
+    agent::format::{Answers, Edition, Envelope, MemberSettings, SUMMARY, place_of, seal_answers},
     api::{RecordedKind, State, agent::REPORTS},
     model::{Failure, Hash, Inputs, SourceKey, lock},
     protocol::{Assignment, Cause, Control, Instruction, MemberResult, Order, Report, Summary},
@@ -20,19 +20,19 @@ use crate::{
 /// What the last process has reported stands for this long, unless the worker says it anew.
 const INHERITED_FOR: Duration = Duration::from_secs(25);
 
-pub struct Shared {
-    desk: Mutex<Desk>,
+pub struct SharedState {
+    state: Mutex<AgentState>,
     pub inbox: Inbox,
-    /// The desk has something new for the reporter, or for the intake.
+    /// The state has something new for the reporter, or for the receiver.
     pub for_reporter: Notify,
-    pub for_intake: Notify,
+    pub for_receiver: Notify,
 }
 
-pub struct Desk {
+pub struct AgentState {
     pub worker: WorkerSlot,
     inbox: Inbox,
-    mandate: Option<Mandate>,
-    /// The orders that are stored and followed, once the intake has looked for some.
+    settings: Option<MemberSettings>,
+    /// The orders that are stored and followed, once the receiver has looked for some.
     pub taken: Option<Edition>,
     /// The host has orders that `taken` outranks, or waits to hear that the agent has let go.
     pub is_asked_for: bool,
@@ -65,13 +65,13 @@ enum Inheritance {
     Settled,
 }
 
-impl Shared {
+impl SharedState {
     pub fn new(member: Client) -> Self {
         let inbox = Inbox::default();
-        let desk = Desk {
+        let state = AgentState {
             worker: WorkerSlot::new(member),
             inbox: inbox.clone(),
-            mandate: None,
+            settings: None,
             taken: None,
             is_asked_for: false,
             has_lost_host: false,
@@ -85,15 +85,15 @@ impl Shared {
             kinds_sent: Vec::new(),
             kinds_version: 0,
         };
-        Self { desk: desk.into(), inbox, for_reporter: Notify::new(), for_intake: Notify::new() }
+        Self { state: state.into(), inbox, for_reporter: Notify::new(), for_receiver: Notify::new() }
     }
 
-    pub fn desk(&self) -> MutexGuard<'_, Desk> {
-        lock(&self.desk)
+    pub fn state(&self) -> MutexGuard<'_, AgentState> {
+        lock(&self.state)
     }
 }
 
-impl Desk {
+impl AgentState {
     pub fn has_read_reports(&self) -> bool {
         !matches!(self.inheritance, Inheritance::Unread)
     }
@@ -110,26 +110,26 @@ impl Desk {
     }
 
     /// Whether the worker that runs, if any, must make way for one that is given all orders afresh.
-    pub fn needs_new_worker(&self, mandate: Option<&Mandate>) -> bool {
-        let federation = |it: &Mandate| it.federation.clone();
+    pub fn needs_new_worker(&self, settings: Option<&MemberSettings>) -> bool {
+        let federation = |it: &MemberSettings| it.federation.clone();
         matches!(self.inheritance, Inheritance::Read)
-            || self.mandate.as_ref().map(federation) != mandate.map(federation)
+            || self.settings.as_ref().map(federation) != settings.map(federation)
     }
 
     /// Puts an edition into effect. `changes` are all its orders if it [`Self::needs_new_worker`].
-    pub fn take(&mut self, edition: Edition, mandate: Option<Mandate>, changes: Vec<Change>) {
-        let is_new = self.needs_new_worker(mandate.as_ref());
-        let is_suspended = |mandate: &Option<Mandate>| mandate.as_ref().is_some_and(|it| it.control.suspended);
-        self.unsent.extend((is_suspended(&self.mandate) != is_suspended(&mandate)).then_some(SUMMARY));
-        (self.taken, self.mandate) = (Some(edition), mandate);
+    pub fn take(&mut self, edition: Edition, settings: Option<MemberSettings>, changes: Vec<OrderChange>) {
+        let is_new = self.needs_new_worker(settings.as_ref());
+        let is_suspended = |settings: &Option<MemberSettings>| settings.as_ref().is_some_and(|it| it.control.suspended);
+        self.unsent.extend((is_suspended(&self.settings) != is_suspended(&settings)).then_some(SUMMARY));
+        (self.taken, self.settings) = (Some(edition), settings);
         if is_new {
             self.replace_worker();
         }
-        if let Some((link, mandate)) = self.worker.link().zip(self.mandate.clone()) {
+        if let Some((link, settings)) = self.worker.link().zip(self.settings.clone()) {
             changes.into_iter().for_each(|change| self.instruct(&link, change));
-            self.worker.tune(mandate.tuning);
+            self.worker.tune(settings.tuning);
             link.control.send_if_modified(|sent| {
-                let control = self.control(mandate.control, sent.as_ref());
+                let control = self.control(settings.control, sent.as_ref());
                 sent.replace(control.clone()) != Some(control)
             });
             self.follow_kinds();
@@ -195,7 +195,8 @@ impl Desk {
                 let same = blockers.clone().find(|old| (old.reason, &old.scope) == (blocker.reason, &blocker.scope));
                 blocker.since = same.map_or(blocker.since, |same| same.since);
             }
-            let wants_apis = self.mandate.as_ref().is_some_and(|it| it.control.wants_apis) && summary.failure.is_none();
+            let wants_apis =
+                self.settings.as_ref().is_some_and(|it| it.control.wants_apis) && summary.failure.is_none();
             summary.apis = summary.apis.or(old.apis.filter(|_| wants_apis));
             summary.totals = summary.totals.or(old.totals);
         }
@@ -208,7 +209,7 @@ impl Desk {
     }
 
     /// Whether all that the host is told is this process's own word. Otherwise, when it will be at the latest.
-    pub fn vouches(&self) -> Result<(), Option<Instant>> {
+    pub fn confirmation(&self) -> Result<(), Option<Instant>> {
         match self.inheritance {
             Inheritance::Settled => Ok(()),
             Inheritance::Unconfirmed(.., end) => Err(Some(end)),
@@ -234,7 +235,7 @@ impl Desk {
             return (seal_answers(number, &self.answers[place]), None);
         }
         let mut summary = self.summary.clone();
-        summary.iter_mut().for_each(|it| it.suspended = self.mandate.as_ref().is_some_and(|it| it.control.suspended));
+        summary.iter_mut().for_each(|it| it.suspended = self.settings.as_ref().is_some_and(|it| it.control.suspended));
         if let Some(trouble) = &self.trouble {
             summary.get_or_insert_default().failure.get_or_insert(trouble.clone());
         }
@@ -248,7 +249,7 @@ impl Desk {
 
     fn may_report(&self) -> bool {
         !matches!(self.inheritance, Inheritance::Unread | Inheritance::Read)
-            && (self.mandate.is_some() || self.trouble.is_some())
+            && (self.settings.is_some() || self.trouble.is_some())
     }
 
     fn is_current(&self, worker: WorkerId) -> bool {
@@ -256,9 +257,9 @@ impl Desk {
     }
 
     fn replace_worker(&mut self) {
-        self.worker.replace(self.mandate.as_ref().map(|it| &*it.federation), &self.inbox);
+        self.worker.replace(self.settings.as_ref().map(|it| &*it.federation), &self.inbox);
         (self.orders, self.kinds_version) = Default::default();
-        if !matches!(self.inheritance, Inheritance::Read) || self.mandate.is_none() {
+        if !matches!(self.inheritance, Inheritance::Read) || self.settings.is_none() {
             (self.answers, self.summary, self.kinds_sent) = Default::default();
         }
         self.unsent.extend(0..REPORTS.len());
@@ -287,7 +288,7 @@ impl Desk {
         self.inheritance = Inheritance::Unconfirmed(unconfirmed, self.summary.is_some(), clock::now() + INHERITED_FOR);
     }
 
-    fn instruct(&mut self, link: &Link, (source, change): Change) {
+    fn instruct(&mut self, link: &Link, (source, change): OrderChange) {
         let (place, name) = (place_of(&source), source.to_string());
         let (mut instruction, failure) = match change {
             Ok(instruction) => (instruction, None),
@@ -356,8 +357,8 @@ impl Desk {
 
     /// A kind counts as stored once the host has said so, and has been told nothing since that would drop it.
     fn follow_kinds(&self) {
-        let Some((summary, mandate)) = self.summary.as_ref().zip(self.mandate.as_ref()) else { return };
-        let (stored, sent) = (BTreeSet::from_iter(&*mandate.control.kinds), BTreeSet::from_iter(&self.kinds_sent));
+        let Some((summary, settings)) = self.summary.as_ref().zip(self.settings.as_ref()) else { return };
+        let (stored, sent) = (BTreeSet::from_iter(&*settings.control.kinds), BTreeSet::from_iter(&self.kinds_sent));
         if summary.kinds.iter().all(|kind| stored.contains(kind) && sent.contains(kind)) {
             self.worker
                 .change_control(|it| std::mem::replace(&mut it.kinds_stored, self.kinds_version) != self.kinds_version);

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::agent::format::{
-    Consignment, Entry, Envelope, Head, Label, Mandate, PackName, Parts, SECRET_LIMIT, Unreadable, compress, part_name,
-    unpack,
+    EntryHeader, Envelope, Head, MemberSettings, OrderEntry, OrderSet, PackName, PackParts, SECRET_LIMIT, Unreadable,
+    compress, part_name, unpack,
 };
 
 /// The most bytes of entries in the head, which every change sends again.
@@ -16,10 +16,10 @@ const SMALLEST_PACK: usize = 48 << 10;
 const PACKS: usize = 32;
 
 #[derive(Default)]
-pub struct Shelf {
+pub struct Packer {
     items: BTreeMap<String, Item>,
     packs: BTreeMap<u64, Pack>,
-    parts: Parts,
+    parts: PackParts,
     packs_made: u64,
     /// The bytes of all entries, and of those in the head.
     total: usize,
@@ -27,7 +27,7 @@ pub struct Shelf {
 }
 
 struct Item {
-    label: Label,
+    label: EntryHeader,
     bytes: usize,
     place: Place,
 }
@@ -45,33 +45,33 @@ struct Pack {
     is_tainted: bool,
 }
 
-impl Shelf {
+impl Packer {
     /// What an earlier process has written.
-    pub fn read(head: Head, parts: &Parts) -> Result<Self, Unreadable> {
-        let mut shelf = Self::default();
+    pub fn read(head: Head, parts: &PackParts) -> Result<Self, Unreadable> {
+        let mut packer = Self::default();
         for name in head.packs {
-            let (lines, pack) = (unpack(&name.parts, parts)?, shelf.packs_made);
-            shelf.parts.extend(name.parts.iter().filter_map(|part| Some((part.clone(), parts.get(part)?.clone()))));
+            let (lines, pack) = (unpack(&name.parts, parts)?, packer.packs_made);
+            packer.parts.extend(name.parts.iter().filter_map(|part| Some((part.clone(), parts.get(part)?.clone()))));
             let dead = BTreeSet::from_iter(name.dead.clone());
-            shelf.packs.insert(pack, Pack { name, live: 0, is_tainted: false });
-            shelf.packs_made += 1;
+            packer.packs.insert(pack, Pack { name, live: 0, is_tainted: false });
+            packer.packs_made += 1;
             for (at, line) in (0..).zip(&lines).filter(|(at, _)| !dead.contains(at)) {
-                let Entry { key, label, .. } = Entry::read(line)?;
-                shelf.insert(key, Item { label, bytes: line.get().len(), place: Place::Packed { pack, at } });
+                let OrderEntry { key, label, .. } = OrderEntry::read(line)?;
+                packer.insert(key, Item { label, bytes: line.get().len(), place: Place::Packed { pack, at } });
             }
         }
         for line in head.recent {
-            let Entry { key, label, .. } = Entry::read(&line)?;
-            shelf.insert(key, Item { label, bytes: line.get().len(), place: Place::Recent(line) });
+            let OrderEntry { key, label, .. } = OrderEntry::read(&line)?;
+            packer.insert(key, Item { label, bytes: line.get().len(), place: Place::Recent(line) });
         }
-        Ok(shelf)
+        Ok(packer)
     }
 
-    pub fn label(&self, key: &str) -> Option<&Label> {
+    pub fn label(&self, key: &str) -> Option<&EntryHeader> {
         self.items.get(key).map(|item| &item.label)
     }
 
-    pub fn labels(&self) -> impl Iterator<Item = (&String, &Label)> {
+    pub fn labels(&self) -> impl Iterator<Item = (&String, &EntryHeader)> {
         self.items.iter().map(|(key, item)| (key, &item.label))
     }
 
@@ -79,7 +79,7 @@ impl Shelf {
         self.parts.keys()
     }
 
-    pub fn put(&mut self, entry: Entry<'_>) {
+    pub fn put(&mut self, entry: OrderEntry<'_>) {
         let line = to_raw_value(&entry).unwrap_or_default();
         self.insert(entry.key, Item { label: entry.label, bytes: line.get().len(), place: Place::Recent(line) });
     }
@@ -131,7 +131,7 @@ impl Shelf {
     }
 
     /// All that is to be stored, as edition `number`.
-    pub fn consign(&mut self, number: u64, mandate: &Mandate) -> Consignment {
+    pub fn order_set(&mut self, number: u64, settings: &MemberSettings) -> OrderSet {
         let spent = self.packs.iter().filter(|(_, pack)| pack.live == 0 || pack.is_tainted);
         spent.map(|(id, _)| *id).collect::<Vec<_>>().into_iter().for_each(|id| self.dissolve(id));
         if self.recent > RECENT_LIMIT {
@@ -142,10 +142,10 @@ impl Shelf {
             Place::Packed { .. } => None,
         });
         let packs = self.packs.values().map(|pack| pack.name.clone()).collect();
-        let head = Head { mandate: Some(mandate.clone()), packs, recent: recent.collect() };
+        let head = Head { settings: Some(settings.clone()), packs, recent: recent.collect() };
         let named = BTreeSet::from_iter(head.part_names());
         self.parts.retain(|name, _| named.contains(name));
-        Consignment { head: Envelope::new(number, &head), parts: self.parts.clone() }
+        OrderSet { head: Envelope::new(number, &head), parts: self.parts.clone() }
     }
 
     fn pack_size(&self) -> usize {

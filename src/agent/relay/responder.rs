@@ -11,17 +11,17 @@ use futures::{FutureExt, StreamExt, future::BoxFuture, future::OptionFuture};
 use tokio::sync::watch;
 
 use super::{
-    furnishing::furnish,
-    hearing::Hearing,
+    channels::{RelayChannels, SenderInput},
     kinds::KindLists,
-    liveness::{Liveness, Standing},
-    tidings::{Brief, Tidings},
+    liveness::{AgentHealth, Liveness},
+    provision::provision,
+    report_cache::ReportCache,
 };
 use crate::{
     agent::{
-        format::{Mandate, ORDERS},
-        pace::{Pace, RETRY},
+        format::{MemberSettings, ORDERS},
         refusals::safe_message,
+        throttle::{RETRY, Throttle},
     },
     api::{
         Reason, State,
@@ -41,10 +41,10 @@ const LEASE: usize = 0;
 const SECRETS: usize = 1;
 /// The most sources without an order that an agent may ask about.
 const STRAYS: usize = 10_000;
-/// After the first ten, the coordinator hears of one upheaval in this time.
-const UPHEAVAL: Duration = Duration::from_secs(2);
+/// After the first ten, the coordinator hears of one major change in this time.
+const MAJOR_CHANGE: Duration = Duration::from_secs(2);
 
-pub struct Listener<'a> {
+pub struct Responder<'a> {
     member: &'a str,
     federation: &'a str,
     namespace: String,
@@ -53,7 +53,7 @@ pub struct Listener<'a> {
     offload: Offload,
     metrics: MemberMetrics,
     wall: WallClock,
-    tidings: &'a Tidings,
+    channels: &'a RelayChannels,
     control: Option<Control>,
     orders: BTreeMap<SourceKey, Sent>,
     /// The sources without an order that the coordinator has been asked about.
@@ -61,23 +61,23 @@ pub struct Listener<'a> {
     /// Those of which the coordinator may not have the latest.
     outdated: BTreeSet<SourceKey>,
     liveness: Liveness,
-    hearing: Hearing,
+    report_cache: ReportCache,
     /// Of the Secrets.
     relist: Relist<&'static str>,
     /// Whether there is a Lease, and whether the Secrets have been listed.
     has_lease: Option<bool>,
     has_listed: bool,
-    standing: Standing,
+    health: AgentHealth,
     /// Why an order that has no answer will get none for now.
     delay: Option<Failure>,
     kinds: KindLists,
     summary: Option<Summary>,
     /// When a summary that was put off may be sent.
     summary_due: Option<Instant>,
-    upheavals: Pace,
-    furnishing: Pace,
+    major_changes: Throttle,
+    provisioning: Throttle,
     /// What the host has said to the last attempt at that, if it is to stay so.
-    unfurnished: Option<Refusal>,
+    provision_refusal: Option<Refusal>,
 }
 
 struct Sent {
@@ -87,13 +87,13 @@ struct Sent {
     assignment: Assignment,
 }
 
-impl<'a> Listener<'a> {
+impl<'a> Responder<'a> {
     pub fn new(
         (member, federation): (&'a str, &'a str),
         link: Link,
         (client, offload): (Client, Offload),
         (metrics, wall): (MemberMetrics, WallClock),
-        tidings: &'a Tidings,
+        channels: &'a RelayChannels,
     ) -> Self {
         Self {
             member,
@@ -104,24 +104,24 @@ impl<'a> Listener<'a> {
             offload,
             metrics,
             wall,
-            tidings,
+            channels,
             control: None,
             orders: BTreeMap::new(),
             asked: BTreeSet::new(),
             outdated: BTreeSet::new(),
             liveness: Liveness::default(),
-            hearing: Hearing::default(),
+            report_cache: ReportCache::default(),
             relist: Relist::default(),
             has_lease: None,
             has_listed: false,
-            standing: Standing::Unknown,
+            health: AgentHealth::Unknown,
             delay: None,
             kinds: KindLists::default(),
             summary: None,
             summary_due: None,
-            upheavals: Pace::with_burst(10 * UPHEAVAL),
-            furnishing: Pace::default(),
-            unfurnished: None,
+            major_changes: Throttle::with_burst(10 * MAJOR_CHANGE),
+            provisioning: Throttle::default(),
+            provision_refusal: None,
         }
     }
 
@@ -130,37 +130,41 @@ impl<'a> Listener<'a> {
         let lease = Watch { name: Some(AGENT.into()), ..within(Resource::leases()) };
         let secrets = Watch { labels: format!("{PART},{PART}!={ORDERS}"), ..within(Resource::secrets()) };
         let [mut leases, mut secrets] = [lease, secrets].map(|watch| follow(self.client.clone(), watch, |_, _| {}));
-        let (mut control, mut trouble) = (self.link.control.subscribe(), self.tidings.trouble.subscribe());
-        let mut furnishing: Option<BoxFuture<'static, Option<Refusal>>> = None;
+        let (mut control, mut trouble) = (self.link.control.subscribe(), self.channels.trouble.subscribe());
+        let mut provisioning: Option<BoxFuture<'static, Option<Refusal>>> = None;
         loop {
-            if self.hearing.has_unread() && self.hearing.pace.next() <= clock::now() && !self.relist.is_under_way() {
-                self.outdated.extend(self.hearing.read(&self.offload, &self.namespace).await);
+            if self.report_cache.has_unread()
+                && self.report_cache.throttle.next() <= clock::now()
+                && !self.relist.is_under_way()
+            {
+                self.outdated.extend(self.report_cache.read(&self.offload, &self.namespace).await);
             }
             // In this order, no `Control` is passed on without the orders that were sent before it.
             self.control = control.borrow_and_update().clone();
             while let Some((source, instruction)) = self.link.assignments.try_recv() {
                 self.instruct(source, instruction);
             }
-            std::iter::from_fn(|| self.tidings.ids.try_recv()).for_each(|(source, ids)| self.identify(source, ids));
+            std::iter::from_fn(|| self.channels.ids.try_recv()).for_each(|(source, ids)| self.identify(source, ids));
             let (tuned, troubled) = (tuning.borrow_and_update().clone(), trouble.borrow_and_update().clone());
             self.answer(tuned, troubled);
-            let lacks =
-                self.has_listed && self.has_lease.is_some_and(|has| !has || self.hearing.absent().next().is_some());
-            let furnish = (lacks && furnishing.is_none()).then(|| self.furnishing.next());
-            let read = (self.hearing.has_unread() && !self.relist.is_under_way()).then(|| self.hearing.pace.next());
+            let lacks = self.has_listed
+                && self.has_lease.is_some_and(|has| !has || self.report_cache.absent().next().is_some());
+            let provision = (lacks && provisioning.is_none()).then(|| self.provisioning.next());
+            let read = (self.report_cache.has_unread() && !self.relist.is_under_way())
+                .then(|| self.report_cache.throttle.next());
             tokio::select! {
                 biased;
                 Ok(()) = control.changed() => {}
                 (source, instruction) = self.link.assignments.recv() => self.instruct(source, instruction),
-                (source, ids) = self.tidings.ids.recv() => self.identify(source, ids),
+                (source, ids) = self.channels.ids.recv() => self.identify(source, ids),
                 Some(event) = leases.next() => self.observe_lease(event),
                 Some(event) = secrets.next() => self.observe_secret(event),
                 Ok(()) = tuning.changed() => {}
                 Ok(()) = trouble.changed() => {}
-                Some(refusal) = OptionFuture::from(furnishing.as_mut()) => {
-                    (furnishing, self.unfurnished) = (None, refusal.filter(|it| matches!(it.code(), Some(403 | 404))));
+                Some(refusal) = OptionFuture::from(provisioning.as_mut()) => {
+                    (provisioning, self.provision_refusal) = (None, refusal.filter(|it| matches!(it.code(), Some(403 | 404))));
                 }
-                () = clock::until(furnish) => furnishing = Some(self.furnish()),
+                () = clock::until(provision) => provisioning = Some(self.provision()),
                 () = clock::until(self.liveness.next_wakeup(clock::now()).into_iter().chain(read).chain(self.summary_due).min()) => {}
             }
         }
@@ -179,7 +183,7 @@ impl<'a> Listener<'a> {
             self.asked.remove(&source);
         }
         self.outdated.insert(source.clone());
-        self.tidings.instructions.send(source, instruction);
+        self.channels.instructions.send(source, instruction);
     }
 
     fn identify(&mut self, source: SourceKey, (seq, id): (u64, u64)) {
@@ -216,11 +220,11 @@ impl<'a> Listener<'a> {
             }
             Event::Listed(secret) | Event::Changed(secret) => {
                 self.relist.saw(secret.name());
-                self.hearing.observe(secret.name(), Some(&secret));
+                self.report_cache.observe(secret.name(), Some(&secret));
             }
-            Event::Deleted(secret) => self.hearing.observe(secret.name(), None),
+            Event::Deleted(secret) => self.report_cache.observe(secret.name(), None),
             Event::Synced => {
-                self.relist.finish().into_iter().for_each(|name| self.hearing.observe(name, None));
+                self.relist.finish().into_iter().for_each(|name| self.report_cache.observe(name, None));
                 self.has_listed = true;
                 self.liveness.synced(SECRETS, clock::now());
             }
@@ -228,32 +232,32 @@ impl<'a> Listener<'a> {
         }
     }
 
-    fn furnish(&mut self) -> BoxFuture<'static, Option<Refusal>> {
-        self.furnishing.pause(RETRY.max);
-        let (secrets, lease) = (self.hearing.absent().collect(), self.has_lease == Some(false));
-        furnish(self.client.clone(), self.namespace.clone(), secrets, lease).boxed()
+    fn provision(&mut self) -> BoxFuture<'static, Option<Refusal>> {
+        self.provisioning.pause(RETRY.max);
+        let (secrets, lease) = (self.report_cache.absent().collect(), self.has_lease == Some(false));
+        provision(self.client.clone(), self.namespace.clone(), secrets, lease).boxed()
     }
 
     /// Tells the coordinator and the sender whatever is new to them.
     fn answer(&mut self, tuning: Tuning, trouble: Option<Failure>) {
         let Some(control) = self.control.clone() else { return };
-        let standing = self.judge(clock::now());
-        let own = self.hearing.summary.as_ref().filter(|it| !it.held_down).and_then(|it| it.failure.clone());
+        let health = self.judge(clock::now());
+        let own = self.report_cache.summary.as_ref().filter(|it| !it.held_down).and_then(|it| it.failure.clone());
         let delay = own.or(trouble);
-        if (&standing, &delay) != (&self.standing, &self.delay) {
-            match &standing {
-                same if *same == self.standing => {}
-                Standing::Down(why) => {
+        if (&health, &delay) != (&self.health, &self.delay) {
+            match &health {
+                same if *same == self.health => {}
+                AgentHealth::Down(why) => {
                     self.metrics.error(why.reason);
                     tracing::warn!(reason = %why.reason, detail = %why.message, "member is not ready");
                 }
                 _ => tracing::info!("the agent is there"),
             }
-            self.outdated.extend(self.orders.keys().chain(self.hearing.sources()).cloned());
-            (self.standing, self.delay) = (standing, delay);
+            self.outdated.extend(self.orders.keys().chain(self.report_cache.sources()).cloned());
+            (self.health, self.delay) = (health, delay);
         }
         self.metrics.set_agent_last_seen(self.liveness.last_seen());
-        if self.standing == Standing::Unknown {
+        if self.health == AgentHealth::Unknown {
             return;
         }
         for source in std::mem::take(&mut self.outdated) {
@@ -262,50 +266,56 @@ impl<'a> Listener<'a> {
             }
         }
         let summary = self.summarize(&control);
-        let is_upheaval = self.summary.as_ref().is_some_and(|told| is_upheaval(told, &summary));
-        self.summary_due = Some(self.upheavals.next()).filter(|due| is_upheaval && *due > clock::now());
+        let is_major_change = self.summary.as_ref().is_some_and(|told| is_major_change(told, &summary));
+        self.summary_due = Some(self.major_changes.next()).filter(|due| is_major_change && *due > clock::now());
         if self.summary.as_ref() != Some(&summary) && self.summary_due.is_none() {
-            self.upheavals.spend(if is_upheaval { UPHEAVAL } else { Duration::ZERO });
+            self.major_changes.spend(if is_major_change { MAJOR_CHANGE } else { Duration::ZERO });
             self.metrics.set(&gauges(&summary));
             self.link.inbox.summaries.send(self.link.id, self.summary.insert(summary).clone());
         }
-        let brief = self.brief(control, tuning);
-        self.tidings.brief.send_if_modified(|told| std::mem::replace(told, brief.clone()) != brief);
+        let input = self.sender_input(control, tuning);
+        self.channels.input.send_if_modified(|told| std::mem::replace(told, input.clone()) != input);
     }
 
-    fn judge(&mut self, now: Instant) -> Standing {
-        let found = self.hearing.summary.as_ref().map(|summary| &summary.uid).filter(|uid| !uid.is_empty());
-        let elsewhere = found.zip(self.hearing.joined.as_ref()).filter(|(found, joined)| found != joined).map(|_| {
-            let cure =
-                format!("stop that agent or, if it is meant, run `fedsync join {} --agent --overwrite`", self.member);
-            let message = format!("its agent is in another cluster than the one that was joined; {cure}");
-            Failure::scoped(Reason::CredentialsUnavailable, Scope::Cluster, message)
-        });
-        let is_furnished = self.has_lease == Some(true) && self.hearing.absent().next().is_none();
-        self.unfurnished.take_if(|_| is_furnished);
-        if let Some(refusal) = &self.unfurnished {
+    fn judge(&mut self, now: Instant) -> AgentHealth {
+        let found = self.report_cache.summary.as_ref().map(|summary| &summary.uid).filter(|uid| !uid.is_empty());
+        let elsewhere =
+            found.zip(self.report_cache.joined.as_ref()).filter(|(found, joined)| found != joined).map(|_| {
+                let cure = format!(
+                    "stop that agent or, if it is meant, run `fedsync join {} --agent --overwrite`",
+                    self.member
+                );
+                let message = format!("its agent is in another cluster than the one that was joined; {cure}");
+                Failure::scoped(Reason::CredentialsUnavailable, Scope::Cluster, message)
+            });
+        let is_provisioned = self.has_lease == Some(true) && self.report_cache.absent().next().is_none();
+        self.provision_refusal.take_if(|_| is_provisioned);
+        if let Some(refusal) = &self.provision_refusal {
             let cure = format!("run `fedsync join {} --agent`, or remove its entry", self.member);
             let message = format!("the namespace {} is not set up ({}); {cure}", self.namespace, safe_message(refusal));
-            return Standing::Down(Failure::scoped(Reason::CredentialsUnavailable, Scope::Cluster, message));
+            return AgentHealth::Down(Failure::scoped(Reason::CredentialsUnavailable, Scope::Cluster, message));
         }
-        if self.standing == Standing::Unknown && self.hearing.has_unread() && self.has_listed {
-            return Standing::Unknown;
+        if self.health == AgentHealth::Unknown && self.report_cache.has_unread() && self.has_listed {
+            return AgentHealth::Unknown;
         }
-        match (self.liveness.judge(self.member, self.hearing.reported(), now), self.hearing.fault().or(elsewhere)) {
-            (Some(Standing::Alive) | None, Some(fault)) => Standing::Down(fault),
-            (Some(standing), _) => standing,
-            (None, None) => self.standing.clone(),
+        match (
+            self.liveness.judge(self.member, self.report_cache.reported(), now),
+            self.report_cache.fault().or(elsewhere),
+        ) {
+            (Some(AgentHealth::Alive) | None, Some(fault)) => AgentHealth::Down(fault),
+            (Some(health), _) => health,
+            (None, None) => self.health.clone(),
         }
     }
 
     fn report(&mut self, source: &SourceKey) -> Option<Report> {
-        let heard = self.hearing.report(source);
+        let heard = self.report_cache.report(source);
         let Some(Sent { seq, id, assignment }) = self.orders.get(source) else {
             let asks =
-                heard == Some(&Report::Unassigned) && self.standing == Standing::Alive && self.asked.len() < STRAYS;
+                heard == Some(&Report::Unassigned) && self.health == AgentHealth::Alive && self.asked.len() < STRAYS;
             return (asks && self.asked.insert(source.clone())).then_some(Report::Unassigned);
         };
-        let outage = if let Standing::Down(why) = &self.standing { Some(why) } else { None };
+        let outage = if let AgentHealth::Down(why) = &self.health { Some(why) } else { None };
         let (seq, is_removal) = (*seq, matches!(assignment, Assignment::Remove { .. }));
         let earlier = match heard {
             _ if matches!(assignment, Assignment::Hold { .. }) => return None,
@@ -330,18 +340,18 @@ impl<'a> Listener<'a> {
     }
 
     fn summarize(&mut self, control: &Control) -> Summary {
-        let is_here = |it: &Summary| self.hearing.joined.as_ref().is_none_or(|uid| ["", uid].contains(&&*it.uid));
-        let mut summary = self.hearing.summary.clone().filter(is_here).unwrap_or_default();
+        let is_here = |it: &Summary| self.report_cache.joined.as_ref().is_none_or(|uid| ["", uid].contains(&&*it.uid));
+        let mut summary = self.report_cache.summary.clone().filter(is_here).unwrap_or_default();
         self.kinds.follow(control, &mut summary);
         summary.agent = self.liveness.status();
-        match &self.standing {
+        match &self.health {
             // What it has counted is no longer known to hold.
-            Standing::Down(why) => Summary { failure: Some(why.clone()), held_down: false, totals: None, ..summary },
+            AgentHealth::Down(why) => Summary { failure: Some(why.clone()), held_down: false, totals: None, ..summary },
             _ => Summary { failure: self.delay.clone().or(summary.failure.clone()), ..summary },
         }
     }
 
-    fn brief(&self, control: Control, tuning: Tuning) -> Option<Brief> {
+    fn sender_input(&self, control: Control, tuning: Tuning) -> Option<SenderInput> {
         (control.agent == AgentRecord::Stored).then_some(())?;
         let control = Control {
             templates: if control.is_host { control.templates.clone() } else { Arc::default() },
@@ -350,9 +360,9 @@ impl<'a> Listener<'a> {
             agent: AgentRecord::None,
             ..control
         };
-        let totals = self.hearing.summary.as_ref().and_then(|summary| summary.totals.as_ref());
-        Some(Brief {
-            mandate: Mandate { federation: self.federation.into(), control, tuning },
+        let totals = self.report_cache.summary.as_ref().and_then(|summary| summary.totals.as_ref());
+        Some(SenderInput {
+            settings: MemberSettings { federation: self.federation.into(), control, tuning },
             taken: self.liveness.beat().map(|beat| beat.taken).unwrap_or_default(),
             has_no_strays: totals.is_some_and(|totals| totals.listed && totals.strays.is_none()),
         })
@@ -360,7 +370,7 @@ impl<'a> Listener<'a> {
 }
 
 /// Whether the change may have every source planned again, or every chart rendered.
-fn is_upheaval(old: &Summary, new: &Summary) -> bool {
+fn is_major_change(old: &Summary, new: &Summary) -> bool {
     let state = |it: &Summary| (it.failure.as_ref().map(|why| why.reason), it.held_down, it.suspended);
     state(old) != state(new) || old.uid != new.uid || old.apis != new.apis
 }

@@ -8,13 +8,13 @@ use std::{
 use futures::{FutureExt, StreamExt, stream::BoxStream};
 use serde_json::{Value, json};
 
-use super::desk::Shared;
+use super::state::SharedState;
 use crate::{
     agent::{
         format::{Answers, BEAT_EVERY, Envelope, Heartbeat, REPORT, REPORT_LIMIT, SUMMARY, lease_path},
-        pace::{Pace, RETRY},
         refusals::safe_message,
-        slot::Slot,
+        slot::SecretSlot,
+        throttle::{RETRY, Throttle},
     },
     api::{
         agent::{JOINED, PART, REPORTS, namespace_of},
@@ -34,28 +34,28 @@ const BEAT_DEADLINE: Duration = Duration::from_secs(5);
 /// Heartbeats that are asked for come no closer than this.
 const BEAT_SPACING: Duration = Duration::from_millis(250);
 
-pub struct Reporter<'a> {
-    shared: &'a Shared,
+pub struct ReportSender<'a> {
+    shared: &'a SharedState,
     host: Client,
     wall: WallClock,
     namespace: String,
-    slots: [Slot; REPORTS.len()],
+    slots: [SecretSlot; REPORTS.len()],
     /// What the list in progress has named.
     listed: [Option<Value>; REPORTS.len()],
     number: u64,
     last_beat: Option<Instant>,
-    pace: Pace,
+    throttle: Throttle,
     backoff: Backoff,
     /// What was last logged of a failure that goes on.
     failure: Option<String>,
 }
 
-impl<'a> Reporter<'a> {
-    pub fn new(member: &str, host: Client, wall: WallClock, shared: &'a Shared) -> Self {
+impl<'a> ReportSender<'a> {
+    pub fn new(member: &str, host: Client, wall: WallClock, shared: &'a SharedState) -> Self {
         let namespace = namespace_of(member);
-        let slots = REPORTS.map(|name| Slot::new(&namespace, name));
-        let (listed, number, last_beat, pace, backoff, failure) = Default::default();
-        Self { shared, host, wall, namespace, slots, listed, number, last_beat, pace, backoff, failure }
+        let slots = REPORTS.map(|name| SecretSlot::new(&namespace, name));
+        let (listed, number, last_beat, throttle, backoff, failure) = Default::default();
+        Self { shared, host, wall, namespace, slots, listed, number, last_beat, throttle, backoff, failure }
     }
 
     pub async fn run(mut self, member: &Client) -> Infallible {
@@ -63,30 +63,30 @@ impl<'a> Reporter<'a> {
         loop {
             match self.is_misplaced(member).await {
                 Ok(false) => break,
-                Ok(true) if std::mem::replace(&mut has_warned, true) => self.pace.pause(BEAT_EVERY),
+                Ok(true) if std::mem::replace(&mut has_warned, true) => self.throttle.pause(BEAT_EVERY),
                 Ok(true) => tracing::error!(
                     "this is not the cluster that was joined under this name, so no order is taken; \
                      check --name and --kubeconfig, or join again with --overwrite"
                 ),
                 Err(refusal) => self.note_failure(&refusal),
             }
-            clock::until(Some(self.pace.next())).await;
+            clock::until(Some(self.throttle.next())).await;
         }
         while let Err(refusal) = self.inherit().await {
             self.note_failure(&refusal);
-            clock::until(Some(self.pace.next())).await;
+            clock::until(Some(self.throttle.next())).await;
         }
         let (shared, mut events) = (self.shared, self.follow());
         loop {
             while let Some(Some(event)) = events.next().now_or_never() {
                 self.observe(event);
             }
-            shared.desk().collect();
-            let (has_unsent, vouches) = {
-                let desk = shared.desk();
-                (desk.has_unsent(), desk.vouches())
+            shared.state().collect();
+            let (has_unsent, confirmation) = {
+                let state = shared.state();
+                (state.has_unsent(), state.confirmation())
             };
-            let work = has_unsent.then(clock::now).or(self.next_beat()).map(|due| due.max(self.pace.next()));
+            let work = has_unsent.then(clock::now).or(self.next_beat()).map(|due| due.max(self.throttle.next()));
             if work.is_some_and(|due| due <= clock::now()) {
                 match Box::pin(self.work()).await {
                     Ok(()) => (self.backoff, self.failure) = Default::default(),
@@ -96,11 +96,11 @@ impl<'a> Reporter<'a> {
             }
             tokio::select! {
                 biased;
-                (key, report) = shared.inbox.reports.recv() => shared.desk().hear_report(key, report),
-                (worker, summary) = shared.inbox.summaries.recv() => shared.desk().hear_summary(worker, summary),
+                (key, report) = shared.inbox.reports.recv() => shared.state().hear_report(key, report),
+                (worker, summary) = shared.inbox.summaries.recv() => shared.state().hear_summary(worker, summary),
                 Some(event) = events.next() => self.observe(event),
                 () = shared.for_reporter.notified() => {}
-                () = clock::until(work.into_iter().chain(vouches.err().flatten()).min()) => {}
+                () = clock::until(work.into_iter().chain(confirmation.err().flatten()).min()) => {}
             }
         }
     }
@@ -137,13 +137,13 @@ impl<'a> Reporter<'a> {
                 None => {}
             }
         }
-        self.shared.desk().inherit(summary, answers);
-        self.shared.for_intake.notify_one();
+        self.shared.state().inherit(summary, answers);
+        self.shared.for_receiver.notify_one();
         Ok(())
     }
 
     fn observe(&mut self, event: Event) {
-        let mut desk = self.shared.desk();
+        let mut state = self.shared.state();
         match event {
             Event::Listing => self.listed = Default::default(),
             Event::Listed(secret) => {
@@ -152,7 +152,7 @@ impl<'a> Reporter<'a> {
             Event::Synced => {
                 for (place, (slot, secret)) in self.slots.iter_mut().zip(&mut self.listed).enumerate() {
                     slot.set(secret.take().as_ref());
-                    desk.mark_unsent(place);
+                    state.mark_unsent(place);
                 }
             }
             Event::Changed(ref secret) | Event::Deleted(ref secret) => {
@@ -165,11 +165,11 @@ impl<'a> Reporter<'a> {
                     slot.set(None)
                 }
                 if before.is_none() || before != slot.edition() {
-                    desk.mark_unsent(place);
+                    state.mark_unsent(place);
                 }
                 // The host has only just made it, and was waited for.
                 if is_there && slot.edition().is_none() {
-                    self.pace = Pace::default();
+                    self.throttle = Throttle::default();
                 }
             }
             Event::Failed(_) => {}
@@ -178,18 +178,18 @@ impl<'a> Reporter<'a> {
 
     /// `None` while the host would take the last process's reports for this one's, or no new order would arrive.
     fn next_beat(&self) -> Option<Instant> {
-        let desk = self.shared.desk();
-        desk.vouches().ok().filter(|()| desk.sees_host && !desk.has_lost_host)?;
-        let pause = if desk.is_asked_for { BEAT_SPACING } else { BEAT_EVERY };
+        let state = self.shared.state();
+        state.confirmation().ok().filter(|()| state.sees_host && !state.has_lost_host)?;
+        let pause = if state.is_asked_for { BEAT_SPACING } else { BEAT_EVERY };
         Some(self.last_beat.map_or_else(clock::now, |last| last + pause))
     }
 
     async fn work(&mut self) -> Result<(), Refusal> {
         let is_beat_due = self.next_beat().is_some_and(|due| due <= clock::now());
-        let mut places = self.shared.desk().take_unsent();
+        let mut places = self.shared.state().take_unsent();
         while let Some(place) = places.first().copied() {
             if let Err(refusal) = self.send(place).await {
-                places.into_iter().for_each(|place| self.shared.desk().mark_unsent(place));
+                places.into_iter().for_each(|place| self.shared.state().mark_unsent(place));
                 return Err(refusal);
             }
             places.remove(&place);
@@ -201,43 +201,43 @@ impl<'a> Reporter<'a> {
     async fn send(&mut self, place: usize) -> Result<(), Refusal> {
         self.slots[place].settle(&self.host).await?;
         self.number = self.number.max(self.latest_number());
-        self.shared.desk().collect();
-        let (envelope, kinds) = self.shared.desk().seal(place, self.number + 1);
+        self.shared.state().collect();
+        let (envelope, kinds) = self.shared.state().seal(place, self.number + 1);
         let slot = &mut self.slots[place];
         if slot.edition().is_none_or(|stored| stored.digest != envelope.edition.digest) {
             self.number += 1;
-            self.pace.spend(COST_OF_A_WRITE);
+            self.throttle.spend(COST_OF_A_WRITE);
             slot.write(&self.host, &envelope, &json!({PART: REPORT})).await?;
         }
-        kinds.into_iter().for_each(|kinds| self.shared.desk().note_kinds_sent(kinds));
+        kinds.into_iter().for_each(|kinds| self.shared.state().note_kinds_sent(kinds));
         Ok(())
     }
 
     async fn beat(&mut self) -> Result<(), Refusal> {
         let (taken, was_asked_for) = {
-            let mut desk = self.shared.desk();
-            (desk.taken.unwrap_or_default(), std::mem::take(&mut desk.is_asked_for))
+            let mut state = self.shared.state();
+            (state.taken.unwrap_or_default(), std::mem::take(&mut state.is_asked_for))
         };
         let (sent, patch) = (clock::now(), Heartbeat::new(taken, self.latest_number()).patch(self.wall.read()));
         let request = Request::merge_patch(lease_path(&self.namespace), &patch).metadata_only();
         let outcome = self.host.object(request.deadline(BEAT_DEADLINE)).await;
         match outcome {
             Ok(_) => self.last_beat = Some(sent),
-            Err(_) => self.shared.desk().is_asked_for |= was_asked_for,
+            Err(_) => self.shared.state().is_asked_for |= was_asked_for,
         }
         outcome.map(drop)
     }
 
     fn latest_number(&self) -> u64 {
-        self.slots.iter().filter_map(Slot::edition).map(|edition| edition.number).max().unwrap_or_default()
+        self.slots.iter().filter_map(SecretSlot::edition).map(|edition| edition.number).max().unwrap_or_default()
     }
 
     fn note_failure(&mut self, refusal: &Refusal) {
-        self.pace.pause(self.backoff.next_delay(RETRY));
+        self.throttle.pause(self.backoff.next_delay(RETRY));
         if refusal.code().is_none() {
             self.host.reconnect();
-            self.shared.desk().has_lost_host = true;
-            self.shared.for_intake.notify_one();
+            self.shared.state().has_lost_host = true;
+            self.shared.for_receiver.notify_one();
         }
         let error = safe_message(refusal);
         if refusal.code() != Some(409) && self.failure.replace(error.clone()).as_ref() != Some(&error) {

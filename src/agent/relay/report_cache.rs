@@ -10,7 +10,7 @@ use crate::{
             Answers, Envelope, REPORT_LIMIT, SUMMARY, Unreadable, believable_report, believable_summary, decompress,
             place_of,
         },
-        pace::Pace,
+        throttle::Throttle,
     },
     api::{
         Reason,
@@ -34,7 +34,7 @@ const PARSED_SIZE: usize = 32;
 type Reports = BTreeMap<SourceKey, Report>;
 
 #[derive(Default)]
-pub struct Hearing {
+pub struct ReportCache {
     pub summary: Option<Summary>,
     /// The UID of the cluster that `join` has set the agent up in.
     pub joined: Option<String>,
@@ -44,10 +44,10 @@ pub struct Hearing {
     faults: BTreeMap<usize, Unreadable>,
     numbers: [u64; REPORTS.len()],
     present: [bool; REPORTS.len()],
-    pub pace: Pace,
+    pub throttle: Throttle,
 }
 
-impl Hearing {
+impl ReportCache {
     /// `None` says that there is no such Secret.
     pub fn observe(&mut self, name: &str, secret: Option<&Value>) {
         if name == JOINED {
@@ -96,7 +96,7 @@ impl Hearing {
             self.numbers[place] = envelope.iter().flatten().map(|it| it.edition.number).sum();
             let json = envelope.and_then(|it| it.map(|it| decompress(&*it.compressed, REPORT_LIMIT)).transpose());
             let bytes = json.as_ref().map_or(REPORT_LIMIT, |json| json.as_ref().map_or(0, Vec::len));
-            self.pace.spend(COST_OF_A_SECRET + Duration::from_secs_f64(bytes as f64 / BYTES_A_SECOND));
+            self.throttle.spend(COST_OF_A_SECRET + Duration::from_secs_f64(bytes as f64 / BYTES_A_SECOND));
             let work = move || json?.map(|json| parse(place, &json)).transpose();
             let parsed =
                 if bytes > PARSED_INLINE { offload.run(namespace, PARSED_SIZE * bytes, work).await } else { work() };

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Creates these `secrets` for reports, and the Lease if it lacks that. Returns what was refused.
-pub async fn furnish(
+pub async fn provision(
     client: Client,
     namespace: String,
     secrets: Vec<&'static str>,

@@ -3,17 +3,17 @@
 use tokio::sync::watch;
 
 use crate::{
-    agent::format::{Edition, Mandate},
+    agent::format::{Edition, MemberSettings},
     model::{Failure, SourceKey},
     protocol::Instruction,
     runtime::Mailbox,
 };
 
 #[derive(Default)]
-pub struct Tidings {
+pub struct RelayChannels {
     pub instructions: Mailbox<SourceKey, Instruction>,
     /// `None` until the agent may be given orders.
-    pub brief: watch::Sender<Option<Brief>>,
+    pub input: watch::Sender<Option<SenderInput>>,
     /// For the order with this `seq`, the id of its entry.
     pub ids: Mailbox<SourceKey, (u64, u64)>,
     /// Why the orders cannot be written.
@@ -21,8 +21,8 @@ pub struct Tidings {
 }
 
 #[derive(Clone, PartialEq)]
-pub struct Brief {
-    pub mandate: Mandate,
+pub struct SenderInput {
+    pub settings: MemberSettings,
     /// As of the agent's last heartbeat.
     pub taken: Edition,
     /// The agent has listed its member, and has found no copy without an order.

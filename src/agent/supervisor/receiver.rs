@@ -5,15 +5,15 @@ use std::{convert::Infallible, time::Duration};
 use futures::{FutureExt, StreamExt, stream::BoxStream};
 
 use super::{
-    desk::Shared,
-    reader::{Change, Reader},
+    reader::{OrderChange, OrderReader},
+    state::SharedState,
 };
 use crate::{
     agent::{
-        format::{Consignment, Edition, Envelope, Head, Mandate, Parts, Unreadable},
-        locker::{Contents, Locker},
-        pace::{Pace, RETRY},
+        format::{Edition, Envelope, Head, MemberSettings, OrderSet, PackParts, Unreadable},
+        order_store::{OrderStore, StoredOrders},
         refusals::{reason_of, safe_message},
+        throttle::{RETRY, Throttle},
     },
     api::Reason,
     model::{Failure, Refusal, Scope},
@@ -26,35 +26,35 @@ use crate::{
 /// At the start, the host gets this long to answer before the kept orders are followed without it.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-pub struct Intake<'a> {
+pub struct OrderReceiver<'a> {
     name: &'a str,
-    shared: &'a Shared,
+    shared: &'a SharedState,
     host: Client,
     offload: Offload,
     metrics: Metrics,
-    on_host: Locker,
-    kept: Locker,
+    on_host: OrderStore,
+    kept: OrderStore,
     /// What the host's Secrets hold, and whether the watch that tells of it works.
-    offered: Contents,
-    sight: Sight,
+    offered: StoredOrders,
+    orders_watch: OrdersWatch,
     /// The code of the last failure of that watch that was logged.
     logged: Option<Option<u16>>,
     /// The newest edition that has been kept. No older one is taken.
     taken: Edition,
     /// Its orders, unless they are damaged where they are kept.
-    orders: Option<Consignment>,
-    reader: Reader,
+    orders: Option<OrderSet>,
+    reader: OrderReader,
     /// What was last found wrong with the host's head. It is tried again when a Secret changes.
     refused: Option<Unreadable>,
     is_offer_new: bool,
-    pace: Pace,
+    throttle: Throttle,
     backoff: Backoff,
     failures: u32,
     is_in_touch: Option<bool>,
 }
 
 #[derive(PartialEq)]
-enum Sight {
+enum OrdersWatch {
     /// The first list has neither ended nor failed.
     Awaited,
     Blind,
@@ -63,39 +63,39 @@ enum Sight {
 
 /// An edition that has been read, and is not in effect yet.
 struct Opened {
-    orders: Consignment,
-    mandate: Option<Mandate>,
-    reader: Reader,
-    changes: Vec<Change>,
+    orders: OrderSet,
+    settings: Option<MemberSettings>,
+    reader: OrderReader,
+    changes: Vec<OrderChange>,
     /// They are all its orders, for a new worker.
     is_new: bool,
 }
 
-impl<'a> Intake<'a> {
+impl<'a> OrderReceiver<'a> {
     pub fn new(
         name: &'a str,
         host: Client,
-        kept: Locker,
+        kept: OrderStore,
         (offload, metrics): (Offload, Metrics),
-        shared: &'a Shared,
+        shared: &'a SharedState,
     ) -> Self {
         Self {
             name,
             shared,
-            on_host: Locker::on_host(host.clone(), name),
+            on_host: OrderStore::on_host(host.clone(), name),
             host,
             offload,
             metrics,
             kept,
-            offered: Contents::default(),
-            sight: Sight::Awaited,
+            offered: StoredOrders::default(),
+            orders_watch: OrdersWatch::Awaited,
             logged: None,
             taken: Edition::default(),
             orders: None,
-            reader: Reader::default(),
+            reader: OrderReader::default(),
             refused: None,
             is_offer_new: false,
-            pace: Pace::default(),
+            throttle: Throttle::default(),
             backoff: Backoff::default(),
             failures: 0,
             is_in_touch: None,
@@ -105,34 +105,34 @@ impl<'a> Intake<'a> {
     pub async fn run(mut self) -> Infallible {
         while let Err(refusal) = self.recall().await {
             self.note_failure(&refusal);
-            clock::until(Some(self.pace.next())).await;
+            clock::until(Some(self.throttle.next())).await;
         }
         let (mut events, started) = (self.follow(), clock::now());
         loop {
-            if std::mem::take(&mut self.shared.desk().has_lost_host) && self.sight == Sight::Clear {
-                (events, self.sight) = (self.follow(), Sight::Blind);
+            if std::mem::take(&mut self.shared.state().has_lost_host) && self.orders_watch == OrdersWatch::Clear {
+                (events, self.orders_watch) = (self.follow(), OrdersWatch::Blind);
             }
             while let Some(Some(event)) = events.next().now_or_never() {
                 self.observe(event);
             }
-            let is_awaited = match self.sight {
-                Sight::Awaited => true,
-                Sight::Blind => false,
-                Sight::Clear => !self.shared.desk().has_read_reports(),
+            let is_awaited = match self.orders_watch {
+                OrdersWatch::Awaited => true,
+                OrdersWatch::Blind => false,
+                OrdersWatch::Clear => !self.shared.state().has_read_reports(),
             };
             let mut due = Some(started + PATIENCE).filter(|end| is_awaited && clock::now() < *end);
             if due.is_none() {
-                if self.has_offer() && self.pace.next() <= clock::now() {
+                if self.has_offer() && self.throttle.next() <= clock::now() {
                     Box::pin(self.take_offer()).await;
                 }
                 Box::pin(self.follow_kept()).await;
-                self.judge_touch();
-                due = self.has_offer().then(|| self.pace.next());
+                self.update_cut_off();
+                due = self.has_offer().then(|| self.throttle.next());
             }
             tokio::select! {
                 biased;
                 Some(event) = events.next() => self.observe(event),
-                () = self.shared.for_intake.notified() => {}
+                () = self.shared.for_receiver.notified() => {}
                 () = clock::until(due) => {}
             }
         }
@@ -140,7 +140,7 @@ impl<'a> Intake<'a> {
 
     /// The reporter first makes sure that this is the cluster which the orders are for.
     fn has_offer(&self) -> bool {
-        self.is_offer_new && self.sight == Sight::Clear && self.shared.desk().has_read_reports()
+        self.is_offer_new && self.orders_watch == OrdersWatch::Clear && self.shared.state().has_read_reports()
     }
 
     fn follow(&self) -> BoxStream<'static, Event> {
@@ -150,14 +150,15 @@ impl<'a> Intake<'a> {
     fn observe(&mut self, event: Event) {
         match &event {
             Event::Listing => {
-                self.offered = Contents::default();
-                self.sight = if self.sight == Sight::Awaited { Sight::Awaited } else { Sight::Blind };
+                self.offered = StoredOrders::default();
+                self.orders_watch =
+                    if self.orders_watch == OrdersWatch::Awaited { OrdersWatch::Awaited } else { OrdersWatch::Blind };
             }
             Event::Listed(secret) | Event::Changed(secret) => self.on_host.collect(&mut self.offered, secret, true),
             Event::Deleted(secret) => self.on_host.collect(&mut self.offered, secret, false),
-            Event::Synced => (self.sight, self.logged) = (Sight::Clear, None),
+            Event::Synced => (self.orders_watch, self.logged) = (OrdersWatch::Clear, None),
             Event::Failed(refusal) => {
-                self.sight = Sight::Blind;
+                self.orders_watch = OrdersWatch::Blind;
                 if self.logged.replace(refusal.code()) != Some(refusal.code()) {
                     let cure = match refusal.code() {
                         Some(401) => "its token is refused, so join again",
@@ -173,20 +174,20 @@ impl<'a> Intake<'a> {
 
     /// Reads what the last process has kept.
     async fn recall(&mut self) -> Result<(), Refusal> {
-        let Contents { head, parts } = self.kept.read().await?;
+        let StoredOrders { head, parts } = self.kept.read().await?;
         self.taken = self.kept.edition().unwrap_or_default();
-        self.orders = head.and_then(Result::ok).map(|head| Consignment { head, parts });
+        self.orders = head.and_then(Result::ok).map(|head| OrderSet { head, parts });
         self.failures = 0;
         Ok(())
     }
 
     /// Starts a worker from the kept orders, if one is needed.
     async fn follow_kept(&mut self) {
-        if !self.shared.desk().awaits_orders() {
+        if !self.shared.state().awaits_orders() {
             return;
         }
         let opened = match self.orders.take() {
-            Some(Consignment { head, parts }) => Some(self.open(head, &parts).await),
+            Some(OrderSet { head, parts }) => Some(self.open(head, &parts).await),
             None => None,
         };
         match opened {
@@ -195,7 +196,7 @@ impl<'a> Intake<'a> {
                 if let Some(Err(why)) = other {
                     tracing::warn!(error = %why, "the orders that were kept cannot be read; waiting for the host's");
                 }
-                self.shared.desk().take(self.taken, None, Vec::new());
+                self.shared.state().take(self.taken, None, Vec::new());
                 self.is_offer_new = true;
             }
         }
@@ -213,9 +214,9 @@ impl<'a> Intake<'a> {
             Some(Ok(head)) if head.edition == self.taken && self.orders.is_some() => return self.refuse(None),
             Some(Ok(head)) if self.taken.outranks(head.edition) && Safeguard::NoReplay.is_on() => {
                 tracing::warn!(taken = %self.taken, offered = %head.edition, "the host's orders are older, and are ignored");
-                let mut desk = self.shared.desk();
-                (desk.taken, desk.is_asked_for) = (desk.taken.map(|_| self.taken), true);
-                drop(desk);
+                let mut state = self.shared.state();
+                (state.taken, state.is_asked_for) = (state.taken.map(|_| self.taken), true);
+                drop(state);
                 return self.refuse(None);
             }
             Some(Ok(head)) => head,
@@ -232,13 +233,13 @@ impl<'a> Intake<'a> {
             return self.note_failure(&refusal);
         }
         let parts = opened.orders.parts.clone();
-        if opened.mandate.is_none() {
+        if opened.settings.is_none() {
             tracing::info!("the host has told this agent to let go; the copies stay");
-            self.shared.desk().is_asked_for = true;
+            self.shared.state().is_asked_for = true;
         }
         self.put_into_effect(opened);
         self.refuse(None);
-        self.judge_touch();
+        self.update_cut_off();
         if let Err(refusal) = self.kept.sweep(&parts).await {
             tracing::warn!(error = safe_message(&refusal), "cannot delete orders that are no longer needed");
         }
@@ -253,28 +254,28 @@ impl<'a> Intake<'a> {
         Ok(())
     }
 
-    async fn open(&self, head: Envelope, offered: &Parts) -> Result<Opened, Unreadable> {
+    async fn open(&self, head: Envelope, offered: &PackParts) -> Result<Opened, Unreadable> {
         let opened = Head::open(&head, offered)?;
-        let is_ours = opened.mandate.as_ref().is_none_or(|mandate| mandate.control.cluster.name == self.name);
+        let is_ours = opened.settings.as_ref().is_none_or(|settings| settings.control.cluster.name == self.name);
         is_ours.then_some(()).ok_or(Unreadable::Damaged)?;
-        let parts: Parts =
+        let parts: PackParts =
             opened.part_names().filter_map(|name| Some((name.clone(), offered.get(name)?.clone()))).collect();
-        let is_new = self.shared.desk().needs_new_worker(opened.mandate.as_ref());
-        let mut reader = if is_new { Reader::default() } else { self.reader.clone() };
+        let is_new = self.shared.state().needs_new_worker(opened.settings.as_ref());
+        let mut reader = if is_new { OrderReader::default() } else { self.reader.clone() };
         let (is_costly, now) = (reader.is_costly(&opened), clock::now());
         let work = move || {
             let changes = reader.read(&opened, &parts, now)?;
-            Ok(Opened { orders: Consignment { head, parts }, mandate: opened.mandate, reader, changes, is_new })
+            Ok(Opened { orders: OrderSet { head, parts }, settings: opened.settings, reader, changes, is_new })
         };
         if is_costly { self.offload.run("", 0, work).await } else { work() }
     }
 
-    fn put_into_effect(&mut self, Opened { orders, mandate, reader, changes, is_new }: Opened) {
+    fn put_into_effect(&mut self, Opened { orders, settings, reader, changes, is_new }: Opened) {
         self.taken = orders.head.edition;
-        let mut desk = self.shared.desk();
+        let mut state = self.shared.state();
         // The last process's reports have been read meanwhile, and a new worker is started from the kept orders.
-        if is_new || !desk.needs_new_worker(mandate.as_ref()) {
-            desk.take(self.taken, mandate, changes);
+        if is_new || !state.needs_new_worker(settings.as_ref()) {
+            state.take(self.taken, settings, changes);
         }
         (self.orders, self.reader) = (Some(orders), reader);
     }
@@ -288,7 +289,7 @@ impl<'a> Intake<'a> {
         let lasting = why.as_ref().filter(|why| matches!(why, Unreadable::Damaged | Unreadable::TooLarge(_)));
         let message = |why| format!("its agent cannot read the orders: {why}; delete the Secret `orders` on the host");
         self.shared
-            .desk()
+            .state()
             .set_trouble(lasting.map(|why| Failure::scoped(Reason::ServerError, Scope::Cluster, message(why))));
         (self.refused, self.failures, self.backoff) = (why, 0, Backoff::default());
         self.shared.for_reporter.notify_one();
@@ -297,26 +298,27 @@ impl<'a> Intake<'a> {
     /// One failure may be a lost race, so only the second is told. But the member must not stay Ready through two timeouts.
     fn note_failure(&mut self, refusal: &Refusal) {
         self.failures += 1;
-        self.pace.pause(self.backoff.next_delay(RETRY));
+        self.throttle.pause(self.backoff.next_delay(RETRY));
         if self.failures == 2 || (self.failures == 1 && matches!(refusal, Refusal::Timeout(_))) {
             let why = safe_message(refusal);
             tracing::warn!(error = why, "cannot keep the orders in the member, and so takes no new ones");
             let message = format!("{CANNOT_KEEP_ORDERS}: {why}");
-            self.shared.desk().set_trouble(Some(Failure::scoped(reason_of(refusal), Scope::Cluster, message)));
+            self.shared.state().set_trouble(Some(Failure::scoped(reason_of(refusal), Scope::Cluster, message)));
             self.shared.for_reporter.notify_one();
         }
     }
 
     /// The worker may remove copies only while the orders that it follows are seen to be the host's.
-    fn judge_touch(&mut self) {
-        let mut desk = self.shared.desk();
-        if desk.set_sees_host(self.sight == Sight::Clear) {
+    fn update_cut_off(&mut self) {
+        let mut state = self.shared.state();
+        if state.set_sees_host(self.orders_watch == OrdersWatch::Clear) {
             self.shared.for_reporter.notify_one();
         }
         let is_offered = matches!(&self.offered.head, Some(Ok(head)) if head.edition == self.taken);
-        let is_in_touch = self.sight == Sight::Clear && is_offered && desk.has_read_reports() && !desk.awaits_orders();
-        desk.set_cut_off(!is_in_touch);
-        self.metrics.set_host_ready(self.sight == Sight::Clear);
+        let is_in_touch =
+            self.orders_watch == OrdersWatch::Clear && is_offered && state.has_read_reports() && !state.awaits_orders();
+        state.set_cut_off(!is_in_touch);
+        self.metrics.set_host_ready(self.orders_watch == OrdersWatch::Clear);
         match (self.is_in_touch.replace(is_in_touch), is_in_touch) {
             (None | Some(false), true) => tracing::info!(edition = %self.taken, "following the host's orders"),
             (None | Some(true), false) if self.orders.is_some() => {
