@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::shared::{
     host::Host,
-    pulse::warn_of_silence,
+    host_check::warn_of_silence,
     target::Target,
     terminal::{Format, Page},
 };

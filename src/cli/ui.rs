@@ -10,7 +10,7 @@ use super::shared::{
     host::{Host, HostFlags},
     terminal::{note, say},
 };
-use crate::ui::{self, Picture, Scene};
+use crate::ui::{self, LoadState, Scene};
 
 /// The wait before a host that could not be read is tried again.
 const RETRY: Duration = Duration::from_secs(2);
@@ -54,7 +54,7 @@ pub async fn run(args: Args, flags: HostFlags) -> Result<ExitCode> {
         host: flags.context.or(server).unwrap_or_default(),
         host_flags: host.flags.clone(),
         namespace: flags.namespace,
-        picture: Picture::Loading,
+        picture: LoadState::Loading,
     };
     let scenes = watch::Sender::new(Arc::new(scene));
     tokio::select! {
@@ -70,14 +70,14 @@ async fn follow(host: Host, scenes: &watch::Sender<Arc<Scene>>) -> Infallible {
     let mut follower = loop {
         match start(&host, blank.namespace.is_some()).await {
             Ok(follower) => break follower,
-            Err(error) if error.is::<Forbidden>() => show(Some(host.namespace.clone()), Picture::Forbidden),
-            Err(error) => show(blank.namespace.clone(), Picture::Unread(format!("{error:#}"))),
+            Err(error) if error.is::<Forbidden>() => show(Some(host.namespace.clone()), LoadState::Forbidden),
+            Err(error) => show(blank.namespace.clone(), LoadState::Unread(format!("{error:#}"))),
         }
         tokio::time::sleep(RETRY).await;
     };
     let namespace = matches!(follower.selection, Selection::Namespace(_)).then_some(host.namespace);
     loop {
-        show(namespace.clone(), Picture::Read(follower.overview.clone()));
+        show(namespace.clone(), LoadState::Read(follower.overview.clone()));
         follower.change().await;
     }
 }

@@ -33,5 +33,5 @@ pub use fetch::{Request, fetch};
 pub use helm::Helm;
 pub use layout::is_manifest;
 pub use print::{Printer, Printing};
-pub use restore::{Blueprints, Frame, Restored, Surroundings, restore};
+pub use restore::{Blueprints, CurrentSettings, RestoreInputs, Restored, restore};
 pub use stored::{Label, Material, StoredRevision};

@@ -20,7 +20,7 @@ use crate::{
 
 /// What shapes a render and is no part of a revision, so that it stays current.
 #[derive(Clone, PartialEq)]
-pub struct Frame {
+pub struct CurrentSettings {
     /// These settings, by name.
     settings: [(&'static str, Value); 4],
     /// For an instance, the id of its definition.
@@ -39,16 +39,16 @@ pub struct Restored {
 }
 
 /// What [`restore`] takes besides the revision.
-pub struct Surroundings<'a> {
+pub struct RestoreInputs<'a> {
     pub source: &'a SourceKey,
-    pub frame: &'a Frame,
+    pub current_settings: &'a CurrentSettings,
     /// Those of [`StoredRevision::secrets`], as they are now.
     pub secrets: &'a Objects,
     pub blueprints: &'a Blueprints,
     pub budget: &'a Budget,
 }
 
-impl Frame {
+impl CurrentSettings {
     pub fn new(settings: &Settings, definition: Option<&Blueprint>) -> Self {
         let settings = [
             ("placement", json!({"clusters": [], "namespaceSelector": settings.placement.namespace_selector})),
@@ -93,7 +93,11 @@ fn with_fitting_target<T>(
 }
 
 /// `archives` are the files that were stored beside it.
-pub fn restore(stored: StoredRevision, archives: Vec<Vec<u8>>, around: &Surroundings<'_>) -> Result<Restored, Failure> {
+pub fn restore(
+    stored: StoredRevision,
+    archives: Vec<Vec<u8>>,
+    around: &RestoreInputs<'_>,
+) -> Result<Restored, Failure> {
     let (revision, has_older_definition, bytes) = match stored.body {
         Body::Plain { spec, templates, referenced, inputs, content } => {
             let cost = Cost::of(&spec, around.budget.limits())?;
@@ -118,7 +122,7 @@ pub fn restore(stored: StoredRevision, archives: Vec<Vec<u8>>, around: &Surround
             let bytes = cost.kept + gathered.templates().iter().map(|template| template.bytes()).sum::<usize>();
             let (revision, ()) = with_fitting_target(|target| {
                 let mut spec = spec.clone();
-                around.frame.apply(Some(&mut spec), target);
+                around.current_settings.apply(Some(&mut spec), target);
                 let templated = Plain::read(&spec).for_later(around.source)?;
                 if gathered.supplies.len() != templated.entries().len() {
                     return Err(unavailable("it lacks some of its content"));
@@ -130,7 +134,7 @@ pub fn restore(stored: StoredRevision, archives: Vec<Vec<u8>>, around: &Surround
         Body::Instance { object, definitions } => {
             let (revision, is_older) = with_fitting_target(|target| {
                 let blueprint = around.blueprint(definitions.clone(), target)?;
-                let is_older = around.frame.definition.as_deref() != Some(blueprint.id());
+                let is_older = around.current_settings.definition.as_deref() != Some(blueprint.id());
                 Ok((Revision::instance(around.source, &blueprint, &object)?, is_older))
             })?;
             (revision, is_older, 0)
@@ -140,7 +144,7 @@ pub fn restore(stored: StoredRevision, archives: Vec<Vec<u8>>, around: &Surround
     Ok(Restored { revision, has_older_definition, charge: keep(around.budget, bytes)? })
 }
 
-impl Surroundings<'_> {
+impl RestoreInputs<'_> {
     fn objects(&self, stored: &[Object]) -> Result<Objects, Failure> {
         let restored = |object: &Object| match object {
             Object::Whole(object) => Some(Arc::new(TemplateObject::restored(object))),
@@ -160,7 +164,7 @@ impl Surroundings<'_> {
     ) -> Result<Arc<Blueprint>, Failure> {
         for (_, text, _) in all.iter_mut().filter(|(other, ..)| *other == name) {
             let mut spec: Value = serde_json::from_str(text).unwrap_or_default();
-            self.frame.apply(spec.get_mut("federation"), target);
+            self.current_settings.apply(spec.get_mut("federation"), target);
             *text = spec.to_string();
         }
         let id = Hash::of_parts(all.iter().flat_map(|(name, spec, crd)| [name, spec, crd]).chain([&name]));

@@ -63,24 +63,24 @@ struct Joined {
     link: Link,
     /// Its worker, or the relay that stands in for one.
     worker: AbortHandle,
-    way: Way,
+    delivery: Delivery,
 }
 
 /// How a member gets its copies.
-enum Way {
+enum Delivery {
     Push { supply: Supply, credentials: AbortHandle },
     Agent { tuning: watch::Sender<Tuning> },
 }
 
 impl Joined {
     fn credentials(&self) -> Option<&AbortHandle> {
-        if let Way::Push { credentials, .. } = &self.way { Some(credentials) } else { None }
+        if let Delivery::Push { credentials, .. } = &self.delivery { Some(credentials) } else { None }
     }
 
     fn configure(&self, entry: &ClusterConfig) {
-        match &self.way {
-            Way::Push { supply, .. } => supply.configure(entry),
-            Way::Agent { tuning } => {
+        match &self.delivery {
+            Delivery::Push { supply, .. } => supply.configure(entry),
+            Delivery::Agent { tuning } => {
                 tuning.send_if_modified(|old| std::mem::replace(old, entry.tuning.clone()) != entry.tuning);
             }
         }
@@ -217,7 +217,7 @@ impl Fleet {
         let mut before = std::mem::take(&mut self.members);
         for entry in membership.clusters() {
             let joined = match before.remove(&entry.cluster.name) {
-                Some(joined) if matches!(joined.way, Way::Agent { .. }) == entry.has_agent() => joined,
+                Some(joined) if matches!(joined.delivery, Delivery::Agent { .. }) == entry.has_agent() => joined,
                 moved => {
                     moved.inspect(|joined| self.end(joined));
                     self.join(entry, &config.federation)
@@ -263,7 +263,7 @@ impl Fleet {
             return Joined {
                 link,
                 worker: self.spawn(format!("the relay of {name}"), relay),
-                way: Way::Agent { tuning },
+                delivery: Delivery::Agent { tuning },
             };
         }
         let supply = Supply::new(entry);
@@ -282,7 +282,7 @@ impl Fleet {
         let credentials = supply.clone().run(self.host.clone(), self.hangups.subscribe(), self.metrics.clone());
         let worker = self.spawn(format!("the worker of {name}"), worker);
         let credentials = self.spawn(format!("the credentials task of {name}"), credentials);
-        Joined { link, worker, way: Way::Push { supply, credentials } }
+        Joined { link, worker, delivery: Delivery::Push { supply, credentials } }
     }
 
     fn spawn(&mut self, name: String, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {

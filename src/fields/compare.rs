@@ -122,7 +122,7 @@ struct Walk<'a> {
 
 /// The manifest's map or list in which an extra stands.
 #[derive(Clone, Copy, Default)]
-struct Around {
+struct Container {
     is_empty: bool,
     /// It holds nothing but empty maps and lists.
     is_hollow: bool,
@@ -159,7 +159,7 @@ impl<'a> Walk<'a> {
     fn map(&mut self, want: &Map<String, Value>, live: &'a Value, claims: &Claims<'a>) {
         let is_dropped = |(name, it): (&String, &Value)| it.is_null() && !self.is_pruned && live.get(name) != Some(it);
         let is_empty = want.iter().all(is_dropped) && !self.is_shared_by_design();
-        let around = Around { is_empty, is_hollow: want.values().all(is_hollow) };
+        let around = Container { is_empty, is_hollow: want.values().all(is_hollow) };
         let others = live.as_object().into_iter().flat_map(Map::keys).filter(|name| !want.contains_key(*name));
         for name in want.keys().chain(others) {
             if self.is_bookkeeping(name) {
@@ -187,7 +187,7 @@ impl<'a> Walk<'a> {
         Some(claims)
     }
 
-    fn null(&mut self, live: Option<&'a Value>, claims: &Claims<'a>, around: Around) {
+    fn null(&mut self, live: Option<&'a Value>, claims: &Claims<'a>, around: Container) {
         if live == Some(&Value::Null) {
             return;
         }
@@ -221,7 +221,7 @@ impl<'a> Walk<'a> {
             });
         }
 
-        let around = Around { is_empty: want.is_empty() && !self.is_shared_by_design(), is_hollow: want.is_empty() };
+        let around = Container { is_empty: want.is_empty() && !self.is_shared_by_design(), is_hollow: want.is_empty() };
         let own = places.iter().enumerate().filter_map(|(index, place)| Some((want.get(index), index, (*place)?)));
         let others = (0..live.len()).filter(|place| !wanted.contains(&identities[*place]));
         for (want, index, place) in own.chain(others.map(|place| (None, place, place))) {
@@ -244,7 +244,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Takes the value whole, unless its parts may have different origins.
-    fn extra(&mut self, live: &'a Value, claims: &Claims<'a>, around: Around) {
+    fn extra(&mut self, live: &'a Value, claims: &Claims<'a>, around: Container) {
         let is_mixed = claims.iter().filter(|(it, _)| has_a_say(it)).count() > 1;
         if !is_atomic(claims) && (is_mixed || self.kind.may_hold_either(&self.path)) {
             if let Value::Object(map) = live {
@@ -266,7 +266,7 @@ impl<'a> Walk<'a> {
         self.record_extra(live, claims, around);
     }
 
-    fn record_extra(&mut self, value: &'a Value, claims: &Claims<'a>, around: Around) {
+    fn record_extra(&mut self, value: &'a Value, claims: &Claims<'a>, around: Container) {
         let claimed = |role| claims.iter().find(|(it, _)| it.role == role).map(|(it, _)| it.name);
         let by_others = (claimed(Role::ControlPlane).map(Origin::ControlPlane))
             .or(claimed(Role::Other).map(Origin::Other))

@@ -13,17 +13,17 @@ use super::{
     calls::{Call, Outcome},
     definitions::DefinitionRegistry,
     downloads::Downloads,
-    history::{History, Vault},
+    history::{History, RevisionStore},
     members::{MemberRegistry, Registered},
-    plan_queue::{Pace, PlanRequest, Trigger},
+    plan_queue::{PlanRequest, Priority, Trigger},
     planner::{Planner, is_listed},
     publisher::Publisher,
     registration::Registration,
     rendering::Rendered,
-    sight::HostSight,
     sources::{SourceChange, SourceStore},
     supplies::Supplies,
     templates::Templates,
+    watches::HostWatches,
     write::{Target, Write},
     writer::{Lane, Writer},
 };
@@ -40,8 +40,8 @@ use crate::{
 /// before it deletes anything.
 const START_WAIT: Duration = Duration::from_secs(2);
 const HOST_UID_RETRY: Duration = Duration::from_millis(500);
-/// How many sources are planned at each pace before other events get a turn.
-const SLICES: [(Pace, usize); 2] = [(Pace::Urgent, 256), (Pace::Bulk, 32)];
+/// How many sources are planned at each priority before other events get a turn.
+const SLICES: [(Priority, usize); 2] = [(Priority::Urgent, 256), (Priority::Bulk, 32)];
 
 pub struct Coordinator {
     sources: SourceStore,
@@ -50,7 +50,7 @@ pub struct Coordinator {
     history: History,
     definitions: DefinitionRegistry,
     members: MemberRegistry,
-    sight: HostSight,
+    watches: HostWatches,
     planner: Planner,
     publisher: Publisher,
     writer: Writer,
@@ -86,10 +86,13 @@ impl Coordinator {
             sources,
             templates: Templates::default(),
             downloads: Downloads::default(),
-            history: History::new(Vault { namespace, federation: registration.config.federation.clone() }, &mut agenda),
+            history: History::new(
+                RevisionStore { namespace, federation: registration.config.federation.clone() },
+                &mut agenda,
+            ),
             definitions: DefinitionRegistry::default(),
             members: MemberRegistry::default(),
-            sight: HostSight::default(),
+            watches: HostWatches::default(),
             planner: Planner::default(),
             publisher: Publisher::default(),
             writer: Writer::default(),
@@ -124,7 +127,7 @@ impl Coordinator {
 
     pub fn handle_event(&mut self, now: Now, feed: &Feed, event: Event) {
         let (now, agenda) = (now.instant, &mut self.agenda);
-        self.sight.handle_event(feed, &event, now);
+        self.watches.handle_event(feed, &event, now);
         match feed {
             Feed::Sources(kind) => {
                 let changes = self.sources.handle_event(kind, event, &mut self.templates, agenda);
@@ -151,7 +154,7 @@ impl Coordinator {
             Outcome::HostUid(Err(_)) => agenda.set(now + HOST_UID_RETRY, Timer::HostUid),
             Outcome::Uninstalling(kind, going) => {
                 for key in self.sources.handle_uninstall(&kind, going, now, agenda) {
-                    self.planner.request(&key, Pace::Urgent, Trigger::Recheck, now);
+                    self.planner.request(&key, Priority::Urgent, Trigger::Recheck, now);
                 }
             }
             Outcome::Serve(job, served) => self.definitions.handle_served(job, served, now, agenda),
@@ -212,16 +215,18 @@ impl Coordinator {
         while let Some(timer) = self.agenda.pop_due(now.instant) {
             self.handle_timer(timer, now.instant);
         }
-        if self.sight.tick(now.instant) {
-            self.sources.keys().for_each(|key| self.planner.request(key, Pace::Bulk, Trigger::Recheck, now.instant));
+        if self.watches.tick(now.instant) {
+            self.sources
+                .keys()
+                .for_each(|key| self.planner.request(key, Priority::Bulk, Trigger::Recheck, now.instant));
         }
-        self.metrics.set_host_ready(self.is_started() && self.sight.is_clear());
+        self.metrics.set_host_ready(self.is_started() && self.watches.is_clear());
         if self.stage == Stage::Listing {
             if !(self.sources.is_listed() && self.definitions.is_listed() && self.members.is_listed()) {
                 return;
             }
             self.stage = Stage::Loading;
-            self.metrics.set_host_ready(self.sight.is_clear());
+            self.metrics.set_host_ready(self.watches.is_clear());
             self.agenda.set(now.instant + START_WAIT, Timer::Start);
         }
         self.advance_definitions(now.instant);
@@ -243,7 +248,7 @@ impl Coordinator {
     pub fn poll_action(&mut self) -> Option<Action> {
         self.agenda.pop().inspect(|action| {
             if let Action::Unfollow(feed) = action {
-                self.sight.forget(feed);
+                self.watches.forget(feed);
             }
         })
     }
@@ -253,7 +258,7 @@ impl Coordinator {
             return self.agenda.next_timer();
         }
         let busy = self.planner.is_busy().then_some(self.advanced);
-        [busy, self.agenda.next_timer(), self.sight.next_wakeup(), self.writer.next_wakeup(self.advanced)]
+        [busy, self.agenda.next_timer(), self.watches.next_wakeup(), self.writer.next_wakeup(self.advanced)]
             .into_iter()
             .flatten()
             .min()
@@ -275,7 +280,7 @@ impl Coordinator {
             Timer::Plan(key) => self.planner.handle_timer(&key, now),
             Timer::Deferred(key) => {
                 let deferred = self.planner.take_deferred(&key, now);
-                deferred.inspect(|request| self.planner.request(&key, request.pace, request.trigger, now));
+                deferred.inspect(|request| self.planner.request(&key, request.priority, request.trigger, now));
             }
             Timer::Status(key) => self.consider_status(&key, false, now),
             Timer::Write(target) => writer.request(target, Lane::Retry),
@@ -284,7 +289,7 @@ impl Coordinator {
             Timer::Downloads => self.downloads.handle_timer(now, agenda),
             Timer::Charts(key) => {
                 self.planner.charts().handle_timer(&key);
-                self.planner.request(&key, Pace::Bulk, Trigger::Recheck, now);
+                self.planner.request(&key, Priority::Bulk, Trigger::Recheck, now);
             }
             Timer::Serve(name) => self.definitions.handle_serve_timer(&name, agenda),
             Timer::Count(name) => {
@@ -302,10 +307,10 @@ impl Coordinator {
     fn source_changed(&mut self, change: SourceChange, now: Instant) {
         match change {
             SourceChange::Observed { key, edited, listed } => {
-                let pace = if listed { Pace::Bulk } else { Pace::Urgent };
+                let priority = if listed { Priority::Bulk } else { Priority::Urgent };
                 // Before any plan: a source that it depends on may be the next to be planned, and must wait for it.
-                self.sources.get(&key).into_iter().for_each(|it| self.planner.index_dependencies(it, pace, now));
-                self.planner.request(&key, pace, if edited { Trigger::Outdated } else { Trigger::Progress }, now);
+                self.sources.get(&key).into_iter().for_each(|it| self.planner.index_dependencies(it, priority, now));
+                self.planner.request(&key, priority, if edited { Trigger::Outdated } else { Trigger::Progress }, now);
                 self.recount(key.kind(), now);
                 self.writer.reset(&Target::Source(key));
             }
@@ -350,7 +355,7 @@ impl Coordinator {
             }
         }
         for key in self.templates.take_doubted() {
-            self.planner.request(&key, Pace::Bulk, Trigger::Recheck, now);
+            self.planner.request(&key, Priority::Bulk, Trigger::Recheck, now);
         }
         // Workers hear of a template before any order that uses it.
         if self.templates.uids_changed() && self.members.may_include_host() {
@@ -390,9 +395,9 @@ impl Coordinator {
     }
 
     fn advance_plans(&mut self, now: Now) {
-        for (pace, slice) in SLICES {
+        for (priority, slice) in SLICES {
             for _ in 0..slice {
-                let Some(next) = self.planner.next(pace) else { break };
+                let Some(next) = self.planner.next(priority) else { break };
                 self.plan(&next, now);
             }
         }
@@ -427,8 +432,8 @@ impl Coordinator {
         if self.history.follow_plan(source) {
             self.planner.follow_up(key, Trigger::Recheck, now.instant);
         }
-        if self.publisher.consider_record(source, roster, self.planner.pace(key), &mut self.writer) {
-            self.planner.request(key, Pace::Bulk, Trigger::Recheck, now.instant);
+        if self.publisher.consider_record(source, roster, self.planner.priority(key), &mut self.writer) {
+            self.planner.request(key, Priority::Bulk, Trigger::Recheck, now.instant);
         } else {
             self.consider_status(key, renewed, now.instant);
         }
@@ -462,7 +467,8 @@ impl Coordinator {
                 // One that waits for a plan is out of date. The plan asks again.
                 Target::Source(key) if self.planner.is_queued(key) => None,
                 Target::Source(key) => {
-                    let blind = self.sight.blind_for(key).or_else(|| self.templates.blind_for(sources.references(key)));
+                    let blind =
+                        self.watches.blind_for(key).or_else(|| self.templates.blind_for(sources.references(key)));
                     self.publisher.next_write(key, sources, self.members.roster(), blind, writer, now)
                 }
                 Target::Definition(name) => self.definitions.next_write(name, sources, writer, now),
@@ -510,17 +516,22 @@ impl Coordinator {
         self.sources.mark_stale(key);
         // One that is waiting for its first revision is still on its way from an edit.
         let unbuilt = self.sources.get(key).is_some_and(|source| matches!(source.spec.own.content, Content::Unknown));
-        self.planner.request(key, if unbuilt { self.planner.pace(key) } else { Pace::Bulk }, Trigger::Outdated, now);
+        self.planner.request(
+            key,
+            if unbuilt { self.planner.priority(key) } else { Priority::Bulk },
+            Trigger::Outdated,
+            now,
+        );
     }
 
     fn replan_all(&mut self, now: Instant) {
-        self.sources.keys().for_each(|key| self.planner.request(key, Pace::Bulk, Trigger::Outdated, now));
+        self.sources.keys().for_each(|key| self.planner.request(key, Priority::Bulk, Trigger::Outdated, now));
     }
 
     fn consider_status(&mut self, key: &SourceKey, renewed: bool, now: Instant) {
         if let Some(source) = self.sources.get(key) {
-            let pace = self.planner.pace(key);
-            self.publisher.consider_status(source, renewed, pace, &mut self.writer, &mut self.agenda, now);
+            let priority = self.planner.priority(key);
+            self.publisher.consider_status(source, renewed, priority, &mut self.writer, &mut self.agenda, now);
         }
     }
 

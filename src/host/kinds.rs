@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::{DeletionPolicy, Reason},
     model::{Failure, GroupKind, Refusal, Resource, SourceKey},
-    plan::Life,
+    plan::Lifecycle,
     runtime::Watch,
     source::{Cleanup, Compiled},
 };
@@ -127,17 +127,17 @@ impl SourceKind {
         going: Result<bool, Refusal>,
         now: Instant,
         agenda: &mut Agenda,
-    ) -> (Vec<SourceKey>, Life) {
+    ) -> (Vec<SourceKey>, Lifecycle) {
         let keys = self.checking.take().unwrap_or_default();
         let life = match going {
-            Ok(true) => Life::Uninstalling,
-            Ok(false) => Life::Deleting,
+            Ok(true) => Lifecycle::Uninstalling,
+            Ok(false) => Lifecycle::Deleting,
             Err(refusal) => {
                 self.unchecked.extend(keys.iter().cloned());
                 self.checking = Some(Vec::new());
                 agenda.set(now + RETRY, Timer::Uninstall(self.resource.kind.clone()));
                 let failure = host_failure("tell a deletion from an uninstall by reading the CRD", &refusal);
-                Life::CheckingUninstall(Some(Box::new(failure)))
+                Lifecycle::CheckingUninstall(Some(Box::new(failure)))
             }
         };
         self.read_crd(agenda);

@@ -46,7 +46,7 @@ pub struct MemberEntry {
     /// It has left, and its cluster was deleted.
     is_destroyed: bool,
     /// It has left, and an heir has been looked for.
-    has_bequeathed: bool,
+    has_handed_over: bool,
     /// Those of the cluster's former name, until its worker is started.
     inherited_kinds: Vec<RecordedKind>,
     freeze: Option<Arc<FreezeStatus>>,
@@ -55,7 +55,7 @@ pub struct MemberEntry {
 }
 
 /// What a member that has just left passes on to the inventory's entry that has its cluster now.
-pub struct Bequest {
+pub struct Handover {
     origin: Option<Arc<MemberOrigin>>,
     uid: String,
     pauses: Pauses,
@@ -93,7 +93,7 @@ impl MemberEntry {
     /// True if that is news for the roster or the status.
     pub fn register(&mut self, config: &ClusterConfig, link: Link, config_refused: Option<String>) -> bool {
         let (config, tells_other) = (config.clone(), self.config_refused != config_refused);
-        (self.config_refused, self.is_destroyed, self.has_bequeathed) = (config_refused, false, false);
+        (self.config_refused, self.is_destroyed, self.has_handed_over) = (config_refused, false, false);
         if let Some(worker) = &mut self.worker {
             return !std::mem::replace(&mut worker.config, config).is_placed_like(&worker.config) || tells_other;
         }
@@ -114,39 +114,39 @@ impl MemberEntry {
     }
 
     /// True if it has left, and its cluster is among the `destroyed`. There are then no copies to tell of.
-    pub fn mourn(&mut self, destroyed: &[MemberOrigin]) -> bool {
+    pub fn note_destroyed(&mut self, destroyed: &[MemberOrigin]) -> bool {
         let origin = self.stored.status().origin.as_ref().filter(|_| self.worker.is_none());
         self.is_destroyed |= origin.is_some_and(|origin| destroyed.iter().any(|it| it.is_same_object(origin)));
         self.is_destroyed
     }
 
     /// Once, if it has left and the host has not stored that yet.
-    pub fn take_bequest(&mut self) -> Option<Bequest> {
-        let object = self.stored.object().filter(|_| self.worker.is_none() && !self.has_bequeathed)?;
-        self.has_bequeathed = true;
+    pub fn take_handover(&mut self) -> Option<Handover> {
+        let object = self.stored.object().filter(|_| self.worker.is_none() && !self.has_handed_over)?;
+        self.has_handed_over = true;
         let MemberStatus { origin, uid, kinds, .. } = self.stored.status();
-        let bequest = || Bequest {
+        let handover = || Handover {
             origin: origin.clone(),
             uid: uid.clone(),
             pauses: object.pauses.clone(),
             kinds: kinds.clone(),
         };
-        self.stored.says_registered()?.then(bequest)
+        self.stored.says_registered()?.then(handover)
     }
 
     /// True if it is the heir: the same entry under a new name, or another entry for the same cluster.
-    pub fn inherit(&mut self, bequest: &Bequest) -> bool {
-        let has_cluster = !bequest.uid.is_empty() && self.uid() == bequest.uid;
+    pub fn inherit(&mut self, handover: &Handover) -> bool {
+        let has_cluster = !handover.uid.is_empty() && self.uid() == handover.uid;
         let Some(worker) = &mut self.worker else { return false };
         let Some(origin) = &worker.config.origin else { return false };
-        let is_renamed = bequest.origin.as_ref().is_some_and(|former| former.is_same_object(origin));
+        let is_renamed = handover.origin.as_ref().is_some_and(|former| former.is_same_object(origin));
         if matches!(worker.admission(), Admission::Duplicate { .. }) || !(is_renamed || has_cluster) {
             return false;
         }
-        if !worker.add_kinds(&bequest.kinds) {
-            self.inherited_kinds.extend_from_slice(&bequest.kinds);
+        if !worker.add_kinds(&handover.kinds) {
+            self.inherited_kinds.extend_from_slice(&handover.kinds);
         }
-        self.stored.inherit_pauses(&bequest.pauses);
+        self.stored.inherit_pauses(&handover.pauses);
         true
     }
 

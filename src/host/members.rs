@@ -158,7 +158,7 @@ impl MemberRegistry {
             self.order.push(name);
         }
         for (name, member) in self.all.iter_mut().filter(|_| !discovery.destroyed.is_empty()) {
-            self.outdated.extend(member.mourn(&discovery.destroyed).then(|| name.clone()));
+            self.outdated.extend(member.note_destroyed(&discovery.destroyed).then(|| name.clone()));
         }
         if self.order != before || !left.is_empty() {
             self.roster.tags = self.order.iter().cloned().collect();
@@ -227,15 +227,15 @@ impl MemberRegistry {
 
     /// Brings the roster and each worker's `Control` up to date, and asks for the writes that are due.
     pub fn advance(&mut self, writer: &mut Writer, agenda: &mut Agenda, now: Now) -> RosterChanges {
-        let bequests = Vec::from_iter(self.outdated.iter().filter_map(|name| self.all.get_mut(name)?.take_bequest()));
+        let handovers = Vec::from_iter(self.outdated.iter().filter_map(|name| self.all.get_mut(name)?.take_handover()));
         // Whoever is admitted in the place of one that has left inherits from it before it writes anything.
-        match self.next_admission.filter(|next| now.instant < *next && bequests.is_empty()) {
+        match self.next_admission.filter(|next| now.instant < *next && handovers.is_empty()) {
             _ if !self.must_admit => {}
             Some(next) => agenda.set(next, Timer::Admission),
             None => self.admit(now.instant),
         }
-        for bequest in bequests {
-            let heir = self.order.iter().find(|name| self.all.get_mut(*name).is_some_and(|it| it.inherit(&bequest)));
+        for handover in handovers {
+            let heir = self.order.iter().find(|name| self.all.get_mut(*name).is_some_and(|it| it.inherit(&handover)));
             self.outdated.extend(heir.cloned());
         }
         if self.freezes.advance(agenda, now) {

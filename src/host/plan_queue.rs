@@ -11,7 +11,7 @@ use crate::model::SourceKey;
 const IDLE_CAPACITY: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Pace {
+pub enum Priority {
     /// A single edit.
     Urgent,
     /// A start, a definition, a template or the config.
@@ -31,7 +31,7 @@ pub enum Trigger {
 
 #[derive(Debug, Clone, Copy)]
 pub struct PlanRequest {
-    pub pace: Pace,
+    pub priority: Priority,
     pub trigger: Trigger,
     /// When the change was seen.
     pub seen: Instant,
@@ -39,30 +39,30 @@ pub struct PlanRequest {
 
 #[derive(Default)]
 pub struct PlanQueue {
-    /// By pace. A key may stand in both, and counts only while it has a request.
+    /// By priority. A key may stand in both, and counts only while it has a request.
     lanes: [VecDeque<SourceKey>; 2],
     requests: HashMap<SourceKey, PlanRequest>,
 }
 
 impl PlanQueue {
     /// A second request keeps the earlier place, unless it is the more urgent.
-    pub fn push(&mut self, key: &SourceKey, pace: Pace, trigger: Trigger, now: Instant) {
-        let mut request = PlanRequest { pace, trigger, seen: now };
+    pub fn push(&mut self, key: &SourceKey, priority: Priority, trigger: Trigger, now: Instant) {
+        let mut request = PlanRequest { priority, trigger, seen: now };
         match self.requests.get(key) {
-            Some(earlier) if earlier.pace <= pace => request = *earlier,
-            _ => self.lanes[pace as usize].push_back(key.clone()),
+            Some(earlier) if earlier.priority <= priority => request = *earlier,
+            _ => self.lanes[priority as usize].push_back(key.clone()),
         }
         let stored = self.requests.entry(key.clone()).or_insert(request);
         *stored = PlanRequest { trigger: stored.trigger.max(trigger), ..request };
     }
 
-    pub fn pop(&mut self, pace: Pace) -> Option<(SourceKey, PlanRequest)> {
-        while let Some(key) = self.lanes[pace as usize].pop_front() {
+    pub fn pop(&mut self, priority: Priority) -> Option<(SourceKey, PlanRequest)> {
+        while let Some(key) = self.lanes[priority as usize].pop_front() {
             if let Some(request) = self.requests.remove(&key) {
                 return Some((key, request));
             }
         }
-        self.lanes[pace as usize].shrink_to(IDLE_CAPACITY);
+        self.lanes[priority as usize].shrink_to(IDLE_CAPACITY);
         if self.requests.is_empty() {
             self.requests.shrink_to(IDLE_CAPACITY);
         }

@@ -11,14 +11,15 @@ use super::{
     charts::Charts,
     definitions::DefinitionRegistry,
     missing::MissingSources,
-    plan_queue::{Pace, PlanQueue, PlanRequest, Trigger},
+    plan_queue::{PlanQueue, PlanRequest, Priority, Trigger},
     sources::SourceStore,
 };
 use crate::{
     api::Reason,
     model::{GroupKind, Hash, SourceKey},
     plan::{
-        self, Context, Dispatch, Heard, Life, Now, Others, RecentPrunes, Roster, Source, Unread, fleet::Dependencies,
+        self, Context, Dispatch, Heard, Lifecycle, Now, Others, RecentPrunes, Roster, Source, Unread,
+        fleet::Dependencies,
     },
     protocol::{Instruction, Report},
 };
@@ -51,17 +52,17 @@ pub struct Planner {
 }
 
 impl Planner {
-    pub fn request(&mut self, key: &SourceKey, pace: Pace, trigger: Trigger, now: Instant) {
-        self.queue.push(key, pace, trigger, now);
+    pub fn request(&mut self, key: &SourceKey, priority: Priority, trigger: Trigger, now: Instant) {
+        self.queue.push(key, priority, trigger, now);
     }
 
-    /// For what follows from the source's last orders, at their pace.
+    /// For what follows from the source's last orders, at their priority.
     pub fn follow_up(&mut self, key: &SourceKey, trigger: Trigger, now: Instant) {
-        self.queue.push(key, self.pace(key), trigger, now);
+        self.queue.push(key, self.priority(key), trigger, now);
     }
 
-    pub fn next(&mut self, pace: Pace) -> Option<(SourceKey, PlanRequest)> {
-        self.queue.pop(pace)
+    pub fn next(&mut self, priority: Priority) -> Option<(SourceKey, PlanRequest)> {
+        self.queue.pop(priority)
     }
 
     pub fn take_instructions(&mut self) -> Vec<(Arc<str>, SourceKey, Instruction)> {
@@ -73,8 +74,8 @@ impl Planner {
         &mut self.charts
     }
 
-    pub fn pace(&self, key: &SourceKey) -> Pace {
-        if self.urgent.contains(key) { Pace::Urgent } else { Pace::Bulk }
+    pub fn priority(&self, key: &SourceKey) -> Priority {
+        if self.urgent.contains(key) { Priority::Urgent } else { Priority::Bulk }
     }
 
     pub fn is_queued(&self, key: &SourceKey) -> bool {
@@ -104,7 +105,7 @@ impl Planner {
     /// The request for a plan that was put off, if there is one.
     pub fn take_deferred(&mut self, key: &SourceKey, now: Instant) -> Option<PlanRequest> {
         let is_deferred = self.spacings.get_mut(key).is_some_and(|(_, is_deferred)| std::mem::take(is_deferred));
-        is_deferred.then(|| PlanRequest { pace: self.pace(key), trigger: Trigger::Progress, seen: now })
+        is_deferred.then(|| PlanRequest { priority: self.priority(key), trigger: Trigger::Progress, seen: now })
     }
 
     /// Takes a report, at a cost that does not grow with the source's members. Returns what it means for the plan.
@@ -141,19 +142,19 @@ impl Planner {
 
     pub fn handle_timer(&mut self, key: &SourceKey, now: Instant) {
         self.wakeups.remove(key);
-        self.request(key, Pace::Bulk, Trigger::Recheck, now);
+        self.request(key, Priority::Bulk, Trigger::Recheck, now);
     }
 
     /// A member has gone down or come back.
     pub fn health_changed(&mut self, now: Instant) {
-        self.health_readers.iter().for_each(|key| self.queue.push(key, Pace::Bulk, Trigger::Recheck, now));
+        self.health_readers.iter().for_each(|key| self.queue.push(key, Priority::Bulk, Trigger::Recheck, now));
     }
 
     /// More is known about which sources exist, which strays, dependents and removals may have waited for.
     pub fn lists_changed(&mut self, sources: &SourceStore, definitions: &DefinitionRegistry, now: Instant) {
         for key in self.missing.take_undecided() {
             if sources.get(&key).is_some() {
-                self.request(&key, Pace::Bulk, Trigger::Recheck, now);
+                self.request(&key, Priority::Bulk, Trigger::Recheck, now);
             } else if is_listed(key.kind(), sources, definitions) {
                 let holders = self.missing.holders(&key);
                 self.outbox.extend(holders.map(|member| (member.clone(), key.clone(), Instruction::SourceMissing)));
@@ -163,7 +164,7 @@ impl Planner {
         }
         for key in sources.keys() {
             if self.dependencies.has_any(key) || sources.get(key).is_some_and(Source::is_leaving_a_member) {
-                self.queue.push(key, Pace::Bulk, Trigger::Recheck, now);
+                self.queue.push(key, Priority::Bulk, Trigger::Recheck, now);
             }
         }
     }
@@ -180,7 +181,7 @@ impl Planner {
         let key = source.key.clone();
         let dependents: Vec<_> = self.dependencies.dependents(&key).cloned().collect();
         for other in dependents.into_iter().chain(self.dependencies.set(&key, &[])) {
-            self.request(&other, Pace::Urgent, Trigger::Recheck, now);
+            self.request(&other, Priority::Urgent, Trigger::Recheck, now);
         }
         self.charts.forget_source(&key);
         self.health_readers.remove(&key);
@@ -192,9 +193,9 @@ impl Planner {
     }
 
     /// Records what the source depends on.
-    pub fn index_dependencies(&mut self, source: &Source, pace: Pace, now: Instant) {
+    pub fn index_dependencies(&mut self, source: &Source, priority: Priority, now: Instant) {
         for other in self.dependencies.set(&source.key, &source.depends_on()) {
-            self.request(&other, pace, Trigger::Recheck, now);
+            self.request(&other, priority, Trigger::Recheck, now);
         }
     }
 
@@ -208,13 +209,13 @@ impl Planner {
         agenda: &mut Agenda,
         now: Now,
     ) -> Option<bool> {
-        let (source, pace) = (sources.get_mut(key)?, request.pace);
+        let (source, priority) = (sources.get_mut(key)?, request.priority);
         if source.is_released() {
             self.send_final(source);
-            self.notify_neighbours(key, sources, pace, now.instant);
+            self.notify_neighbours(key, sources, priority, now.instant);
             return None;
         }
-        self.index_dependencies(source, pace, now.instant);
+        self.index_dependencies(source, priority, now.instant);
         // Their copies may have been pruned since. A worker that still has any says so when it is no longer told otherwise.
         let (agents, holders): (Vec<_>, Vec<_>) =
             self.missing.remove(key).into_iter().partition(|it| roster.has_agent(it));
@@ -233,12 +234,12 @@ impl Planner {
         }
 
         let source = sources.get_mut(key)?;
-        let dispatch = Dispatch { seq: &mut self.seq, bulk: pace == Pace::Bulk, seen: request.seen };
+        let dispatch = Dispatch { seq: &mut self.seq, bulk: priority == Priority::Bulk, seen: request.seen };
         let committed = plan::commit(source, decision, roster, dispatch);
         self.outbox.extend(committed.instructions.into_iter().map(|(member, it)| (member, key.clone(), it)));
         let unplanned = agents.into_iter().filter(|member| !source.is_planned_for(member));
         self.outbox.extend(unplanned.map(|member| (member, key.clone(), Instruction::SourceMissing)));
-        if pace == Pace::Urgent {
+        if priority == Priority::Urgent {
             self.urgent.insert(key.clone());
         } else if committed.renewed {
             self.urgent.remove(key);
@@ -249,7 +250,7 @@ impl Planner {
             self.spacings.insert(key.clone(), (now.instant + SPACING_PER_MEMBER * source.width() as u32, false));
         }
         if was_deferred || request.trigger >= Trigger::Progress || committed.renewed || committed.notes_changed {
-            self.notify_neighbours(key, sources, pace, now.instant);
+            self.notify_neighbours(key, sources, priority, now.instant);
         }
         Some(committed.renewed)
     }
@@ -264,10 +265,10 @@ impl Planner {
     }
 
     /// Plans again those that depend on `key`, and those that it depends on and that may be waiting for it to leave.
-    fn notify_neighbours(&mut self, key: &SourceKey, sources: &SourceStore, pace: Pace, now: Instant) {
+    fn notify_neighbours(&mut self, key: &SourceKey, sources: &SourceStore, priority: Priority, now: Instant) {
         let leaving = |other: &&SourceKey| sources.get(other).is_some_and(Source::is_leaving_a_member);
         for other in self.dependencies.dependents(key).chain(self.dependencies.dependencies(key).filter(leaving)) {
-            self.queue.push(other, pace, Trigger::Recheck, now);
+            self.queue.push(other, priority, Trigger::Recheck, now);
         }
     }
 
@@ -284,7 +285,7 @@ impl Planner {
     /// A broken definition is logged once, not for each of its instances.
     fn log_fault(&mut self, source: &Source) {
         let failure = match &source.life {
-            Life::CheckingUninstall(failure) => failure.as_deref(),
+            Lifecycle::CheckingUninstall(failure) => failure.as_deref(),
             _ => source.failure().filter(|failure| failure.reason != Reason::DefinitionInvalid),
         };
         let Some(failure) = failure else {

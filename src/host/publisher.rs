@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{
     agenda::{Agenda, Timer},
     events,
-    plan_queue::Pace,
+    plan_queue::Priority,
     refusals::host_failure,
     sources::SourceStore,
     write::{Change, Target, Write},
@@ -46,11 +46,17 @@ struct Grace {
 
 impl Publisher {
     /// Follows each plan. True if the record needs no write after all, so that the host's last refusal of it is moot.
-    pub fn consider_record(&self, source: &mut Source, roster: &Roster, pace: Pace, writer: &mut Writer) -> bool {
+    pub fn consider_record(
+        &self,
+        source: &mut Source,
+        roster: &Roster,
+        priority: Priority,
+        writer: &mut Writer,
+    ) -> bool {
         if plan::record_change(source, roster).is_none() {
             return source.record.set_refusal(None).is_some();
         }
-        let lane = if pace == Pace::Urgent { Lane::Record } else { Lane::Bulk };
+        let lane = if priority == Priority::Urgent { Lane::Record } else { Lane::Bulk };
         writer.request(Target::Source(source.key.clone()), lane);
         false
     }
@@ -60,7 +66,7 @@ impl Publisher {
         &mut self,
         source: &Source,
         renewed: bool,
-        pace: Pace,
+        priority: Priority,
         writer: &mut Writer,
         agenda: &mut Agenda,
         now: Instant,
@@ -77,7 +83,10 @@ impl Publisher {
         self.forget(key, agenda);
         if since + grace <= now {
             self.due.insert(key.clone());
-            writer.request(Target::Source(key.clone()), if pace == Pace::Urgent { Lane::Status } else { Lane::Bulk });
+            writer.request(
+                Target::Source(key.clone()),
+                if priority == Priority::Urgent { Lane::Status } else { Lane::Bulk },
+            );
         } else {
             // The load may pass before the long grace does.
             let check = (since + grace).min(now + GRACE);

@@ -15,7 +15,7 @@ use crate::{
     api::{Reason, Settings, marks},
     content::{self, Material},
     model::{Failure, GroupKind, Hash, Inputs, Meta, SourceKey, fingerprint, kind_of, printable, share},
-    plan::{self, Content, Life, Record, RevisionMarks, Source, Spec},
+    plan::{self, Content, Lifecycle, Record, RevisionMarks, Source, Spec},
     render::{Revision, flatten},
     runtime::{Charge, NO_ROOM, Offload},
     source::{Cost, Instance, Origin, Plain, PlainContent, Reference, Templated},
@@ -117,9 +117,9 @@ impl SourceEntry {
         let mut edited = std::mem::replace(&mut source.spec.generation, object.generation()) != object.generation();
         let deleted = object.is_deleting() && !source.is_deleting();
         if self.metadata.orphans_dependents() {
-            source.life = Life::Uninstalling;
+            source.life = Lifecycle::Uninstalling;
         } else if deleted {
-            source.life = Life::CheckingUninstall(None);
+            source.life = Lifecycle::CheckingUninstall(None);
         }
         let is_retried = source.spec.retry.as_deref() != object.annotation(marks::RETRY);
         self.read_marks(object, shared);

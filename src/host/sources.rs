@@ -10,18 +10,18 @@ use serde_json::Value;
 
 use super::{
     agenda::{Action, Agenda, Feed},
-    census::Census,
     history::History,
     kinds::{ServedKinds, SourceKind},
     source_entry::{Shared, SourceEntry},
+    status_counts::StatusCounts,
     supplies::Supplies,
     templates::Templates,
 };
 use crate::{
     api::{CLUSTER_FEDERATED_RESOURCE, FEDERATED_RESOURCE, Reason, SourceStatus},
-    content::Frame,
+    content::CurrentSettings,
     model::{Failure, GroupKind, Meta, Refusal, Resource, SourceKey},
-    plan::{self, Life, Source, Tags},
+    plan::{self, Lifecycle, Source, Tags},
     render::Revision,
     runtime::{Event, Offload},
     source::{Reference, status_of},
@@ -32,7 +32,7 @@ pub struct SourceStore {
     kinds: BTreeMap<GroupKind, SourceKind>,
     entries: HashMap<SourceKey, Box<SourceEntry>>,
     sorted: BTreeSet<SourceKey>,
-    census: Census,
+    status_counts: StatusCounts,
     shared: Shared,
     tags: Tags,
 }
@@ -58,8 +58,8 @@ impl SourceStore {
     pub fn new(offload: Offload, agenda: &mut Agenda) -> Self {
         let plain = [FEDERATED_RESOURCE, CLUSTER_FEDERATED_RESOURCE].map(Resource::own);
         let kinds = plain.map(|resource| (resource.kind.clone(), SourceKind::follow(resource, None, agenda))).into();
-        let (entries, sorted, census, tags) = Default::default();
-        Self { kinds, entries, sorted, census, shared: Shared::new(offload), tags }
+        let (entries, sorted, status_counts, tags) = Default::default();
+        Self { kinds, entries, sorted, status_counts, shared: Shared::new(offload), tags }
     }
 
     /// The registered members, by which a stored status is unfolded.
@@ -192,7 +192,7 @@ impl SourceStore {
         let (mut keys, life) = kind.handle_uninstall(going, now, agenda);
         keys.retain(|key| {
             let source = self.get_mut(key);
-            let waiting = source.filter(|it| matches!(it.life, Life::CheckingUninstall(_)) && it.life != life);
+            let waiting = source.filter(|it| matches!(it.life, Lifecycle::CheckingUninstall(_)) && it.life != life);
             waiting.map(|source| source.life = life.clone()).is_some()
         });
         keys
@@ -231,7 +231,7 @@ impl SourceStore {
             let compiled =
                 self.kinds.get(key.kind()).and_then(SourceKind::config).map(|it| it.compiled.clone()).transpose()?;
             let unread = || Failure::new(Reason::Invalid, "the source's settings cannot be read");
-            Ok(Frame::new(
+            Ok(CurrentSettings::new(
                 source.spec.settings.as_deref().ok_or_else(unread)?,
                 compiled.as_ref().map(|it| &*it.blueprint),
             ))
@@ -258,12 +258,12 @@ impl SourceStore {
         let Some(entry) = self.entries.get_mut(key) else { return };
         status.clusters.shrink_to_fit();
         status.conditions.shrink_to_fit();
-        self.census.replace(key.kind(), Some(&entry.source.status), Some(&status));
+        self.status_counts.replace(key.kind(), Some(&entry.source.status), Some(&status));
         entry.source.status = status;
     }
 
     pub fn publish_metrics(&mut self, metrics: &Metrics) {
-        self.census.publish(metrics);
+        self.status_counts.publish(metrics);
     }
 
     fn observe(
@@ -277,7 +277,7 @@ impl SourceStore {
         let kind = self.kinds.get_mut(key.kind())?;
         let entry = self.entries.entry(key.clone()).or_insert_with(|| {
             self.sorted.insert(key.clone());
-            self.census.replace(key.kind(), None, Some(&SourceStatus::default()));
+            self.status_counts.replace(key.kind(), None, Some(&SourceStatus::default()));
             Box::new(SourceEntry::new(key, object.uid()))
         });
         entry.epoch = kind.epoch();
@@ -296,7 +296,7 @@ impl SourceStore {
     fn remove(&mut self, key: &SourceKey, templates: &mut Templates, agenda: &mut Agenda) -> Option<SourceChange> {
         let entry = self.entries.remove(key)?;
         self.sorted.remove(key);
-        self.census.replace(key.kind(), Some(&entry.source.status), None);
+        self.status_counts.replace(key.kind(), Some(&entry.source.status), None);
         templates.unsubscribe(key, entry.references(), &[], agenda);
         Some(SourceChange::Dropped(Box::new(entry.source)))
     }
@@ -307,7 +307,7 @@ impl SourceStore {
         if config.is_some_and(|config| config.definition.is_none()) && self.of_kind(id).next().is_none() {
             self.kinds.remove(id);
             agenda.push(Action::Unfollow(Feed::Sources(id.clone())));
-            self.census.forget_kind(id);
+            self.status_counts.forget_kind(id);
         }
     }
 }

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     api::{LabelSelector, Reason},
     model::{Failure, ObjectKey, Query, Refusal, Resource, SourceKey},
-    recovery::Sight,
+    recovery::WatchHealth,
     runtime::{Due, Event, QueryCache, Watch},
     source::{Objects, Reference, check_scope, eligible},
 };
@@ -54,7 +54,7 @@ struct Shared {
     found: Option<Result<Vec<Arc<Found>>, Failure>>,
     failed: bool,
     /// Of the reads that fail while what was last read stands.
-    sight: Sight,
+    watch_health: WatchHealth,
 }
 
 impl Templates {
@@ -242,7 +242,7 @@ impl Templates {
     /// Why one of these has not been read for too long.
     pub fn blind_for(&self, references: &[Reference]) -> Option<&Failure> {
         let mut queries = references.iter().map(|reference| &reference.query);
-        queries.find_map(|query| self.kinds.get(&TemplateKind::of(query))?.queries.get(query)?.sight.blind())
+        queries.find_map(|query| self.kinds.get(&TemplateKind::of(query))?.queries.get(query)?.watch_health.blind())
     }
 
     pub fn is_loading(&self) -> bool {
@@ -300,9 +300,9 @@ impl Shared {
 
     /// True if the users' status must now say that it cannot be read, or no longer.
     fn note_outcome(&mut self, query: &Query, refusal: Option<&Refusal>, now: Instant) -> bool {
-        let Some(refusal) = refusal else { return std::mem::take(&mut self.sight).blind().is_some() };
-        self.sight.failed(now, &unreadable(query, refusal));
-        self.sight.tick(now)
+        let Some(refusal) = refusal else { return std::mem::take(&mut self.watch_health).blind().is_some() };
+        self.watch_health.failed(now, &unreadable(query, refusal));
+        self.watch_health.tick(now)
     }
 
     /// True if the users must be built again.

@@ -24,7 +24,7 @@ use super::{
     job::{Identity, Outcome, Output, WatchId},
     probes::probe,
     recipe::Renders,
-    requests::{Means, perform},
+    requests::{JobContext, perform},
     worker::{Input, Setup, Worker},
 };
 use crate::{
@@ -213,7 +213,7 @@ impl Driver {
         let mut limited_until = None;
         if let Ok(client) = &self.current.client {
             let means =
-                || Means { client: client.clone(), account: self.account.clone(), offload: self.offload.clone() };
+                || JobContext { client: client.clone(), account: self.account.clone(), offload: self.offload.clone() };
             self.probes.extend(self.worker.poll_probe(now).map(|job| perform(means(), job)));
             loop {
                 if !self.has_permit

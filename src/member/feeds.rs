@@ -17,7 +17,7 @@ use super::{
 use crate::{
     api::{Reason, marks},
     model::{Failure, GroupKind, Hint, Resource, Retry},
-    recovery::{Restarts, Sight},
+    recovery::{Restarts, WatchHealth},
     runtime::Watch,
 };
 
@@ -54,7 +54,7 @@ pub struct Feed {
     /// Stands until the next complete list.
     failure: Option<Failure>,
     restarts: Restarts,
-    sight: Sight,
+    watch_health: WatchHealth,
 }
 
 enum Run {
@@ -123,7 +123,7 @@ impl Feeds {
             feed.listed = true;
             feed.failure = None;
             feed.restarts.listed();
-            feed.sight.listed(now);
+            feed.watch_health.listed(now);
         }
     }
 
@@ -135,7 +135,7 @@ impl Feeds {
         self.commands.push(Output::Unwatch(id));
         let asked = if let Hint::RetryAfter(wait) = failure.hint { Some(wait) } else { None };
         feed.run = Run::Stopped { until: feed.restarts.failed(since, now, asked, RESTART, rng) };
-        feed.sight.failed(now, &failure);
+        feed.watch_health.failed(now, &failure);
         feed.failure.replace(failure).map(|earlier| earlier.reason)
     }
 
@@ -158,11 +158,11 @@ impl Feeds {
         }
         let (mut changed, mut recovered) = (Vec::new(), Vec::new());
         for (key, feed) in &mut self.feeds {
-            let had_outage = feed.sight.has_outage();
-            if feed.sight.tick(now) && key.purpose == Purpose::Copies {
+            let had_outage = feed.watch_health.has_outage();
+            if feed.watch_health.tick(now) && key.purpose == Purpose::Copies {
                 changed.push(key.kind.clone());
             }
-            if had_outage && !feed.sight.has_outage() && key.namespace.is_empty() {
+            if had_outage && !feed.watch_health.has_outage() && key.namespace.is_empty() {
                 recovered.push(key.clone());
             }
         }
@@ -193,17 +193,17 @@ impl Feeds {
             Run::Stopped { until } => Some(until),
             Run::Running { .. } => None,
         });
-        stopped.chain(self.feeds.values().filter_map(|feed| feed.sight.next_wakeup())).min()
+        stopped.chain(self.feeds.values().filter_map(|feed| feed.watch_health.next_wakeup())).min()
     }
 
     fn ensure(&mut self, now: Instant, purpose: Purpose, resource: &Resource, namespace: &str) -> Known<Coverage> {
         let version = if purpose == Purpose::Copies { resource.version.clone() } else { "".into() };
         let key = FeedKey { purpose, kind: resource.kind.clone(), namespace: namespace.into(), version };
         match self.feeds.get(&key) {
-            Some(Feed { listed: true, failure, sight, .. }) => Known::Yes(Coverage {
+            Some(Feed { listed: true, failure, watch_health, .. }) => Known::Yes(Coverage {
                 wide: namespace.is_empty(),
                 failure: failure.clone(),
-                blind: sight.blind().cloned(),
+                blind: watch_health.blind().cloned(),
             }),
             Some(Feed { failure: Some(failure), .. }) => Known::Failed(failure.clone()),
             Some(_) => Known::Pending,
@@ -216,7 +216,7 @@ impl Feeds {
                     listed: false,
                     failure: None,
                     restarts: Restarts::default(),
-                    sight: Sight::default(),
+                    watch_health: WatchHealth::default(),
                 };
                 self.feeds.insert(key.clone(), feed);
                 self.start(now, &key);

@@ -12,7 +12,7 @@ use crate::{
     model::{Hash, ObjectKey},
     protocol::Admission,
     render::{Body, Completion, Hook, Release, Tier},
-    rules::{Event, HookRecord, Run, Standing, Wave},
+    rules::{Event, HookRecord, ReleasePresence, Run, Wave},
 };
 
 /// Brings the record up to date. Returns whether every run is decided and the host has stored that: a later
@@ -63,8 +63,8 @@ fn advance(
             return None;
         }
         let needs_standing = Run::needs_standing(earlier.as_ref(), release);
-        let standing = if needs_standing { standing(source, release, inventory)? } else { Standing::default() };
-        let mut run = Run::next(earlier.as_ref(), release, standing);
+        let presence = if needs_standing { presence(source, release, inventory)? } else { ReleasePresence::default() };
+        let mut run = Run::next(earlier.as_ref(), release, presence);
         is_afresh = earlier.as_ref().is_none_or(|earlier| earlier.id != run.id);
         if run.event == Event::Upgrade && source.preserves() {
             return skip(source, &hooks);
@@ -148,10 +148,10 @@ fn look_for_workloads(source: &mut SourceState, release: Release, inventory: &mu
 }
 
 /// `None` until it is known. One that another owns, and that may not be adopted, leaves it unknown.
-fn standing(source: &SourceState, release: Release, inventory: &Inventory) -> Option<Standing> {
+fn presence(source: &SourceState, release: Release, inventory: &Inventory) -> Option<ReleasePresence> {
     let telling = telling(source, release);
     let is_forgotten = source.last_prune.as_ref().is_none_or(|last| last.generation == 0);
-    let mut standing = Standing { is_current: true, is_forgotten, ..Standing::default() };
+    let mut presence = ReleasePresence { is_current: true, is_forgotten, ..ReleasePresence::default() };
     let mut has_own_workload = false;
     for (key, task, want) in objects(source, release).filter(|(key, ..)| Tier::of(key.kind()) != Tier::Foundation) {
         let (progress, live) = (&task.progress, inventory.live(key));
@@ -162,12 +162,12 @@ fn standing(source: &SourceState, release: Release, inventory: &Inventory) -> Op
         if task.stale || progress.is_under_way() || progress.phase() == Phase::Due || is_unknown {
             return None;
         }
-        standing.has_own |= content.is_some();
-        standing.is_current &= content == Some(want.hash);
-        standing.is_taken_over |= telling.contains(key) && live.is_some() && content.is_none();
+        presence.has_own |= content.is_some();
+        presence.is_current &= content == Some(want.hash);
+        presence.is_taken_over |= telling.contains(key) && live.is_some() && content.is_none();
         has_own_workload |= telling.contains(key) && content.is_some();
     }
-    standing.is_taken_over &= !has_own_workload;
+    presence.is_taken_over &= !has_own_workload;
     for (key, task) in source.active_tasks() {
         let Some(want) = task.want.as_deref().filter(|want| want.traits().release == Some(release)) else { continue };
         let Some(hook) = want.traits().hook else { continue };
@@ -177,10 +177,10 @@ fn standing(source: &SourceState, release: Release, inventory: &Inventory) -> Op
         let Some((live, stamp)) = inventory.live(key).and_then(|it| Some((it, it.stamp_of(&source.key)?))) else {
             continue;
         };
-        standing.is_current &= stamp.content == want.hash;
+        presence.is_current &= stamp.content == want.hash;
         if live.marks().hook.is_some_and(|(id, state)| id == Run::id_of(release) && state != Completion::Succeeded) {
-            standing.unfinished = Some(if hook.upgrade.is_some() { Event::Upgrade } else { Event::Install });
+            presence.unfinished = Some(if hook.upgrade.is_some() { Event::Upgrade } else { Event::Install });
         }
     }
-    Some(standing)
+    Some(presence)
 }

@@ -23,14 +23,14 @@ use crate::{
 
 /// What a worker's jobs are carried out with.
 #[derive(Clone)]
-pub struct Means {
+pub struct JobContext {
     pub client: Client,
     pub account: Account,
     pub offload: Offload,
 }
 
 /// Each sort of job is boxed on its own, so that one which waits for memory takes little.
-pub fn perform(means: Means, job: Job) -> BoxFuture<'static, Outcome> {
+pub fn perform(means: JobContext, job: Job) -> BoxFuture<'static, Outcome> {
     match job {
         Job::Probe { number } => Box::pin(async move {
             let result = probe(&means.client).await;
@@ -72,7 +72,7 @@ pub fn perform(means: Means, job: Job) -> BoxFuture<'static, Outcome> {
     }
 }
 
-async fn look_up(means: Means, resource: &Resource, query: &Query) -> Result<Found, Failure> {
+async fn look_up(means: JobContext, resource: &Resource, query: &Query) -> Result<Found, Failure> {
     let mut list = means.client.list_each(Watch::of(resource, query), Some(means.account));
     let mut finding = Finding::default();
     while let Some(object) = list.next().await.map_err(|refusal| read_failure(&refusal, resource, &query.namespace))? {

@@ -15,7 +15,7 @@ use super::{
     repair::Repairs,
     roster::Roster,
     source::{RolloutAndSplit, Source},
-    spec::{Content, Life},
+    spec::{Content, Lifecycle},
 };
 use crate::{
     api::{Reason, Settings, State},
@@ -126,12 +126,12 @@ fn frozen_out(source: &Source, member: &MemberPlacement, roster: &Roster) -> Opt
 fn assign(source: &Source, member: &MemberPlacement, context: &Context<'_>) -> Noted {
     let hold = |note| hold(source, member, note);
     match &source.life {
-        Life::Live => {}
-        Life::CheckingUninstall(failure) => {
+        Lifecycle::Live => {}
+        Lifecycle::CheckingUninstall(failure) => {
             return hold(failure.as_deref().map(|failure| Note { state: State::Removing, ..failure.into() }));
         }
-        Life::Deleting => return remove_in_order(source, member, context),
-        Life::Uninstalling => return remove(source, member),
+        Lifecycle::Deleting => return remove_in_order(source, member, context),
+        Lifecycle::Uninstalling => return remove(source, member),
     }
     if let Some(failure) = source.failure() {
         return hold(Some(failure.into()));

@@ -1,6 +1,6 @@
 //! What a member's freeze holds back, and what passes it.
 
-use super::{member_placement::MemberPlacement, roster::Roster, source::Source, spec::Life};
+use super::{member_placement::MemberPlacement, roster::Roster, source::Source, spec::Lifecycle};
 use crate::{
     api::{Outcome, marks},
     rules::Safeguard,
@@ -25,7 +25,7 @@ pub(super) fn against_writes(source: &Source, member: &MemberPlacement, roster: 
 /// Why no copy may be removed from the member, if that is so. What tenancy revokes goes, and orphaning loses nothing.
 pub(super) fn against_removal(source: &Source, member: &MemberPlacement, roster: &Roster) -> Option<String> {
     let freeze = roster.members.get(&member.name)?.freeze.as_ref().filter(|_| Safeguard::Freeze.is_on())?;
-    (!member.denied && source.life != Life::Uninstalling).then(|| freeze.to_string())
+    (!member.denied && source.life != Lifecycle::Uninstalling).then(|| freeze.to_string())
 }
 
 fn is_hotfix(source: &Source) -> bool {

@@ -11,7 +11,7 @@ use super::{
     repair::intent,
     roster::{Enrolled, Roster},
     source::Source,
-    spec::Life,
+    spec::Lifecycle,
 };
 use crate::{
     api::{Drift, Reason, State},
@@ -188,7 +188,7 @@ fn options(
         strict: settings.is_some_and(|settings| settings.drift == Drift::Strict),
         deletion_policy: spec.cleanup.policy,
         spared: spec.cleanup.spared.clone(),
-        orphan_all: source.life == Life::Uninstalling,
+        orphan_all: source.life == Lifecycle::Uninstalling,
         deleting: source.is_deleting(),
         held: member.held > 0 || is_inherited,
         retry: spec.retry.clone(),

@@ -10,7 +10,7 @@ use super::{
     note::Note,
     record::StoredRecord,
     severity::is_fault,
-    spec::{Life, Spec},
+    spec::{Lifecycle, Spec},
 };
 use crate::{
     api::{RollbackStatus, RolloutStatus, ShareStatus, SourceStatus, StageFailure},
@@ -24,7 +24,7 @@ pub struct Source {
     pub key: SourceKey,
     pub uid: Arc<str>,
     pub spec: Spec,
-    pub life: Life,
+    pub life: Lifecycle,
     pub record: StoredRecord,
     /// As the host stores it, with its entries sorted by name.
     pub status: SourceStatus,
@@ -80,7 +80,7 @@ impl Source {
             key,
             uid: uid.into(),
             spec: Spec::default(),
-            life: Life::Live,
+            life: Lifecycle::Live,
             record: StoredRecord::default(),
             status: SourceStatus::default(),
             members: Vec::new(),
@@ -94,7 +94,7 @@ impl Source {
     }
 
     pub fn is_deleting(&self) -> bool {
-        self.life != Life::Live
+        self.life != Lifecycle::Live
     }
 
     /// It is being deleted and no longer has our finalizer, so it is as good as gone.

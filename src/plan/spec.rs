@@ -88,7 +88,7 @@ pub enum Content {
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub enum Life {
+pub enum Lifecycle {
     #[default]
     Live,
     /// Being deleted, and it is not known yet whether its CRD is too. Holds why, if reading that failed.

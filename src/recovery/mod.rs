@@ -10,7 +10,7 @@ mod redact;
 mod restart;
 mod room;
 mod rotation;
-mod sight;
+mod watch_health;
 
 pub use addresses::AddressCheck;
 pub use backoff::{Backoff, asked_wait};
@@ -22,4 +22,4 @@ pub use redact::redact;
 pub use restart::Restarts;
 pub use room::Room;
 pub use rotation::Rotation;
-pub use sight::Sight;
+pub use watch_health::WatchHealth;

@@ -45,7 +45,7 @@ pub struct Clearing {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Wish {
+enum Disposal {
     Go,
     /// It goes if it is a default that the manifest no longer gets, or is in the way.
     Recompute,
@@ -102,7 +102,7 @@ impl<'a> Leftovers<'a> {
         }
         let missed = &self.unwanted() - &search.dropped;
         search.flip(missed).await?;
-        let mut needless = &self.with(&[Wish::Stay]) & &search.dropped;
+        let mut needless = &self.with(&[Disposal::Stay]) & &search.dropped;
         let (mut outdated, lost) = (search.stuck_defaults().await?, search.lost_for_good().await?);
         outdated.extend(lost.iter().filter(|at| self.extras[**at].path.find(&search.result).is_some()));
         needless.extend(lost);
@@ -113,7 +113,7 @@ impl<'a> Leftovers<'a> {
         let lost = || gone().filter(|extra| extra.path.find(&result) != Some(extra.value));
         let is_overruled = |extra: &&Extra<'_>| match extra.origin {
             Origin::Other(_) => true,
-            _ => self.wish(extra) == Wish::Stay,
+            _ => self.wish(extra) == Disposal::Stay,
         };
         let in_the_way = lost().filter(is_overruled).filter_map(|extra| match extra.origin {
             Origin::Person(name) | Origin::Other(name) | Origin::ControlPlane(name) => {
@@ -124,7 +124,7 @@ impl<'a> Leftovers<'a> {
         Ok(Ok(Clearing {
             object: self.replacement(&dropped),
             is_needed: self.empties || lost().next().is_some(),
-            dropped: gone().filter(|extra| self.wish(extra) != Wish::Recompute).map(|it| it.path.clone()).collect(),
+            dropped: gone().filter(|extra| self.wish(extra) != Disposal::Recompute).map(|it| it.path.clone()).collect(),
             in_the_way: in_the_way.collect(),
             outdated: (&outdated - &dropped).into_iter().map(|at| self.extras[at].path.clone()).collect(),
             empties: self.empties,
@@ -132,27 +132,27 @@ impl<'a> Leftovers<'a> {
         }))
     }
 
-    fn wish(&self, extra: &Extra<'_>) -> Wish {
+    fn wish(&self, extra: &Extra<'_>) -> Disposal {
         let Purpose { edits, adopts, strict } = self.purpose;
         match extra.origin {
-            Origin::Protected => Wish::Never,
-            Origin::Person(_) if strict => Wish::Go,
-            _ if is_filling(extra) => Wish::Go,
+            Origin::Protected => Disposal::Never,
+            Origin::Person(_) if strict => Disposal::Go,
+            _ if is_filling(extra) => Disposal::Go,
             // After a restore, nothing tells the last manifest's fields from others.
-            Origin::Unknown if edits && !adopts => Wish::Go,
-            Origin::Unknown | Origin::Server => Wish::Recompute,
-            Origin::Allocated | Origin::Person(_) | Origin::ControlPlane(_) | Origin::Other(_) => Wish::Stay,
+            Origin::Unknown if edits && !adopts => Disposal::Go,
+            Origin::Unknown | Origin::Server => Disposal::Recompute,
+            Origin::Allocated | Origin::Person(_) | Origin::ControlPlane(_) | Origin::Other(_) => Disposal::Stay,
         }
     }
 
-    fn with(&self, wishes: &[Wish]) -> Chosen {
+    fn with(&self, wishes: &[Disposal]) -> Chosen {
         (0..self.extras.len()).filter(|at| wishes.contains(&self.wish(&self.extras[*at]))).collect()
     }
 
     fn unwanted(&self) -> Chosen {
-        let mut recomputed = self.with(&[Wish::Recompute]);
+        let mut recomputed = self.with(&[Disposal::Recompute]);
         recomputed.retain(|at| self.purpose.edits || self.extras[*at].fills_empty);
-        &recomputed | &self.with(&[Wish::Go])
+        &recomputed | &self.with(&[Disposal::Go])
     }
 
     /// The manifest, with every leftover but the `dropped`.
@@ -180,7 +180,7 @@ struct Search<'a, T> {
 impl<F: Future<Output = Result<Value, Failure>>, T: Fn(Value) -> F> Search<'_, T> {
     /// Tries what is wished for, then keeping more, as immutable fields need, then dropping more.
     async fn start(&mut self) -> Result<Result<(), Failure>, Failure> {
-        use Wish::*;
+        use Disposal::*;
         let others = [&[Go][..], &[Go, Recompute], &[Recompute], &[], &[Go, Recompute, Stay], &[Go, Stay]];
         let starts = [self.leftovers.unwanted()].into_iter().chain(others.map(|it| self.leftovers.with(it)));
         let (mut tried, mut refusals) = (BTreeSet::new(), Vec::new());
@@ -212,7 +212,7 @@ impl<F: Future<Output = Result<Value, Failure>>, T: Fn(Value) -> F> Search<'_, T
     /// The defaults of the content before that the server will not let go, as those of an immutable field.
     async fn stuck_defaults(&mut self) -> Result<Chosen, Failure> {
         let Leftovers { live, extras, .. } = self.leftovers;
-        let (mut stuck, defaults) = (Chosen::new(), self.leftovers.with(&[Wish::Recompute]));
+        let (mut stuck, defaults) = (Chosen::new(), self.leftovers.with(&[Disposal::Recompute]));
         for at in &(&self.leftovers.unwanted() & &defaults) - &self.dropped {
             // The others go too, since a field that comes back only as the twin of another is no default.
             let mut bare = Value::clone(live);
@@ -233,7 +233,7 @@ impl<F: Future<Output = Result<Value, Failure>>, T: Fn(Value) -> F> Search<'_, T
     async fn lost_for_good(&mut self) -> Result<Chosen, Failure> {
         let Leftovers { live, extras, purpose, .. } = self.leftovers;
         let is_in = |at: usize, object: &Value| extras[at].path.find(object) == Some(extras[at].value);
-        let mut lost = &self.leftovers.with(&[Wish::Recompute]) & &self.dropped;
+        let mut lost = &self.leftovers.with(&[Disposal::Recompute]) & &self.dropped;
         lost.retain(|at| !is_in(*at, &self.result) && !extras[*at].fills_empty);
         // Another version may have other defaults, and the old one can no longer be asked.
         let ours = Managers::of(live).ours();

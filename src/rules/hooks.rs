@@ -54,7 +54,7 @@ pub enum Event {
 
 /// What a member holds of a release's objects, its hooks aside.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Standing {
+pub struct ReleasePresence {
     /// Some are the source's copies.
     pub has_own: bool,
     /// Its workloads are there, and another wrote them.
@@ -78,17 +78,17 @@ impl Run {
     }
 
     /// The run for a `release` that differs from the `earlier` one's.
-    pub fn next(earlier: Option<&Self>, release: Release, standing: Standing) -> Self {
+    pub fn next(earlier: Option<&Self>, release: Release, presence: ReleasePresence) -> Self {
         let event = match earlier {
             // A Secret has a new version, and nothing that the chart prints has changed with it.
-            Some(run) if run.release.version == release.version && standing.is_current => {
+            Some(run) if run.release.version == release.version && presence.is_current => {
                 return Self { release, ..run.clone() };
             }
             Some(run) if run.event == Event::Install && !run.is_over => Event::Install,
             Some(_) => Event::Upgrade,
-            None if standing.is_taken_over => Event::Adoption,
-            None if !standing.has_own => Event::Install,
-            None if standing.is_current && standing.is_forgotten => standing.unfinished.unwrap_or(Event::Adoption),
+            None if presence.is_taken_over => Event::Adoption,
+            None if !presence.has_own => Event::Install,
+            None if presence.is_current && presence.is_forgotten => presence.unfinished.unwrap_or(Event::Adoption),
             None => Event::Upgrade,
         };
         Self {
@@ -233,9 +233,9 @@ mod tests {
     const TWO: Release = Release { version: 2, ..ONE };
     const TOUCHED: Release = Release { secrets: 7, ..ONE };
 
-    fn standing(facts: &str) -> Standing {
+    fn presence(facts: &str) -> ReleasePresence {
         let has = |fact| facts.split(' ').any(|it| it == fact);
-        Standing {
+        ReleasePresence {
             has_own: has("own"),
             is_taken_over: has("foreign"),
             is_current: has("current"),
@@ -247,7 +247,7 @@ mod tests {
     #[test]
     fn the_event_follows_from_the_record_and_else_from_what_the_member_holds() {
         use Event::*;
-        let open = Run::next(None, ONE, standing(""));
+        let open = Run::next(None, ONE, presence(""));
         let over = Run { is_over: true, ..open.clone() };
         for (earlier, release, facts, event, is_afresh) in [
             (None, ONE, "", Install, true),
@@ -263,7 +263,7 @@ mod tests {
             (Some(&over), TOUCHED, "own", Upgrade, true),
             (Some(&over), TOUCHED, "own current", Install, false),
         ] {
-            let run = Run::next(earlier, release, standing(facts));
+            let run = Run::next(earlier, release, presence(facts));
             assert_eq!((run.release, run.event, !run.is_over), (release, event, is_afresh), "{earlier:?} {facts}");
             assert_eq!(earlier.is_some_and(|earlier| earlier.id == run.id), !is_afresh);
         }
@@ -275,7 +275,7 @@ mod tests {
         let hook = Hook { install: Some(Timing::Before), upgrade: None, weight: 0, runs: true };
         let mut record = HookRecord::default();
         record.confine_to("uid");
-        record.put(Run::next(None, ONE, standing("")));
+        record.put(Run::next(None, ONE, presence("")));
         assert!(!record.is_begun_in(&HookRecord::default()));
         let begun = record.clone();
         let content = Hash::default();

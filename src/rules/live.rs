@@ -30,12 +30,12 @@ pub struct LiveCopy {
     pub content_hash: u64,
     pub values: Values,
     /// `None` stands for the default.
-    rare: Option<Box<Rare>>,
+    rare: Option<Box<RareFields>>,
 }
 
 /// What most copies do not have, and so take no room for.
 #[derive(Debug, Default, PartialEq)]
-struct Rare {
+struct RareFields {
     unhealthy: Option<Box<Failure>>,
     missed_deadline: Option<Box<MissedDeadline>>,
     last_writer: Option<Box<str>>,
@@ -85,7 +85,7 @@ impl LiveCopy {
             Some((_, Completion::Failed)) => Some(failed_hook()),
             Some((_, Completion::Succeeded)) => None,
         };
-        let rare = Rare {
+        let rare = RareFields {
             unhealthy: unhealthy.map(Box::new),
             missed_deadline: MissedDeadline::of(key.kind(), object).map(Box::new),
             marks: (marks != Marks::default()).then(|| marks.into()),
@@ -104,7 +104,7 @@ impl LiveCopy {
             replicas: object["spec"]["replicas"].as_i64(),
             scaled_by_autoscaler: scaler.is_some_and(|entry| entry["manager"] == "kube-controller-manager"),
             content_hash,
-            rare: (rare != Rare::default()).then(|| rare.into()),
+            rare: (rare != RareFields::default()).then(|| rare.into()),
         }
     }
 

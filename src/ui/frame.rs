@@ -6,7 +6,7 @@ use maud::{DOCTYPE, Markup, html};
 use super::{
     parts::mark,
     query::{Query, link},
-    scene::{Picture, Scene, View},
+    scene::{LoadState, Scene, View},
 };
 use crate::view::{Leader, Overview, Severity, decisions::refused_config};
 
@@ -15,7 +15,7 @@ const TABS: [(&str, &str, &str); 3] =
     [("", "source", "Fleet"), ("members", "member", "Members"), ("definitions", "definition", "Definitions")];
 
 pub fn frame(scene: &Scene, query: &Query, view: &View, now: Timestamp) -> Markup {
-    let overview = if let Picture::Read(overview) = &scene.picture { Some(overview) } else { None };
+    let overview = if let LoadState::Read(overview) = &scene.picture { Some(overview) } else { None };
     let doubt = overview.and_then(|overview| overview.doubt(now));
     let is_live = overview.is_some() && doubt.is_none();
     html! {

@@ -17,5 +17,5 @@ mod source;
 #[cfg(test)]
 mod tests;
 
-pub use scene::{Picture, Scene};
+pub use scene::{LoadState, Scene};
 pub use server::serve;

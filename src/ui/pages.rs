@@ -9,7 +9,7 @@ use super::{
     member,
     parts::{command, empty, missing},
     query::Query,
-    scene::{Context, Picture, Scene, View},
+    scene::{Context, LoadState, Scene, View},
     source,
 };
 use crate::{model::steers, view::text::quoted};
@@ -17,12 +17,12 @@ use crate::{model::steers, view::text::quoted};
 /// Whether what the URL names exists, and the document.
 pub fn page(scene: &Scene, query: &Query, now: Timestamp) -> (bool, String) {
     let view = match &scene.picture {
-        Picture::Read(overview) => of(&Context { scene, overview, query, now }),
-        Picture::Loading => {
+        LoadState::Read(overview) => of(&Context { scene, overview, query, now }),
+        LoadState::Loading => {
             let next = html! { p { "A large fleet takes a few seconds. This page goes on by itself." } };
             View::new("Loading", empty("Reading the host…", next))
         }
-        Picture::Unread(why) => View::new(
+        LoadState::Unread(why) => View::new(
             "No host",
             empty(
                 "The host cannot be read",
@@ -33,7 +33,7 @@ pub fn page(scene: &Scene, query: &Query, now: Timestamp) -> (bool, String) {
                 },
             ),
         ),
-        Picture::Forbidden => forbidden(scene),
+        LoadState::Forbidden => forbidden(scene),
     };
     // As in a terminal, no name or message may reorder the text around it.
     (view.is_found, frame(scene, query, &view, now).into_string().replace(steers, " "))

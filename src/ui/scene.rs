@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use maud::Markup;
 
 use super::query::Query;
-use crate::view::{Audience, Overview, SourceView, explain::Surroundings};
+use crate::view::{Audience, Overview, SourceView, explain::ExplainInputs};
 
 #[derive(Clone)]
 pub struct Scene {
@@ -14,11 +14,11 @@ pub struct Scene {
     pub host_flags: String,
     /// Set if the sources are those of one namespace.
     pub namespace: Option<String>,
-    pub picture: Picture,
+    pub picture: LoadState,
 }
 
 #[derive(Clone)]
-pub enum Picture {
+pub enum LoadState {
     Loading,
     /// The host has never been read, for this cause.
     Unread(String),
@@ -50,8 +50,8 @@ impl View {
 }
 
 impl Context<'_> {
-    pub fn around(&self, source: &SourceView) -> Surroundings<'_> {
-        Surroundings {
+    pub fn around(&self, source: &SourceView) -> ExplainInputs<'_> {
+        ExplainInputs {
             definition: self.overview.definition_of(&source.key),
             members: Some(&self.overview.members).filter(|_| self.overview.audience() == Audience::Operator),
             config: None,

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::{
     pages::page,
     query::Query,
-    scene::{Picture, Scene},
+    scene::{LoadState, Scene},
 };
 use crate::view::{Leader, Overview};
 
@@ -49,7 +49,7 @@ fn draw(overview: &Overview, url: &str) -> String {
         host: "host".into(),
         host_flags: String::new(),
         namespace: None,
-        picture: Picture::Read(overview.clone()),
+        picture: LoadState::Read(overview.clone()),
     };
     let (view, query) = url.split_once('?').unwrap_or((url, ""));
     page(&scene, &Query::new(view, query), SINCE.parse().unwrap()).1
@@ -122,9 +122,9 @@ fn the_headline_is_green_only_while_all_is_well_and_known() {
 #[test]
 fn a_page_with_nothing_to_show_says_what_comes_next_and_is_not_live() {
     for (picture, next) in [
-        (Picture::Loading, "goes on by itself"),
-        (Picture::Unread("no answer".into()), "kubectl get --raw /version --context c"),
-        (Picture::Forbidden, "kubectl auth can-i --list -n shop --context c"),
+        (LoadState::Loading, "goes on by itself"),
+        (LoadState::Unread("no answer".into()), "kubectl get --raw /version --context c"),
+        (LoadState::Forbidden, "kubectl auth can-i --list -n shop --context c"),
     ] {
         let scene =
             Scene { host: "host".into(), host_flags: " --context c".into(), namespace: Some("shop".into()), picture };

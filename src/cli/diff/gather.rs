@@ -9,7 +9,7 @@ use super::{
     edits::{Edit, Edits, HostEdit, KnownSources, Placed},
     hidden,
     host_objects::HostObjects,
-    sight::{self, Sight, Version},
+    visibility::{self, Version, Visibility},
 };
 use crate::{
     api::{CopySet, FEDERATED_DEFINITION, Reason, SourceStatus},
@@ -151,23 +151,26 @@ impl Builder<'_> {
         let mut new = draft(object, after, &with_files);
         let mut status = stored.map(|stored| SourceView::read(stored).status).unwrap_or_default();
         let mut holders = self.holders(&key, stored, &status);
-        let mut sight = Sight::default();
+        let mut visibility = Visibility::default();
         if let (true, Ok(draft)) = (self.is_blind, &mut new) {
             let old = old.as_mut().zip(stored).map(|(draft, it)| Version { draft, labels: LabelUse::of(it, before) });
-            sight = sight::narrow(stored, old, Version { draft, labels: LabelUse::of(object, after) });
-            holders.retain(|name| sight.members.contains(name));
+            visibility = visibility::narrow(stored, old, Version { draft, labels: LabelUse::of(object, after) });
+            holders.retain(|name| visibility.members.contains(name));
             // These follow the members' labels, which would seem to have changed.
             status.clusters.iter_mut().for_each(|entry| entry.pruned_inputs.clear());
         }
         let place = |draft: Draft| {
             let mut placements = draft.placements(self.fleet, &status.split)?;
-            placements.iter_mut().filter(|_| sight.hides_stages).for_each(|it| it.terms.push("in its stage".into()));
+            placements
+                .iter_mut()
+                .filter(|_| visibility.hides_stages)
+                .for_each(|it| it.terms.push("in its stage".into()));
             Ok::<_, Failure>(Placed { placements, survey: draft.survey(self.fleet), draft })
         };
         let (old, new) = (old.and_then(|old| place(old).ok()), new.and_then(place));
         let (uid, stored_generation) = stored.map(|it| (it.uid().to_owned(), it.generation())).unwrap_or_default();
         let generation = if stored.is_some() { object.generation() } else { 1 };
-        Ok(Edit { key, uid, stored_generation, generation, old, new, holders, status, gaps: sight.gaps })
+        Ok(Edit { key, uid, stored_generation, generation, old, new, holders, status, gaps: visibility.gaps })
     }
 
     fn holders(&self, key: &SourceKey, stored: Option<&Value>, status: &SourceStatus) -> BTreeSet<String> {

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     model::ObjectKey,
     render::{Body, Release, Tier, Timing},
-    rules::{HookRecord, Run, Standing},
+    rules::{HookRecord, ReleasePresence, Run},
 };
 
 const BEFORE: &str = "a hook: it runs first, and the rest waits until it has completed";
@@ -30,8 +30,11 @@ pub fn predict(
         return Some(Write::idle());
     }
     let earlier = record.last(release);
-    let run =
-        Run::next(earlier, release, Standing { is_forgotten: entry.is_none(), ..standing(release, bodies, writes) });
+    let run = Run::next(
+        earlier,
+        release,
+        ReleasePresence { is_forgotten: entry.is_none(), ..presence(release, bodies, writes) },
+    );
     let timing = run.timing(hook).filter(|_| earlier.is_none_or(|earlier| earlier.id != run.id));
     let Some(timing) = timing else { return Some(Write::idle()) };
     let mut write = context.predict_run(member, body);
@@ -39,18 +42,18 @@ pub fn predict(
     Some(write)
 }
 
-fn standing(release: Release, bodies: &[Body], writes: &BTreeMap<ObjectKey, Write>) -> Standing {
+fn presence(release: Release, bodies: &[Body], writes: &BTreeMap<ObjectKey, Write>) -> ReleasePresence {
     let own = bodies.iter().filter(|body| body.traits().release == Some(release) && body.traits().hook.is_none());
     let own: Vec<_> =
         own.filter(|it| !it.key.kind().holds_data()).filter_map(|it| writes.get_key_value(&it.key)).collect();
     let is_workload = |key: &ObjectKey| Tier::of(key.kind()) == Tier::Workload;
     let has_workloads = own.iter().any(|(key, _)| is_workload(key));
-    Standing {
+    ReleasePresence {
         has_own: own.iter().any(|(_, write)| matches!(write.action, Action::Change | Action::Recreate)),
         is_taken_over: own
             .iter()
             .any(|(key, write)| write.action == Action::Adopt && (is_workload(key) || !has_workloads)),
         is_current: own.iter().all(|(_, write)| write.is_idle()),
-        ..Standing::default()
+        ..ReleasePresence::default()
     }
 }

@@ -22,7 +22,7 @@ mod prediction;
 mod prune;
 mod quota;
 mod removals;
-mod sight;
+mod visibility;
 mod writes;
 
 use std::{collections::HashMap, path::PathBuf, process::ExitCode, sync::Arc};

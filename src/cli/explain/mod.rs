@@ -9,10 +9,10 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::Result;
 
 use self::draw::Draw;
-use super::shared::{files, host::Host, pulse::warn_of_silence, target::Target, terminal::Format};
+use super::shared::{files, host::Host, host_check::warn_of_silence, target::Target, terminal::Format};
 use crate::view::{
     Audience, DefinitionView, MemberView, Members, SourceView,
-    explain::{self, Surroundings},
+    explain::{self, ExplainInputs},
 };
 
 #[derive(Debug, clap::Args)]
@@ -54,7 +54,7 @@ pub async fn run(args: Args, host: Host) -> Result<ExitCode> {
             |all: Vec<MemberView>| all.into_iter().map(|it| (it.name.clone(), it.into())).collect::<Members>();
         let (members, mut source) = (host.members().await?.map(by_name), SourceView::read(&object));
         Audience::of(members.is_some()).fit(&mut source.status);
-        let around = Surroundings {
+        let around = ExplainInputs {
             definition: definition.as_ref(),
             members: members.as_ref(),
             config: config.as_ref(),

@@ -6,7 +6,7 @@ use crate::{
     config::Config,
     view::{
         MemberView, Members, SourceView,
-        explain::{self, Surroundings},
+        explain::{self, ExplainInputs},
     },
 };
 
@@ -15,7 +15,7 @@ fn explained(object: &Value, members: Option<&[MemberView]>, config: Option<&Con
         members.map(|all| all.iter().map(|it| (it.name.clone(), it.clone().into())).collect());
     explain::source(
         &SourceView::read(object),
-        &Surroundings { members: members.as_ref(), config, ..Surroundings::default() },
+        &ExplainInputs { members: members.as_ref(), config, ..ExplainInputs::default() },
     )
 }
 

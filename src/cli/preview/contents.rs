@@ -39,7 +39,7 @@ pub struct Contents {
     fetched: Mutex<HashMap<Request, Result<Arc<Fetched>, Failure>>>,
 }
 
-struct AtHand<'a> {
+struct LocalSupplier<'a> {
     source: &'a SourceKey,
     /// Many references may find the same large object.
     objects: Vec<(&'a Value, OnceCell<Arc<TemplateObject>>)>,
@@ -65,7 +65,7 @@ impl ContentFlags {
 impl Contents {
     /// `objects` stand for those on the host. It blocks while it fetches.
     pub fn gather(&self, source: &SourceKey, spec: &Templated, objects: &[Value]) -> Gathered {
-        spec.gather(&mut AtHand::new(source, objects, Some(self)))
+        spec.gather(&mut LocalSupplier::new(source, objects, Some(self)))
     }
 
     fn fetch(&self, request: Request) -> Result<Arc<Fetched>, Failure> {
@@ -92,18 +92,18 @@ pub fn queries(source: &Value, key: &SourceKey, objects: &[Value]) -> Vec<Query>
     let reads_host = key.is_plain() && ["from", "content"].iter().any(|field| source["spec"][field].is_array());
     let spec = reads_host.then(|| super::nulls::without_nulls(&source["spec"]));
     let Some(spec) = spec.and_then(|spec| Plain::read(&spec).for_later(key).ok()) else { return Vec::new() };
-    let mut at_hand = AtHand::new(key, objects, None);
-    spec.gather(&mut at_hand);
-    at_hand.asked
+    let mut supplier = LocalSupplier::new(key, objects, None);
+    spec.gather(&mut supplier);
+    supplier.asked
 }
 
-impl<'a> AtHand<'a> {
+impl<'a> LocalSupplier<'a> {
     fn new(source: &'a SourceKey, objects: &'a [Value], contents: Option<&'a Contents>) -> Self {
         Self { source, objects: objects.iter().map(|it| (it, OnceCell::new())).collect(), contents, asked: Vec::new() }
     }
 }
 
-impl Supplier for AtHand<'_> {
+impl Supplier for LocalSupplier<'_> {
     fn objects(&mut self, Reference { query, .. }: &Reference) -> Result<Option<Objects>, Failure> {
         self.asked.push(query.clone());
         if let Some(namespaced) = kinds::is_namespaced(&query.kind) {

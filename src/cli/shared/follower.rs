@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::{
     host::Host,
-    pulse::{Pulse, pulses},
+    host_check::{HostCheck, host_checks},
     target::Located,
     terminal::note,
 };
@@ -59,7 +59,7 @@ pub struct Follower {
     /// The kinds of instances, for a user who may not list the definitions.
     discovered: Vec<Resource>,
     discovered_at: Instant,
-    pulses: BoxStream<'static, Pulse>,
+    host_checks: BoxStream<'static, HostCheck>,
     /// Why the host does not answer.
     silence: Option<String>,
 }
@@ -83,11 +83,21 @@ impl Follower {
     /// Returns once the picture is complete.
     pub async fn start(host: Host, selection: Selection, follow: bool) -> Result<Self> {
         let (overview, events, watches, discovered, silence) = Default::default();
-        let (pulses, discovered_at) = (pulses(host.clone()), Instant::now());
-        let mut follower =
-            Self { overview, selection, host, follow, events, watches, discovered, discovered_at, pulses, silence };
+        let (host_checks, discovered_at) = (host_checks(host.clone()), Instant::now());
+        let mut follower = Self {
+            overview,
+            selection,
+            host,
+            follow,
+            events,
+            watches,
+            discovered,
+            discovered_at,
+            host_checks,
+            silence,
+        };
         // Its lists are the better test of the host, and say more when they fail.
-        follower.overview.leader = follower.pulses.next().await.and_then(Result::ok).unwrap_or_default();
+        follower.overview.leader = follower.host_checks.next().await.and_then(Result::ok).unwrap_or_default();
         for kind in [MEMBER_CLUSTER, FEDERATED_DEFINITION] {
             follower.add(Watch::all(Resource::own(kind))).await?;
         }
@@ -187,8 +197,8 @@ impl Follower {
     }
 
     /// A watch may have died in the silence without knowing it, so the picture is in doubt until each has listed again.
-    fn take_pulse(&mut self, pulse: Pulse) {
-        let leader = match pulse {
+    fn take_host_check(&mut self, host_check: HostCheck) {
+        let leader = match host_check {
             Ok(leader) => leader,
             Err(why) => return self.silence = Some(why),
         };
@@ -207,7 +217,7 @@ impl Follower {
     async fn take_event(&mut self) {
         let (watch, event) = tokio::select! {
             Some(next) = self.events.next() => next,
-            Some(pulse) = self.pulses.next(), if self.follow => return self.take_pulse(pulse),
+            Some(host_check) = self.host_checks.next(), if self.follow => return self.take_host_check(host_check),
             else => return std::future::pending().await,
         };
         let Some(followed) = self.watches.get_mut(&watch) else { return };

@@ -98,7 +98,7 @@ fn default_paths() -> Vec<PathBuf> {
     let listed = env::var_os("KUBECONFIG").unwrap_or_default();
     let mut paths: Vec<_> = env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()).collect();
     if paths.is_empty() {
-        paths.extend(env::home_dir().map(|home| home.join(".kube/config")).filter(|path| path.exists()));
+        paths.extend(env::home_dir().map(|stored_in| stored_in.join(".kube/config")).filter(|path| path.exists()));
     } else if paths.iter().any(|path| path.exists()) {
         paths.retain(|path| path.exists());
     }

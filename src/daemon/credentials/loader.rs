@@ -54,7 +54,7 @@ impl<F: FnMut(Result<Client, String>)> Loader<F> {
         let mut profile = Box::pin(origin.read()).await;
         let (doubted, hangups) = (Notify::new(), self.hangups.clone());
         loop {
-            let renewal = renewer.as_mut().map(|renewer| renewer.run(profile.as_ref().ok(), origin.home()));
+            let renewal = renewer.as_mut().map(|renewer| renewer.run(profile.as_ref().ok(), origin.stored_in()));
             profile = tokio::select! {
                 Some(never) = OptionFuture::from(renewal) => match never {},
                 next = next_profile(&mut origin, &profile, &doubted, hangups.subscribe()) => next,
@@ -145,7 +145,7 @@ async fn next_profile(
 ) -> Result<Profile, String> {
     // A renewal names the very bytes that it replaces.
     let renews = current.as_ref().is_ok_and(|profile| profile.token_ttl.is_some());
-    let renewed_content = |origin: &Origin| origin.home().filter(|_| renews).map(|home| home.content);
+    let renewed_content = |origin: &Origin| origin.stored_in().filter(|_| renews).map(|stored_in| stored_in.content);
     let content = renewed_content(origin);
     loop {
         tokio::select! {

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{
     profile::{Kubeconfig, Profile, Trust},
-    renewal::Home,
+    renewal::KubeconfigSecret,
     secret::{KeyValue, SecretKey},
 };
 use crate::{
@@ -98,12 +98,12 @@ impl Origin {
     }
 
     /// The Secret that the last read was of, if fedsync may put a renewed token into it.
-    pub fn home(&self) -> Option<Home> {
+    pub fn stored_in(&self) -> Option<KubeconfigSecret> {
         match &self.place {
-            Place::Secret { secret, latest: Some(Ok(content)) } => Some(secret.home(content.as_slice().into())),
+            Place::Secret { secret, latest: Some(Ok(content)) } => Some(secret.stored_in(content.as_slice().into())),
             Place::Listed { kubeconfig, host } => {
                 let ((namespace, name), content) = (kubeconfig.secret.clone()?, kubeconfig.content.clone());
-                Some(Home { host: host.clone(), namespace, name, key: KUBECONFIG_KEY.into(), content })
+                Some(KubeconfigSecret { host: host.clone(), namespace, name, key: KUBECONFIG_KEY.into(), content })
             }
             _ => None,
         }

@@ -31,7 +31,7 @@ pub(super) const LEAST_USE: Duration = Duration::from_secs(60);
 const LONGEST_SLEEP: Duration = Duration::from_secs(600);
 
 /// One key of a Secret on the host, and the kubeconfig that it was seen to hold.
-pub struct Home {
+pub struct KubeconfigSecret {
     pub host: Client,
     pub namespace: String,
     pub name: String,
@@ -61,15 +61,15 @@ impl Renewer {
     }
 
     /// Renews the profile's token once, if it asks for that, when a third of its life is over.
-    pub async fn run(&mut self, profile: Option<&Profile>, home: Option<Home>) -> Infallible {
+    pub async fn run(&mut self, profile: Option<&Profile>, stored_in: Option<KubeconfigSecret>) -> Infallible {
         self.metrics.set_renewal_failing(&self.member, false);
-        if let Some(((profile, ttl), home)) = profile.and_then(|it| Some((it, it.token_ttl?))).zip(home) {
-            Box::pin(self.renew(profile, ttl, &home)).await;
+        if let Some(((profile, ttl), stored_in)) = profile.and_then(|it| Some((it, it.token_ttl?))).zip(stored_in) {
+            Box::pin(self.renew(profile, ttl, &stored_in)).await;
         }
         std::future::pending().await
     }
 
-    async fn renew(&mut self, profile: &Profile, ttl: Duration, home: &Home) {
+    async fn renew(&mut self, profile: &Profile, ttl: Duration, stored_in: &KubeconfigSecret) {
         let member = self.member.clone();
         // One that does not expire needs nothing.
         let Some((token, claims)) = profile.token().and_then(|token| Some((token, Claims::of(token)?))) else { return };
@@ -82,7 +82,7 @@ impl Renewer {
         loop {
             // Before the write, since its echo may come before its reply and end this call.
             self.renewed = Some(tokio::time::Instant::now());
-            let Err(error) = exchange(profile, (token, &claims), ttl, home).await else { break };
+            let Err(error) = exchange(profile, (token, &claims), ttl, stored_in).await else { break };
             self.metrics.set_renewal_failing(&member, true);
             if last_error.as_ref() != Some(&error) {
                 let expires = Timestamp::from_second(expires).unwrap_or(Timestamp::MAX);
@@ -156,22 +156,27 @@ pub async fn request_token(client: &Client, namespace: &str, account: &str, ttl:
     token.map(String::from).ok_or_else(|| Refusal::Transport("the reply holds no token that expires".into()))
 }
 
-async fn exchange(profile: &Profile, (old, claims): (&str, &Claims), ttl: Duration, home: &Home) -> Result<(), String> {
+async fn exchange(
+    profile: &Profile,
+    (old, claims): (&str, &Claims),
+    ttl: Duration,
+    stored_in: &KubeconfigSecret,
+) -> Result<(), String> {
     let (namespace, account) = claims.account().ok_or("the token is not a ServiceAccount's")?;
-    let text = str::from_utf8(&home.content).ok().filter(|text| text.contains(old));
+    let text = str::from_utf8(&stored_in.content).ok().filter(|text| text.contains(old));
     let text = text.ok_or("the kubeconfig does not hold the token in one piece, in UTF-8")?;
     let new = request_token(&profile.clone().client().await?, namespace, account, ttl).await;
     let new = new.map_err(|refusal| format!("the member issues none: {refusal}"))?;
-    let field = format!("/data/{}", home.key);
+    let field = format!("/data/{}", stored_in.key);
     let patch = json!([
         {"op": "test", "path": field, "value": BASE64_STANDARD.encode(text)},
         {"op": "replace", "path": field, "value": BASE64_STANDARD.encode(text.replace(old, &new))},
     ]);
-    let request = Request::json_patch(Resource::secrets().object(&home.namespace, &home.name), &patch);
+    let request = Request::json_patch(Resource::secrets().object(&stored_in.namespace, &stored_in.name), &patch);
     // A refusal by a webhook could quote the patch.
-    home.host.send(request.metadata_only()).await.map(drop).map_err(|refusal| {
+    stored_in.host.send(request.metadata_only()).await.map(drop).map_err(|refusal| {
         let why = refusal.code().map_or_else(|| refusal.to_string(), |code| format!("HTTP {code}"));
-        format!("cannot patch the Secret {}/{} on the host: {why}", home.namespace, home.name)
+        format!("cannot patch the Secret {}/{} on the host: {why}", stored_in.namespace, stored_in.name)
     })
 }
 

@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::{StreamExt, stream::BoxStream};
 use serde_json::Value;
 
-use super::renewal::Home;
+use super::renewal::KubeconfigSecret;
 use crate::{
     model::Resource,
     runtime::{Client, Event, Watch, follow},
@@ -45,10 +45,10 @@ impl SecretKey {
     }
 
     /// `content` is what the key was last seen to hold.
-    pub fn home(&self, content: Arc<[u8]>) -> Home {
+    pub fn stored_in(&self, content: Arc<[u8]>) -> KubeconfigSecret {
         let (namespace, name) =
             (self.watch.namespace.to_string(), self.watch.name.as_deref().unwrap_or_default().into());
-        Home { host: self.client.clone(), namespace, name, key: self.key.clone(), content }
+        KubeconfigSecret { host: self.client.clone(), namespace, name, key: self.key.clone(), content }
     }
 
     /// Reads the Secret afresh, in case the watch has gone quiet.

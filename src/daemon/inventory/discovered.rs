@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     entry::{Entry, Objection, missing},
-    shelf::{Knowledge, Shelf},
+    entry_set::{EntrySet, Knowledge},
 };
 use crate::{
     api::{MemberOrigin, Reason, RefusedEntry},
@@ -38,7 +38,7 @@ struct Member {
 pub struct Facts<'a> {
     pub config: &'a Config,
     /// In the order of the config file.
-    pub shelves: &'a [Shelf],
+    pub entry_sets: &'a [EntrySet],
     /// Objects that are gone, and were last seen leaving.
     pub departed: &'a [MemberOrigin],
     pub now: Instant,
@@ -78,16 +78,16 @@ impl Discovered {
         self.0.retain(|name, member| !configured.contains(name.as_str()) && member.follow(name, facts));
 
         let mut refused = Vec::new();
-        for shelf in facts.shelves {
-            let mut others: Vec<&Entry> = shelf.entries.values().filter(|entry| !self.has(entry)).collect();
+        for set in facts.entry_sets {
+            let mut others: Vec<&Entry> = set.entries.values().filter(|entry| !self.has(entry)).collect();
             others.sort_by_key(|entry| &entry.object.created);
             for entry in others {
-                refused.extend(self.admit(entry, &configured).err().map(|why| (shelf.inventory.name.as_str(), why)));
+                refused.extend(self.admit(entry, &configured).err().map(|why| (set.inventory.name.as_str(), why)));
             }
         }
         // An object that has been admitted under another name has not vanished: it was renamed.
         let is_renamed = |member: &Member| {
-            let mut entries = facts.shelves.iter().filter_map(|shelf| entry_on(shelf, &member.origin));
+            let mut entries = facts.entry_sets.iter().filter_map(|set| entry_in(set, &member.origin));
             member.vanished.is_some() && entries.any(|entry| self.has(entry))
         };
         let renamed: Vec<String> =
@@ -127,34 +127,34 @@ impl Member {
     fn follow(&mut self, name: &str, facts: &Facts<'_>) -> bool {
         // Its own inventory comes first. Another may have the object, as when the inventory was renamed.
         let origin = self.origin.clone();
-        let is_own = |shelf: &&Shelf| shelf.inventory.name == origin.inventory;
-        let shelves = || facts.shelves.iter().filter(|shelf| shelf.could_hold(&origin));
-        let own = shelves().find(is_own);
-        let unlisted = own.filter(|shelf| shelf.knowledge == Knowledge::Unlisted);
-        let mut entries = own.into_iter().chain(shelves()).filter_map(|shelf| entry_on(shelf, &origin));
+        let is_own = |set: &&EntrySet| set.inventory.name == origin.inventory;
+        let entry_sets = || facts.entry_sets.iter().filter(|set| set.could_hold(&origin));
+        let own = entry_sets().find(is_own);
+        let unlisted = own.filter(|set| set.knowledge == Knowledge::Unlisted);
+        let mut entries = own.into_iter().chain(entry_sets()).filter_map(|set| entry_in(set, &origin));
         if let Some(entry) = entries.find(|entry| unlisted.is_none() && entry.name() == Some(name))
             && let Ok(config) = &entry.member
         {
             *self = Self { origin: entry.origin.clone(), config: config.clone(), vanished: None };
             return entry.object.leaving.is_none();
         }
-        let Some(shelf) = own.or_else(|| shelves().min_by_key(|shelf| shelf.knowledge)) else { return false };
+        let Some(set) = own.or_else(|| entry_sets().min_by_key(|set| set.knowledge)) else { return false };
         if facts.departed.iter().any(|departed| departed.is_same_object(&origin)) {
             return false;
         }
-        if shelf.knowledge == Knowledge::Unlisted {
+        if set.knowledge == Knowledge::Unlisted {
             if let Some(fault) =
-                shelf.fault.as_ref().filter(|_| !matches!(self.config.credentials, Credentials::Listed(_)))
+                set.fault.as_ref().filter(|_| !matches!(self.config.credentials, Credentials::Listed(_)))
             {
                 self.cut_off(format!(
                     "it is a member of {}, an inventory {INVENTORY_UNKNOWN}: {}",
-                    shelf.inventory.name, fault.message
+                    set.inventory.name, fault.message
                 ));
             }
             return Safeguard::UnknownInventory.is_on();
         }
-        let has_other_name = shelves().any(|shelf| entry_on(shelf, &origin).is_some());
-        self.cut_off(match (&shelf.fault, has_other_name) {
+        let has_other_name = entry_sets().any(|set| entry_in(set, &origin).is_some());
+        self.cut_off(match (&set.fault, has_other_name) {
             (Some(_), _) => format!("{ENTRY_VANISHED}; it stays while it cannot be seen whether {origin} is back"),
             (None, true) => {
                 format!("{ENTRY_VANISHED}: {origin} has another name now, and is refused; in five minutes it leaves")
@@ -162,7 +162,7 @@ impl Member {
             (None, false) => format!("{ENTRY_VANISHED}; unless {origin} is back within five minutes, it leaves"),
         });
         let since = *self.vanished.get_or_insert(facts.now);
-        (facts.now < since + GRACE || shelf.knowledge != Knowledge::Current) && Safeguard::VanishedStays.is_on()
+        (facts.now < since + GRACE || set.knowledge != Knowledge::Current) && Safeguard::VanishedStays.is_on()
     }
 
     fn cut_off(&mut self, why: String) {
@@ -173,6 +173,6 @@ impl Member {
     }
 }
 
-fn entry_on<'a>(shelf: &'a Shelf, origin: &MemberOrigin) -> Option<&'a Entry> {
-    shelf.entries.get(&origin.name).filter(|_| shelf.could_hold(origin))
+fn entry_in<'a>(set: &'a EntrySet, origin: &MemberOrigin) -> Option<&'a Entry> {
+    set.entries.get(&origin.name).filter(|_| set.could_hold(origin))
 }

@@ -12,7 +12,7 @@ use crate::{
     api::Reason,
     host::host_failure,
     model::{Failure, Meta},
-    recovery::Sight,
+    recovery::WatchHealth,
     runtime::{Event, Relist},
 };
 
@@ -26,7 +26,7 @@ pub struct Listing {
     has_listed: bool,
     /// Stands until the next complete list.
     failure: Option<Failure>,
-    sight: Sight,
+    watch_health: WatchHealth,
 }
 
 impl Listing {
@@ -44,13 +44,13 @@ impl Listing {
 
     /// Whether what it lacks is known not to exist.
     pub fn is_current(&self) -> bool {
-        self.has_listed && !self.relist.is_under_way() && !self.sight.has_outage()
+        self.has_listed && !self.relist.is_under_way() && !self.watch_health.has_outage()
     }
 
     /// Why it cannot be followed. A dropped connection alone is no fault.
     pub fn fault(&self) -> Option<&Failure> {
         if self.has_listed {
-            self.sight.blind().map(|blind| self.failure.as_ref().unwrap_or(blind))
+            self.watch_health.blind().map(|blind| self.failure.as_ref().unwrap_or(blind))
         } else {
             self.failure.as_ref()
         }
@@ -71,8 +71,8 @@ impl Listing {
             Event::Deleted(value) => self.observe(feed, &value) | self.remove(value.name()),
             Event::Synced => {
                 self.relist.finish().into_iter().for_each(|name| _ = self.remove(&name));
-                self.sight.listed(now);
-                if !self.sight.has_outage() || !self.has_listed {
+                self.watch_health.listed(now);
+                if !self.watch_health.has_outage() || !self.has_listed {
                     self.failure = None;
                 }
                 self.has_listed = true;
@@ -84,7 +84,7 @@ impl Listing {
                     failure.reason = Reason::KindNotServed;
                 }
                 if self.has_listed {
-                    self.sight.failed(now, &failure);
+                    self.watch_health.failed(now, &failure);
                 }
                 // The first words stand, since each new message is a write to the host.
                 let is_news = self.failure.as_ref().is_none_or(|known| known.reason != failure.reason);
@@ -98,9 +98,9 @@ impl Listing {
 
     /// Returns whether an outage has begun to count, or is over.
     pub fn tick(&mut self, now: Instant) -> bool {
-        let had_outage = self.sight.has_outage();
-        let has_turned = self.sight.tick(now);
-        let is_over = had_outage && !self.sight.has_outage();
+        let had_outage = self.watch_health.has_outage();
+        let has_turned = self.watch_health.tick(now);
+        let is_over = had_outage && !self.watch_health.has_outage();
         if is_over {
             self.failure = None;
         }
@@ -108,7 +108,7 @@ impl Listing {
     }
 
     pub fn next_wakeup(&self) -> Option<Instant> {
-        self.sight.next_wakeup()
+        self.watch_health.next_wakeup()
     }
 
     fn observe(&mut self, feed: &Feed, value: &Value) -> bool {

@@ -1,8 +1,8 @@
 //! Follows the inventories on the host, and says which clusters are members besides those of the config file.
 //!
 //! ```text
-//! feeds ─▶ listings ─▶ shelves of entries ─▶ discovered members ─▶ Membership, for the fleet
-//!                                                       └────────▶ reports ─▶ MemberInventory objects
+//! feeds ─▶ listings ─▶ sets of entries ─▶ discovered members ─▶ Membership, for the fleet
+//!                                                    └────────▶ reports ─▶ MemberInventory objects
 //! ```
 //!
 //! The registry wires these parts together. It is synchronous and is told the time. Each type of inventory has its
@@ -11,6 +11,7 @@
 mod discovered;
 mod driver;
 mod entry;
+mod entry_set;
 mod feed;
 mod formats;
 mod listing;
@@ -19,7 +20,6 @@ mod object;
 mod registry;
 mod report;
 mod reporter;
-mod shelf;
 #[cfg(test)]
 mod tests;
 

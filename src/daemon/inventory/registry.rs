@@ -11,12 +11,12 @@ use std::{
 
 use super::{
     discovered::{Discovered, Facts},
+    entry_set::{EntrySet, Knowledge},
     feed::Feed,
     listing::Listing,
     membership::Membership,
     object::Leaving,
     report::Report,
-    shelf::{Knowledge, Shelf},
 };
 use crate::{
     api::{MemberOrigin, Reason, RefusedEntry},
@@ -32,13 +32,13 @@ const FIRST_ANSWERS: Duration = Duration::from_secs(2);
 /// A decision goes over all members, so there is one in this time for each of them.
 const SPACING_PER_MEMBER: Duration = Duration::from_micros(50);
 /// How long the host is told of a cluster that was deleted, since it hears only the latest news.
-const MOURNING: Duration = Duration::from_secs(60);
+const DESTROYED_FOR: Duration = Duration::from_secs(60);
 
 pub struct Registry {
     own_namespace: String,
     in_use: InUse,
     listings: BTreeMap<Feed, Listing>,
-    shelves: Vec<Shelf>,
+    entry_sets: Vec<EntrySet>,
     discovered: Discovered,
     destroyed: Vec<(MemberOrigin, Instant)>,
     /// Something has changed since the last decision.
@@ -56,7 +56,7 @@ impl Registry {
             discovered: Discovered::recall(members, &in_use.config),
             in_use: in_use.clone(),
             listings: BTreeMap::new(),
-            shelves: Vec::new(),
+            entry_sets: Vec::new(),
             destroyed: Vec::new(),
             is_outdated: true,
             answers_due: now,
@@ -73,19 +73,20 @@ impl Registry {
     }
 
     pub fn configure(&mut self, in_use: InUse, now: Instant) {
-        let mut before = std::mem::take(&mut self.shelves);
+        let mut before = std::mem::take(&mut self.entry_sets);
         for inventory in &in_use.config.inventories {
             let providers = inventory.providers_file.as_ref().and_then(|path| in_use.providers.get(path)).cloned();
             let own = inventory.namespaces.is_empty().then_some(&self.own_namespace);
             for namespace in inventory.namespaces.iter().chain(own) {
                 let is_same =
-                    |it: &Shelf| (&it.namespace, &it.inventory, &it.providers) == (namespace, inventory, &providers);
+                    |it: &EntrySet| (&it.namespace, &it.inventory, &it.providers) == (namespace, inventory, &providers);
                 let kept = before.iter().position(is_same).map(|index| before.swap_remove(index));
-                self.shelves
-                    .push(kept.unwrap_or_else(|| Shelf::new(inventory.clone(), providers.clone(), namespace.clone())));
+                self.entry_sets.push(
+                    kept.unwrap_or_else(|| EntrySet::new(inventory.clone(), providers.clone(), namespace.clone())),
+                );
             }
         }
-        let feeds: BTreeSet<Feed> = self.shelves.iter().flat_map(Shelf::feeds).collect();
+        let feeds: BTreeSet<Feed> = self.entry_sets.iter().flat_map(EntrySet::feeds).collect();
         self.listings.retain(|feed, _| feeds.contains(feed));
         if feeds.len() > self.listings.len() {
             self.answers_due = now + FIRST_ANSWERS;
@@ -105,9 +106,9 @@ impl Registry {
         if !self.is_outdated || now < self.next_decision() {
             return None;
         }
-        self.shelves.iter_mut().for_each(|shelf| shelf.refresh(&self.listings));
+        self.entry_sets.iter_mut().for_each(|set| set.refresh(&self.listings));
         let departed = self.take_departed(now);
-        let facts = Facts { config: &self.in_use.config, shelves: &self.shelves, departed: &departed, now };
+        let facts = Facts { config: &self.in_use.config, entry_sets: &self.entry_sets, departed: &departed, now };
         let refused = self.discovered.decide(&facts);
         let (membership, reports) = (self.membership(), self.reports(&refused));
         self.next_turn = now + SPACING_PER_MEMBER * membership.discovery.clusters.len() as u32;
@@ -129,7 +130,7 @@ impl Registry {
     }
 
     fn take_departed(&mut self, now: Instant) -> Vec<MemberOrigin> {
-        self.destroyed.retain(|(_, at)| now < *at + MOURNING);
+        self.destroyed.retain(|(_, at)| now < *at + DESTROYED_FOR);
         let mut departed = Vec::new();
         for (feed, listing) in &mut self.listings {
             for (name, leaving) in listing.take_departed() {
@@ -147,25 +148,25 @@ impl Registry {
         let mut members: Vec<_> = self.discovered.members().collect();
         members.sort_by_cached_key(|(origin, _)| inventories.iter().position(|it| it.name == origin.inventory));
         // A kind that is not served has no objects.
-        let is_unread = |shelf: &&Shelf| {
-            shelf.knowledge == Knowledge::Unlisted
-                && shelf.fault.as_ref().is_none_or(|fault| fault.reason != Reason::KindNotServed)
+        let is_unread = |set: &&EntrySet| {
+            set.knowledge == Knowledge::Unlisted
+                && set.fault.as_ref().is_none_or(|fault| fault.reason != Reason::KindNotServed)
         };
         let discovery = Discovery {
             clusters: members.into_iter().map(|(_, config)| config.clone()).collect(),
-            unread: self.shelves.iter().find(is_unread).map(|shelf| shelf.inventory.name.clone()),
+            unread: self.entry_sets.iter().find(is_unread).map(|set| set.inventory.name.clone()),
             destroyed: self.destroyed.iter().map(|(origin, _)| origin.clone()).collect(),
         };
         Membership { in_use: self.in_use.clone(), discovery: Arc::new(discovery), is_answered: self.is_answered() }
     }
 
     fn reports(&self, refused: &[(&str, RefusedEntry)]) -> Vec<Report> {
-        let report = |shelves: &[Shelf]| {
-            let name = &shelves.first()?.inventory.name;
+        let report = |entry_sets: &[EntrySet]| {
+            let name = &entry_sets.first()?.inventory.name;
             let members = self.discovered.members().filter(|(origin, _)| origin.inventory == *name).count();
             let own = refused.iter().filter(|(inventory, _)| inventory == name).map(|(_, entry)| entry.clone());
-            Report::new(shelves, members, own.collect())
+            Report::new(entry_sets, members, own.collect())
         };
-        self.shelves.chunk_by(|one, other| one.inventory.name == other.inventory.name).filter_map(report).collect()
+        self.entry_sets.chunk_by(|one, other| one.inventory.name == other.inventory.name).filter_map(report).collect()
     }
 }

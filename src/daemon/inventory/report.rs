@@ -1,6 +1,6 @@
 //! What is to be said of one inventory.
 
-use super::shelf::{Knowledge, Shelf};
+use super::entry_set::{EntrySet, Knowledge};
 use crate::{
     api::{Condition, InventoryStatus, Reason, RefusedEntry},
     model::Failure,
@@ -24,18 +24,18 @@ pub struct Report {
 }
 
 impl Report {
-    /// `shelves` are all of one inventory's.
-    pub fn new(shelves: &[Shelf], members: usize, mut refused: Vec<RefusedEntry>) -> Option<Self> {
-        let Shelf { inventory, providers, .. } = shelves.first()?;
+    /// `entry_sets` are all of one inventory's.
+    pub fn new(entry_sets: &[EntrySet], members: usize, mut refused: Vec<RefusedEntry>) -> Option<Self> {
+        let EntrySet { inventory, providers, .. } = entry_sets.first()?;
         let of_file = providers.as_deref().and_then(|providers| providers.as_ref().err());
         let of_file = of_file.map(|why| Failure::new(Reason::CredentialsUnavailable, why));
-        let fault = shelves.iter().find_map(|shelf| shelf.fault.clone()).or(of_file);
+        let fault = entry_sets.iter().find_map(|set| set.fault.clone()).or(of_file);
         refused.sort();
         Some(Self {
             name: inventory.name.clone(),
             kind: inventory.kind.key(),
-            namespaces: shelves.iter().map(|shelf| shelf.namespace.clone()).collect(),
-            is_known: fault.is_some() || shelves.iter().all(|shelf| shelf.knowledge != Knowledge::Unlisted),
+            namespaces: entry_sets.iter().map(|set| set.namespace.clone()).collect(),
+            is_known: fault.is_some() || entry_sets.iter().all(|set| set.knowledge != Knowledge::Unlisted),
             fault,
             members,
             refused,

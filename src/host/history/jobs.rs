@@ -7,9 +7,9 @@ use std::{
 
 use serde_json::Value;
 
-use super::secrets::Vault;
+use super::secrets::RevisionStore;
 use crate::{
-    content::{Blueprints, Frame, Label, Material, Restored, StoredRevision, Surroundings, restore},
+    content::{Blueprints, CurrentSettings, Label, Material, RestoreInputs, Restored, StoredRevision, restore},
     model::{Failure, Hash, Inputs, ObjectKey, Refusal, SourceKey},
     runtime::{Client, Offload},
     source::Objects,
@@ -28,7 +28,7 @@ pub struct Snapshot {
 }
 
 pub struct Job {
-    pub vault: Arc<Vault>,
+    pub revision_store: Arc<RevisionStore>,
     pub source: SourceKey,
     pub task: Task,
 }
@@ -47,7 +47,7 @@ pub struct Load {
     pub label: Label,
     /// The source holds the other end for as long as it waits for this very load.
     pub ticket: Weak<()>,
-    pub frame: Frame,
+    pub current_settings: CurrentSettings,
     pub secrets: Objects,
     pub blueprints: Blueprints,
 }
@@ -75,19 +75,25 @@ pub enum Loaded {
 
 impl Job {
     pub async fn run(self, client: &Client, offload: &Offload) -> Done {
-        let Self { vault, source, task } = self;
+        let Self { revision_store, source, task } = self;
         match task {
             Task::Store(snapshot, present) => {
                 let (own, budget) = (snapshot.clone(), offload.budget().clone());
                 let pack = move || own.material.pack(own.label.clone(), own.generation, own.inputs.clone(), &budget);
                 let written = match offload.run(source.namespace(), UNPACKING * snapshot.material.bytes(), pack).await {
-                    Ok(files) => vault.write(client, (&snapshot.label, snapshot.essence), &files, &present).await,
+                    Ok(files) => {
+                        revision_store.write(client, (&snapshot.label, snapshot.essence), &files, &present).await
+                    }
                     Err(failure) => Err(failure),
                 };
                 Done::Stored(snapshot, written)
             }
-            Task::Load(load) => Done::Loaded(load.ticket.clone(), load.run(vault, source, client, offload).await),
-            Task::Delete { uid, name } => Done::Deleted { result: vault.delete(client, &name).await, uid, name },
+            Task::Load(load) => {
+                Done::Loaded(load.ticket.clone(), load.run(revision_store, source, client, offload).await)
+            }
+            Task::Delete { uid, name } => {
+                Done::Deleted { result: revision_store.delete(client, &name).await, uid, name }
+            }
         }
     }
 }
@@ -95,25 +101,25 @@ impl Job {
 impl Load {
     async fn run(
         self,
-        vault: Arc<Vault>,
+        revision_store: Arc<RevisionStore>,
         source: SourceKey,
         client: &Client,
         offload: &Offload,
     ) -> Result<Loaded, Failure> {
-        let mut files = vault.read(client, &self.label).await?.into_iter();
+        let mut files = revision_store.read(client, &self.label).await?.into_iter();
         let (peak, budget) =
             (UNPACKING * files.as_slice().iter().map(Vec::len).sum::<usize>(), offload.budget().clone());
         let key = source.clone();
         let build = move || {
-            let Self { label, frame, secrets, blueprints, .. } = &self;
+            let Self { label, current_settings, secrets, blueprints, .. } = &self;
             let stored = files.next().and_then(|first| StoredRevision::read(&first));
-            let stored = stored.filter(|stored| stored.label == *label).ok_or_else(|| vault.damaged(label))?;
+            let stored = stored.filter(|stored| stored.label == *label).ok_or_else(|| revision_store.damaged(label))?;
             let needs = stored.secrets();
             if !needs.iter().all(|key| secrets.iter().any(|secret| secret.key() == key)) {
                 return Ok(Loaded::Needs(needs));
             }
             let (generation, inputs) = (stored.generation, stored.inputs.clone());
-            let around = Surroundings { source: &source, frame, secrets, blueprints, budget: &budget };
+            let around = RestoreInputs { source: &source, current_settings, secrets, blueprints, budget: &budget };
             Ok(Loaded::Built { restored: restore(stored, files.collect(), &around)?.into(), generation, inputs })
         };
         offload.run(key.namespace(), peak, build).await

@@ -2,14 +2,14 @@
 //! deletes those that it no longer keeps.
 //!
 //! ```text
-//! a source's own revision ─ keeper ─ store ─▶ Secrets ─ watch ─▶ index
-//!             `Spec::past` ◀─ keeper ─ load ───┘
+//! a source's own revision ─ store ─▶ Secrets ─ watch ─▶ index
+//!             `Spec::past` ◀─ load ────┘
 //! ```
 
 mod index;
 mod jobs;
-mod keeper;
 mod secrets;
+mod source_history;
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -18,12 +18,12 @@ use std::{
 };
 
 pub use jobs::{Done, Job, Task};
-pub use secrets::Vault;
+pub use secrets::RevisionStore;
 
 use self::{
     index::{Changed, Index},
-    keeper::{Keeper, Shared},
-    secrets::Item,
+    secrets::RevisionSecret,
+    source_history::{HistoryContext, SourceHistory},
 };
 use super::{
     agenda::{Action, Agenda, Feed, Timer},
@@ -32,7 +32,7 @@ use super::{
 };
 use crate::{
     api::Reason,
-    content::{Blueprints, Frame, Material},
+    content::{Blueprints, CurrentSettings, Material},
     model::{Failure, Meta, Retry, SourceKey},
     plan::{self, Source},
     recovery::Backoff,
@@ -46,15 +46,15 @@ const JOBS: usize = 4;
 const READER: &str = "/history";
 
 pub struct History {
-    vault: Arc<Vault>,
+    revision_store: Arc<RevisionStore>,
     index: Index,
     is_following: bool,
-    keepers: BTreeMap<SourceKey, Keeper>,
+    histories: BTreeMap<SourceKey, SourceHistory>,
     blueprints: Blueprints,
     /// Loads, and then all else.
     queues: [VecDeque<Job>; 2],
     flying: [usize; 2],
-    /// The shelves that may have no source, by UID.
+    /// The sets of Secrets that may have no source, by UID.
     doubtful: BTreeMap<Arc<str>, SourceKey>,
     /// The sources that must be planned again.
     changed: BTreeSet<SourceKey>,
@@ -64,15 +64,15 @@ pub struct History {
 }
 
 impl History {
-    pub fn new(vault: Vault, agenda: &mut Agenda) -> Self {
-        agenda.push(Action::Follow(Feed::Revisions, vault.watch()));
-        let (index, keepers, blueprints, queues, flying, doubtful, changed, failed, backoff) = Default::default();
-        let vault = Arc::new(vault);
+    pub fn new(revision_store: RevisionStore, agenda: &mut Agenda) -> Self {
+        agenda.push(Action::Follow(Feed::Revisions, revision_store.watch()));
+        let (index, histories, blueprints, queues, flying, doubtful, changed, failed, backoff) = Default::default();
+        let revision_store = Arc::new(revision_store);
         Self {
-            vault,
+            revision_store,
             index,
             is_following: true,
-            keepers,
+            histories,
             blueprints,
             queues,
             flying,
@@ -93,19 +93,19 @@ impl History {
         let changed = match &event {
             Event::Listing => return self.index.start_list(),
             Event::Listed(secret) | Event::Changed(secret) => Vec::from_iter(self.index.observe(secret)),
-            Event::Deleted(secret) => {
-                Vec::from_iter(Item::read(secret).and_then(|(_, uid, _)| self.index.remove(uid, secret.name())))
-            }
+            Event::Deleted(secret) => Vec::from_iter(
+                RevisionSecret::read(secret).and_then(|(_, uid, _)| self.index.remove(uid, secret.name())),
+            ),
             Event::Synced => self.index.finish_list(),
             Event::Failed(_) if before == Some(Ok(())) => return,
             // An installation that keeps no history needs no right to Secrets.
-            Event::Failed(refusal) if refusal.code() == Some(403) && self.keepers.is_empty() => {
+            Event::Failed(refusal) if refusal.code() == Some(403) && self.histories.is_empty() => {
                 (self.is_following, self.index.listed) = (false, None);
                 return agenda.push(Action::Unfollow(Feed::Revisions));
             }
             Event::Failed(refusal) => {
-                let failure = self.vault.refused("list", refusal);
-                if before.is_none() && !self.keepers.is_empty() {
+                let failure = self.revision_store.refused("list", refusal);
+                if before.is_none() && !self.histories.is_empty() {
                     tracing::warn!(error = &*failure.message, "revisions are not stored");
                 }
                 self.index.listed = Some(Err(failure));
@@ -114,7 +114,7 @@ impl History {
         };
         changed.into_iter().for_each(|changed| self.note(changed));
         if before != self.index.listed {
-            self.changed.extend(self.keepers.keys().cloned());
+            self.changed.extend(self.histories.keys().cloned());
             self.index.sources().into_iter().for_each(|changed| self.note(changed));
         }
     }
@@ -124,41 +124,48 @@ impl History {
         &mut self,
         source: &mut Source,
         material: Option<&Arc<Material>>,
-        frame: impl FnOnce(&Source) -> Result<Frame, Failure>,
+        current_settings: impl FnOnce(&Source) -> Result<CurrentSettings, Failure>,
         templates: &mut Templates,
         agenda: &mut Agenda,
     ) {
         let is_concerned =
             material.is_some() || source.spec.past.is_some() || !plan::wanted_revisions(source).is_empty();
-        let Some(mut keeper) = self.keepers.remove(&source.key).or_else(|| is_concerned.then(Keeper::default)) else {
+        let Some(mut history) =
+            self.histories.remove(&source.key).or_else(|| is_concerned.then(SourceHistory::default))
+        else {
             return;
         };
-        let shared = Shared { vault: &self.vault, index: &self.index, templates, blueprints: &self.blueprints };
-        let (stores, frame) = (keeper.store(source, material, &shared), frame(source));
-        for task in stores.into_iter().chain(keeper.load(source, &frame, &shared)) {
+        let shared = HistoryContext {
+            revision_store: &self.revision_store,
+            index: &self.index,
+            templates,
+            blueprints: &self.blueprints,
+        };
+        let (stores, current_settings) = (history.store(source, material, &shared), current_settings(source));
+        for task in stores.into_iter().chain(history.load(source, &current_settings, &shared)) {
             self.enqueue(&source.key, task);
         }
-        let left = source.rollback().map(|rollback| self.vault.name(&source.uid, &rollback.from));
+        let left = source.rollback().map(|rollback| self.revision_store.name(&source.uid, &rollback.from));
         let past = source.spec.past.get_or_insert_default();
         past.left_essence = match (&self.index.listed, left) {
             (Some(Ok(())), Some(name)) => Some(self.index.find(&source.uid, &name).ok().and_then(|item| item.essence)),
             (Some(Err(failure)), _) if failure.reason == Reason::Forbidden => Some(None),
             _ => None,
         };
-        source.spec.past.take_if(|past| keeper.is_idle() && past.target.is_none() && !past.is_storing);
-        let needs = keeper.needs();
-        follow_secrets(&source.key, &mut keeper, needs, templates, agenda);
-        if !keeper.is_idle() {
-            self.keepers.insert(source.key.clone(), keeper);
+        source.spec.past.take_if(|past| history.is_idle() && past.target.is_none() && !past.is_storing);
+        let needs = history.needs();
+        follow_secrets(&source.key, &mut history, needs, templates, agenda);
+        if !history.is_idle() {
+            self.histories.insert(source.key.clone(), history);
             if !std::mem::replace(&mut self.is_following, true) {
-                agenda.push(Action::Follow(Feed::Revisions, self.vault.watch()));
+                agenda.push(Action::Follow(Feed::Revisions, self.revision_store.watch()));
             }
         }
     }
 
     /// Call it after each plan. Returns whether that has wanted other revisions than it was given.
     pub fn follow_plan(&mut self, source: &Source) -> bool {
-        let is_storing = self.keepers.get(&source.key).is_some_and(Keeper::is_storing);
+        let is_storing = self.histories.get(&source.key).is_some_and(SourceHistory::is_storing);
         self.clear_out(&source.uid, |id| plan::keeps_revision(source, id), !is_storing);
         let given = source.spec.past.iter().flat_map(|past| past.revisions.keys()).map(|id| id.as_str());
         given.ne(plan::wanted_revisions(source))
@@ -173,20 +180,20 @@ impl History {
         agenda: &mut Agenda,
     ) {
         self.flying[usize::from(!matches!(done, Done::Loaded(..)))] -= 1;
-        let keeper = self.keepers.get_mut(&key);
+        let history = self.histories.get_mut(&key);
         let (uid, has_failed): (Arc<str>, _);
         match done {
             Done::Stored(snapshot, result) => {
                 (uid, has_failed) = (snapshot.label.uid.as_str().into(), result.is_err());
-                if keeper.is_some_and(|keeper| keeper.handle_stored(&snapshot, result.as_ref().err().cloned())) {
+                if history.is_some_and(|history| history.handle_stored(&snapshot, result.as_ref().err().cloned())) {
                     let error = result.as_ref().err().map(|failure| &*failure.message);
                     tracing::warn!(source = %key, revision = snapshot.label.revision, error, "the revision is not stored");
                 }
                 result.iter().flatten().for_each(|secret| drop(self.index.observe(secret)));
             }
             Done::Loaded(ticket, result) => {
-                let Some((keeper, source)) = keeper.zip(source) else { return };
-                (uid, has_failed) = (source.uid.clone(), keeper.handle_loaded(source, &ticket, result) == Some(true));
+                let Some((history, source)) = history.zip(source) else { return };
+                (uid, has_failed) = (source.uid.clone(), history.handle_loaded(source, &ticket, result) == Some(true));
             }
             Done::Deleted { uid: own, name, result } => {
                 match &result {
@@ -211,16 +218,16 @@ impl History {
 
     pub fn handle_timer(&mut self) {
         for (key, uid) in std::mem::take(&mut self.failed) {
-            self.keepers.get_mut(&key).into_iter().for_each(Keeper::retry);
-            self.index.shelf_mut(&uid).into_iter().for_each(|shelf| shelf.leaving.clear());
+            self.histories.get_mut(&key).into_iter().for_each(SourceHistory::retry);
+            self.index.secrets_mut(&uid).into_iter().for_each(|secrets| secrets.leaving.clear());
             self.note((key, uid));
         }
     }
 
     /// The source is gone from the host, or another has taken its place.
     pub fn forget_source(&mut self, source: &Source, templates: &mut Templates, agenda: &mut Agenda) {
-        if let Some(mut keeper) = self.keepers.remove(&source.key) {
-            follow_secrets(&source.key, &mut keeper, Vec::new(), templates, agenda);
+        if let Some(mut history) = self.histories.remove(&source.key) {
+            follow_secrets(&source.key, &mut history, Vec::new(), templates, agenda);
         }
         self.doubtful.insert(source.uid.clone(), source.key.clone());
     }
@@ -256,28 +263,28 @@ impl History {
     fn clear_out(&mut self, uid: &Arc<str>, is_kept: impl Fn(&str) -> bool, with_parts: bool) {
         // Half a list would lack the revision that names a part.
         let is_listed = self.index.listed == Some(Ok(()));
-        let Some(shelf) = self.index.shelf_mut(uid).filter(|_| is_listed) else { return };
-        let key = shelf.source.clone();
-        for name in shelf.clear_out(is_kept, with_parts) {
+        let Some(secrets) = self.index.secrets_mut(uid).filter(|_| is_listed) else { return };
+        let key = secrets.source.clone();
+        for name in secrets.clear_out(is_kept, with_parts) {
             self.enqueue(&key, Task::Delete { uid: uid.clone(), name });
         }
     }
 
     fn enqueue(&mut self, source: &SourceKey, task: Task) {
         let queue = &mut self.queues[usize::from(!matches!(task, Task::Load(_)))];
-        queue.push_back(Job { vault: self.vault.clone(), source: source.clone(), task });
+        queue.push_back(Job { revision_store: self.revision_store.clone(), source: source.clone(), task });
     }
 }
 
 fn follow_secrets(
     source: &SourceKey,
-    keeper: &mut Keeper,
+    history: &mut SourceHistory,
     needs: Vec<Reference>,
     templates: &mut Templates,
     agenda: &mut Agenda,
 ) {
-    if needs != keeper.followed {
+    if needs != history.followed {
         let reader = SourceKey::new(source.kind().clone(), source.namespace(), &format!("{}{READER}", source.name()));
-        templates.follow(&reader, &mut keeper.followed, needs, agenda);
+        templates.follow(&reader, &mut history.followed, needs, agenda);
     }
 }

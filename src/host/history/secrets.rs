@@ -37,14 +37,14 @@ const SHARED_ABOVE: usize = 64 << 10;
 
 /// Where a federation's revisions are.
 #[derive(Clone)]
-pub struct Vault {
+pub struct RevisionStore {
     pub namespace: String,
     pub federation: String,
 }
 
 /// What the metadata of one such Secret says.
 #[derive(Clone, PartialEq)]
-pub struct Item {
+pub struct RevisionSecret {
     pub version: Box<str>,
     /// `None` for a part.
     pub revision: Option<Box<str>>,
@@ -59,7 +59,7 @@ struct File {
     parts: Vec<String>,
 }
 
-impl Item {
+impl RevisionSecret {
     /// With the source that it belongs to, and that source's UID.
     pub fn read(secret: &Value) -> Option<(SourceKey, &str, Self)> {
         let parts = secret.annotation(PARTS).unwrap_or_default().split_terminator(',');
@@ -73,7 +73,7 @@ impl Item {
     }
 }
 
-impl Vault {
+impl RevisionStore {
     pub fn watch(&self) -> Watch {
         let (namespace, labels) =
             (self.namespace.as_str().into(), format!("{}={}", marks::REVISION_OF, self.federation));

@@ -1,4 +1,4 @@
-//! Holds the census, the alert rules and the manual's table of causes to each other.
+//! Holds the counts of statuses, the alert rules and the manual's table of causes to each other.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{Class, FEDERATED_RESOURCE, GROUP, Reason, SourceStatus},
-    host::census::Census,
+    host::status_counts::StatusCounts,
     model::GroupKind,
     telemetry::{MemberGauges, Metrics},
 };
@@ -31,10 +31,10 @@ fn status(entries: &[Value]) -> Value {
     json!({"clusters": entries, "conditions": [condition("Ready", "False", reason, "a: why")]})
 }
 
-fn replace(census: &mut Census, metrics: &Metrics, old: Option<&Value>, new: Option<&Value>) {
+fn replace(status_counts: &mut StatusCounts, metrics: &Metrics, old: Option<&Value>, new: Option<&Value>) {
     let [old, new] = [old, new].map(|it| it.map(|it| serde_json::from_value::<SourceStatus>(it.clone()).unwrap()));
-    census.replace(&GroupKind::new(GROUP, FEDERATED_RESOURCE), old.as_ref(), new.as_ref());
-    census.publish(metrics);
+    status_counts.replace(&GroupKind::new(GROUP, FEDERATED_RESOURCE), old.as_ref(), new.as_ref());
+    status_counts.publish(metrics);
 }
 
 /// The alerts about sources and copies that select a series which is there and not zero.
@@ -64,7 +64,7 @@ fn alerts_of(status: &Value, gauges: MemberGauges) -> Vec<&'static str> {
     let metrics = Metrics::new();
     let member = metrics.member("a");
     member.set(&gauges);
-    replace(&mut Census::default(), &metrics, None, Some(status));
+    replace(&mut StatusCounts::default(), &metrics, None, Some(status));
     selecting(&metrics).into_iter().collect()
 }
 
@@ -148,14 +148,14 @@ fn a_fault_on_the_host_is_not_hidden_by_a_members_in_the_same_source() {
 
 #[test]
 fn the_age_is_that_of_the_oldest_wait_that_still_stands() {
-    let (mut census, metrics) = (Census::default(), Metrics::new());
+    let (mut status_counts, metrics) = (StatusCounts::default(), Metrics::new());
     let [old, young] = [100, 200].map(|second| {
         let mut status = status(&[entry("a", "Synced", "NotReady", "Deployment/x")]);
         status["clusters"][0]["since"] = json!(jiff::Timestamp::from_second(second).unwrap());
         status
     });
     let mut values_after = |old, new| {
-        replace(&mut census, &metrics, old, new);
+        replace(&mut status_counts, &metrics, old, new);
         let text = metrics.encode();
         let lines = text.lines().filter(|line| line.starts_with("fedsync_unready_s"));
         lines.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).collect::<Vec<u32>>()

@@ -58,7 +58,7 @@ pub(super) fn advance(
     if let Some(after) = settings::failover_after(replicas)? {
         for ((part, member), gate) in parts.iter_mut().zip(input.members).zip(gates) {
             part.open = !member.suspended && (*gate == Gate::Open || member.is_repaired);
-            let sign = Sign::of(member, gate, part.resized);
+            let sign = ReplicaHealth::of(member, gate, part.resized);
             observe(&mut part.status, sign, input.census, after, clock);
         }
         cover(&mut parts);
@@ -90,7 +90,7 @@ fn parts(
 
 /// What a member shows of its ability to run its replicas.
 #[derive(Clone, Copy, PartialEq)]
-enum Sign {
+enum ReplicaHealth {
     Unknown,
     Ready,
     Trouble,
@@ -98,7 +98,7 @@ enum Sign {
     Other,
 }
 
-impl Sign {
+impl ReplicaHealth {
     fn of(member: &Member<'_>, gate: &Gate, resized: bool) -> Self {
         if member.reach == Reach::Down {
             return Self::Trouble;
@@ -118,8 +118,8 @@ impl Sign {
 }
 
 /// A member changes sides, either way, only after showing the same sign for all of `after`.
-fn observe(status: &mut ShareStatus, sign: Sign, census: ReachCounts, after: Duration, clock: &mut Clock) {
-    let awaited = if status.failed_over { Sign::Ready } else { Sign::Trouble };
+fn observe(status: &mut ShareStatus, sign: ReplicaHealth, census: ReachCounts, after: Duration, clock: &mut Clock) {
+    let awaited = if status.failed_over { ReplicaHealth::Ready } else { ReplicaHealth::Trouble };
     if census.is_cut_off() {
         // Or the last member to be seen again after a partition would fail over on the spot.
         status.since = None;
@@ -129,7 +129,7 @@ fn observe(status: &mut ShareStatus, sign: Sign, census: ReachCounts, after: Dur
             status.failed_over = !status.failed_over;
             status.since = None;
         }
-    } else if sign != Sign::Unknown {
+    } else if sign != ReplicaHealth::Unknown {
         status.since = None;
     }
 }

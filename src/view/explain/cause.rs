@@ -3,7 +3,7 @@
 use super::{
     advice::{Case, Finding},
     member,
-    source::{self, Surroundings},
+    source::{self, ExplainInputs},
 };
 use crate::{
     api::Reason,
@@ -14,7 +14,7 @@ use crate::{
 pub fn explain<'a>(
     trouble: &Trouble<'a>,
     overview: &'a Overview,
-    around: impl Fn(&SourceView) -> Surroundings<'a>,
+    around: impl Fn(&SourceView) -> ExplainInputs<'a>,
     host_flags: &str,
 ) -> (Vec<Finding>, &'a str) {
     let is_it = |finding: &Finding| finding.reason == trouble.reason && finding.scope == trouble.scope;

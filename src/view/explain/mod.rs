@@ -21,5 +21,5 @@ pub use definition::{DefinitionExplanation, explain as definition};
 pub use hold::HeldDeletes;
 pub use member::{MemberExplanation, explain as member};
 pub use output::{Chosen, Named, NotChosen, SourceExplanation, StageView, alike};
-pub use source::{Surroundings, explain as source};
+pub use source::{ExplainInputs, explain as source};
 pub use steps::{Place, Step, own_steps, steps};

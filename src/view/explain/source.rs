@@ -40,7 +40,7 @@ struct Facts<'a> {
 
 /// What the user could read besides the source.
 #[derive(Default)]
-pub struct Surroundings<'a> {
+pub struct ExplainInputs<'a> {
     pub definition: Option<&'a DefinitionView>,
     pub members: Option<&'a Members>,
     /// Only fedsync's config file has the tenancy rules.
@@ -50,12 +50,12 @@ pub struct Surroundings<'a> {
 }
 
 /// What is to be said of the source in one member.
-pub fn explain_in(source: &SourceView, member: &str, around: &Surroundings<'_>) -> Option<Chosen> {
+pub fn explain_in(source: &SourceView, member: &str, around: &ExplainInputs<'_>) -> Option<Chosen> {
     Some(Facts::new(source, source.settings.as_deref(), around).chosen(source.entry(member)?))
 }
 
-pub fn explain(source: &SourceView, around: &Surroundings<'_>) -> SourceExplanation {
-    let Surroundings { definition, members, host_flags, .. } = *around;
+pub fn explain(source: &SourceView, around: &ExplainInputs<'_>) -> SourceExplanation {
+    let ExplainInputs { definition, members, host_flags, .. } = *around;
     let inherited = definition.and_then(|definition| Settings::deserialize(&definition.spec["federation"]).ok());
     let facts = Facts::new(source, source.settings.as_deref().or(inherited.as_ref()), around);
     let mut notes = facts.notes();
@@ -99,8 +99,8 @@ pub fn explain(source: &SourceView, around: &Surroundings<'_>) -> SourceExplanat
 }
 
 impl<'f> Facts<'f> {
-    fn new(source: &'f SourceView, settings: Option<&'f Settings>, around: &Surroundings<'f>) -> Self {
-        let Surroundings { members, config, host_flags, .. } = *around;
+    fn new(source: &'f SourceView, settings: Option<&'f Settings>, around: &ExplainInputs<'f>) -> Self {
+        let ExplainInputs { members, config, host_flags, .. } = *around;
         let (target, word) = (arguments(&source.key), [quoted(&full_name(&source.key))]);
         Self { source, settings, members, config, target, word, host_flags }
     }

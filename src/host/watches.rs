@@ -6,14 +6,14 @@ use super::{agenda::Feed, refusals::host_failure};
 use crate::{
     api::{FEDERATED_DEFINITION, MEMBER_CLUSTER},
     model::{Failure, SourceKey},
-    recovery::Sight,
+    recovery::WatchHealth,
     runtime::Event,
 };
 
 #[derive(Default)]
-pub struct HostSight(BTreeMap<Feed, Sight>);
+pub struct HostWatches(BTreeMap<Feed, WatchHealth>);
 
-impl HostSight {
+impl HostWatches {
     pub fn handle_event(&mut self, feed: &Feed, event: &Event, now: Instant) {
         let kind = match feed {
             Feed::Sources(kind) => &kind.kind,
@@ -39,15 +39,15 @@ impl HostSight {
 
     /// Returns whether some collection can no longer be followed, or can be again.
     pub fn tick(&mut self, now: Instant) -> bool {
-        self.0.values_mut().map(|sight| sight.tick(now)).filter(|changed| *changed).count() > 0
+        self.0.values_mut().map(|watch_health| watch_health.tick(now)).filter(|changed| *changed).count() > 0
     }
 
     pub fn next_wakeup(&self) -> Option<Instant> {
-        self.0.values().filter_map(Sight::next_wakeup).min()
+        self.0.values().filter_map(WatchHealth::next_wakeup).min()
     }
 
     pub fn is_clear(&self) -> bool {
-        self.0.values().all(|sight| sight.blind().is_none())
+        self.0.values().all(|watch_health| watch_health.blind().is_none())
     }
 
     /// Why a change that concerns the source may have been missed.

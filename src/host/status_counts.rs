@@ -11,7 +11,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Census {
+pub struct StatusCounts {
     /// By kind and by the worst state.
     states: HashMap<(GroupKind, State), usize>,
     states_changed: bool,
@@ -22,7 +22,7 @@ pub struct Census {
     began: HashMap<Unready, BTreeMap<i64, i64>>,
 }
 
-impl Census {
+impl StatusCounts {
     /// One source's status has changed. `None` is a source that does not exist.
     pub fn replace(&mut self, kind: &GroupKind, old: Option<&SourceStatus>, new: Option<&SourceStatus>) {
         let (was, is) = (old.map(plan::worst_state), new.map(plan::worst_state));
@@ -117,10 +117,11 @@ mod tests {
             "split": [{"name": "eu", "share": 2, "extra": 3}, {"name": "us", "share": 3, "failedOver": true}],
         }))
         .unwrap();
-        let (mut census, metrics, kind) = (Census::default(), Metrics::new(), GroupKind::new("example.com", "App"));
+        let (mut status_counts, metrics, kind) =
+            (StatusCounts::default(), Metrics::new(), GroupKind::new("example.com", "App"));
         let mut series_after = |old, new| {
-            (0..2).for_each(|_| census.replace(&kind, old, new));
-            census.publish(&metrics);
+            (0..2).for_each(|_| status_counts.replace(&kind, old, new));
+            status_counts.publish(&metrics);
             let text = metrics.encode();
             let names = ["fedsync_rollouts", "fedsync_split", "fedsync_waiting"];
             text.lines().filter(|line| names.iter().any(|name| line.starts_with(name))).map(String::from).collect()

@@ -19,7 +19,7 @@ const PROBATION: Duration = Duration::from_secs(2);
 const PROBATION_IF_SILENT: Duration = Duration::from_secs(43);
 
 #[derive(Debug, Default)]
-pub struct Sight {
+pub struct WatchHealth {
     outage: Option<Box<Outage>>,
     has_listed: bool,
 }
@@ -37,7 +37,7 @@ struct Outage {
     ends: Option<Instant>,
 }
 
-impl Sight {
+impl WatchHealth {
     pub fn failed(&mut self, now: Instant, failure: &Failure) {
         let grace = if failure.reason == Reason::Forbidden { GRACE_IF_FORBIDDEN } else { GRACE };
         let message = printable(&format!("changes cannot be watched: {}", failure.message)).into();
@@ -97,18 +97,20 @@ mod tests {
 
     /// Each letter is a second: the watch is `d`ropped, `f`orbidden, `s`ilent or `l`isted. The answer has `#` while it is blind.
     fn play(script: &str) -> String {
-        let (mut sight, start) = (Sight::default(), Instant::now());
+        let (mut watch_health, start) = (WatchHealth::default(), Instant::now());
         let second = |(at, event): (usize, char)| {
-            let (now, before) = (start + Duration::from_secs(at as u64), sight.blind().is_some());
+            let (now, before) = (start + Duration::from_secs(at as u64), watch_health.blind().is_some());
             match event {
-                'd' => sight.failed(now, &Failure::new(Reason::Unreachable, "reset")),
-                'f' => sight.failed(now, &Failure::new(Reason::Forbidden, "no")),
-                's' => sight.failed(now, &Failure { hint: Hint::Late, ..Failure::new(Reason::Unreachable, "late") }),
-                'l' => sight.listed(now),
+                'd' => watch_health.failed(now, &Failure::new(Reason::Unreachable, "reset")),
+                'f' => watch_health.failed(now, &Failure::new(Reason::Forbidden, "no")),
+                's' => {
+                    watch_health.failed(now, &Failure { hint: Hint::Late, ..Failure::new(Reason::Unreachable, "late") })
+                }
+                'l' => watch_health.listed(now),
                 _ => {}
             }
-            assert_eq!(sight.tick(now), before != sight.blind().is_some());
-            if sight.blind().is_some() { '#' } else { '.' }
+            assert_eq!(watch_health.tick(now), before != watch_health.blind().is_some());
+            if watch_health.blind().is_some() { '#' } else { '.' }
         };
         script.chars().enumerate().map(second).collect()
     }

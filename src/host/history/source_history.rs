@@ -10,11 +10,11 @@ use compact_str::CompactString;
 use super::{
     index::Index,
     jobs::{Load, Loaded, Snapshot, Task},
-    secrets::{Item, Vault},
+    secrets::{RevisionSecret, RevisionStore},
 };
 use crate::{
     api::Reason,
-    content::{Blueprints, Frame, Label, Material},
+    content::{Blueprints, CurrentSettings, Label, Material},
     host::templates::Templates,
     model::{Failure, Hash, SourceKey},
     plan::{self, Built, Content, PastRevision, Record, Source},
@@ -23,7 +23,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Keeper {
+pub struct SourceHistory {
     /// By revision.
     unstored: BTreeMap<CompactString, Unstored>,
     loads: BTreeMap<CompactString, Loading>,
@@ -49,7 +49,7 @@ enum Attempt {
 struct Loading {
     needs: Vec<Reference>,
     /// What the last load was started with. Another is needed once any of it has changed.
-    basis: Option<(Item, Frame, Vec<Hash>)>,
+    basis: Option<(RevisionSecret, CurrentSettings, Vec<Hash>)>,
     /// Of the load that is awaited.
     ticket: Option<Arc<()>>,
     /// It has failed in a way that may pass.
@@ -57,15 +57,15 @@ struct Loading {
     _charge: Option<Charge>,
 }
 
-/// What a keeper looks at.
-pub struct Shared<'a> {
-    pub vault: &'a Vault,
+/// What one source's history looks at.
+pub struct HistoryContext<'a> {
+    pub revision_store: &'a RevisionStore,
     pub index: &'a Index,
     pub templates: &'a Templates,
     pub blueprints: &'a Blueprints,
 }
 
-impl Keeper {
+impl SourceHistory {
     pub fn is_idle(&self) -> bool {
         self.unstored.is_empty() && self.loads.is_empty()
     }
@@ -79,8 +79,13 @@ impl Keeper {
     }
 
     /// Returns the stores that are due, and tells the source how that of its own revision stands.
-    pub fn store(&mut self, source: &mut Source, material: Option<&Arc<Material>>, shared: &Shared<'_>) -> Vec<Task> {
-        let is_stored = |id: &str| shared.index.find(&source.uid, &shared.vault.name(&source.uid, id)).is_ok();
+    pub fn store(
+        &mut self,
+        source: &mut Source,
+        material: Option<&Arc<Material>>,
+        shared: &HistoryContext<'_>,
+    ) -> Vec<Task> {
+        let is_stored = |id: &str| shared.index.find(&source.uid, &shared.revision_store.name(&source.uid, id)).is_ok();
         let own = source.spec.own.revision().zip(material).filter(|_| !source.is_deleting());
         if let Some((own, material)) =
             own.filter(|(own, _)| !self.unstored.contains_key(own.id()) && !is_stored(own.id()))
@@ -100,7 +105,7 @@ impl Keeper {
         let present = || {
             shared
                 .index
-                .shelf(&source.uid)
+                .secrets(&source.uid)
                 .iter()
                 .flat_map(|it| it.items.keys().filter(|name| !it.leaving.contains(*name)))
                 .cloned()
@@ -137,7 +142,12 @@ impl Keeper {
     }
 
     /// Returns the loads that are due, and tells the source of each wanted revision that cannot be had.
-    pub fn load(&mut self, source: &mut Source, frame: &Result<Frame, Failure>, shared: &Shared<'_>) -> Vec<Task> {
+    pub fn load(
+        &mut self,
+        source: &mut Source,
+        current_settings: &Result<CurrentSettings, Failure>,
+        shared: &HistoryContext<'_>,
+    ) -> Vec<Task> {
         let wanted: Vec<CompactString> = plan::wanted_revisions(source).into_iter().map(Into::into).collect();
         let mut revisions = std::mem::take(&mut source.spec.past.get_or_insert_default().revisions);
         self.loads.retain(|id, _| wanted.contains(id));
@@ -147,9 +157,10 @@ impl Keeper {
             let is_on_its_way = self.unstored.get(&id).is_some_and(|it| it.failure.is_none());
             let (loading, past) = (self.loads.entry(id.clone()).or_default(), revisions.entry(id.clone()).or_default());
             let label = label(source, &id);
-            match loading.inputs(&source.key, &label, frame, is_on_its_way, shared) {
-                Ok(Some((item, frame, secrets))) => {
-                    let basis = (item.clone(), frame.clone(), secrets.iter().map(|secret| secret.stored).collect());
+            match loading.inputs(&source.key, &label, current_settings, is_on_its_way, shared) {
+                Ok(Some((item, current_settings, secrets))) => {
+                    let basis =
+                        (item.clone(), current_settings.clone(), secrets.iter().map(|secret| secret.stored).collect());
                     if loading.basis.replace(basis.clone()) != Some(basis) {
                         // A failure that is tried again stays on show.
                         if !std::mem::take(&mut loading.may_pass) {
@@ -157,7 +168,7 @@ impl Keeper {
                         }
                         let (ticket, blueprints) =
                             (Arc::downgrade(loading.ticket.insert(Arc::default())), shared.blueprints.clone());
-                        tasks.push(Task::Load(Load { label, ticket, frame, secrets, blueprints }.into()));
+                        tasks.push(Task::Load(Load { label, ticket, current_settings, secrets, blueprints }.into()));
                     }
                 }
                 lacking => {
@@ -214,26 +225,28 @@ impl Loading {
         &self,
         source: &SourceKey,
         label: &Label,
-        frame: &Result<Frame, Failure>,
+        current_settings: &Result<CurrentSettings, Failure>,
         is_on_its_way: bool,
-        Shared { vault, index, templates, .. }: &Shared<'_>,
-    ) -> Result<Option<(Item, Frame, Objects)>, Failure> {
+        HistoryContext { revision_store, index, templates, .. }: &HistoryContext<'_>,
+    ) -> Result<Option<(RevisionSecret, CurrentSettings, Objects)>, Failure> {
         let Some(()) = index.listed.clone().transpose()? else { return Ok(None) };
-        let name = vault.name(&label.uid, &label.revision);
+        let name = revision_store.name(&label.uid, &label.revision);
         let item = match index.find(&label.uid, &name) {
             Ok(item) => item.clone(),
             Err(_) if is_on_its_way => return Ok(None),
-            Err(name) => return Err(vault.absent(name)),
+            Err(name) => return Err(revision_store.absent(name)),
         };
         // While the settings or the definition cannot be read, those that last could stand.
-        let frame = frame.clone().or_else(|failure| self.basis.as_ref().map(|basis| basis.1.clone()).ok_or(failure))?;
+        let current_settings = current_settings
+            .clone()
+            .or_else(|failure| self.basis.as_ref().map(|basis| basis.1.clone()).ok_or(failure))?;
         let mut secrets = Vec::new();
         for reference in &self.needs {
             let Some(mut found) = templates.lookup(source, reference)? else { return Ok(None) };
             secrets
                 .push(found.pop().ok_or_else(|| Failure::new(Reason::TemplateMissing, not_found(&reference.query)))?);
         }
-        Ok(Some((item, frame, secrets)))
+        Ok(Some((item, current_settings, secrets)))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
     model::Failure,
 };
 
-pub struct Shelf {
+pub struct EntrySet {
     pub inventory: Arc<InventoryConfig>,
     pub providers: Option<Arc<Providers>>,
     pub namespace: String,
@@ -24,17 +24,17 @@ pub struct Shelf {
     pub fault: Option<Failure>,
 }
 
-/// What follows from an entry not being on the shelf.
+/// What follows from an entry not being in the set.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Knowledge {
     /// Nothing: it has never been listed.
     Unlisted,
-    /// It was not there when the shelf could last be followed.
+    /// It was not there when the set could last be followed.
     Stale,
     Current,
 }
 
-impl Shelf {
+impl EntrySet {
     pub fn new(inventory: Arc<InventoryConfig>, providers: Option<Arc<Providers>>, namespace: String) -> Self {
         Self { inventory, providers, namespace, entries: BTreeMap::new(), knowledge: Knowledge::Unlisted, fault: None }
     }

@@ -27,7 +27,7 @@ const SILENCE_BY_CLOCK: Duration = Duration::from_secs(60);
 const VACANCY: Duration = Duration::from_secs(5);
 
 /// An error says why the host cannot be asked.
-pub type Pulse = Result<Leader, String>;
+pub type HostCheck = Result<Leader, String>;
 
 struct Prober {
     host: Host,
@@ -38,25 +38,25 @@ struct Prober {
 
 /// Warns if nothing keeps the statuses true, as far as the user can tell.
 pub async fn warn_of_silence(host: &Host) {
-    let leader = pulses(host.clone()).next().await.and_then(Result::ok).unwrap_or_default();
+    let leader = host_checks(host.clone()).next().await.and_then(Result::ok).unwrap_or_default();
     if let Some(doubt) = leader.doubt(Timestamp::now()) {
         note(format!("warning: this may be out of date: {doubt}"));
     }
 }
 
 /// The first at once, and then each that differs from the one before.
-pub fn pulses(host: Host) -> BoxStream<'static, Pulse> {
-    let next = async |(mut prober, last): (Prober, Option<Pulse>)| loop {
+pub fn host_checks(host: Host) -> BoxStream<'static, HostCheck> {
+    let next = async |(mut prober, last): (Prober, Option<HostCheck>)| loop {
         if last.is_some() {
             tokio::time::sleep(INTERVAL).await;
         }
-        let pulse =
+        let host_check =
             prober.ask().await.map_err(|refusal| format!("{:#}", prober.host.refused(&Resource::leases(), refusal)));
-        if pulse.is_err() {
+        if host_check.is_err() {
             prober.host.client.reconnect();
         }
-        if last.as_ref() != Some(&pulse) {
-            return Some((pulse.clone(), (prober, Some(pulse))));
+        if last.as_ref() != Some(&host_check) {
+            return Some((host_check.clone(), (prober, Some(host_check))));
         }
     };
     futures::stream::unfold((Prober { host, may_list: true, seen: None }, None), next).boxed()

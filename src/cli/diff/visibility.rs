@@ -20,7 +20,7 @@ pub struct Version<'a> {
 }
 
 #[derive(Default)]
-pub struct Sight {
+pub struct Visibility {
     /// Where the edit can be played through.
     pub members: Vec<String>,
     /// What that leaves unknown.
@@ -30,13 +30,16 @@ pub struct Sight {
 }
 
 /// Places both versions on just the members that can be told about. `old` is `None` if it does not build.
-pub fn narrow(stored: Option<&Value>, old: Option<Version<'_>>, new: Version<'_>) -> Sight {
+pub fn narrow(stored: Option<&Value>, old: Option<Version<'_>>, new: Version<'_>) -> Visibility {
     let source = stored.map(SourceView::read);
     let (Some(source), Some(old)) = (source.as_ref().filter(|it| it.is_current() && !it.deleting), old) else {
         new.draft.place_on(Vec::new());
         let unsettled =
             "what its members hold is unknown: its version on the host does not build, or has no status yet";
-        return Sight { gaps: vec![if source.is_some() { unsettled } else { NEW }.into()], ..Sight::default() };
+        return Visibility {
+            gaps: vec![if source.is_some() { unsettled } else { NEW }.into()],
+            ..Visibility::default()
+        };
     };
     let is_moved = !old.draft.choices().eq(new.draft.choices());
     let entries = || source.status.clusters.iter().filter(|entry| entry.reason != Some(Reason::UnknownCluster));
@@ -74,7 +77,7 @@ pub fn narrow(stored: Option<&Value>, old: Option<Version<'_>>, new: Version<'_>
     }
     old.draft.place_on(members.clone());
     new.draft.place_on(told.into_iter().filter(|(_, stays)| *stays).map(|(name, _)| name).collect());
-    Sight { members, gaps, hides_stages }
+    Visibility { members, gaps, hides_stages }
 }
 
 /// False also where the entry may be that of a member which the placement has left.
