@@ -25,7 +25,7 @@ use crate::{
         default_namespace, within,
     },
     runtime::{Budget, Charge, NO_ROOM},
-    source::{Archive, Entry, Gathered, Objects, Origin, Supply, Templated, data, unavailable},
+    source::{Archive, CheckedEntry, Gathered, Objects, Origin, Supply, Templated, data, unavailable},
 };
 
 /// The most memory for one document, where the process has no limit.
@@ -63,7 +63,7 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    fn add(&mut self, entry: &Entry, helm: Option<&HelmSettings>, supply: &Supply) -> Result<(), Failure> {
+    fn add(&mut self, entry: &CheckedEntry, helm: Option<&HelmSettings>, supply: &Supply) -> Result<(), Failure> {
         let in_entry = |failure| within(&entry.field, failure);
         let mut allowance = allowance(self.budget);
         let files = whole(entry, &supply.archive).and_then(|bytes| Files::unpack(&bytes, &entry.path, &mut allowance));
@@ -98,7 +98,7 @@ impl Builder<'_> {
 
     fn add_chart(
         &mut self,
-        entry: &Entry,
+        entry: &CheckedEntry,
         helm: &HelmSettings,
         values: &Objects,
         mut inputs: ChartInputs,
@@ -120,14 +120,20 @@ impl Builder<'_> {
                 inputs.public = Hash::of_parts([inputs.public, version]);
             }
         }
-        let (Entry { field, release_name, name, .. }, namespace) = (entry, self.namespace);
+        let (CheckedEntry { field, release_name, name, .. }, namespace) = (entry, self.namespace);
         let settings =
             ChartSettings { field, helm, release_name, namespace, name: *name, expands: self.spec.settings.expand };
         self.content.charts.push(Chart::new(settings, inputs)?);
         Ok(())
     }
 
-    fn add_bundle(&mut self, entry: &Entry, files: &Files, version: Hash, is_secret: bool) -> Result<(), Failure> {
+    fn add_bundle(
+        &mut self,
+        entry: &CheckedEntry,
+        files: &Files,
+        version: Hash,
+        is_secret: bool,
+    ) -> Result<(), Failure> {
         let mut bundle = self.read_bundle(entry, files, is_secret.then_some(version), is_secret)?;
         if !is_secret && bundle.keys().any(|key| key.kind().is("", "Secret")) {
             drop(bundle);
@@ -146,7 +152,7 @@ impl Builder<'_> {
     /// With a `version`, that stands for the files in all that is shown: their digest would follow a Secret's data.
     fn read_bundle(
         &self,
-        entry: &Entry,
+        entry: &CheckedEntry,
         files: &Files,
         version: Option<Hash>,
         is_secret: bool,
@@ -175,7 +181,7 @@ impl Builder<'_> {
 }
 
 /// An archive of only those files that the entry takes.
-pub(super) fn trimmed(entry: &Entry, archive: &Archive, budget: &Budget) -> Result<Vec<u8>, Failure> {
+pub(super) fn trimmed(entry: &CheckedEntry, archive: &Archive, budget: &Budget) -> Result<Vec<u8>, Failure> {
     let files = Files::unpack(&whole(entry, archive)?, &entry.path, &mut allowance(budget))?;
     files.pack().map_err(|error| unavailable(format!("cannot pack the files: {error}")))
 }
@@ -185,7 +191,7 @@ fn allowance(budget: &Budget) -> Allowance {
 }
 
 /// The archive's bytes, joined and checked.
-fn whole<'a>(entry: &Entry, archive: &'a Archive) -> Result<Cow<'a, [u8]>, Failure> {
+fn whole<'a>(entry: &CheckedEntry, archive: &'a Archive) -> Result<Cow<'a, [u8]>, Failure> {
     let parts = match archive {
         Archive::Fetched(fetched) => return Ok(Cow::Borrowed(&fetched.bytes)),
         Archive::Parts(parts) => parts,

@@ -14,13 +14,13 @@ use crate::{
 
 /// Sources share a download only if all of this is equal, so none gets a chart by another's credentials or leave.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Request {
+pub struct FetchRequest {
     pub download: Download,
     /// Where a chart may come from.
     allowed: Vec<ChartPrefix>,
 }
 
-impl Request {
+impl FetchRequest {
     /// `allowed` binds only a chart.
     pub fn new(download: Download, allowed: Vec<ChartPrefix>) -> Self {
         let is_chart = matches!(download, Download::Chart { .. });
@@ -28,7 +28,7 @@ impl Request {
     }
 }
 
-pub async fn fetch(Request { download, allowed }: &Request, offload: &Offload) -> Result<Fetched, Failure> {
+pub async fn fetch(FetchRequest { download, allowed }: &FetchRequest, offload: &Offload) -> Result<Fetched, Failure> {
     let (Download::Chart { repository: url, .. } | Download::Artifact { url, .. }) = download;
     let server = format!("{}://{}", url.scheme(), url.authority());
     let _turn = offload.download_turn(server.clone()).await;

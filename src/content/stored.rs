@@ -30,7 +30,7 @@ pub enum Material {
 
 /// Says whose revision it is, so that none can be passed off as another's.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Label {
+pub struct RevisionIdentity {
     pub source: String,
     pub uid: String,
     pub revision: String,
@@ -39,7 +39,7 @@ pub struct Label {
 #[derive(Serialize, Deserialize)]
 pub struct StoredRevision {
     #[serde(flatten)]
-    pub label: Label,
+    pub label: RevisionIdentity,
     pub generation: i64,
     /// `plan::Built::inputs`.
     pub inputs: Inputs,
@@ -49,7 +49,7 @@ pub struct StoredRevision {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) enum Body {
-    Plain { spec: Value, templates: Vec<Object>, referenced: Vec<Object>, inputs: Inputs, content: Vec<Entry> },
+    Plain { spec: Value, templates: Vec<Object>, referenced: Vec<Object>, inputs: Inputs, content: Vec<StoredEntry> },
     Instance { object: Value, definitions: DefinitionTexts },
 }
 
@@ -68,7 +68,7 @@ pub(super) enum Object {
 /// One entry of `content`. Its files are stored beside the revision, in the same order.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Entry {
+pub(super) struct StoredEntry {
     pub urls: Vec<String>,
     pub version: Hash,
     pub is_in_secrets: bool,
@@ -79,7 +79,7 @@ impl Material {
     /// The revision, compressed, and then an archive for each entry of `content`.
     pub fn pack(
         &self,
-        label: Label,
+        label: RevisionIdentity,
         generation: i64,
         inputs: Inputs,
         budget: &Budget,
@@ -92,7 +92,12 @@ impl Material {
                     files.push(trimmed(entry, &supply.archive, budget)?);
                     let urls = if let Archive::Fetched(fetched) = &supply.archive { &fetched.urls[..] } else { &[] };
                     let (urls, values) = (urls.iter().map(shown_url).collect(), objects(&supply.values)?);
-                    content.push(Entry { urls, version: supply.version, is_in_secrets: supply.is_in_secrets, values });
+                    content.push(StoredEntry {
+                        urls,
+                        version: supply.version,
+                        is_in_secrets: supply.is_in_secrets,
+                        values,
+                    });
                 }
                 let (templates, referenced) = (objects(&gathered.found.concat())?, objects(&gathered.referenced)?);
                 Body::Plain { spec: templated.raw(), templates, referenced, inputs: gathered.inputs.clone(), content }

@@ -7,8 +7,8 @@ use std::{
 };
 
 use super::{
-    calls::{Call, TemplateKind},
-    write::Target,
+    calls::{HostCall, TemplateKind},
+    write::WriteTarget,
 };
 use crate::{
     model::{GroupKind, SourceKey},
@@ -17,7 +17,7 @@ use crate::{
 
 /// Names one watch.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Feed {
+pub enum HostFeed {
     Sources(GroupKind),
     Definitions,
     Members,
@@ -28,9 +28,9 @@ pub enum Feed {
 
 pub enum Action {
     /// Replaces any watch of that name. The driver starts it again whenever it fails.
-    Follow(Feed, Watch),
-    Unfollow(Feed),
-    Call(Call),
+    Follow(HostFeed, Watch),
+    Unfollow(HostFeed),
+    Call(HostCall),
 }
 
 /// A reason to look again. A timer that has lost its point does no harm.
@@ -40,7 +40,7 @@ pub enum Timer {
     /// A plan that was put off, since the source has many members.
     Deferred(SourceKey),
     Status(SourceKey),
-    Write(Target),
+    Write(WriteTarget),
     Uninstall(GroupKind),
     Templates(TemplateKind),
     Downloads,
@@ -67,7 +67,7 @@ impl Agenda {
         self.actions.push_back(action);
     }
 
-    pub fn call(&mut self, call: Call) {
+    pub fn call(&mut self, call: HostCall) {
         self.push(Action::Call(call));
     }
 

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::{
     building::{Build, Compile, CompileResult},
     crd::{self, Served},
-    history::{Done, Job},
-    rendering::{Render, Rendered},
+    history::{Done, HistoryJob},
+    rendering::{ChartRender, RenderedCharts},
     template_reads::{KnownTemplates, Read},
     write::Write,
 };
@@ -21,26 +21,26 @@ use crate::{
     source::Fetched,
 };
 
-pub enum Call {
+pub enum HostCall {
     Write(Box<Write>),
     /// A core/v1 Event.
     Event(Value),
     HostUid,
     /// Reads the CRD of a kind of source.
     Uninstalling(Resource),
-    Serve(crd::Job),
+    Serve(crd::CrdJob),
     Discover(TemplateKind),
     Read(Query, Resource, KnownTemplates),
     Build(Build),
     Compile(Compile),
-    Fetch(Arc<content::Request>),
-    Render(Render),
-    History(Job),
+    Fetch(Arc<content::FetchRequest>),
+    Render(ChartRender),
+    History(HistoryJob),
     /// Tells this member's former agent to let go. The flag is set the first time.
     Dismiss(Arc<str>, Weak<()>, bool),
 }
 
-pub enum Outcome {
+pub enum CallOutcome {
     /// The reply has only metadata.
     Write(Box<Write>, Result<Value, Refusal>),
     Event,
@@ -48,13 +48,13 @@ pub enum Outcome {
     HostUid(Result<String, Refusal>),
     /// Whether the CRD is being deleted, or gone.
     Uninstalling(GroupKind, Result<bool, Refusal>),
-    Serve(crd::Job, Served),
+    Serve(crd::CrdJob, Served),
     Discover(TemplateKind, Result<Vec<Resource>, Refusal>),
     Read(Query, Read),
     Built(SourceKey, Weak<()>, Option<Result<Revision, Failure>>),
     Compiled(Arc<str>, Hash, Option<CompileResult>),
-    Fetched(Arc<content::Request>, Result<Fetched, Failure>),
-    Rendered(Box<Rendered>),
+    Fetched(Arc<content::FetchRequest>, Result<Fetched, Failure>),
+    Rendered(Box<RenderedCharts>),
     History(SourceKey, Done),
     Dismissed(Arc<str>, Weak<()>, Result<Dismissed, Refusal>),
 }
@@ -65,24 +65,24 @@ pub struct TemplateKind {
     pub version: Box<str>,
 }
 
-impl Call {
-    pub async fn make(self, client: Client, offload: Offload, helm: Helm) -> Outcome {
+impl HostCall {
+    pub async fn make(self, client: Client, offload: Offload, helm: Helm) -> CallOutcome {
         let metadata = |path: String| client.json(Request::get(path).metadata_only());
         match self {
             Self::Write(write) => {
                 let reply = client.json(write.request()).await;
-                Outcome::Write(write, reply)
+                CallOutcome::Write(write, reply)
             }
             Self::Event(event) => {
                 let path = Resource::new("", "v1", "Event", "events", true).collection(event.namespace());
                 if let Err(refusal) = client.send(Request::post(path, &event).metadata_only()).await {
                     tracing::debug!(error = %refusal, "an event was not recorded");
                 }
-                Outcome::Event
+                CallOutcome::Event
             }
             Self::HostUid => {
                 let (namespaces, name) = (Resource::namespaces(), "kube-system");
-                Outcome::HostUid(match metadata(namespaces.object("", name)).await {
+                CallOutcome::HostUid(match metadata(namespaces.object("", name)).await {
                     Err(refusal) if refusal.code() == Some(403) || refusal.is_not_found(&namespaces, name) => {
                         Ok(String::new())
                     }
@@ -97,33 +97,35 @@ impl Call {
                     Err(refusal) if crd::is_absent(&refusal, &name) => Ok(true),
                     Err(refusal) => Err(refusal),
                 };
-                Outcome::Uninstalling(resource.kind, going)
+                CallOutcome::Uninstalling(resource.kind, going)
             }
             Self::Serve(job) => {
                 let served = crd::serve(&client, &job).await;
-                Outcome::Serve(job, served)
+                CallOutcome::Serve(job, served)
             }
             Self::Discover(kind) => {
                 let resources = client.discover(&kind.kind.group).await;
-                Outcome::Discover(kind, resources)
+                CallOutcome::Discover(kind, resources)
             }
             Self::Read(query, resource, known) => {
                 let read = known.read(&client, &resource, &query, offload.budget()).await;
-                Outcome::Read(query, read)
+                CallOutcome::Read(query, read)
             }
-            Self::Build(build) => Outcome::Built(build.key.clone(), build.ticket.clone(), build.run(&offload).await),
-            Self::Compile(job) => Outcome::Compiled(job.definition.clone(), job.id, job.run(&offload).await),
+            Self::Build(build) => {
+                CallOutcome::Built(build.key.clone(), build.ticket.clone(), build.run(&offload).await)
+            }
+            Self::Compile(job) => CallOutcome::Compiled(job.definition.clone(), job.id, job.run(&offload).await),
             Self::Fetch(request) => {
-                Outcome::Fetched(request.clone(), Box::pin(content::fetch(&request, &offload)).await)
+                CallOutcome::Fetched(request.clone(), Box::pin(content::fetch(&request, &offload)).await)
             }
             Self::Render(render) => {
-                Outcome::Rendered(render.run(&offload, Printing::new(helm, offload.budget().clone())).await.into())
+                CallOutcome::Rendered(render.run(&offload, Printing::new(helm, offload.budget().clone())).await.into())
             }
             Self::Dismiss(member, ticket, is_first) => {
                 let answer = Box::pin(dismiss(&client, &member, is_first)).await;
-                Outcome::Dismissed(member, ticket, answer)
+                CallOutcome::Dismissed(member, ticket, answer)
             }
-            Self::History(job) => Outcome::History(job.source.clone(), Box::pin(job.run(&client, &offload)).await),
+            Self::History(job) => CallOutcome::History(job.source.clone(), Box::pin(job.run(&client, &offload)).await),
         }
     }
 }

@@ -10,8 +10,8 @@ use compact_str::CompactString;
 
 use super::{
     agenda::{Agenda, Timer},
-    calls::Call,
-    rendering::{Render, SharedPrinter, VariantId},
+    calls::HostCall,
+    rendering::{ChartRender, SharedPrinter, VariantId},
 };
 use crate::{
     api::Class,
@@ -267,7 +267,7 @@ impl RevisionCharts {
         if std::mem::take(&mut variant.is_due) && variant.ticket.is_none() {
             let (ticket, printer) = (Arc::downgrade(variant.ticket.insert(Arc::default())), printer.clone());
             let (key, revision, cluster) = (key.clone(), self.revision.clone(), cluster.clone());
-            agenda.call(Call::Render(Render { key, id, ticket, revision, cluster, apis, printer }));
+            agenda.call(HostCall::Render(ChartRender { key, id, ticket, revision, cluster, apis, printer }));
         }
         variant.content.clone()
     }

@@ -9,22 +9,22 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::{
-    agenda::{Action, Agenda, Feed, Timer},
-    calls::{Call, Outcome},
+    agenda::{Action, Agenda, HostFeed, Timer},
+    calls::{CallOutcome, HostCall},
     definitions::DefinitionRegistry,
     downloads::Downloads,
     history::{History, RevisionStore},
     members::{MemberRegistry, Registered},
-    plan_queue::{PlanRequest, Priority, Trigger},
+    plan_queue::{PlanReason, PlanRequest, Priority},
     planner::{Planner, is_listed},
     publisher::Publisher,
     registration::Registration,
-    rendering::Rendered,
+    rendering::RenderedCharts,
     sources::{SourceChange, SourceStore},
     supplies::Supplies,
     templates::Templates,
     watches::HostWatches,
-    write::{Target, Write},
+    write::{Write, WriteTarget},
     writer::{Lane, Writer},
 };
 use crate::{
@@ -78,10 +78,10 @@ impl Coordinator {
     pub fn new(now: Now, registration: Registration, namespace: String, metrics: Metrics, offload: Offload) -> Self {
         let mut agenda = Agenda::default();
         let (budget, sources) = (offload.budget().clone(), SourceStore::new(offload, &mut agenda));
-        for (feed, kind) in [(Feed::Definitions, FEDERATED_DEFINITION), (Feed::Members, MEMBER_CLUSTER)] {
+        for (feed, kind) in [(HostFeed::Definitions, FEDERATED_DEFINITION), (HostFeed::Members, MEMBER_CLUSTER)] {
             agenda.push(Action::Follow(feed, Watch::all(Resource::own(kind))));
         }
-        agenda.call(Call::HostUid);
+        agenda.call(HostCall::HostUid);
         let mut coordinator = Self {
             sources,
             templates: Templates::default(),
@@ -125,60 +125,62 @@ impl Coordinator {
         }
     }
 
-    pub fn handle_event(&mut self, now: Now, feed: &Feed, event: Event) {
+    pub fn handle_event(&mut self, now: Now, feed: &HostFeed, event: Event) {
         let (now, agenda) = (now.instant, &mut self.agenda);
         self.watches.handle_event(feed, &event, now);
         match feed {
-            Feed::Sources(kind) => {
+            HostFeed::Sources(kind) => {
                 let changes = self.sources.handle_event(kind, event, &mut self.templates, agenda);
                 changes.into_iter().for_each(|change| self.source_changed(change, now));
             }
-            Feed::Definitions => self.definitions.handle_event(event, self.budget.limits(), &mut self.writer),
-            Feed::Members => {
+            HostFeed::Definitions => self.definitions.handle_event(event, self.budget.limits(), &mut self.writer),
+            HostFeed::Members => {
                 if matches!(event, Event::Synced) {
                     self.writer.wake(now);
                 }
                 self.members.handle_event(event, &mut self.writer);
             }
-            Feed::Templates(kind) => self.templates.handle_event(kind, event, now, agenda),
-            Feed::Revisions => self.history.handle_event(event, agenda),
+            HostFeed::Templates(kind) => self.templates.handle_event(kind, event, now, agenda),
+            HostFeed::Revisions => self.history.handle_event(event, agenda),
         }
     }
 
-    pub fn handle_outcome(&mut self, now: Now, outcome: Outcome) {
+    pub fn handle_outcome(&mut self, now: Now, outcome: CallOutcome) {
         let (now, agenda) = (now.instant, &mut self.agenda);
         match outcome {
-            Outcome::Write(write, reply) => self.handle_written(*write, reply, now),
-            Outcome::Event => self.writer.event_finished(),
-            Outcome::HostUid(Ok(uid)) => self.members.set_host_uid(uid),
-            Outcome::HostUid(Err(_)) => agenda.set(now + HOST_UID_RETRY, Timer::HostUid),
-            Outcome::Uninstalling(kind, going) => {
+            CallOutcome::Write(write, reply) => self.handle_written(*write, reply, now),
+            CallOutcome::Event => self.writer.event_finished(),
+            CallOutcome::HostUid(Ok(uid)) => self.members.set_host_uid(uid),
+            CallOutcome::HostUid(Err(_)) => agenda.set(now + HOST_UID_RETRY, Timer::HostUid),
+            CallOutcome::Uninstalling(kind, going) => {
                 for key in self.sources.handle_uninstall(&kind, going, now, agenda) {
-                    self.planner.request(&key, Priority::Urgent, Trigger::Recheck, now);
+                    self.planner.request(&key, Priority::Urgent, PlanReason::Recheck, now);
                 }
             }
-            Outcome::Serve(job, served) => self.definitions.handle_served(job, served, now, agenda),
-            Outcome::Discover(kind, served) => self.templates.handle_discovery(kind, served, now, agenda),
-            Outcome::Read(query, found) => self.templates.handle_read(query, found, now, agenda),
-            Outcome::Built(key, ticket, Some(built)) => {
+            CallOutcome::Serve(job, served) => self.definitions.handle_served(job, served, now, agenda),
+            CallOutcome::Discover(kind, served) => self.templates.handle_discovery(kind, served, now, agenda),
+            CallOutcome::Read(query, found) => self.templates.handle_read(query, found, now, agenda),
+            CallOutcome::Built(key, ticket, Some(built)) => {
                 // The templates that it was built from may have changed just now.
                 self.advance_templates(now);
                 self.sources.handle_built((&key, &ticket), built, &self.templates, &self.metrics);
-                self.planner.follow_up(&key, Trigger::Outdated, now);
+                self.planner.follow_up(&key, PlanReason::Outdated, now);
             }
-            Outcome::Built(.., None) => {}
-            Outcome::Compiled(name, id, result) => self.definitions.handle_compiled(&name, id, result),
-            Outcome::Fetched(request, result) => {
+            CallOutcome::Built(.., None) => {}
+            CallOutcome::Compiled(name, id, result) => self.definitions.handle_compiled(&name, id, result),
+            CallOutcome::Fetched(request, result) => {
                 self.metrics.content_fetched(request.download.origin(), result.is_ok());
                 let users = self.downloads.handle_fetched(&request, result, (now, self.retry), agenda);
                 users.iter().for_each(|key| self.rebuild(key, now));
             }
-            Outcome::History(key, done) => {
+            CallOutcome::History(key, done) => {
                 self.history.handle_done(key.clone(), done, self.sources.get_mut(&key), (now, self.retry), agenda);
             }
-            Outcome::Dismissed(member, ticket, answer) => self.members.handle_dismissed(member, &ticket, answer, now),
-            Outcome::Rendered(rendered) => {
-                let Rendered { key, id, ticket, result, outcomes } = *rendered;
+            CallOutcome::Dismissed(member, ticket, answer) => {
+                self.members.handle_dismissed(member, &ticket, answer, now)
+            }
+            CallOutcome::Rendered(rendered) => {
+                let RenderedCharts { key, id, ticket, result, outcomes } = *rendered;
                 outcomes.into_iter().for_each(|is_done| self.metrics.chart_rendered(is_done));
                 let (charts, awaited) = (self.planner.charts(), (&key, id, &ticket));
                 if result.is_some_and(|result| charts.handle_rendered(awaited, result, (now, self.retry), agenda)) {
@@ -196,7 +198,7 @@ impl Coordinator {
             Heard::Nothing => {}
             Heard::Routine if self.publisher.is_waiting(&key) => {}
             Heard::Routine | Heard::News => self.planner.follow_up_spaced(&key, &mut self.agenda, now.instant),
-            Heard::All => self.planner.follow_up(&key, Trigger::Progress, now.instant),
+            Heard::All => self.planner.follow_up(&key, PlanReason::Progress, now.instant),
         }
     }
 
@@ -218,7 +220,7 @@ impl Coordinator {
         if self.watches.tick(now.instant) {
             self.sources
                 .keys()
-                .for_each(|key| self.planner.request(key, Priority::Bulk, Trigger::Recheck, now.instant));
+                .for_each(|key| self.planner.request(key, Priority::Bulk, PlanReason::Recheck, now.instant));
         }
         self.metrics.set_host_ready(self.is_started() && self.watches.is_clear());
         if self.stage == Stage::Listing {
@@ -289,7 +291,7 @@ impl Coordinator {
             Timer::Downloads => self.downloads.handle_timer(now, agenda),
             Timer::Charts(key) => {
                 self.planner.charts().handle_timer(&key);
-                self.planner.request(&key, Priority::Bulk, Trigger::Recheck, now);
+                self.planner.request(&key, Priority::Bulk, PlanReason::Recheck, now);
             }
             Timer::Serve(name) => self.definitions.handle_serve_timer(&name, agenda),
             Timer::Count(name) => {
@@ -299,7 +301,7 @@ impl Coordinator {
             Timer::Admission => self.members.handle_admission_timer(),
             Timer::Freezes => self.members.handle_freeze_timer(),
             Timer::History => self.history.handle_timer(),
-            Timer::HostUid => agenda.call(Call::HostUid),
+            Timer::HostUid => agenda.call(HostCall::HostUid),
             Timer::Start => self.stage = Stage::Running,
         }
     }
@@ -310,22 +312,27 @@ impl Coordinator {
                 let priority = if listed { Priority::Bulk } else { Priority::Urgent };
                 // Before any plan: a source that it depends on may be the next to be planned, and must wait for it.
                 self.sources.get(&key).into_iter().for_each(|it| self.planner.index_dependencies(it, priority, now));
-                self.planner.request(&key, priority, if edited { Trigger::Outdated } else { Trigger::Progress }, now);
+                self.planner.request(
+                    &key,
+                    priority,
+                    if edited { PlanReason::Outdated } else { PlanReason::Progress },
+                    now,
+                );
                 self.recount(key.kind(), now);
-                self.writer.reset(&Target::Source(key));
+                self.writer.reset(&WriteTarget::Source(key));
             }
             SourceChange::Dropped(source) => {
                 self.downloads.want(&source.key, Vec::new(), &mut self.agenda);
                 self.history.forget_source(&source, &mut self.templates, &mut self.agenda);
                 self.publisher.forget(&source.key, &mut self.agenda);
-                self.writer.reset(&Target::Source(source.key.clone()));
+                self.writer.reset(&WriteTarget::Source(source.key.clone()));
                 self.recount(source.key.kind(), now);
                 self.planner.forget_source(*source, &mut self.agenda, now);
             }
             SourceChange::Listed(kind) => {
                 self.planner.lists_changed(&self.sources, &self.definitions, now);
                 if let Some(name) = self.sources.kind(&kind).and_then(|kind| kind.definition()) {
-                    self.writer.request(Target::Definition(name.clone()), Lane::Fleet);
+                    self.writer.request(WriteTarget::Definition(name.clone()), Lane::Fleet);
                 }
             }
             SourceChange::ListFailed(kind) => {
@@ -350,12 +357,12 @@ impl Coordinator {
     fn advance_templates(&mut self, now: Instant) {
         for user in self.templates.take_changed() {
             match History::source_of(&user) {
-                Some(key) => self.planner.follow_up(&key, Trigger::Recheck, now),
+                Some(key) => self.planner.follow_up(&key, PlanReason::Recheck, now),
                 None => self.rebuild(&user, now),
             }
         }
         for key in self.templates.take_doubted() {
-            self.planner.request(&key, Priority::Bulk, Trigger::Recheck, now);
+            self.planner.request(&key, Priority::Bulk, PlanReason::Recheck, now);
         }
         // Workers hear of a template before any order that uses it.
         if self.templates.uids_changed() && self.members.may_include_host() {
@@ -390,7 +397,7 @@ impl Coordinator {
             (is_there || is_listed(key.kind(), &self.sources, &self.definitions)).then_some(is_there)
         };
         for key in self.history.advance(exists, &mut self.agenda) {
-            self.planner.follow_up(&key, Trigger::Recheck, now);
+            self.planner.follow_up(&key, PlanReason::Recheck, now);
         }
     }
 
@@ -430,10 +437,10 @@ impl Coordinator {
         let planned = self.planner.plan(next, sources, &self.definitions, roster, &mut self.agenda, now);
         let Some((renewed, source)) = planned.zip(sources.get_mut(key)) else { return };
         if self.history.follow_plan(source) {
-            self.planner.follow_up(key, Trigger::Recheck, now.instant);
+            self.planner.follow_up(key, PlanReason::Recheck, now.instant);
         }
         if self.publisher.consider_record(source, roster, self.planner.priority(key), &mut self.writer) {
-            self.planner.request(key, Priority::Bulk, Trigger::Recheck, now.instant);
+            self.planner.request(key, Priority::Bulk, PlanReason::Recheck, now.instant);
         } else {
             self.consider_status(key, renewed, now.instant);
         }
@@ -456,7 +463,7 @@ impl Coordinator {
 
     fn start_writes(&mut self, now: Now) {
         while let Some(target) = self.writer.next(now.instant) {
-            if let Target::Source(key) = &target
+            if let WriteTarget::Source(key) = &target
                 && let Some(request) = self.planner.take_deferred(key, now.instant)
             {
                 self.plan(&(key.clone(), request), now);
@@ -465,22 +472,22 @@ impl Coordinator {
             let (sources, writer) = (&mut self.sources, &self.writer);
             let write = match &target {
                 // One that waits for a plan is out of date. The plan asks again.
-                Target::Source(key) if self.planner.is_queued(key) => None,
-                Target::Source(key) => {
+                WriteTarget::Source(key) if self.planner.is_queued(key) => None,
+                WriteTarget::Source(key) => {
                     let blind =
                         self.watches.blind_for(key).or_else(|| self.templates.blind_for(sources.references(key)));
                     self.publisher.next_write(key, sources, self.members.roster(), blind, writer, now)
                 }
-                Target::Definition(name) => self.definitions.next_write(name, sources, writer, now),
-                Target::Member(name) => self.members.next_write(name, writer, now),
+                WriteTarget::Definition(name) => self.definitions.next_write(name, sources, writer, now),
+                WriteTarget::Member(name) => self.members.next_write(name, writer, now),
             };
             if let Some(write) = write {
                 self.writer.started(&write, now.instant);
-                self.agenda.call(Call::Write(Box::new(write)));
+                self.agenda.call(HostCall::Write(Box::new(write)));
             }
         }
         if let Some(event) = self.writer.next_event() {
-            self.agenda.call(Call::Event(event));
+            self.agenda.call(HostCall::Event(event));
         }
     }
 
@@ -494,20 +501,20 @@ impl Coordinator {
             None => std::mem::take(&mut write.events).into_iter().for_each(|event| writer.record(event)),
         }
         match target {
-            Target::Source(key) => {
+            WriteTarget::Source(key) => {
                 let recorded = self.publisher.handle_written(&key, write, &reply, &mut self.sources, writer);
                 if reply.is_ok() && !recorded && self.sources.get(&key).is_some_and(Planner::is_wide) {
                     return self.planner.follow_up_spaced(&key, &mut self.agenda, now);
                 }
-                self.planner.follow_up(&key, if recorded { Trigger::Progress } else { Trigger::Recheck }, now);
+                self.planner.follow_up(&key, if recorded { PlanReason::Progress } else { PlanReason::Recheck }, now);
             }
-            Target::Definition(name) => {
+            WriteTarget::Definition(name) => {
                 if let Ok(reply) = &reply {
                     self.definitions.handle_written(&name, write, reply);
                 }
-                writer.request(Target::Definition(name), Lane::Fleet);
+                writer.request(WriteTarget::Definition(name), Lane::Fleet);
             }
-            Target::Member(name) => self.members.handle_written(name, write, &reply, writer),
+            WriteTarget::Member(name) => self.members.handle_written(name, write, &reply, writer),
         }
     }
 
@@ -519,13 +526,13 @@ impl Coordinator {
         self.planner.request(
             key,
             if unbuilt { self.planner.priority(key) } else { Priority::Bulk },
-            Trigger::Outdated,
+            PlanReason::Outdated,
             now,
         );
     }
 
     fn replan_all(&mut self, now: Instant) {
-        self.sources.keys().for_each(|key| self.planner.request(key, Priority::Bulk, Trigger::Outdated, now));
+        self.sources.keys().for_each(|key| self.planner.request(key, Priority::Bulk, PlanReason::Outdated, now));
     }
 
     fn consider_status(&mut self, key: &SourceKey, renewed: bool, now: Instant) {

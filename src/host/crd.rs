@@ -18,7 +18,7 @@ const CHECKS: u32 = 40;
 const CHECK_GAP: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Job {
+pub struct CrdJob {
     pub definition: Arc<str>,
     /// The CRD that has served the definition so far; empty if none.
     pub previous: String,
@@ -51,7 +51,7 @@ pub fn is_absent(refusal: &Refusal, name: &str) -> bool {
     refusal.is_not_found(&Resource::crds(), name) || (refusal.code() == Some(404) && !Safeguard::OwnDiscovery.is_on())
 }
 
-pub async fn serve(client: &Client, job: &Job) -> Served {
+pub async fn serve(client: &Client, job: &CrdJob) -> Served {
     let live = match find(client, job).await {
         Ok(live) => live,
         Err(refusal) => {
@@ -70,7 +70,7 @@ pub async fn serve(client: &Client, job: &Job) -> Served {
 }
 
 /// The body to apply, if any, given the CRD that the host has.
-pub fn change(job: &Job, live: Option<&Value>) -> Result<Option<Value>, Failure> {
+pub fn change(job: &CrdJob, live: Option<&Value>) -> Result<Option<Value>, Failure> {
     let refuse = |message: String| Err(Failure::new(Reason::DefinitionInvalid, message));
     let Some(mut wanted) = job.wanted.as_deref().and_then(|json| serde_json::from_str::<Value>(json).ok()) else {
         return Ok(None);
@@ -107,7 +107,7 @@ pub fn change(job: &Job, live: Option<&Value>) -> Result<Option<Value>, Failure>
 }
 
 /// The CRD that has served the definition, if it still does; else the one that its spec names.
-async fn find(client: &Client, job: &Job) -> Result<Option<Value>, Refusal> {
+async fn find(client: &Client, job: &CrdJob) -> Result<Option<Value>, Refusal> {
     if job.previous != job.name
         && let Some(previous) = get(client, &job.previous).await?.filter(|crd| is_own(crd, job))
     {
@@ -127,7 +127,7 @@ async fn get(client: &Client, name: &str) -> Result<Option<Value>, Refusal> {
     }
 }
 
-async fn apply(client: &Client, job: &Job, body: &Value) -> Result<Value, Failure> {
+async fn apply(client: &Client, job: &CrdJob, body: &Value) -> Result<Value, Failure> {
     let applied = client.json(Request::apply(Resource::crds().object("", &job.name), body)).await;
     let mut crd = applied.map_err(|refusal| {
         let failure = host_failure("write the CRD", &refusal);
@@ -148,7 +148,7 @@ async fn apply(client: &Client, job: &Job, body: &Value) -> Result<Value, Failur
     Ok(crd)
 }
 
-pub fn is_own(crd: &Value, job: &Job) -> bool {
+pub fn is_own(crd: &Value, job: &CrdJob) -> bool {
     crd.annotation(marks::DEFINITION) == Some(&job.definition) && crd["spec"]["group"] != GROUP
 }
 

@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 use super::{
     agenda::{Agenda, Timer},
     building::{Compile, CompileInput, CompileResult},
-    calls::Call,
-    crd::{self, Job, Served},
+    calls::HostCall,
+    crd::{self, CrdJob, Served},
     kinds::{InstanceConfig, SourceKind},
     metadata::Metadata,
-    write::{Change, Write},
+    write::{Write, WriteBody},
 };
 use crate::{
     api::{Class, DefinitionStatus, DeletionPolicy, Reason, marks},
@@ -55,8 +55,8 @@ pub struct DefinitionEntry {
     stored: DefinitionStatus,
     compiled: Option<Result<Arc<Compiled>, Failure>>,
     /// What the CRD should be, and the last answer with the job that it answers.
-    job: Option<Job>,
-    answer: Option<(Job, Served)>,
+    job: Option<CrdJob>,
+    answer: Option<(CrdJob, Served)>,
     serving: bool,
     retry_set: bool,
     /// Where its instances are.
@@ -197,7 +197,7 @@ impl DefinitionEntry {
         }
         let known = self.results.iter().position(|(id, _)| *id == job.id);
         if known.is_none() && !std::mem::replace(&mut self.compiling, true) {
-            agenda.call(Call::Compile(job));
+            agenda.call(HostCall::Compile(job));
         }
         self.results.get_mut(..=known?)?.rotate_right(1);
         self.results.first().map(|(_, result)| result.clone())
@@ -243,7 +243,7 @@ impl DefinitionEntry {
     }
 
     pub fn set_compiled(&mut self, compiled: Option<Result<Arc<Compiled>, Failure>>, agenda: &mut Agenda) {
-        let job = Some(Job {
+        let job = Some(CrdJob {
             definition: self.name.clone(),
             previous: String::new(),
             name: self.crd.clone(),
@@ -263,7 +263,7 @@ impl DefinitionEntry {
         if let Some(job) = &self.job
             && !std::mem::replace(&mut self.serving, true)
         {
-            agenda.call(Call::Serve(Job { previous: self.served_crd(), ..job.clone() }));
+            agenda.call(HostCall::Serve(CrdJob { previous: self.served_crd(), ..job.clone() }));
         }
     }
 
@@ -273,8 +273,8 @@ impl DefinitionEntry {
     }
 
     /// True if the answer is news.
-    pub fn handle_served(&mut self, job: Job, mut served: Served, now: Instant, agenda: &mut Agenda) -> bool {
-        let job = Job { previous: String::new(), ..job };
+    pub fn handle_served(&mut self, job: CrdJob, mut served: Served, now: Instant, agenda: &mut Agenda) -> bool {
+        let job = CrdJob { previous: String::new(), ..job };
         self.serving = false;
         if let Some(failure) = &served.failure
             && !std::mem::replace(&mut self.retry_set, true)
@@ -346,8 +346,8 @@ impl DefinitionEntry {
     pub fn handle_written(&mut self, write: Write, reply: &Value) {
         if self.metadata.advance(&write.guard, reply) {
             match write.change {
-                Change::Finalizer(wanted) => self.metadata.finalizer = wanted,
-                Change::DefinitionStatus(status) => self.stored = status,
+                WriteBody::Finalizer(wanted) => self.metadata.finalizer = wanted,
+                WriteBody::DefinitionStatus(status) => self.stored = status,
                 _ => {}
             }
         }

@@ -14,13 +14,13 @@ use super::{
     agenda::Agenda,
     building::CompileResult,
     causes::condition,
-    crd::{Job, Served},
+    crd::{CrdJob, Served},
     definition_entry::{DefinitionEntry, InstanceCounts},
     events,
     kinds::{ServedKinds, SourceKind},
     nesting::Nesting,
     sources::SourceStore,
-    write::{Change, Target, Write},
+    write::{Write, WriteBody, WriteTarget},
     writer::{Lane, Writer},
 };
 use crate::{
@@ -106,7 +106,7 @@ impl DefinitionRegistry {
             let is_ready = related.iter().all(|other| answered.contains(other));
             if self.publish(&name, &related, is_ready, agenda) == Some(true) {
                 (self.must_publish, self.kinds_changed) = (true, true);
-                writer.request(Target::Definition(name), Lane::Fleet);
+                writer.request(WriteTarget::Definition(name), Lane::Fleet);
             }
         }
         std::mem::take(&mut self.must_publish).then(|| self.served(writer))
@@ -126,7 +126,7 @@ impl DefinitionRegistry {
         self.all.get_mut(name).into_iter().for_each(|entry| entry.handle_serve_timer(agenda));
     }
 
-    pub fn handle_served(&mut self, job: Job, served: Served, now: Instant, agenda: &mut Agenda) {
+    pub fn handle_served(&mut self, job: CrdJob, served: Served, now: Instant, agenda: &mut Agenda) {
         if let Some(entry) = self.all.get_mut(&job.definition) {
             self.must_advance |= entry.handle_served(job, served, now, agenda);
         }
@@ -148,7 +148,7 @@ impl DefinitionRegistry {
         }
         // Those that it nests may have been waiting for this too.
         for (name, _) in self.all.iter().filter(|(_, entry)| entry.metadata().deleting) {
-            writer.request(Target::Definition(name.clone()), Lane::Fleet);
+            writer.request(WriteTarget::Definition(name.clone()), Lane::Fleet);
         }
     }
 
@@ -166,13 +166,13 @@ impl DefinitionRegistry {
         if planning {
             entry.count_later(now, agenda);
         } else {
-            writer.request(Target::Definition(name), Lane::Fleet);
+            writer.request(WriteTarget::Definition(name), Lane::Fleet);
         }
     }
 
     /// What the definition needs written, now that its turn has come.
     pub fn next_write(&self, name: &Arc<str>, sources: &SourceStore, writer: &Writer, now: Now) -> Option<Write> {
-        let (entry, target) = (self.all.get(name)?, Target::Definition(name.clone()));
+        let (entry, target) = (self.all.get(name)?, WriteTarget::Definition(name.clone()));
         let (metadata, resource) = (entry.metadata(), Resource::own(FEDERATED_DEFINITION));
         let nested_by = metadata.deleting.then(|| self.nested_by(name, sources)).flatten();
         let wants_finalizer = !metadata.deleting || !self.is_spent(entry, sources) || nested_by.is_some();
@@ -180,7 +180,7 @@ impl DefinitionRegistry {
             return None;
         }
         if wants_finalizer != metadata.finalizer && writer.may_write(&target, false, now.instant) {
-            return Some(Write::new(target, resource, metadata, Change::Finalizer(wants_finalizer)));
+            return Some(Write::new(target, resource, metadata, WriteBody::Finalizer(wants_finalizer)));
         }
         if !writer.may_write(&target, true, now.instant) {
             return None;
@@ -188,7 +188,7 @@ impl DefinitionRegistry {
         let kind = entry.served_kind().and_then(|kind| sources.kind(kind));
         let status = entry.status(kind, self.count_instances(entry, sources), nested_by, now)?;
         let notice = events::of_conditions(&entry.stored().conditions, &status.conditions);
-        Some(Write::new(target, resource, metadata, Change::DefinitionStatus(status)).with_events(notice, now))
+        Some(Write::new(target, resource, metadata, WriteBody::DefinitionStatus(status)).with_events(notice, now))
     }
 
     pub fn handle_written(&mut self, name: &str, write: Write, reply: &Value) {
@@ -220,7 +220,7 @@ impl DefinitionRegistry {
         if let Some(edited) = entry.observe(object, limits) {
             self.must_advance |= edited || entry.served_crd() != before;
             self.kinds_changed |= edited;
-            let target = Target::Definition(name);
+            let target = WriteTarget::Definition(name);
             writer.reset(&target);
             writer.request(target, Lane::Fleet);
         }
@@ -229,7 +229,7 @@ impl DefinitionRegistry {
     fn remove(&mut self, name: &str, writer: &mut Writer) {
         if let Some((name, _)) = self.all.remove_entry(name) {
             (self.must_advance, self.must_publish, self.kinds_changed) = (true, true, true);
-            writer.reset(&Target::Definition(name));
+            writer.reset(&WriteTarget::Definition(name));
         }
     }
 
@@ -252,7 +252,7 @@ impl DefinitionRegistry {
             kinds.undecided.extend(entry.kinds().filter(|_| entry.may_carry_on()).cloned());
             // What nested it may have gone or changed.
             if entry.metadata().deleting {
-                writer.request(Target::Definition(name.clone()), Lane::Fleet);
+                writer.request(WriteTarget::Definition(name.clone()), Lane::Fleet);
             }
         }
         kinds

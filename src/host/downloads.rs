@@ -8,11 +8,11 @@ use std::{
 
 use super::{
     agenda::{Agenda, Timer},
-    calls::Call,
+    calls::HostCall,
 };
 use crate::{
     api::Class,
-    content::Request,
+    content::FetchRequest,
     model::{Failure, Retry, SourceKey},
     recovery::Backoff,
     source::Fetched,
@@ -20,8 +20,8 @@ use crate::{
 
 #[derive(Default)]
 pub struct Downloads {
-    all: HashMap<Arc<Request>, Download>,
-    by_source: HashMap<SourceKey, Vec<Arc<Request>>>,
+    all: HashMap<Arc<FetchRequest>, Download>,
+    by_source: HashMap<SourceKey, Vec<Arc<FetchRequest>>>,
 }
 
 #[derive(Default)]
@@ -36,13 +36,13 @@ struct Download {
 
 impl Downloads {
     /// `None` until it has been tried.
-    pub fn get(&self, request: &Request) -> Result<Option<Arc<Fetched>>, Failure> {
+    pub fn get(&self, request: &FetchRequest) -> Result<Option<Arc<Fetched>>, Failure> {
         self.all.get(request).and_then(|download| download.result.clone()).transpose()
     }
 
     /// These are all that the source needs from now on.
-    pub fn want(&mut self, source: &SourceKey, requests: Vec<Request>, agenda: &mut Agenda) {
-        let new: Vec<Arc<Request>> = requests.into_iter().map(Arc::new).collect();
+    pub fn want(&mut self, source: &SourceKey, requests: Vec<FetchRequest>, agenda: &mut Agenda) {
+        let new: Vec<Arc<FetchRequest>> = requests.into_iter().map(Arc::new).collect();
         for request in &new {
             let download = self.all.entry(request.clone()).or_default();
             download.users.insert(source.clone());
@@ -72,7 +72,7 @@ impl Downloads {
     /// Returns the sources that must be built again.
     pub fn handle_fetched(
         &mut self,
-        request: &Request,
+        request: &FetchRequest,
         result: Result<Fetched, Failure>,
         (now, retry): (Instant, Retry),
         agenda: &mut Agenda,
@@ -105,10 +105,10 @@ impl Downloads {
 }
 
 impl Download {
-    fn start(&mut self, request: &Arc<Request>, agenda: &mut Agenda) {
+    fn start(&mut self, request: &Arc<FetchRequest>, agenda: &mut Agenda) {
         self.retry_at = None;
         if !std::mem::replace(&mut self.flying, true) {
-            agenda.call(Call::Fetch(request.clone()));
+            agenda.call(HostCall::Fetch(request.clone()));
         }
     }
 }

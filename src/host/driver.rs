@@ -11,8 +11,8 @@ use futures::{
 use tokio::sync::watch;
 
 use super::{
-    agenda::{Action, Feed},
-    calls::Outcome,
+    agenda::{Action, HostFeed},
+    calls::CallOutcome,
     coordinator::Coordinator,
     registration::Registration,
 };
@@ -87,9 +87,9 @@ struct Driver {
     helm: Helm,
     inbox: Inbox,
     wall: WallClock,
-    feeds: SelectAll<BoxStream<'static, (Feed, Event)>>,
-    handles: HashMap<Feed, AbortHandle>,
-    calls: FuturesUnordered<BoxFuture<'static, Outcome>>,
+    feeds: SelectAll<BoxStream<'static, (HostFeed, Event)>>,
+    handles: HashMap<HostFeed, AbortHandle>,
+    calls: FuturesUnordered<BoxFuture<'static, CallOutcome>>,
 }
 
 impl Driver {
@@ -149,9 +149,9 @@ fn now(wall: WallClock) -> Now {
     Now { instant: clock::now(), wall: wall.read() }
 }
 
-fn follow_feed(client: Client, feed: &Feed, watch: Watch) -> BoxStream<'static, Event> {
+fn follow_feed(client: Client, feed: &HostFeed, watch: Watch) -> BoxStream<'static, Event> {
     // That matters only once some source keeps a history, and is logged then.
-    if *feed == Feed::Revisions { follow(client, watch, |_, _| {}) } else { follow_logged(client, watch) }
+    if *feed == HostFeed::Revisions { follow(client, watch, |_, _| {}) } else { follow_logged(client, watch) }
 }
 
 /// Follows a collection on the host, and logs each run of failures once.

@@ -7,8 +7,8 @@ use std::{
 };
 
 use super::{
-    agenda::{Action, Agenda, Feed, Timer},
-    calls::Call,
+    agenda::{Action, Agenda, HostFeed, Timer},
+    calls::HostCall,
     refusals::host_failure,
 };
 use crate::{
@@ -153,7 +153,7 @@ impl SourceKind {
     fn read_crd(&mut self, agenda: &mut Agenda) {
         if self.checking.is_none() && !self.unchecked.is_empty() {
             self.checking = Some(std::mem::take(&mut self.unchecked));
-            agenda.call(Call::Uninstalling(self.resource.clone()));
+            agenda.call(HostCall::Uninstalling(self.resource.clone()));
         }
     }
 }
@@ -173,5 +173,5 @@ impl InstanceConfig {
 }
 
 fn watch(resource: &Resource) -> Action {
-    Action::Follow(Feed::Sources(resource.kind.clone()), Watch::all(resource.clone()))
+    Action::Follow(HostFeed::Sources(resource.kind.clone()), Watch::all(resource.clone()))
 }

@@ -9,19 +9,19 @@ use serde_json::Value;
 
 use super::{
     agenda::{Agenda, Timer},
-    calls::Call,
+    calls::HostCall,
     former_agent::{FormerAgent, Question},
     freezes::Freezes,
     pauses::Pauses,
     stored_member::StoredMember,
     worker_handle::{ControlInputs, HostFacts, WorkerHandle},
-    write::{Change, Target, Write},
+    write::{Write, WriteBody, WriteTarget},
     writer::Writer,
 };
 use crate::{
     api::{FreezeStatus, Labels, MemberOrigin, MemberStatus, Reason, RecordedKind},
     config::ClusterConfig,
-    plan::{self, Claim, Enrolled, Now, fleet::Reach},
+    plan::{self, ClusterClaim, Enrolled, Now, fleet::Reach},
     protocol::{Admission, AgentRecord, Summary},
     rules::labels_input,
     runtime::{Link, WorkerId},
@@ -194,7 +194,7 @@ impl MemberEntry {
         is_news
     }
 
-    pub fn claim(&self, now: Instant) -> Claim<'_> {
+    pub fn claim(&self, now: Instant) -> ClusterClaim<'_> {
         let held = match self.worker.as_ref().map(WorkerHandle::admission) {
             None => &self.stored.status().uid,
             Some(Admission::Granted { uid }) => uid,
@@ -204,7 +204,7 @@ impl MemberEntry {
             _ => &self.stored.status().uid,
         };
         let awaited = self.summary.is_none() && self.started().is_none_or(|at| now < at + ADMISSION_WAIT);
-        Claim { name: &self.name, found: self.uid(), held, awaited }
+        ClusterClaim { name: &self.name, found: self.uid(), held, awaited }
     }
 
     /// It has left, and its agent may still be at work in the cluster.
@@ -218,7 +218,9 @@ impl MemberEntry {
         let has_agent = self.has_agent();
         match (!has_agent).then(|| self.former_agent.poll(self.stored.status().agent.as_ref(), removed, now)).flatten()
         {
-            Some(Question::Now { ticket, is_first }) => agenda.call(Call::Dismiss(self.name.clone(), ticket, is_first)),
+            Some(Question::Now { ticket, is_first }) => {
+                agenda.call(HostCall::Dismiss(self.name.clone(), ticket, is_first))
+            }
             Some(Question::At(at)) => agenda.set(at, Timer::Member(self.name.clone())),
             None => {}
         }
@@ -278,7 +280,7 @@ impl MemberEntry {
     /// Asks for a turn to write, now or after a while, if the object is not as it should be. `fleet` is
     /// the number of members.
     pub fn consider_write(&mut self, fleet: usize, writer: &mut Writer, agenda: &mut Agenda, now: Now) {
-        let target = Target::Member(self.name.clone());
+        let target = WriteTarget::Member(self.name.clone());
         let wanted = self.wanted_status(now).filter(|_| self.stored.has_status());
         let kinds_are_stored = wanted.as_ref().is_some_and(|wanted| wanted.kinds == self.stored.status().kinds);
         if let (Some(worker), Some(summary)) = (&mut self.worker, &self.summary)
@@ -299,7 +301,7 @@ impl MemberEntry {
 
     /// Takes the reply to a write that has landed. True if that was the object's creation.
     pub fn handle_written(&mut self, write: Write, reply: &Value) -> bool {
-        if let (Change::MemberStatus(_, version), Some(worker)) = (&write.change, &mut self.worker)
+        if let (WriteBody::MemberStatus(_, version), Some(worker)) = (&write.change, &mut self.worker)
             && self.stored.object().is_some()
             // The version may be one of an earlier worker's.
             && self.summary.as_ref().is_some_and(|summary| summary.kinds_version >= *version)

@@ -14,7 +14,7 @@ use super::{
     member_entry::{ADMISSION_WAIT, MemberEntry},
     registration::Registration,
     worker_handle::HostFacts,
-    write::{Target, Write},
+    write::{Write, WriteTarget},
     writer::Writer,
 };
 use crate::{
@@ -359,14 +359,14 @@ impl MemberRegistry {
         self.relist.saw(&name);
         if self.entry(&name).observe(object) {
             self.outdated.insert(name.clone());
-            writer.reset(&Target::Member(name));
+            writer.reset(&WriteTarget::Member(name));
         }
     }
 
     fn lose_object(&mut self, name: Arc<str>, writer: &mut Writer) {
         self.all.get_mut(&name).into_iter().for_each(|member| member.stored.lose_object());
         self.outdated.insert(name.clone());
-        writer.reset(&Target::Member(name));
+        writer.reset(&WriteTarget::Member(name));
     }
 
     fn admit(&mut self, now: Instant) {

@@ -20,7 +20,7 @@ pub enum Priority {
 
 /// Why a source is planned again. Each includes those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Trigger {
+pub enum PlanReason {
     /// Something that it waits for may have happened.
     Recheck,
     /// Its record or a member's answer has changed, which its dependents and dependencies must hear of.
@@ -32,7 +32,7 @@ pub enum Trigger {
 #[derive(Debug, Clone, Copy)]
 pub struct PlanRequest {
     pub priority: Priority,
-    pub trigger: Trigger,
+    pub trigger: PlanReason,
     /// When the change was seen.
     pub seen: Instant,
 }
@@ -46,7 +46,7 @@ pub struct PlanQueue {
 
 impl PlanQueue {
     /// A second request keeps the earlier place, unless it is the more urgent.
-    pub fn push(&mut self, key: &SourceKey, priority: Priority, trigger: Trigger, now: Instant) {
+    pub fn push(&mut self, key: &SourceKey, priority: Priority, trigger: PlanReason, now: Instant) {
         let mut request = PlanRequest { priority, trigger, seen: now };
         match self.requests.get(key) {
             Some(earlier) if earlier.priority <= priority => request = *earlier,

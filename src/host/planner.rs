@@ -11,7 +11,7 @@ use super::{
     charts::Charts,
     definitions::DefinitionRegistry,
     missing::MissingSources,
-    plan_queue::{PlanQueue, PlanRequest, Priority, Trigger},
+    plan_queue::{PlanQueue, PlanReason, PlanRequest, Priority},
     sources::SourceStore,
 };
 use crate::{
@@ -52,12 +52,12 @@ pub struct Planner {
 }
 
 impl Planner {
-    pub fn request(&mut self, key: &SourceKey, priority: Priority, trigger: Trigger, now: Instant) {
+    pub fn request(&mut self, key: &SourceKey, priority: Priority, trigger: PlanReason, now: Instant) {
         self.queue.push(key, priority, trigger, now);
     }
 
     /// For what follows from the source's last orders, at their priority.
-    pub fn follow_up(&mut self, key: &SourceKey, trigger: Trigger, now: Instant) {
+    pub fn follow_up(&mut self, key: &SourceKey, trigger: PlanReason, now: Instant) {
         self.queue.push(key, self.priority(key), trigger, now);
     }
 
@@ -98,14 +98,14 @@ impl Planner {
                 *is_deferred = true;
                 agenda.set(*next, Timer::Deferred(key.clone()));
             }
-            None => self.follow_up(key, Trigger::Progress, now),
+            None => self.follow_up(key, PlanReason::Progress, now),
         }
     }
 
     /// The request for a plan that was put off, if there is one.
     pub fn take_deferred(&mut self, key: &SourceKey, now: Instant) -> Option<PlanRequest> {
         let is_deferred = self.spacings.get_mut(key).is_some_and(|(_, is_deferred)| std::mem::take(is_deferred));
-        is_deferred.then(|| PlanRequest { priority: self.priority(key), trigger: Trigger::Progress, seen: now })
+        is_deferred.then(|| PlanRequest { priority: self.priority(key), trigger: PlanReason::Progress, seen: now })
     }
 
     /// Takes a report, at a cost that does not grow with the source's members. Returns what it means for the plan.
@@ -142,19 +142,19 @@ impl Planner {
 
     pub fn handle_timer(&mut self, key: &SourceKey, now: Instant) {
         self.wakeups.remove(key);
-        self.request(key, Priority::Bulk, Trigger::Recheck, now);
+        self.request(key, Priority::Bulk, PlanReason::Recheck, now);
     }
 
     /// A member has gone down or come back.
     pub fn health_changed(&mut self, now: Instant) {
-        self.health_readers.iter().for_each(|key| self.queue.push(key, Priority::Bulk, Trigger::Recheck, now));
+        self.health_readers.iter().for_each(|key| self.queue.push(key, Priority::Bulk, PlanReason::Recheck, now));
     }
 
     /// More is known about which sources exist, which strays, dependents and removals may have waited for.
     pub fn lists_changed(&mut self, sources: &SourceStore, definitions: &DefinitionRegistry, now: Instant) {
         for key in self.missing.take_undecided() {
             if sources.get(&key).is_some() {
-                self.request(&key, Priority::Bulk, Trigger::Recheck, now);
+                self.request(&key, Priority::Bulk, PlanReason::Recheck, now);
             } else if is_listed(key.kind(), sources, definitions) {
                 let holders = self.missing.holders(&key);
                 self.outbox.extend(holders.map(|member| (member.clone(), key.clone(), Instruction::SourceMissing)));
@@ -164,7 +164,7 @@ impl Planner {
         }
         for key in sources.keys() {
             if self.dependencies.has_any(key) || sources.get(key).is_some_and(Source::is_leaving_a_member) {
-                self.queue.push(key, Priority::Bulk, Trigger::Recheck, now);
+                self.queue.push(key, Priority::Bulk, PlanReason::Recheck, now);
             }
         }
     }
@@ -181,7 +181,7 @@ impl Planner {
         let key = source.key.clone();
         let dependents: Vec<_> = self.dependencies.dependents(&key).cloned().collect();
         for other in dependents.into_iter().chain(self.dependencies.set(&key, &[])) {
-            self.request(&other, Priority::Urgent, Trigger::Recheck, now);
+            self.request(&other, Priority::Urgent, PlanReason::Recheck, now);
         }
         self.charts.forget_source(&key);
         self.health_readers.remove(&key);
@@ -195,7 +195,7 @@ impl Planner {
     /// Records what the source depends on.
     pub fn index_dependencies(&mut self, source: &Source, priority: Priority, now: Instant) {
         for other in self.dependencies.set(&source.key, &source.depends_on()) {
-            self.request(&other, priority, Trigger::Recheck, now);
+            self.request(&other, priority, PlanReason::Recheck, now);
         }
     }
 
@@ -249,7 +249,7 @@ impl Planner {
         if Self::is_wide(source) {
             self.spacings.insert(key.clone(), (now.instant + SPACING_PER_MEMBER * source.width() as u32, false));
         }
-        if was_deferred || request.trigger >= Trigger::Progress || committed.renewed || committed.notes_changed {
+        if was_deferred || request.trigger >= PlanReason::Progress || committed.renewed || committed.notes_changed {
             self.notify_neighbours(key, sources, priority, now.instant);
         }
         Some(committed.renewed)
@@ -268,7 +268,7 @@ impl Planner {
     fn notify_neighbours(&mut self, key: &SourceKey, sources: &SourceStore, priority: Priority, now: Instant) {
         let leaving = |other: &&SourceKey| sources.get(other).is_some_and(Source::is_leaving_a_member);
         for other in self.dependencies.dependents(key).chain(self.dependencies.dependencies(key).filter(leaving)) {
-            self.queue.push(other, priority, Trigger::Recheck, now);
+            self.queue.push(other, priority, PlanReason::Recheck, now);
         }
     }
 
@@ -312,7 +312,7 @@ impl Others for Neighbours<'_> {
     }
 
     fn is_planned(&self, key: &SourceKey) -> bool {
-        self.queue.get(key).is_none_or(|request| request.trigger < Trigger::Outdated)
+        self.queue.get(key).is_none_or(|request| request.trigger < PlanReason::Outdated)
     }
 
     fn unread_dependents(&self, key: &SourceKey) -> Option<Unread<'_>> {

@@ -16,7 +16,7 @@ use super::{
     plan_queue::Priority,
     refusals::host_failure,
     sources::SourceStore,
-    write::{Change, Target, Write},
+    write::{Write, WriteBody, WriteTarget},
     writer::{Lane, Writer},
 };
 use crate::{
@@ -57,7 +57,7 @@ impl Publisher {
             return source.record.set_refusal(None).is_some();
         }
         let lane = if priority == Priority::Urgent { Lane::Record } else { Lane::Bulk };
-        writer.request(Target::Source(source.key.clone()), lane);
+        writer.request(WriteTarget::Source(source.key.clone()), lane);
         false
     }
 
@@ -84,7 +84,7 @@ impl Publisher {
         if since + grace <= now {
             self.due.insert(key.clone());
             writer.request(
-                Target::Source(key.clone()),
+                WriteTarget::Source(key.clone()),
                 if priority == Priority::Urgent { Lane::Status } else { Lane::Bulk },
             );
         } else {
@@ -118,12 +118,12 @@ impl Publisher {
         now: Now,
     ) -> Option<Write> {
         let (entry, resource) = sources.entry_mut(key).filter(|(entry, _)| !entry.source.is_released())?;
-        let (target, source) = (Target::Source(key.clone()), &mut entry.source);
+        let (target, source) = (WriteTarget::Source(key.clone()), &mut entry.source);
         if writer.may_write(&target, false, now.instant)
             && let Some(record) = plan::record_change(source, roster)
         {
             source.record.write_started(record.clone());
-            return Some(Write::new(target, resource.clone(), &entry.metadata, Change::Record(record)));
+            return Some(Write::new(target, resource.clone(), &entry.metadata, WriteBody::Record(record)));
         }
         if !writer.may_write(&target, true, now.instant) || !self.due.remove(key) {
             return None;
@@ -135,7 +135,7 @@ impl Publisher {
         }
         let status = Some(plan::status(source, roster, blind, now)).filter(|status| *status != source.status)?;
         let notices = events::of_source(&source.status, &status);
-        let write = Write::new(target, resource.clone(), &entry.metadata, Change::SourceStatus(status));
+        let write = Write::new(target, resource.clone(), &entry.metadata, WriteBody::SourceStatus(status));
         Some(write.with_events(notices, now))
     }
 
@@ -157,7 +157,7 @@ impl Publisher {
         let record = &mut entry.source.record;
         match (write.change, reply) {
             _ if entry.metadata.uid != write.uid => {}
-            (Change::Record(written), Ok(reply)) => {
+            (WriteBody::Record(written), Ok(reply)) => {
                 record.set_refusal(None);
                 if entry.metadata.advance(&write.guard, reply) {
                     entry.metadata.finalizer = !written.members.is_empty();
@@ -165,14 +165,14 @@ impl Publisher {
                     return true;
                 }
             }
-            (Change::Record(_), Err(_)) if stale => record.version_changed(),
-            (Change::Record(_), Err(refusal)) => {
+            (WriteBody::Record(_), Err(_)) if stale => record.version_changed(),
+            (WriteBody::Record(_), Err(refusal)) => {
                 if refusal.code().is_some_and(|code| code < 500) {
                     record.write_refused();
                 }
                 record.set_refusal(Some(host_failure("set the source's finalizer and record", refusal)));
             }
-            (Change::SourceStatus(status), Ok(reply)) if entry.metadata.advance(&write.guard, reply) => {
+            (WriteBody::SourceStatus(status), Ok(reply)) if entry.metadata.advance(&write.guard, reply) => {
                 // A write that changes nothing, as of fields that the CRD drops, leaves the version as it is.
                 if entry.metadata.version != write.guard {
                     record.version_changed();

@@ -15,7 +15,7 @@ use crate::{
 /// Of the values, and of the APIs.
 pub type VariantId = (Hash, Hash);
 
-pub struct Render {
+pub struct ChartRender {
     pub key: SourceKey,
     pub id: VariantId,
     /// The source holds the other end for as long as it waits for this very rendering.
@@ -27,7 +27,7 @@ pub struct Render {
     pub printer: Arc<SharedPrinter>,
 }
 
-pub struct Rendered {
+pub struct RenderedCharts {
     pub key: SourceKey,
     pub id: VariantId,
     pub ticket: Weak<()>,
@@ -54,18 +54,18 @@ impl SharedPrinter {
     }
 }
 
-impl Render {
-    pub async fn run(self, offload: &Offload, printing: Printing) -> Rendered {
+impl ChartRender {
+    pub async fn run(self, offload: &Offload, printing: Printing) -> RenderedCharts {
         offload.run_program(&self.key.clone(), move || self.make(&printing)).await
     }
 
-    pub fn make(self, printing: &Printing) -> Rendered {
+    pub fn make(self, printing: &Printing) -> RenderedCharts {
         let Self { key, id, ticket, revision, cluster, apis, printer: shared } = self;
         let (mut printer, is_wanted) = (lock(&shared.printer), || ticket.strong_count() > 0);
         if shared.forgets_failures.swap(false, Relaxed) {
             printer.forget_failures();
         }
         let result = is_wanted().then(|| printer.revision(printing, &revision, (&cluster, Some(&apis)), &is_wanted));
-        Rendered { key, id, ticket, result, outcomes: std::mem::take(&mut printer.outcomes) }
+        RenderedCharts { key, id, ticket, result, outcomes: std::mem::take(&mut printer.outcomes) }
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    agenda::Agenda, building::Build, calls::Call, kinds::InstanceConfig, metadata::Metadata, supplies::Supplies,
+    agenda::Agenda, building::Build, calls::HostCall, kinds::InstanceConfig, metadata::Metadata, supplies::Supplies,
     templates::Templates,
 };
 use crate::{
@@ -28,7 +28,7 @@ pub struct SourceEntry {
     pub epoch: u32,
     /// Of a plain source's `spec`. An instance's may change with its CRD's defaults, and is compared anyway.
     spec_hash: Option<u64>,
-    recipe: Recipe,
+    recipe: BuildInputs,
     /// Its revision must be built again.
     stale: bool,
     /// `fedsync.io/retry` has a value that no build has seen.
@@ -46,7 +46,7 @@ struct Costly {
     ticket: Option<Arc<()>>,
 }
 
-enum Recipe {
+enum BuildInputs {
     /// The revision is built once for each edit.
     Inline,
     /// With the host objects that it follows, and the fingerprint of the last revision.
@@ -64,14 +64,14 @@ pub struct Update {
 }
 
 /// Sources tend to come in runs with equal settings, kinds and members, which then share them.
-pub struct Shared {
+pub struct SharedParts {
     offload: Offload,
     settings: Arc<Settings>,
     kinds: Arc<[GroupKind]>,
     members: Arc<[Arc<str>]>,
 }
 
-impl Shared {
+impl SharedParts {
     pub fn new(offload: Offload) -> Self {
         Self { offload, settings: Arc::default(), kinds: Arc::default(), members: Arc::default() }
     }
@@ -80,7 +80,7 @@ impl Shared {
 impl SourceEntry {
     pub fn new(key: SourceKey, uid: &str) -> Self {
         let source = Source::new(key, uid);
-        let (metadata, recipe) = (Metadata::default(), Recipe::Inline);
+        let (metadata, recipe) = (Metadata::default(), BuildInputs::Inline);
         let (epoch, spec_hash, stale, is_retried, costly, material) = Default::default();
         Self { source, metadata, epoch, spec_hash, recipe, stale, is_retried, costly, material }
     }
@@ -105,7 +105,7 @@ impl SourceEntry {
         &mut self,
         object: &Value,
         config: Option<&InstanceConfig>,
-        shared: &mut Shared,
+        shared: &mut SharedParts,
         templates: &mut Templates,
         agenda: &mut Agenda,
     ) -> Option<Update> {
@@ -141,7 +141,7 @@ impl SourceEntry {
 
     pub fn references(&self) -> &[Reference] {
         match &self.recipe {
-            Recipe::Templated(_, followed, _) => followed,
+            BuildInputs::Templated(_, followed, _) => followed,
             _ => &[],
         }
     }
@@ -163,7 +163,7 @@ impl SourceEntry {
         &mut self,
         config: Option<&InstanceConfig>,
         supplies: &mut Supplies<'_>,
-        shared: &mut Shared,
+        shared: &mut SharedParts,
     ) -> Option<&'static str> {
         let Source { key, spec, .. } = &mut self.source;
         if std::mem::take(&mut self.is_retried) {
@@ -173,11 +173,11 @@ impl SourceEntry {
             return None;
         }
         match &mut self.recipe {
-            Recipe::Inline => {
+            BuildInputs::Inline => {
                 supplies.downloads.want(key, Vec::new(), supplies.agenda);
                 None
             }
-            Recipe::Templated(templated, followed, _) => {
+            BuildInputs::Templated(templated, followed, _) => {
                 self.costly.iter_mut().for_each(|costly| costly.ticket = None);
                 let gathered = Arc::new(supplies.gather(key, templated, followed));
                 self.material = material(spec, || Some(Material::Plain(templated.clone(), gathered.clone())));
@@ -190,13 +190,13 @@ impl SourceEntry {
                     (None, Some(costly)) => {
                         let (ticket, cost) = (Arc::downgrade(costly.ticket.insert(Arc::default())), costly.cost);
                         let (key, generation, spec) = (key.clone(), spec.generation, templated.clone());
-                        supplies.agenda.call(Call::Build(Build { key, ticket, generation, spec, gathered, cost }));
+                        supplies.agenda.call(HostCall::Build(Build { key, ticket, generation, spec, gathered, cost }));
                         Content::Unknown
                     }
                 };
                 self.set_built(content, supplies.templates, shared)
             }
-            Recipe::Instance(instance, built_from) => {
+            BuildInputs::Instance(instance, built_from) => {
                 let config = config?;
                 take_settings(spec, config);
                 spec.instance = instance.federation().cloned().map(Box::new);
@@ -212,7 +212,7 @@ impl SourceEntry {
 
     /// How many of its entries of `content` are archives on the host.
     pub fn archives(&self) -> usize {
-        let Recipe::Templated(templated, ..) = &self.recipe else { return 0 };
+        let BuildInputs::Templated(templated, ..) = &self.recipe else { return 0 };
         templated.entries().iter().filter(|entry| matches!(entry.origin, Origin::Archive { .. })).count()
     }
 
@@ -226,7 +226,7 @@ impl SourceEntry {
         ticket: &Weak<()>,
         built: Result<Revision, Failure>,
         templates: &Templates,
-        shared: &mut Shared,
+        shared: &mut SharedParts,
     ) -> Option<&'static str> {
         // Its inputs would be taken from templates that have changed since.
         let is_current = !self.stale;
@@ -234,8 +234,8 @@ impl SourceEntry {
         self.set_built(built.into(), templates, shared)
     }
 
-    fn set_built(&mut self, content: Content, templates: &Templates, shared: &mut Shared) -> Option<&'static str> {
-        let (Recipe::Templated(templated, _, built), spec) = (&mut self.recipe, &mut self.source.spec) else {
+    fn set_built(&mut self, content: Content, templates: &Templates, shared: &mut SharedParts) -> Option<&'static str> {
+        let (BuildInputs::Templated(templated, _, built), spec) = (&mut self.recipe, &mut self.source.spec) else {
             return None;
         };
         let inputs = plan::template_inputs(templated.from().iter().map(|it| (it, templates.found_keys(it))));
@@ -244,7 +244,7 @@ impl SourceEntry {
         differs(built, spec.own.revision().map(|revision| revision.fingerprint())).then_some("template")
     }
 
-    fn read_marks(&mut self, object: &Value, shared: &mut Shared) {
+    fn read_marks(&mut self, object: &Value, shared: &mut SharedParts) {
         let source = &mut self.source;
         source.spec.retry = object.annotation(marks::RETRY).map(Into::into);
         source.spec.approve = object.annotation(marks::APPROVE).map(Into::into);
@@ -267,15 +267,15 @@ impl SourceEntry {
         let cost = Cost::of(&object["spec"], offload.budget().limits());
         let instance = cost.map_or_else(Instance::refused, |_| Instance::read(object));
         let built_from = match &self.recipe {
-            Recipe::Instance(known, _) if *known == instance && !edited => return false,
-            Recipe::Instance(_, built_from) => *built_from,
+            BuildInputs::Instance(known, _) if *known == instance && !edited => return false,
+            BuildInputs::Instance(_, built_from) => *built_from,
             _ => None,
         };
-        (self.recipe, self.stale) = (Recipe::Instance(instance, built_from), true);
+        (self.recipe, self.stale) = (BuildInputs::Instance(instance, built_from), true);
         true
     }
 
-    fn read_plain(&mut self, raw: &Value, shared: &mut Shared, templates: &mut Templates, agenda: &mut Agenda) {
+    fn read_plain(&mut self, raw: &Value, shared: &mut SharedParts, templates: &mut Templates, agenda: &mut Agenda) {
         (self.costly, self.material) = (None, None);
         let (plain, source) = match Costly::admit(raw, &shared.offload).map(|costly| self.costly = costly) {
             Ok(()) => (Plain::read(raw), &mut self.source),
@@ -286,7 +286,7 @@ impl SourceEntry {
         if let Some(settings) = &mut source.spec.settings {
             share(settings, &mut shared.settings);
         }
-        let mut recipe = Recipe::Inline;
+        let mut recipe = BuildInputs::Inline;
         if !source.is_deleting() {
             let content = match self.costly {
                 Some(_) => plain.for_later(&source.key).map(PlainContent::Templated),
@@ -301,7 +301,7 @@ impl SourceEntry {
                 Ok(PlainContent::Templated(templated)) => {
                     let followed = templated.references();
                     templates.subscribe(&source.key, &followed, agenda);
-                    recipe = Recipe::Templated(templated.into(), followed, None);
+                    recipe = BuildInputs::Templated(templated.into(), followed, None);
                     Content::Unknown
                 }
                 Err(failure) => Content::failed(failure),
@@ -310,8 +310,8 @@ impl SourceEntry {
         } else if source.record.stored().kinds.is_none() && source.spec.own.revision().is_none() {
             source.spec.own.kinds = named_kinds(raw);
         }
-        self.stale = matches!(recipe, Recipe::Templated(..)) || matches!(self.recipe, Recipe::Templated(..));
-        if let Recipe::Templated(_, old, _) = std::mem::replace(&mut self.recipe, recipe) {
+        self.stale = matches!(recipe, BuildInputs::Templated(..)) || matches!(self.recipe, BuildInputs::Templated(..));
+        if let BuildInputs::Templated(_, old, _) = std::mem::replace(&mut self.recipe, recipe) {
             templates.unsubscribe(&self.source.key, &old, self.references(), agenda);
         }
     }
@@ -349,7 +349,7 @@ fn material(spec: &Spec, make: impl FnOnce() -> Option<Material>) -> Option<Arc<
     (spec.revisions_kept() > Some(0)).then(make).flatten().map(Arc::new)
 }
 
-fn set_content(spec: &mut Spec, content: Content, inputs: Inputs, shared: &mut Shared) {
+fn set_content(spec: &mut Spec, content: Content, inputs: Inputs, shared: &mut SharedParts) {
     let spec = &mut spec.own;
     if let Content::Ready(new) = &content {
         spec.inputs = inputs;

@@ -9,10 +9,10 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    agenda::{Action, Agenda, Feed},
+    agenda::{Action, Agenda, HostFeed},
     history::History,
     kinds::{ServedKinds, SourceKind},
-    source_entry::{Shared, SourceEntry},
+    source_entry::{SharedParts, SourceEntry},
     status_counts::StatusCounts,
     supplies::Supplies,
     templates::Templates,
@@ -33,7 +33,7 @@ pub struct SourceStore {
     entries: HashMap<SourceKey, Box<SourceEntry>>,
     sorted: BTreeSet<SourceKey>,
     status_counts: StatusCounts,
-    shared: Shared,
+    shared: SharedParts,
     tags: Tags,
 }
 
@@ -59,7 +59,7 @@ impl SourceStore {
         let plain = [FEDERATED_RESOURCE, CLUSTER_FEDERATED_RESOURCE].map(Resource::own);
         let kinds = plain.map(|resource| (resource.kind.clone(), SourceKind::follow(resource, None, agenda))).into();
         let (entries, sorted, status_counts, tags) = Default::default();
-        Self { kinds, entries, sorted, status_counts, shared: Shared::new(offload), tags }
+        Self { kinds, entries, sorted, status_counts, shared: SharedParts::new(offload), tags }
     }
 
     /// The registered members, by which a stored status is unfolded.
@@ -306,7 +306,7 @@ impl SourceStore {
         let config = self.kinds.get(id).and_then(SourceKind::config);
         if config.is_some_and(|config| config.definition.is_none()) && self.of_kind(id).next().is_none() {
             self.kinds.remove(id);
-            agenda.push(Action::Unfollow(Feed::Sources(id.clone())));
+            agenda.push(Action::Unfollow(HostFeed::Sources(id.clone())));
             self.status_counts.forget_kind(id);
         }
     }

@@ -12,7 +12,7 @@ use super::{
     member_object::MemberObject,
     metadata::Metadata,
     pauses::Pauses,
-    write::{Change, Target, Write},
+    write::{Write, WriteBody, WriteTarget},
     writer::{Lane, Writer},
 };
 use crate::{
@@ -139,7 +139,7 @@ impl StoredMember {
             }
             Some(_) => {
                 self.lag = Lag::default();
-                writer.request(Target::Member(name.clone()), Lane::Fleet);
+                writer.request(WriteTarget::Member(name.clone()), Lane::Fleet);
             }
             None => self.lag = Lag::default(),
         }
@@ -155,21 +155,20 @@ impl StoredMember {
         now: Now,
     ) -> Option<Write> {
         let write = |metadata: &Metadata, change| {
-            Write::new(Target::Member(name.clone()), Resource::own(MEMBER_CLUSTER), metadata, change)
+            Write::new(WriteTarget::Member(name.clone()), Resource::own(MEMBER_CLUSTER), metadata, change)
         };
         let inherited = self.inherited_pauses.as_ref().map(|pauses| pauses.annotations.clone());
         match (&self.object, wanted) {
-            (None, _) => {
-                is_registered.then(|| write(&Metadata::default(), Change::CreateMember(inherited.unwrap_or_default())))
-            }
+            (None, _) => is_registered
+                .then(|| write(&Metadata::default(), WriteBody::CreateMember(inherited.unwrap_or_default()))),
             (Some(object), Some(_)) if let Some(annotations) = inherited => {
-                Some(write(&object.metadata, Change::Annotate(annotations)))
+                Some(write(&object.metadata, WriteBody::Annotate(annotations)))
             }
-            (Some(object), None) => (!object.metadata.deleting).then(|| write(&object.metadata, Change::Delete)),
+            (Some(object), None) => (!object.metadata.deleting).then(|| write(&object.metadata, WriteBody::Delete)),
             (Some(object), Some(status)) if object.has_status && status == self.status => None,
             (Some(object), Some(status)) => {
                 let notice = events::of_conditions(&self.status.conditions, &status.conditions);
-                Some(write(&object.metadata, Change::MemberStatus(status, kinds_version)).with_events(notice, now))
+                Some(write(&object.metadata, WriteBody::MemberStatus(status, kinds_version)).with_events(notice, now))
             }
         }
     }
@@ -177,16 +176,16 @@ impl StoredMember {
     /// Takes the reply to a write that has landed. True if that was the object's creation.
     pub fn handle_written(&mut self, write: Write, reply: &Value) -> bool {
         match (write.change, &mut self.object) {
-            (Change::CreateMember(_), None) => return true,
-            (Change::Annotate(_), Some(object)) => {
+            (WriteBody::CreateMember(_), None) => return true,
+            (WriteBody::Annotate(_), Some(object)) => {
                 // Otherwise the watch has told of this version, or of a later one.
                 self.inherited_pauses = None;
                 if object.metadata.advance(&write.guard, reply) {
                     object.pauses = Pauses::read(reply);
                 }
             }
-            (Change::Delete, Some(object)) if object.metadata.uid == write.uid => object.metadata.deleting = true,
-            (Change::MemberStatus(status, _), Some(object)) => {
+            (WriteBody::Delete, Some(object)) if object.metadata.uid == write.uid => object.metadata.deleting = true,
+            (WriteBody::MemberStatus(status, _), Some(object)) => {
                 let is_latest = object.metadata.advance(&write.guard, reply);
                 if is_latest {
                     (self.status, object.has_status) = (status, true);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{agenda::Agenda, downloads::Downloads, templates::Templates};
 use crate::{
     config::{Tenancy, allowed_charts},
-    content::Request,
+    content::FetchRequest,
     model::{Failure, SourceKey},
     source::{Download, Fetched, Gathered, Objects, Reference, Supplier, Templated},
 };
@@ -25,7 +25,7 @@ struct Asking<'a> {
     downloads: &'a Downloads,
     tenancy: Option<&'a Tenancy>,
     references: Vec<Reference>,
-    requests: Vec<Request>,
+    requests: Vec<FetchRequest>,
 }
 
 impl Supplies<'_> {
@@ -49,7 +49,7 @@ impl Supplier for Asking<'_> {
 
     fn download(&mut self, download: Download) -> Result<Option<Arc<Fetched>>, Failure> {
         let allowed = allowed_charts(self.tenancy, self.source, None);
-        let request = Request::new(download, allowed);
+        let request = FetchRequest::new(download, allowed);
         let known = self.downloads.get(&request);
         self.requests.push(request);
         known

@@ -9,8 +9,8 @@ use std::{
 };
 
 use super::{
-    agenda::{Action, Agenda, Feed, Timer},
-    calls::{Call, TemplateKind},
+    agenda::{Action, Agenda, HostFeed, Timer},
+    calls::{HostCall, TemplateKind},
     refusals::host_failure,
     template_reads::{Found, KnownTemplates, Read},
 };
@@ -83,7 +83,7 @@ impl Templates {
             self.uids_changed |= kind.queries.unsubscribe(query, user);
             if kind.queries.is_empty() {
                 self.kinds.remove(&id);
-                agenda.push(Action::Unfollow(Feed::Templates(id)));
+                agenda.push(Action::Unfollow(HostFeed::Templates(id)));
             }
         }
     }
@@ -148,11 +148,11 @@ impl Templates {
             Ok(resource) => {
                 let labels = eligible(&id.kind, LabelSelector::default()).to_string();
                 Action::Follow(
-                    Feed::Templates(id),
+                    HostFeed::Templates(id),
                     Watch { labels, metadata_only: true, ..Watch::all(resource.clone()) },
                 )
             }
-            Err(_) => Action::Unfollow(Feed::Templates(id)),
+            Err(_) => Action::Unfollow(HostFeed::Templates(id)),
         });
         kind.resource = Some(resource);
         for query in kind.queries.select(|_, _| true) {
@@ -265,7 +265,7 @@ impl Templates {
 impl Kind {
     fn discover(&mut self, id: &TemplateKind, agenda: &mut Agenda) {
         if !std::mem::replace(&mut self.discovering, true) {
-            agenda.call(Call::Discover(id.clone()));
+            agenda.call(HostCall::Discover(id.clone()));
         }
     }
 
@@ -285,7 +285,7 @@ impl Kind {
             && let Some(query) = self.queries.start(Due::Next)
         {
             if check_scope(resource, &query, false).is_ok() {
-                agenda.call(Call::Read(query, resource.clone(), self.known.clone()));
+                agenda.call(HostCall::Read(query, resource.clone(), self.known.clone()));
             } else {
                 self.queries.finish(&query);
             }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Instant};
 
-use super::{agenda::Feed, refusals::host_failure};
+use super::{agenda::HostFeed, refusals::host_failure};
 use crate::{
     api::{FEDERATED_DEFINITION, MEMBER_CLUSTER},
     model::{Failure, SourceKey},
@@ -11,18 +11,18 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct HostWatches(BTreeMap<Feed, WatchHealth>);
+pub struct HostWatches(BTreeMap<HostFeed, WatchHealth>);
 
 impl HostWatches {
-    pub fn handle_event(&mut self, feed: &Feed, event: &Event, now: Instant) {
+    pub fn handle_event(&mut self, feed: &HostFeed, event: &Event, now: Instant) {
         let kind = match feed {
-            Feed::Sources(kind) => &kind.kind,
-            Feed::Definitions => FEDERATED_DEFINITION,
-            Feed::Members => MEMBER_CLUSTER,
+            HostFeed::Sources(kind) => &kind.kind,
+            HostFeed::Definitions => FEDERATED_DEFINITION,
+            HostFeed::Members => MEMBER_CLUSTER,
             // These are polled while their watch fails.
-            Feed::Templates(_) => return,
+            HostFeed::Templates(_) => return,
             // A stored revision does not change, so what was loaded stays true.
-            Feed::Revisions => return,
+            HostFeed::Revisions => return,
         };
         match event {
             Event::Synced => self.0.entry(feed.clone()).or_default().listed(now),
@@ -33,7 +33,7 @@ impl HostWatches {
         }
     }
 
-    pub fn forget(&mut self, feed: &Feed) {
+    pub fn forget(&mut self, feed: &HostFeed) {
         self.0.remove(feed);
     }
 
@@ -52,8 +52,8 @@ impl HostWatches {
 
     /// Why a change that concerns the source may have been missed.
     pub fn blind_for(&self, key: &SourceKey) -> Option<&Failure> {
-        let definitions = (!key.is_plain()).then_some(Feed::Definitions);
-        let mut feeds = [Feed::Sources(key.kind().clone()), Feed::Members].into_iter().chain(definitions);
+        let definitions = (!key.is_plain()).then_some(HostFeed::Definitions);
+        let mut feeds = [HostFeed::Sources(key.kind().clone()), HostFeed::Members].into_iter().chain(definitions);
         feeds.find_map(|feed| self.0.get(&feed)?.blind())
     }
 }

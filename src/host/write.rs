@@ -14,7 +14,7 @@ use crate::{
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Target {
+pub enum WriteTarget {
     Source(SourceKey),
     Definition(Arc<str>),
     Member(Arc<str>),
@@ -22,11 +22,11 @@ pub enum Target {
 
 #[derive(Debug)]
 pub struct Write {
-    pub target: Target,
+    pub target: WriteTarget,
     pub uid: Arc<str>,
     /// The resourceVersion that it was decided on.
     pub guard: CompactString,
-    pub change: Change,
+    pub change: WriteBody,
     /// To be recorded once it has landed.
     pub events: Vec<Value>,
     resource: Resource,
@@ -34,7 +34,7 @@ pub struct Write {
 }
 
 #[derive(Debug)]
-pub enum Change {
+pub enum WriteBody {
     /// A source's record, and the finalizer unless it has no members.
     Record(Record),
     Finalizer(bool),
@@ -48,7 +48,7 @@ pub enum Change {
     Delete,
 }
 
-impl Target {
+impl WriteTarget {
     fn namespace(&self) -> &str {
         match self {
             Self::Source(key) => key.namespace(),
@@ -65,10 +65,10 @@ impl Target {
 }
 
 impl Write {
-    pub fn new(target: Target, resource: Resource, metadata: &Metadata, change: Change) -> Self {
+    pub fn new(target: WriteTarget, resource: Resource, metadata: &Metadata, change: WriteBody) -> Self {
         let finalizers = match &change {
-            Change::Record(record) => metadata.finalizers(!record.members.is_empty()),
-            Change::Finalizer(wanted) => metadata.finalizers(*wanted),
+            WriteBody::Record(record) => metadata.finalizers(!record.members.is_empty()),
+            WriteBody::Finalizer(wanted) => metadata.finalizers(*wanted),
             _ => Value::Null,
         };
         let (uid, guard) = (metadata.uid.clone(), metadata.version.clone());
@@ -82,7 +82,7 @@ impl Write {
     }
 
     pub fn is_status(&self) -> bool {
-        matches!(self.change, Change::SourceStatus(_) | Change::DefinitionStatus(_) | Change::MemberStatus(..))
+        matches!(self.change, WriteBody::SourceStatus(_) | WriteBody::DefinitionStatus(_) | WriteBody::MemberStatus(..))
     }
 
     /// Whether the refusal says that the object is gone.
@@ -107,33 +107,35 @@ impl Write {
             ])
         };
         match &self.change {
-            Change::Record(record) => json!({"metadata": {
+            WriteBody::Record(record) => json!({"metadata": {
                 "resourceVersion": self.guard,
                 "finalizers": self.finalizers,
                 "annotations": record.annotations(),
             }}),
-            Change::Finalizer(_) => json!({"metadata": {"resourceVersion": self.guard, "finalizers": self.finalizers}}),
-            Change::SourceStatus(value) => status(json!(as_stored(value))),
-            Change::DefinitionStatus(value) => status(json!(value)),
-            Change::MemberStatus(value, _) => status(json!(value)),
-            Change::Annotate(annotations) => {
+            WriteBody::Finalizer(_) => {
+                json!({"metadata": {"resourceVersion": self.guard, "finalizers": self.finalizers}})
+            }
+            WriteBody::SourceStatus(value) => status(json!(as_stored(value))),
+            WriteBody::DefinitionStatus(value) => status(json!(value)),
+            WriteBody::MemberStatus(value, _) => status(json!(value)),
+            WriteBody::Annotate(annotations) => {
                 json!({"metadata": {"resourceVersion": self.guard, "annotations": annotations}})
             }
-            Change::CreateMember(annotations) => json!({
+            WriteBody::CreateMember(annotations) => json!({
                 "apiVersion": format!("{GROUP}/{VERSION}"),
                 "kind": MEMBER_CLUSTER,
                 "metadata": {"name": self.target.name(), "annotations": annotations},
                 "spec": {},
             }),
-            Change::Delete => json!({"preconditions": {"uid": self.uid, "resourceVersion": self.guard}}),
+            WriteBody::Delete => json!({"preconditions": {"uid": self.uid, "resourceVersion": self.guard}}),
         }
     }
 
     pub fn request(&self) -> Request {
         let (path, body) = (self.path(), self.body());
         match &self.change {
-            Change::CreateMember(_) => Request::post(self.resource.collection(""), &body).metadata_only(),
-            Change::Delete => Request::delete(path, &body),
+            WriteBody::CreateMember(_) => Request::post(self.resource.collection(""), &body).metadata_only(),
+            WriteBody::Delete => Request::delete(path, &body),
             _ if self.is_status() => Request::json_patch(format!("{path}/status"), &body).metadata_only(),
             _ => Request::merge_patch(path, &body).metadata_only(),
         }

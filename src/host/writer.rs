@@ -10,7 +10,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::write::{Target, Write};
+use super::write::{Write, WriteTarget};
 use crate::{
     model::{Refusal, Retry},
     recovery::Backoff,
@@ -43,11 +43,11 @@ const LANES: [Lane; 5] = [Lane::Fleet, Lane::Record, Lane::Status, Lane::Retry, 
 
 #[derive(Default)]
 pub struct Writer {
-    lanes: [VecDeque<Target>; LANES.len()],
-    queued: HashMap<Target, Lane>,
-    in_flight: HashSet<Target>,
+    lanes: [VecDeque<WriteTarget>; LANES.len()],
+    queued: HashMap<WriteTarget, Lane>,
+    in_flight: HashSet<WriteTarget>,
     /// By object, and whether the write was to its status: a refused finalizer must not keep the status from saying so.
-    backoffs: BTreeMap<(Target, bool), Refused>,
+    backoffs: BTreeMap<(WriteTarget, bool), Refused>,
     /// Retries that may start at once. Each success earns two, so they resume in growing waves.
     credit: usize,
     next_retry: Option<Instant>,
@@ -65,7 +65,7 @@ struct Refused {
 
 impl Writer {
     /// A second request keeps the earlier place, unless its lane comes first.
-    pub fn request(&mut self, target: Target, lane: Lane) {
+    pub fn request(&mut self, target: WriteTarget, lane: Lane) {
         if self.queued.get(&target).is_none_or(|queued| lane < *queued) {
             self.queued.insert(target.clone(), lane);
             self.lanes[lane as usize].push_back(target);
@@ -73,7 +73,7 @@ impl Writer {
     }
 
     /// The next object whose turn it is. One with a write in flight is skipped: its reply brings it back.
-    pub fn next(&mut self, now: Instant) -> Option<Target> {
+    pub fn next(&mut self, now: Instant) -> Option<WriteTarget> {
         if self.in_flight.len() >= IN_FLIGHT || self.paused_until.is_some_and(|until| now < until) {
             return None;
         }
@@ -93,11 +93,11 @@ impl Writer {
         None
     }
 
-    pub fn is_writing(&self, target: &Target) -> bool {
+    pub fn is_writing(&self, target: &WriteTarget) -> bool {
         self.in_flight.contains(target)
     }
 
-    pub fn may_write(&self, target: &Target, status: bool, now: Instant) -> bool {
+    pub fn may_write(&self, target: &WriteTarget, status: bool, now: Instant) -> bool {
         self.backoffs.get(&(target.clone(), status)).is_none_or(|refused| refused.until <= now)
     }
 
@@ -138,7 +138,7 @@ impl Writer {
     }
 
     /// The object has changed or gone, so earlier refusals say nothing about it.
-    pub fn reset(&mut self, target: &Target) {
+    pub fn reset(&mut self, target: &WriteTarget) {
         if !self.backoffs.is_empty() {
             self.backoffs.remove(&(target.clone(), false));
             self.backoffs.remove(&(target.clone(), true));

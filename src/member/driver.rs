@@ -30,7 +30,7 @@ use super::{
 use crate::{
     model::{Failure, Tuning},
     runtime::{
-        Account, Client, Event, Link, Offload,
+        Client, Event, Link, MemoryAccount, Offload,
         clock::{self, WallClock},
     },
     telemetry::MemberMetrics,
@@ -43,7 +43,7 @@ const BATCH: usize = 256;
 
 /// How to reach a member, and how to treat it.
 #[derive(Clone)]
-pub struct Access {
+pub struct MemberAccess {
     /// The error says why there are no credentials.
     pub client: Result<Client, Failure>,
     /// Rises with each new client.
@@ -58,7 +58,7 @@ pub struct Member {
     pub federation: Arc<str>,
     pub link: Link,
     /// `None` while the credentials are first loaded.
-    pub access: watch::Receiver<Option<Access>>,
+    pub access: watch::Receiver<Option<MemberAccess>>,
     /// Notified when the member refuses the credentials.
     pub reload: Arc<Notify>,
     pub metrics: MemberMetrics,
@@ -90,13 +90,13 @@ struct Driver {
     worker: Worker,
     link: Link,
     control: watch::Receiver<Option<crate::protocol::Control>>,
-    access: watch::Receiver<Option<Access>>,
-    current: Access,
+    access: watch::Receiver<Option<MemberAccess>>,
+    current: MemberAccess,
     /// New credentials, while they are asked which cluster they lead to.
-    candidate: Option<BoxFuture<'static, (Access, Option<Identity>)>>,
+    candidate: Option<BoxFuture<'static, (MemberAccess, Option<Identity>)>>,
     /// The epoch of the latest credentials, in use or not.
     epoch: u64,
-    account: Account,
+    account: MemoryAccount,
     offload: Offload,
     reload: Arc<Notify>,
     limiter: Limiter,
@@ -286,7 +286,7 @@ impl Driver {
     }
 
     /// Credentials that were `found` to lead to the same cluster take over with no watch started anew.
-    fn take_candidate(&mut self, (access, found): (Access, Option<Identity>)) {
+    fn take_candidate(&mut self, (access, found): (MemberAccess, Option<Identity>)) {
         let (now, is_same) = (clock::now(), found.is_some() && found.as_ref() == self.worker.identity());
         self.candidate = None;
         self.probes.clear();
@@ -296,7 +296,7 @@ impl Driver {
         }
         self.worker.handle(now, Input::Credentials(access.client.as_ref().err().cloned()));
         self.flush();
-        self.current = Access { tuning: self.current.tuning.clone(), ..access };
+        self.current = MemberAccess { tuning: self.current.tuning.clone(), ..access };
     }
 }
 

@@ -11,8 +11,8 @@ use super::{
 use crate::{
     model::{Hash, ObjectKey},
     protocol::Admission,
-    render::{Body, Completion, Hook, Release, Tier},
-    rules::{Event, HookRecord, ReleasePresence, Run, Wave},
+    render::{Body, Hook, HookProgress, Release, Tier},
+    rules::{HookEvent, HookRecord, ReleasePresence, Run, Wave},
 };
 
 /// Brings the record up to date. Returns whether every run is decided and the host has stored that: a later
@@ -66,12 +66,12 @@ fn advance(
         let presence = if needs_standing { presence(source, release, inventory)? } else { ReleasePresence::default() };
         let mut run = Run::next(earlier.as_ref(), release, presence);
         is_afresh = earlier.as_ref().is_none_or(|earlier| earlier.id != run.id);
-        if run.event == Event::Upgrade && source.preserves() {
+        if run.event == HookEvent::Upgrade && source.preserves() {
             return skip(source, &hooks);
         }
         // As with helm, a rollback is no upgrade.
-        if run.event == Event::Upgrade && is_afresh && source.options.intent.rolls_back() {
-            run.event = Event::Adoption;
+        if run.event == HookEvent::Upgrade && is_afresh && source.options.intent.rolls_back() {
+            run.event = HookEvent::Adoption;
         }
         let staging = source.staging.as_mut()?;
         if is_afresh {
@@ -90,12 +90,12 @@ fn advance(
         }
         let (task, run) = (source.tasks.get_mut(&key)?, record.current(release)?);
         // It failed before a rollback, and its revision is now tried again.
-        if is_afresh && earlier.is_some() && live.is_some_and(|(_, hook)| hook == (run.id, Completion::Failed)) {
+        if is_afresh && earlier.is_some() && live.is_some_and(|(_, hook)| hook == (run.id, HookProgress::Failed)) {
             task.hook = HookState::Retried;
         }
         let state = match task.hook {
             _ if run.is_spent(&key, hook) => HookState::Spent,
-            HookState::Retried if !matches!(live, Some((_, (_, Completion::Running)))) => HookState::Retried,
+            HookState::Retried if !matches!(live, Some((_, (_, HookProgress::Running)))) => HookState::Retried,
             _ if task.want.as_ref().is_some_and(|want| run.has_failed(want)) => HookState::Failed,
             _ => HookState::Open,
         };
@@ -178,8 +178,8 @@ fn presence(source: &SourceState, release: Release, inventory: &Inventory) -> Op
             continue;
         };
         presence.is_current &= stamp.content == want.hash;
-        if live.marks().hook.is_some_and(|(id, state)| id == Run::id_of(release) && state != Completion::Succeeded) {
-            presence.unfinished = Some(if hook.upgrade.is_some() { Event::Upgrade } else { Event::Install });
+        if live.marks().hook.is_some_and(|(id, state)| id == Run::id_of(release) && state != HookProgress::Succeeded) {
+            presence.unfinished = Some(if hook.upgrade.is_some() { HookEvent::Upgrade } else { HookEvent::Install });
         }
     }
     Some(presence)

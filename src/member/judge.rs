@@ -24,7 +24,7 @@ use crate::{
     api::Reason,
     model::{Failure, ObjectKey, SourceKey, Stamp},
     protocol::Assignment,
-    render::{Body, Completion},
+    render::{Body, HookProgress},
     rules::{
         self, Asked, Claim, ClaimFacts, Clearance, Heir, LiveCopy, Need, Removal, RemovalFacts, Replacements,
         Safeguard, Wave,
@@ -205,8 +205,8 @@ impl Judge<'_> {
         let (live, run) = (self.inventory.live(&want.key), self.source.run_of(want));
         let state = live.and_then(|live| live.marks().hook).filter(|(id, _)| run.is_some_and(|run| run.id == *id));
         match state.filter(|_| live.and_then(LiveCopy::owner) == Some(&self.source.key)) {
-            Some((_, Completion::Succeeded)) => Err(Verdict::Done),
-            Some((_, Completion::Failed)) if task.hook == HookState::Retried => Ok(Action::Rerun),
+            Some((_, HookProgress::Succeeded)) => Err(Verdict::Done),
+            Some((_, HookProgress::Failed)) if task.hook == HookState::Retried => Ok(Action::Rerun),
             Some(_) if !rules::is_edit(&self.source.key, live, want) => Err(Verdict::Done),
             _ => Ok(Action::Rerun),
         }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     model::{ObjectKey, printable, rolls},
-    render::{Body, Completion},
+    render::{Body, HookProgress},
     rules::{self, Generated, LiveCopy, Marks},
     view::text::some_of,
 };
@@ -50,7 +50,7 @@ pub fn for_write(
         Some(live) => rules::earlier_content(&source.key, live),
         None => source.staging.as_ref().and_then(|staging| staging.earlier_contents.get(key).copied()),
     };
-    let hook = hook.map(|run| (run.id, Completion::Running));
+    let hook = hook.map(|run| (run.id, HookProgress::Running));
     let mut always = Marks { hook, generated, config: found.config, earlier_content, ..Marks::default() };
     always.taken_over = found.taken_over || live.is_some_and(|live| live.owner() != Some(&source.key));
     let mut if_changed = None;

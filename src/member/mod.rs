@@ -64,7 +64,7 @@ mod worker;
 mod writing;
 
 pub use call::Call;
-pub use driver::{Access, Member, run};
+pub use driver::{Member, MemberAccess, run};
 use known::Known;
 pub use recipe::Renders;
 pub use writing::{Mode, Writing};

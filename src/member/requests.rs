@@ -18,14 +18,14 @@ use crate::{
     recovery::read_failure,
     render,
     rules::{Baseline, Generated, Marks, Preconditions, calls_for_recreation, changes_data},
-    runtime::{Account, Client, Offload, Watch},
+    runtime::{Client, MemoryAccount, Offload, Watch},
 };
 
 /// What a worker's jobs are carried out with.
 #[derive(Clone)]
 pub struct JobContext {
     pub client: Client,
-    pub account: Account,
+    pub account: MemoryAccount,
     pub offload: Offload,
 }
 

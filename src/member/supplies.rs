@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::job::{Content, ObjectJob};
-use crate::runtime::{Account, Charge, Offload, Use};
+use crate::runtime::{Charge, MemoryAccount, Offload, Use};
 
 /// What a request takes, whatever its object.
 const REQUEST_COST: usize = 32 << 10;
@@ -12,7 +12,7 @@ const COPIES: usize = 10;
 const LARGE: usize = 1 << 20;
 
 /// `None` if the worker has recalled the request meanwhile.
-pub async fn supply(job: &ObjectJob, account: &Account, offload: &Offload) -> Option<(Charge, Bytes)> {
+pub async fn supply(job: &ObjectJob, account: &MemoryAccount, offload: &Offload) -> Option<(Charge, Bytes)> {
     tokio::select! {
         biased;
         () = job.recalled.notified() => None,
@@ -20,7 +20,7 @@ pub async fn supply(job: &ObjectJob, account: &Account, offload: &Offload) -> Op
     }
 }
 
-async fn charge_and_body(job: &ObjectJob, account: &Account, offload: &Offload) -> Option<(Charge, Bytes)> {
+async fn charge_and_body(job: &ObjectJob, account: &MemoryAccount, offload: &Offload) -> Option<(Charge, Bytes)> {
     let Content { json, tree, recipe, .. } = &job.content;
     let cost = REQUEST_COST + COPIES * tree;
     if cost <= LARGE && recipe.is_none() {

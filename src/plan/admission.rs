@@ -6,7 +6,7 @@ use crate::protocol::Admission;
 
 /// One registered member's claim to a cluster.
 #[derive(Debug, Clone, Copy)]
-pub struct Claim<'a> {
+pub struct ClusterClaim<'a> {
     pub name: &'a str,
     /// The UID that its worker found; empty if none yet.
     pub found: &'a str,
@@ -17,13 +17,13 @@ pub struct Claim<'a> {
 }
 
 /// Answers each claim. They come in the order of the config file, which settles ties.
-pub fn admit(claims: &[Claim<'_>]) -> Vec<Admission> {
+pub fn admit(claims: &[ClusterClaim<'_>]) -> Vec<Admission> {
     let mut holders: HashMap<&str, &str> = HashMap::new();
     for claim in claims.iter().filter(|claim| claim.found.is_empty() || claim.found == claim.held) {
         holders.entry(claim.held).or_insert(claim.name);
     }
     let mut earlier_awaited = false;
-    let answer = |claim: &'_ Claim<'_>, holder: &str| match holder == claim.name {
+    let answer = |claim: &'_ ClusterClaim<'_>, holder: &str| match holder == claim.name {
         true => Admission::Granted { uid: claim.found.into() },
         false => Admission::Duplicate { uid: claim.found.into(), other: holder.into() },
     };

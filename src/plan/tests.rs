@@ -86,8 +86,12 @@ fn a_cluster_goes_to_its_holder_and_else_to_the_first_in_the_file() {
         (("", "", true), ("x", "x", false), ["pending", "granted"]),
         (("", "", false), ("x", "", false), ["pending", "granted"]),
     ] {
-        let claims =
-            [("a", first), ("b", second)].map(|(name, (found, held, awaited))| Claim { name, found, held, awaited });
+        let claims = [("a", first), ("b", second)].map(|(name, (found, held, awaited))| ClusterClaim {
+            name,
+            found,
+            held,
+            awaited,
+        });
         assert_eq!(admit(&claims).iter().map(word).collect::<Vec<_>>(), expected, "{claims:?}");
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     Backoff,
-    room::{Ledger, requests},
+    room::{QuotaLedger, requests},
 };
 use crate::{
     api::Reason,
@@ -57,7 +57,7 @@ pub(super) struct Blocker<T> {
     pub delay: Duration,
     /// The first part of the rank that was last released.
     pub cursor: u64,
-    pub ledger: Option<Ledger>,
+    pub ledger: Option<QuotaLedger>,
 }
 
 pub(super) struct Ticket<T> {

@@ -17,7 +17,7 @@ use rand::{SeedableRng, rngs::SmallRng};
 use super::{
     Room, Rotation, asked_wait,
     blocker::{Blocker, Id, Place, Ticket, Trigger, rank},
-    room::Ledger,
+    room::QuotaLedger,
 };
 use crate::{
     api::Reason,
@@ -206,7 +206,7 @@ impl<T: Ord + Clone> Blockers<T> {
             }
             // The status may be older than the refusal, so give the watch a moment to catch up.
             None => {
-                blocker.ledger = Some(Ledger::new(room));
+                blocker.ledger = Some(QuotaLedger::new(room));
                 blocker.backoff.hurry();
                 self.close(now, &id);
             }

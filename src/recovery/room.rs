@@ -26,12 +26,12 @@ impl Room {
 
 /// Watch events lag behind writes, so retries are charged here as they are released.
 #[derive(Debug)]
-pub(super) struct Ledger {
+pub(super) struct QuotaLedger {
     seen: Room,
     left: BTreeMap<String, i128>,
 }
 
-impl Ledger {
+impl QuotaLedger {
     pub fn new(room: &Room) -> Self {
         Self { seen: room.clone(), left: room.0.clone() }
     }

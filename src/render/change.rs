@@ -14,14 +14,14 @@ use crate::model::{Extent, Failure, ObjectKey};
 /// Even an empty override takes time to apply, so each use counts for this much.
 const LEAST_BYTES: usize = 256;
 
-pub(super) struct Change {
+pub(super) struct EvaluatedOverride {
     merge: Option<Value>,
     patch: Value,
     pub bytes: usize,
     pub tree: usize,
 }
 
-impl Change {
+impl EvaluatedOverride {
     pub fn new(merge: Option<Value>, patch: Value) -> Self {
         let extents = merge.iter().chain([&patch]).map(Extent::of);
         let (bytes, tree) = extents.fold((0, 0), |(bytes, tree), extent| (bytes + extent.bytes, tree + extent.tree));

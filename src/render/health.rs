@@ -22,7 +22,7 @@ fn has_given_up(kind: &GroupKind, live: &Value) -> bool {
     let says = |name, status| condition(live, name).is_some_and(|it| it["status"] == status && !is_stale(live, it));
     let has_failed = match (&*kind.group, &*kind.kind) {
         ("apps", "Deployment") => says("Progressing", "False"),
-        ("batch", "Job") | ("", "Pod") => completion(live) == Completion::Failed,
+        ("batch", "Job") | ("", "Pod") => completion(live) == HookProgress::Failed,
         _ => says("Stalled", "True"),
     };
     has_failed && !live.is_deleting() && !is_stale(live, &live["status"])
@@ -64,18 +64,18 @@ fn shortfall(kind: &GroupKind, live: &Value) -> Option<Failure> {
 
 /// How far a hook's Job or Pod has come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Completion {
+pub enum HookProgress {
     Running,
     Succeeded,
     Failed,
 }
 
-pub fn completion(live: &Value) -> Completion {
+pub fn completion(live: &Value) -> HookProgress {
     let is = |name| condition(live, name).is_some_and(|found| found["status"] == "True");
     match text(&live["status"]["phase"]) {
-        phase if phase == "Succeeded" || is("Complete") => Completion::Succeeded,
-        phase if phase == "Failed" || is("Failed") => Completion::Failed,
-        _ => Completion::Running,
+        phase if phase == "Succeeded" || is("Complete") => HookProgress::Succeeded,
+        phase if phase == "Failed" || is("Failed") => HookProgress::Failed,
+        _ => HookProgress::Running,
     }
 }
 

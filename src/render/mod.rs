@@ -48,7 +48,7 @@ pub use effort::{Bodies, Effort};
 pub use failures::within;
 use failures::{failed, not_allowed};
 pub use generated::{below, differences, may_be_kept};
-pub use health::{Completion, completion, unhealthy};
+pub use health::{HookProgress, completion, unhealthy};
 pub use keep::{keep_live, without_kept};
 pub use limits::check_memory;
 pub use output::*;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Body, Member, Problem, Rendered,
-    change::Change,
+    change::EvaluatedOverride,
     clean::clean_manifest,
     content::{Expandable, Manifest, cluster_variable},
     effort::{Bodies, Effort, STEP_COST},
@@ -56,7 +56,7 @@ pub(super) struct Pass<'a, 'b> {
     /// The positions of the overrides for this cluster.
     overrides: Vec<usize>,
     /// The `merge` and `patch` of those that have been used.
-    changes: HashMap<usize, Result<Change, Failure>>,
+    changes: HashMap<usize, Result<EvaluatedOverride, Failure>>,
     rule_use: RuleUse<'a>,
     /// Where each body stands in the output.
     positions: HashMap<ObjectKey, usize>,
@@ -310,11 +310,11 @@ impl<'a, 'b> Pass<'a, 'b> {
         Ok(())
     }
 
-    fn change(&mut self, entry: &Override) -> Result<Change, Failure> {
+    fn change(&mut self, entry: &Override) -> Result<EvaluatedOverride, Failure> {
         let limit = self.effort.limits.source;
         check_memory("the overrides", self.changes_tree, limit)?;
         let merge = entry.merge.as_ref().map(|merge| self.evaluate(merge)).transpose()?;
-        let change = Change::new(merge, self.evaluate(&entry.patch)?);
+        let change = EvaluatedOverride::new(merge, self.evaluate(&entry.patch)?);
         self.changes_tree += change.tree;
         check_memory("the overrides", self.changes_tree, limit).map(|()| change)
     }

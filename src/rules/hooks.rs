@@ -10,7 +10,7 @@ use std::{
 use crate::{
     api::Reason,
     model::{Failure, Hash, Hint, ObjectKey},
-    render::{Body, Completion, Hook, Release, Timing},
+    render::{Body, Hook, HookProgress, Release, Timing},
 };
 
 /// How the message about a failed hook starts.
@@ -36,7 +36,7 @@ pub struct Run {
     pub release: Release,
     /// What its Jobs and Pods are marked with.
     pub id: u32,
-    pub event: Event,
+    pub event: HookEvent,
     /// Every hook that the event calls for has completed.
     pub is_over: bool,
     completed: BTreeSet<u32>,
@@ -45,7 +45,7 @@ pub struct Run {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Event {
+pub enum HookEvent {
     Install,
     Upgrade,
     /// What runs already is taken as it is, and no hook runs.
@@ -64,7 +64,7 @@ pub struct ReleasePresence {
     /// The source's status knows nothing of the member, as after a restore of the host.
     pub is_forgotten: bool,
     /// The event of a hook that was started for this very release, and has not succeeded.
-    pub unfinished: Option<Event>,
+    pub unfinished: Option<HookEvent>,
 }
 
 impl Run {
@@ -84,12 +84,12 @@ impl Run {
             Some(run) if run.release.version == release.version && presence.is_current => {
                 return Self { release, ..run.clone() };
             }
-            Some(run) if run.event == Event::Install && !run.is_over => Event::Install,
-            Some(_) => Event::Upgrade,
-            None if presence.is_taken_over => Event::Adoption,
-            None if !presence.has_own => Event::Install,
-            None if presence.is_current && presence.is_forgotten => presence.unfinished.unwrap_or(Event::Adoption),
-            None => Event::Upgrade,
+            Some(run) if run.event == HookEvent::Install && !run.is_over => HookEvent::Install,
+            Some(_) => HookEvent::Upgrade,
+            None if presence.is_taken_over => HookEvent::Adoption,
+            None if !presence.has_own => HookEvent::Install,
+            None if presence.is_current && presence.is_forgotten => presence.unfinished.unwrap_or(HookEvent::Adoption),
+            None => HookEvent::Upgrade,
         };
         Self {
             release,
@@ -104,9 +104,9 @@ impl Run {
     /// When the hook runs, if it does in this event.
     pub fn timing(&self, hook: Hook) -> Option<Timing> {
         match self.event {
-            Event::Install => hook.install,
-            Event::Upgrade => hook.upgrade,
-            Event::Adoption => None,
+            HookEvent::Install => hook.install,
+            HookEvent::Upgrade => hook.upgrade,
+            HookEvent::Adoption => None,
         }
     }
 
@@ -167,11 +167,11 @@ impl HookRecord {
     }
 
     /// A Job or Pod with this `content` has come so far, in the run with this `id`.
-    pub fn note(&mut self, key: &ObjectKey, content: Hash, (id, completion): (u32, Completion)) {
+    pub fn note(&mut self, key: &ObjectKey, content: Hash, (id, completion): (u32, HookProgress)) {
         for run in self.runs.iter_mut().filter(|run| run.id == id && !run.is_over) {
-            run.completed.extend((completion == Completion::Succeeded).then(|| word(key)));
+            run.completed.extend((completion == HookProgress::Succeeded).then(|| word(key)));
             run.failed.remove(&word(key));
-            run.failed.extend((completion == Completion::Failed).then(|| (word(key), content.prefix())));
+            run.failed.extend((completion == HookProgress::Failed).then(|| (word(key), content.prefix())));
         }
     }
 
@@ -203,7 +203,9 @@ fn read_run(text: &str) -> Option<Run> {
     let mut fields = parts.next()?.split('.');
     let failed = parts.filter_map(|part| part.split_once('.').and_then(|(hook, content)| hex(hook).zip(hex(content))));
     let (event, is_over) = (fields.next()?, fields.next()? == "over");
-    let event = [Event::Install, Event::Upgrade, Event::Adoption].into_iter().find(|it| format!("{it:?}") == event)?;
+    let event = [HookEvent::Install, HookEvent::Upgrade, HookEvent::Adoption]
+        .into_iter()
+        .find(|it| format!("{it:?}") == event)?;
     let words: Vec<u32> = fields.map(hex).collect::<Option<_>>()?;
     let [name, version, secrets, id, ref completed @ ..] = words[..] else { return None };
     Some(Run {
@@ -240,13 +242,13 @@ mod tests {
             is_taken_over: has("foreign"),
             is_current: has("current"),
             is_forgotten: has("forgotten"),
-            unfinished: has("unfinished").then_some(Event::Install),
+            unfinished: has("unfinished").then_some(HookEvent::Install),
         }
     }
 
     #[test]
     fn the_event_follows_from_the_record_and_else_from_what_the_member_holds() {
-        use Event::*;
+        use HookEvent::*;
         let open = Run::next(None, ONE, presence(""));
         let over = Run { is_over: true, ..open.clone() };
         for (earlier, release, facts, event, is_afresh) in [
@@ -279,11 +281,11 @@ mod tests {
         assert!(!record.is_begun_in(&HookRecord::default()));
         let begun = record.clone();
         let content = Hash::default();
-        record.note(&job("seed"), content, (Run::id_of(TWO), Completion::Succeeded));
-        record.note(&job("migrate"), content, (Run::id_of(ONE), Completion::Failed));
+        record.note(&job("seed"), content, (Run::id_of(TWO), HookProgress::Succeeded));
+        record.note(&job("migrate"), content, (Run::id_of(ONE), HookProgress::Failed));
         assert_eq!(record.to_string(), "17b788a7,Install.open.a.1.0.a4defe74!1b46ae9f.0");
         assert_eq!(HookRecord::read(&record.to_string()), record);
-        record.note(&job("migrate"), content, (Run::id_of(ONE), Completion::Succeeded));
+        record.note(&job("migrate"), content, (Run::id_of(ONE), HookProgress::Succeeded));
         assert_eq!(record.to_string(), "17b788a7,Install.open.a.1.0.a4defe74.1b46ae9f");
 
         let mut read = HookRecord::read(&record.to_string());

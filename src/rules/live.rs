@@ -10,7 +10,7 @@ use crate::{
     api::{DeletionPolicy, Reason, marks},
     fields::Managers,
     model::{Failure, Hint, Meta, ObjectKey, SourceKey, Stamp, Uid, fingerprint, own_policy},
-    render::{self, Body, Completion},
+    render::{self, Body, HookProgress},
 };
 
 #[derive(Debug)]
@@ -81,9 +81,9 @@ impl LiveCopy {
         let marks = Marks::read(key, object);
         let unhealthy = match marks.hook {
             None => render::unhealthy(key.kind(), object),
-            Some((_, Completion::Running)) => Some(Failure::new(Reason::NotReady, "the hook has not completed")),
-            Some((_, Completion::Failed)) => Some(failed_hook()),
-            Some((_, Completion::Succeeded)) => None,
+            Some((_, HookProgress::Running)) => Some(Failure::new(Reason::NotReady, "the hook has not completed")),
+            Some((_, HookProgress::Failed)) => Some(failed_hook()),
+            Some((_, HookProgress::Succeeded)) => None,
         };
         let rare = RareFields {
             unhealthy: unhealthy.map(Box::new),

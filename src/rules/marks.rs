@@ -10,7 +10,7 @@ use crate::{
     api::marks,
     fields::Managers,
     model::{Meta, ObjectKey, POD_TEMPLATE, rolls},
-    render::{self, Completion, Tier},
+    render::{self, HookProgress, Tier},
 };
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -18,7 +18,7 @@ pub struct Marks {
     /// `fedsync.io/wave`.
     pub wave: Option<i32>,
     /// `fedsync.io/hook-run`, and how far the hook has come.
-    pub hook: Option<(u32, Completion)>,
+    pub hook: Option<(u32, HookProgress)>,
     pub generated: Option<Generated>,
     /// `fedsync.io/config`: on a ConfigMap or a Secret, or in a workload's pod template.
     pub config: Option<Timestamp>,
@@ -117,7 +117,7 @@ mod tests {
         let key = ObjectKey::new(GroupKind::new("apps", "Deployment"), "shop", "web");
         let generated = Some(Generated { version: 171, draw: 205, is_anew: true });
         let config = "2027-01-01T08:00:00Z".parse().ok();
-        let marks = Marks { hook: Some((255, Completion::Running)), generated, config, ..Marks::default() };
+        let marks = Marks { hook: Some((255, HookProgress::Running)), generated, config, ..Marks::default() };
         let mut body = json!({"spec": {"template": {}}});
         marks.write(&key, &mut body);
         let expected = json!({

@@ -68,7 +68,7 @@ struct Shares {
 
 /// One member's part of the budget. Clones share it.
 #[derive(Clone)]
-pub struct Account {
+pub struct MemoryAccount {
     budget: Budget,
     shares: Arc<Mutex<Shares>>,
     /// One small write may always go, however many other members hang.
@@ -122,9 +122,9 @@ impl Budget {
         TreeLimits::new(self.0.limit)
     }
 
-    pub fn account(&self) -> Account {
+    pub fn account(&self) -> MemoryAccount {
         let shares = Arc::new(Mutex::new(Shares::new(self.total() / MEMBERS_PER_SHARE)));
-        Account { budget: self.clone(), shares, spare: Arc::new(Semaphore::new(1)) }
+        MemoryAccount { budget: self.clone(), shares, spare: Arc::new(Semaphore::new(1)) }
     }
 
     /// Waits until `bytes` fit. More than the share runs alone.
@@ -174,7 +174,7 @@ impl Default for Budget {
     }
 }
 
-impl Account {
+impl MemoryAccount {
     pub fn budget(&self) -> &Budget {
         &self.budget
     }

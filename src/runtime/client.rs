@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     apis::read_apis,
-    budget::Account,
+    budget::MemoryAccount,
     discovery::discover,
     list::{List, Watch},
     request::{Reply, Request},
@@ -108,12 +108,12 @@ impl Client {
     }
 
     /// Gives the objects one by one. With an `account`, it waits for the memory that it needs.
-    pub fn list_each(&self, what: Watch, account: Option<Account>) -> List {
+    pub fn list_each(&self, what: Watch, account: Option<MemoryAccount>) -> List {
         List::new(self.0.clone(), what, account)
     }
 
     /// Lists a collection, then follows it until the first failure.
-    pub fn watch(&self, what: &Watch, account: Option<Account>) -> BoxStream<'static, Event> {
+    pub fn watch(&self, what: &Watch, account: Option<MemoryAccount>) -> BoxStream<'static, Event> {
         watch(self.0.clone(), what.clone(), account)
     }
 

@@ -6,7 +6,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use http_body_util::BodyExt;
 
 use super::{
-    budget::{Account, Charge, Use},
+    budget::{Charge, MemoryAccount, Use},
     pool::Body,
     refusals::describe,
     transport::{REPLY_LIMIT, Transport},
@@ -23,13 +23,13 @@ pub(super) struct Incoming {
     transport: Transport,
     body: Body,
     buffer: BytesMut,
-    account: Option<Account>,
+    account: Option<MemoryAccount>,
     charge: Option<Charge>,
     taken_in_turn: usize,
 }
 
 impl Incoming {
-    pub fn new(transport: Transport, body: Body, account: Option<Account>) -> Self {
+    pub fn new(transport: Transport, body: Body, account: Option<MemoryAccount>) -> Self {
         Self { transport, body, buffer: BytesMut::new(), account, charge: None, taken_in_turn: 0 }
     }
 

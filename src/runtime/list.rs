@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    budget::{Account, Charge, Use},
+    budget::{Charge, MemoryAccount, Use},
     depth::truncate_depth,
     incoming::Incoming,
     page::{PATIENCE, Page, Part},
@@ -59,7 +59,7 @@ impl Watch {
 pub struct List {
     transport: Transport,
     what: Watch,
-    account: Option<Account>,
+    account: Option<MemoryAccount>,
     charge: Option<Charge>,
     /// The size of the next page.
     limit: usize,
@@ -77,7 +77,7 @@ struct Reading {
 }
 
 impl List {
-    pub(super) fn new(transport: Transport, what: Watch, account: Option<Account>) -> Self {
+    pub(super) fn new(transport: Transport, what: Watch, account: Option<MemoryAccount>) -> Self {
         Self { transport, what, account, charge: None, limit: FIRST_PAGE, token: None, page: None, version: None }
     }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json, value::RawValue};
 use tokio::time::Instant;
 
 use super::{
-    budget::Account,
+    budget::MemoryAccount,
     incoming::Incoming,
     list::{List, Watch, read_item},
     request::Request,
@@ -39,7 +39,7 @@ pub enum Event {
     Failed(Refusal),
 }
 
-pub(super) fn watch(transport: Transport, watch: Watch, account: Option<Account>) -> BoxStream<'static, Event> {
+pub(super) fn watch(transport: Transport, watch: Watch, account: Option<MemoryAccount>) -> BoxStream<'static, Event> {
     let follower =
         Follower { transport, watch, account, version: String::new(), was_short: false, stage: Stage::Start };
     let events = futures::stream::unfold(Some(follower), async |follower| {
@@ -55,7 +55,7 @@ pub(super) fn watch(transport: Transport, watch: Watch, account: Option<Account>
 struct Follower {
     transport: Transport,
     watch: Watch,
-    account: Option<Account>,
+    account: Option<MemoryAccount>,
     /// The resourceVersion up to which everything has been told.
     version: String,
     /// The last watch ended before [`SHORTEST_LIFE`].

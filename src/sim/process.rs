@@ -31,7 +31,7 @@ use crate::{
         inventory::{self, Inventories, Membership},
     },
     host::{self, Host, Registration},
-    member::{self, Access, Member, Renders},
+    member::{self, Member, MemberAccess, Renders},
     model::{Failure, Tuning, lock},
     runtime::{
         Client, Inbox, Link, Offload, WorkerId,
@@ -66,7 +66,7 @@ struct Worker {
     task: Task,
     caller: Caller,
     credentials: Credentials,
-    access: watch::Sender<Option<Access>>,
+    access: watch::Sender<Option<MemberAccess>>,
     /// Set if it is the relay to an agent.
     tuning: Option<watch::Sender<Tuning>>,
 }
@@ -264,7 +264,7 @@ impl Worker {
         };
         self.credentials = entry.credentials.clone();
         let epoch = self.access.borrow().as_ref().map_or(0, |access| access.epoch + 1);
-        self.access.send_replace(Some(Access { client, epoch, is_shared: false, tuning: entry.tuning.clone() }));
+        self.access.send_replace(Some(MemberAccess { client, epoch, is_shared: false, tuning: entry.tuning.clone() }));
     }
 }
 

@@ -16,7 +16,7 @@ const MAX_ENTRIES: usize = 32;
 const MAX_PARTS: usize = 256;
 
 /// One entry of `content`.
-pub struct Entry {
+pub struct CheckedEntry {
     /// Such as `spec.content[0]`.
     pub field: String,
     pub origin: Origin,
@@ -35,11 +35,11 @@ pub enum Origin {
     Flux(Reference),
 }
 
-pub(super) fn entries(owner: &SourceKey, content: &[ContentEntry]) -> Result<Vec<Entry>, Failure> {
+pub(super) fn entries(owner: &SourceKey, content: &[ContentEntry]) -> Result<Vec<CheckedEntry>, Failure> {
     check_count("spec.content", content.len(), MAX_ENTRIES)?;
     let (mut entries, mut namesakes) = (Vec::new(), HashMap::new());
     for (index, written) in content.iter().enumerate() {
-        let mut entry = Entry::read(owner, written, format!("spec.content[{index}]"))?;
+        let mut entry = CheckedEntry::read(owner, written, format!("spec.content[{index}]"))?;
         let chart = written.chart.as_ref().map_or("", |chart| &chart.name);
         let name = Hash::of_parts([&entry.release_name, chart]);
         let earlier: &mut u32 = namesakes.entry(name).or_default();
@@ -49,7 +49,7 @@ pub(super) fn entries(owner: &SourceKey, content: &[ContentEntry]) -> Result<Vec
     Ok(entries)
 }
 
-impl Entry {
+impl CheckedEntry {
     fn read(owner: &SourceKey, written: &ContentEntry, field: String) -> Result<Self, Failure> {
         let origin = match (&written.chart, &written.archive, &written.flux) {
             (Some(chart), None, None) => Origin::chart(owner, chart, &format!("{field}.chart"))?,

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     download::{Download, Fetched, Login, flux_trouble, unavailable},
-    entries::{Entry, Origin},
+    entries::{CheckedEntry, Origin},
     references::{MAX_REFERENCES, Reference, in_entry, missing, named_by, not_found},
 };
 use crate::{
@@ -75,7 +75,12 @@ impl Supply {
 
 impl Gathered {
     /// `inline` are the source's own objects, which no reference need bring. Everything is asked for, whatever fails.
-    pub(super) fn of(from: &[Reference], entries: &[Entry], inline: &[ObjectKey], supplier: &mut dyn Supplier) -> Self {
+    pub(super) fn of(
+        from: &[Reference],
+        entries: &[CheckedEntry],
+        inline: &[ObjectKey],
+        supplier: &mut dyn Supplier,
+    ) -> Self {
         let mut gathered = Self::default();
         for (index, reference) in from.iter().enumerate() {
             let found = gathered.take(supplier.objects(reference).map_err(|why| in_entry(index, &why)));
@@ -143,7 +148,7 @@ impl Gathered {
         }
     }
 
-    fn supply(&mut self, entry: &Entry, supplier: &mut dyn Supplier) -> Option<Supply> {
+    fn supply(&mut self, entry: &CheckedEntry, supplier: &mut dyn Supplier) -> Option<Supply> {
         let field = &entry.field;
         let values = entry.values.iter().enumerate().map(|(index, (reference, _))| {
             self.one(supplier, reference, format_args!("{field}.helm.valuesFrom[{index}]"), Reason::TemplateMissing)
@@ -154,7 +159,11 @@ impl Gathered {
     }
 
     /// A supply without its values.
-    fn archive(&mut self, Entry { field, origin, .. }: &Entry, supplier: &mut dyn Supplier) -> Option<Supply> {
+    fn archive(
+        &mut self,
+        CheckedEntry { field, origin, .. }: &CheckedEntry,
+        supplier: &mut dyn Supplier,
+    ) -> Option<Supply> {
         const LACKING: Reason = Reason::ContentUnavailable;
         let (mut version, mut artifact_revision) = (Hash::default(), None);
         let (field, download) = match origin {

@@ -27,7 +27,7 @@ pub use cleanup::{Cleanup, Feeds, Spared};
 pub use cost::Cost;
 pub use definitions::{Compiled, DefinitionInput, DefinitionTexts, compile, template_kinds};
 pub use download::{Download, Fetched, Login, data, unavailable};
-pub use entries::{Entry, Origin};
+pub use entries::{CheckedEntry, Origin};
 pub use gather::{Archive, Gathered, Objects, Supplier, Supply};
 pub use instance::Instance;
 pub use object::{key_of, status_of};

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     cleanup::Cleanup,
-    entries::{Entry, entries},
+    entries::{CheckedEntry, entries},
     gather::{Gathered, Supplier},
     object::parse,
     references::{Reference, references},
@@ -32,7 +32,7 @@ pub enum PlainContent {
 pub struct Templated {
     spec: Box<[u8]>,
     from: Vec<Reference>,
-    entries: Vec<Entry>,
+    entries: Vec<CheckedEntry>,
     /// The keys of its inline objects, if it has `references`.
     inline: Vec<ObjectKey>,
 }
@@ -86,13 +86,13 @@ impl Templated {
         &self.from
     }
 
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> &[CheckedEntry] {
         &self.entries
     }
 
     /// The host objects that it reads, as far as its spec alone tells.
     pub fn references(&self) -> Vec<Reference> {
-        self.from.iter().chain(self.entries.iter().flat_map(Entry::references)).cloned().collect()
+        self.from.iter().chain(self.entries.iter().flat_map(CheckedEntry::references)).cloned().collect()
     }
 
     pub fn gather(&self, supplier: &mut dyn Supplier) -> Gathered {

@@ -18,7 +18,7 @@ use crate::{
         explain,
         filter::Filter,
         names::full_name,
-        summary::{Summary, summary},
+        summary::{Headline, summary},
         text::{count, some_of},
         troubles::{Trouble, gather},
     },
@@ -78,7 +78,7 @@ pub fn view(cx: &Context) -> View {
     View::new(summary.headline, body)
 }
 
-fn headline(cx: &Context, summary: &Summary) -> Markup {
+fn headline(cx: &Context, summary: &Headline) -> Markup {
     html! {
         div.heading #heading {
             (mark(summary.severity))

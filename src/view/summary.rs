@@ -14,7 +14,7 @@ use super::{
     troubles::Trouble,
 };
 
-pub struct Summary {
+pub struct Headline {
     /// `None` if nothing can be said: the picture is in doubt, or empty.
     pub severity: Option<Severity>,
     pub headline: String,
@@ -24,7 +24,7 @@ pub struct Summary {
 }
 
 /// It is `Ready` only if everything is, and nothing waits for a person.
-pub fn summary(overview: &Overview, troubles: &[Trouble], now: Timestamp) -> Summary {
+pub fn summary(overview: &Overview, troubles: &[Trouble], now: Timestamp) -> Headline {
     let mut sources = BTreeMap::new();
     overview.sources.values().for_each(|source| *sources.entry(source.severity()).or_default() += 1);
     let number = |severities: &[Severity]| severities.iter().filter_map(|it| sources.get(it)).sum::<usize>();
@@ -61,5 +61,5 @@ pub fn summary(overview: &Overview, troubles: &[Trouble], now: Timestamp) -> Sum
         }
     };
     let ready_members = overview.members.values().filter(|it| it.severity().0 == Severity::Ready).count();
-    Summary { severity, headline, sources, ready_members }
+    Headline { severity, headline, sources, ready_members }
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::sync::watch;
 
 use crate::{
-    member::Access,
+    member::MemberAccess,
     model::{Failure, Tuning},
     protocol::Control,
     runtime::{Client, Inbox, Link, WorkerId},
@@ -16,7 +16,7 @@ use crate::{
 pub struct WorkerChannels {
     pub federation: Arc<str>,
     pub link: Link,
-    pub access: watch::Sender<Option<Access>>,
+    pub access: watch::Sender<Option<MemberAccess>>,
 }
 
 pub struct WorkerSlot {
@@ -58,7 +58,7 @@ impl WorkerSlot {
     pub fn tune(&self, tuning: Tuning) {
         let Some(worker) = &*self.current.borrow() else { return };
         let access =
-            Access { client: Ok(self.member.clone()), epoch: 0, is_shared: true, tuning: within_bounds(tuning) };
+            MemberAccess { client: Ok(self.member.clone()), epoch: 0, is_shared: true, tuning: within_bounds(tuning) };
         worker.access.send_if_modified(|old| old.replace(access.clone()).is_none_or(|old| old.tuning != access.tuning));
     }
 

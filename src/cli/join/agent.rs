@@ -38,7 +38,7 @@ const KEY: &str = "kubeconfig";
 
 /// An item of the config file's `clusters`.
 #[derive(Serialize)]
-struct Entry<'a> {
+struct AgentEntry<'a> {
     name: &'a str,
     agent: bool,
     #[serde(skip_serializing_if = "Labels::is_empty")]
@@ -116,7 +116,7 @@ pub async fn run(args: Args, flags: HostFlags) -> Result<()> {
     let mut labels = member.map(|it| it.status.labels.clone()).unwrap_or_default();
     labels.remove(marks::CLUSTER);
     labels.extend(entry.labels);
-    Format::Yaml.print(&[Entry { name, agent: true, labels }])
+    Format::Yaml.print(&[AgentEntry { name, agent: true, labels }])
 }
 
 /// An agent reads every Secret of its namespace, which someone may have made for something else.

@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::{
     cli::shared::{files, kinds},
     config::{Tenancy, allowed_charts},
-    content::{self, Helm, Printing, Request},
+    content::{self, FetchRequest, Helm, Printing},
     daemon::memory::stated_limit,
     model::{Failure, Meta, Query, Resource, SourceKey, kind_of, lock},
     render::TemplateObject,
@@ -36,7 +36,7 @@ pub struct Contents {
     /// Decides where a chart may be fetched from.
     pub tenancy: Option<Tenancy>,
     artifact: Option<Arc<Fetched>>,
-    fetched: Mutex<HashMap<Request, Result<Arc<Fetched>, Failure>>>,
+    fetched: Mutex<HashMap<FetchRequest, Result<Arc<Fetched>, Failure>>>,
 }
 
 struct LocalSupplier<'a> {
@@ -68,8 +68,8 @@ impl Contents {
         spec.gather(&mut LocalSupplier::new(source, objects, Some(self)))
     }
 
-    fn fetch(&self, request: Request) -> Result<Arc<Fetched>, Failure> {
-        let fetch = |request: &Request| {
+    fn fetch(&self, request: FetchRequest) -> Result<Arc<Fetched>, Failure> {
+        let fetch = |request: &FetchRequest| {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             let runtime = runtime.map_err(|error| unavailable(error.to_string()))?;
             let fetched = runtime.block_on(content::fetch(request, &Offload::new(self.printing.budget.clone())));
@@ -78,7 +78,7 @@ impl Contents {
             fetched.map(Arc::new)
         };
         // The caller's thread may be driving a runtime of its own.
-        let apart = |request: &Request| std::thread::scope(|scope| scope.spawn(|| fetch(request)).join());
+        let apart = |request: &FetchRequest| std::thread::scope(|scope| scope.spawn(|| fetch(request)).join());
         let mut fetched = lock(&self.fetched);
         fetched
             .entry(request)
@@ -122,7 +122,7 @@ impl Supplier for LocalSupplier<'_> {
         let hint =
             if matches!(download, Download::Artifact { .. }) { " (here, --artifact gives a local copy)" } else { "" };
         let fetched =
-            contents.fetch(Request::new(download, allowed_charts(contents.tenancy.as_ref(), self.source, None)));
+            contents.fetch(FetchRequest::new(download, allowed_charts(contents.tenancy.as_ref(), self.source, None)));
         fetched.map(Some).map_err(|failure| Failure::new(failure.reason, format!("{}{hint}", failure.message)))
     }
 

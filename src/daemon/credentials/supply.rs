@@ -9,7 +9,7 @@ use crate::{
     api::Reason,
     config::{ClusterConfig, Credentials},
     daemon::signals::Hangups,
-    member::Access,
+    member::MemberAccess,
     model::{Failure, Scope},
     runtime::Client,
     telemetry::Metrics,
@@ -19,7 +19,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Supply {
     entry: watch::Sender<ClusterConfig>,
-    access: watch::Sender<Option<Access>>,
+    access: watch::Sender<Option<MemberAccess>>,
     reload: Arc<Notify>,
 }
 
@@ -28,7 +28,7 @@ impl Supply {
         Self { entry: watch::Sender::new(entry.clone()), access: watch::Sender::new(None), reload: Arc::default() }
     }
 
-    pub fn access(&self) -> watch::Receiver<Option<Access>> {
+    pub fn access(&self) -> watch::Receiver<Option<MemberAccess>> {
         self.access.subscribe()
     }
 
@@ -81,7 +81,7 @@ impl Supply {
         let is_shared = client.as_ref().is_ok_and(|client| client.is(host));
         self.access.send_modify(|access| {
             let epoch = access.as_ref().map_or(1, |access| access.epoch + 1);
-            *access = Some(Access { client, epoch, is_shared, tuning: self.entry.borrow().tuning.clone() });
+            *access = Some(MemberAccess { client, epoch, is_shared, tuning: self.entry.borrow().tuning.clone() });
         });
     }
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    entry::{Entry, Objection, missing},
+    entry::{InventoryEntry, Objection, missing},
     entry_set::{EntrySet, Knowledge},
 };
 use crate::{
@@ -79,7 +79,7 @@ impl Discovered {
 
         let mut refused = Vec::new();
         for set in facts.entry_sets {
-            let mut others: Vec<&Entry> = set.entries.values().filter(|entry| !self.has(entry)).collect();
+            let mut others: Vec<&InventoryEntry> = set.entries.values().filter(|entry| !self.has(entry)).collect();
             others.sort_by_key(|entry| &entry.object.created);
             for entry in others {
                 refused.extend(self.admit(entry, &configured).err().map(|why| (set.inventory.name.as_str(), why)));
@@ -96,11 +96,11 @@ impl Discovered {
         refused
     }
 
-    fn has(&self, entry: &Entry) -> bool {
+    fn has(&self, entry: &InventoryEntry) -> bool {
         entry.name().and_then(|name| self.0.get(name)).is_some_and(|member| member.origin == entry.origin)
     }
 
-    fn admit(&mut self, entry: &Entry, configured: &HashSet<&str>) -> Result<(), RefusedEntry> {
+    fn admit(&mut self, entry: &InventoryEntry, configured: &HashSet<&str>) -> Result<(), RefusedEntry> {
         let config = entry.admissible()?;
         let name = &config.cluster.name;
         let holder = match self.0.get(name) {
@@ -173,6 +173,6 @@ impl Member {
     }
 }
 
-fn entry_in<'a>(set: &'a EntrySet, origin: &MemberOrigin) -> Option<&'a Entry> {
+fn entry_in<'a>(set: &'a EntrySet, origin: &MemberOrigin) -> Option<&'a InventoryEntry> {
     set.entries.get(&origin.name).filter(|_| set.could_hold(origin))
 }

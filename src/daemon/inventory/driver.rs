@@ -8,7 +8,7 @@ use futures::{
 };
 use tokio::sync::watch;
 
-use super::{feed::Feed, membership::Membership, registry::Registry, report::Report, reporter};
+use super::{feed::InventoryFeed, membership::Membership, registry::Registry, report::InventoryReport, reporter};
 use crate::{
     api::MEMBER_CLUSTER,
     daemon::in_use::InUse,
@@ -78,8 +78,8 @@ pub async fn survey(client: Client, namespace: String, in_use: InUse, members: &
 struct Driver {
     client: Client,
     registry: Registry,
-    events: SelectAll<BoxStream<'static, (Feed, Event)>>,
-    handles: BTreeMap<Feed, AbortHandle>,
+    events: SelectAll<BoxStream<'static, (InventoryFeed, Event)>>,
+    handles: BTreeMap<InventoryFeed, AbortHandle>,
 }
 
 impl Driver {
@@ -90,7 +90,7 @@ impl Driver {
     }
 
     /// The next decision.
-    async fn next(&mut self, config: &mut watch::Receiver<InUse>) -> (Membership, Vec<Report>) {
+    async fn next(&mut self, config: &mut watch::Receiver<InUse>) -> (Membership, Vec<InventoryReport>) {
         loop {
             if let Some(decision) = self.registry.advance(clock::now()) {
                 return decision;
@@ -148,11 +148,11 @@ fn publish<T: PartialEq>(channel: &watch::Sender<Option<T>>, value: T) {
 }
 
 /// Tells the log and the metrics what is new.
-fn announce(before: &[Report], now: &[Report], metrics: &Metrics) {
+fn announce(before: &[InventoryReport], now: &[InventoryReport], metrics: &Metrics) {
     for gone in before.iter().filter(|old| now.iter().all(|new| new.name != old.name)) {
         metrics.set_inventory(&gone.name, None);
     }
-    for report @ Report { name: inventory, fault, refused, .. } in now {
+    for report @ InventoryReport { name: inventory, fault, refused, .. } in now {
         let old = before.iter().find(|old| old.name == *inventory);
         metrics.set_inventory(inventory, Some((report.is_ready(), refused.iter().filter(|it| !it.waiting).count())));
         match fault {

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::{
     formats::{cluster_profile, missing_secret},
-    object::{Access, Leaving, Object},
+    object::{CredentialSource, Leaving, Object},
 };
 use crate::{
     api::{Labels, MemberOrigin, Reason, RefusedEntry, marks},
@@ -13,7 +13,7 @@ use crate::{
     model::{Cluster, Failure, Scope, printable},
 };
 
-pub struct Entry {
+pub struct InventoryEntry {
     pub origin: Arc<MemberOrigin>,
     pub object: Arc<Object>,
     /// The Secret beside it, by name.
@@ -37,7 +37,7 @@ pub enum Objection {
     Leaving,
 }
 
-impl Entry {
+impl InventoryEntry {
     pub fn new(
         inventory: &InventoryConfig,
         providers: Option<&Providers>,
@@ -60,7 +60,7 @@ impl Entry {
                 origin: Some(origin.clone()),
             })
         });
-        let offers_none = matches!(&object.access, Access::Providers(offered) if offered.is_empty());
+        let offers_none = matches!(&object.access, CredentialSource::Providers(offered) if offered.is_empty());
         let unready = object.unready.or(providers.filter(|_| offers_none).map(|_| "it has no access provider yet"));
         Self { origin, object, secret, member, unready, fault: OnceLock::new() }
     }
@@ -127,17 +127,17 @@ fn kubeconfig(
 ) -> Result<ListedKubeconfig, String> {
     let listed = |name, content| ListedKubeconfig { name, content, allow_exec: inventory.allow_exec, secret: None };
     match (&object.access, providers, secret.map(|(name, secret)| (name, &secret.access))) {
-        (Access::Kubeconfig(content), ..) => {
+        (CredentialSource::Kubeconfig(content), ..) => {
             let is_ours = inventory.kind == InventoryType::Secrets;
             let secret = is_ours.then(|| (origin.namespace.clone(), origin.name.clone()));
             Ok(ListedKubeconfig { secret, ..listed(origin.to_string(), content.clone()?) })
         }
         // The program is the file's own.
-        (Access::Providers(offered), Some(providers), _) => {
+        (CredentialSource::Providers(offered), Some(providers), _) => {
             let content = cluster_profile::kubeconfig(offered, providers.as_ref()?)?;
             Ok(ListedKubeconfig { allow_exec: true, ..listed(origin.to_string(), content) })
         }
-        (_, _, Some((name, Access::Kubeconfig(content)))) => {
+        (_, _, Some((name, CredentialSource::Kubeconfig(content)))) => {
             Ok(listed(format!("Secret {}/{name}", origin.namespace), content.clone()?))
         }
         _ => Err(missing_secret(inventory.kind, &origin.namespace, &origin.name)),

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{entry::Entry, feed::Feed, formats::Format, listing::Listing};
+use super::{entry::InventoryEntry, feed::InventoryFeed, formats::Format, listing::Listing};
 use crate::{
     api::{LabelSelector, MemberOrigin},
     config::InventoryConfig,
@@ -18,7 +18,7 @@ pub struct EntrySet {
     pub providers: Option<Arc<Providers>>,
     pub namespace: String,
     /// By the object's name.
-    pub entries: BTreeMap<String, Entry>,
+    pub entries: BTreeMap<String, InventoryEntry>,
     pub knowledge: Knowledge,
     /// Why it cannot be followed.
     pub fault: Option<Failure>,
@@ -40,8 +40,8 @@ impl EntrySet {
     }
 
     /// That of the entries, and then that of the Secrets beside them, if there are any.
-    pub fn feeds(&self) -> Vec<Feed> {
-        let feed = |format, selector| Feed { format, namespace: self.namespace.clone(), selector };
+    pub fn feeds(&self) -> Vec<InventoryFeed> {
+        let feed = |format, selector| InventoryFeed { format, namespace: self.namespace.clone(), selector };
         let beside = Format::beside(&self.inventory).map(|format| feed(format, LabelSelector::default()));
         [feed(Format::Entries(self.inventory.kind), self.inventory.selector.clone())]
             .into_iter()
@@ -55,7 +55,7 @@ impl EntrySet {
     }
 
     /// Makes anew the entries whose objects have changed.
-    pub fn refresh(&mut self, all: &BTreeMap<Feed, Listing>) {
+    pub fn refresh(&mut self, all: &BTreeMap<InventoryFeed, Listing>) {
         let listings: Vec<&Listing> = self.feeds().iter().filter_map(|feed| all.get(feed)).collect();
         self.fault = listings.iter().find_map(|listing| listing.fault()).cloned();
         let Some((own, beside)) = listings.split_first().filter(|_| listings.iter().all(|it| it.has_listed())) else {
@@ -67,14 +67,19 @@ impl EntrySet {
         self.entries.retain(|name, _| own.objects().contains_key(name));
         for (name, object) in own.objects() {
             let secret = secrets.get(name.as_str());
-            let is_same = |entry: &Entry| {
+            let is_same = |entry: &InventoryEntry| {
                 Arc::ptr_eq(&entry.object, object)
                     && entry.secret.as_ref().map(|(_, it)| Arc::as_ptr(it)) == secret.map(|(_, it)| Arc::as_ptr(it))
             };
             if !self.entries.get(name).is_some_and(is_same) {
                 let secret = secret.map(|&(name, secret)| (name.clone(), secret.clone()));
-                let entry =
-                    Entry::new(&self.inventory, self.providers.as_deref(), self.origin(name), object.clone(), secret);
+                let entry = InventoryEntry::new(
+                    &self.inventory,
+                    self.providers.as_deref(),
+                    self.origin(name),
+                    object.clone(),
+                    secret,
+                );
                 self.entries.insert(name.clone(), entry);
             }
         }

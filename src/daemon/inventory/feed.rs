@@ -16,13 +16,13 @@ use crate::{
 const REDISCOVERY: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Feed {
+pub struct InventoryFeed {
     pub format: Format,
     pub namespace: String,
     pub selector: LabelSelector,
 }
 
-impl Feed {
+impl InventoryFeed {
     /// Never ends. A kind that the host's discovery does not have fails with 404.
     pub fn follow(self, client: Client) -> BoxStream<'static, Event> {
         let following = Following { feed: self, client, events: None, has_tried: false };
@@ -50,7 +50,7 @@ impl Feed {
 }
 
 struct Following {
-    feed: Feed,
+    feed: InventoryFeed,
     client: Client,
     events: Option<BoxStream<'static, Event>>,
     has_tried: bool,

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Instant};
 use serde_json::Value;
 
 use super::{
-    feed::Feed,
+    feed::InventoryFeed,
     object::{Leaving, Object},
 };
 use crate::{
@@ -61,7 +61,7 @@ impl Listing {
     }
 
     /// Returns whether anything may have changed.
-    pub fn handle_event(&mut self, feed: &Feed, event: Event, now: Instant) -> bool {
+    pub fn handle_event(&mut self, feed: &InventoryFeed, event: Event, now: Instant) -> bool {
         match event {
             Event::Listing => {
                 self.relist.start(self.objects.keys().cloned());
@@ -111,7 +111,7 @@ impl Listing {
         self.watch_health.next_wakeup()
     }
 
-    fn observe(&mut self, feed: &Feed, value: &Value) -> bool {
+    fn observe(&mut self, feed: &InventoryFeed, value: &Value) -> bool {
         let name = value.name();
         self.relist.saw(name);
         match feed.format.read(value) {

@@ -16,7 +16,7 @@ pub struct Object {
     pub cluster: String,
     pub created: String,
     pub labels: Labels,
-    pub access: Access,
+    pub access: CredentialSource,
     /// Why the cluster is not to be used yet. It does not concern one that is a member already.
     pub unready: Option<&'static str>,
     pub paused: bool,
@@ -24,7 +24,7 @@ pub struct Object {
 }
 
 #[derive(PartialEq)]
-pub enum Access {
+pub enum CredentialSource {
     Kubeconfig(Content),
     /// It is in a Secret beside the object.
     Beside,
@@ -40,7 +40,7 @@ pub enum Leaving {
 }
 
 impl Object {
-    pub fn new(value: &Value, cluster: &str, access: Access) -> Self {
+    pub fn new(value: &Value, cluster: &str, access: CredentialSource) -> Self {
         let (cluster, created) = (cluster.into(), value.meta("creationTimestamp").into());
         Self { cluster, created, labels: value.labels(), access, unready: None, paused: false, leaving: None }
     }
@@ -56,9 +56,9 @@ pub fn secret_key(secret: &Value, key: &str) -> Result<Vec<u8>, String> {
 }
 
 /// The kubeconfig under a Secret's key.
-pub fn kubeconfig_in(secret: &Value, key: &str) -> Access {
+pub fn kubeconfig_in(secret: &Value, key: &str) -> CredentialSource {
     let named = |why| format!("Secret {}/{} {why}", secret.namespace(), secret.name());
-    Access::Kubeconfig(secret_key(secret, key).map(Arc::from).map_err(named))
+    CredentialSource::Kubeconfig(secret_key(secret, key).map(Arc::from).map_err(named))
 }
 
 /// A kubeconfig with one context.

@@ -12,11 +12,11 @@ use std::{
 use super::{
     discovered::{Discovered, Facts},
     entry_set::{EntrySet, Knowledge},
-    feed::Feed,
+    feed::InventoryFeed,
     listing::Listing,
     membership::Membership,
     object::Leaving,
-    report::Report,
+    report::InventoryReport,
 };
 use crate::{
     api::{MemberOrigin, Reason, RefusedEntry},
@@ -37,7 +37,7 @@ const DESTROYED_FOR: Duration = Duration::from_secs(60);
 pub struct Registry {
     own_namespace: String,
     in_use: InUse,
-    listings: BTreeMap<Feed, Listing>,
+    listings: BTreeMap<InventoryFeed, Listing>,
     entry_sets: Vec<EntrySet>,
     discovered: Discovered,
     destroyed: Vec<(MemberOrigin, Instant)>,
@@ -68,7 +68,7 @@ impl Registry {
     }
 
     /// What is to be followed.
-    pub fn feeds(&self) -> BTreeSet<&Feed> {
+    pub fn feeds(&self) -> BTreeSet<&InventoryFeed> {
         self.listings.keys().collect()
     }
 
@@ -86,7 +86,7 @@ impl Registry {
                 );
             }
         }
-        let feeds: BTreeSet<Feed> = self.entry_sets.iter().flat_map(EntrySet::feeds).collect();
+        let feeds: BTreeSet<InventoryFeed> = self.entry_sets.iter().flat_map(EntrySet::feeds).collect();
         self.listings.retain(|feed, _| feeds.contains(feed));
         if feeds.len() > self.listings.len() {
             self.answers_due = now + FIRST_ANSWERS;
@@ -95,12 +95,12 @@ impl Registry {
         (self.in_use, self.is_outdated) = (in_use, true);
     }
 
-    pub fn handle_event(&mut self, feed: &Feed, event: Event, now: Instant) {
+    pub fn handle_event(&mut self, feed: &InventoryFeed, event: Event, now: Instant) {
         self.is_outdated |= self.listings.get_mut(feed).is_some_and(|listing| listing.handle_event(feed, event, now));
     }
 
     /// Decides, if anything has changed and it is time to.
-    pub fn advance(&mut self, now: Instant) -> Option<(Membership, Vec<Report>)> {
+    pub fn advance(&mut self, now: Instant) -> Option<(Membership, Vec<InventoryReport>)> {
         self.is_outdated |= self.listings.values_mut().fold(false, |any, listing| listing.tick(now) | any);
         self.is_outdated |= self.next_expiry.take_if(|due| *due <= now).is_some();
         if !self.is_outdated || now < self.next_decision() {
@@ -160,12 +160,12 @@ impl Registry {
         Membership { in_use: self.in_use.clone(), discovery: Arc::new(discovery), is_answered: self.is_answered() }
     }
 
-    fn reports(&self, refused: &[(&str, RefusedEntry)]) -> Vec<Report> {
+    fn reports(&self, refused: &[(&str, RefusedEntry)]) -> Vec<InventoryReport> {
         let report = |entry_sets: &[EntrySet]| {
             let name = &entry_sets.first()?.inventory.name;
             let members = self.discovered.members().filter(|(origin, _)| origin.inventory == *name).count();
             let own = refused.iter().filter(|(inventory, _)| inventory == name).map(|(_, entry)| entry.clone());
-            Report::new(entry_sets, members, own.collect())
+            InventoryReport::new(entry_sets, members, own.collect())
         };
         self.entry_sets.chunk_by(|one, other| one.inventory.name == other.inventory.name).filter_map(report).collect()
     }

@@ -11,7 +11,7 @@ use crate::{
 const LISTED: usize = 200;
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Report {
+pub struct InventoryReport {
     pub name: String,
     kind: &'static str,
     namespaces: Vec<String>,
@@ -23,7 +23,7 @@ pub struct Report {
     pub refused: Vec<RefusedEntry>,
 }
 
-impl Report {
+impl InventoryReport {
     /// `entry_sets` are all of one inventory's.
     pub fn new(entry_sets: &[EntrySet], members: usize, mut refused: Vec<RefusedEntry>) -> Option<Self> {
         let EntrySet { inventory, providers, .. } = entry_sets.first()?;

@@ -10,7 +10,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::report::Report;
+use super::report::InventoryReport;
 use crate::{
     api::{GROUP, InventoryStatus, MEMBER_INVENTORY, VERSION},
     model::{Meta, Refusal, Resource, Retry},
@@ -27,10 +27,10 @@ use crate::{
 const PAUSE: Retry = Retry { initial: Duration::from_millis(250), max: Duration::from_secs(30) };
 
 /// `None` until the first decision.
-pub type Reports = watch::Receiver<Option<Vec<Report>>>;
+pub type Reports = watch::Receiver<Option<Vec<InventoryReport>>>;
 
 pub async fn run(client: Client, mut reports: Reports, wall: WallClock) -> Infallible {
-    let mut reporter = Reporter { client, wall, stored: BTreeMap::new(), relist: Relist::default() };
+    let mut reporter = InventoryReporter { client, wall, stored: BTreeMap::new(), relist: Relist::default() };
     // Once at the start, for what an earlier process has left.
     let mut is_first = true;
     while reports.wait_for(|it| it.as_ref().is_some_and(|all| is_first || !all.is_empty())).await.is_ok() {
@@ -40,7 +40,7 @@ pub async fn run(client: Client, mut reports: Reports, wall: WallClock) -> Infal
     std::future::pending().await
 }
 
-struct Reporter {
+struct InventoryReporter {
     client: Client,
     wall: WallClock,
     /// By name, each with its resourceVersion.
@@ -48,7 +48,7 @@ struct Reporter {
     relist: Relist<String>,
 }
 
-impl Reporter {
+impl InventoryReporter {
     /// Returns when there are no inventories, and nothing is left of them that it can see.
     async fn follow(&mut self, reports: &mut Reports) {
         let mut events = follow(self.client.clone(), Watch::all(Resource::own(MEMBER_INVENTORY)), |_, _| {});
@@ -111,7 +111,7 @@ impl Reporter {
         Ok(())
     }
 
-    async fn write(&mut self, reports: &[Report]) -> Result<(), Refusal> {
+    async fn write(&mut self, reports: &[InventoryReport]) -> Result<(), Refusal> {
         let resource = Resource::own(MEMBER_INVENTORY);
         for report in reports.iter().filter(|report| report.is_known) {
             let (name, now) = (report.object_name(), Now { instant: clock::now(), wall: self.wall.read() });

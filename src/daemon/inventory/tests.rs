@@ -14,9 +14,9 @@ use serde_json::{Value, json};
 use super::{
     Membership,
     discovered::{GRACE, MEMBER_LIMIT},
-    feed::Feed,
+    feed::InventoryFeed,
     registry::Registry,
-    report::Report,
+    report::InventoryReport,
 };
 use crate::{
     config::{self, ClusterConfig, Credentials},
@@ -34,7 +34,7 @@ const ARGO: &str = "inventories: [{argoCD: {namespaces: [one]}, allowExec: true}
 struct Rig {
     registry: Registry,
     now: Instant,
-    last: Option<(Membership, Vec<Report>)>,
+    last: Option<(Membership, Vec<InventoryReport>)>,
 }
 
 fn in_use(text: &str) -> InUse {
@@ -63,7 +63,7 @@ impl Rig {
         Self::recall(in_use(config), &Vec::from_iter(self.membership().clusters().map(stored)))
     }
 
-    fn send(&mut self, events: impl Fn(&Feed) -> Vec<Event>) {
+    fn send(&mut self, events: impl Fn(&InventoryFeed) -> Vec<Event>) {
         for feed in Vec::from_iter(self.registry.feeds().into_iter().cloned()) {
             events(&feed).into_iter().for_each(|event| self.registry.handle_event(&feed, event, self.now));
         }
@@ -122,7 +122,7 @@ impl Rig {
     }
 
     fn is_ready(&self) -> bool {
-        self.last.as_ref().unwrap().1.iter().all(Report::is_ready)
+        self.last.as_ref().unwrap().1.iter().all(InventoryReport::is_ready)
     }
 
     fn kubeconfig(&self, name: &str) -> Value {
@@ -131,7 +131,7 @@ impl Rig {
     }
 }
 
-fn belongs(object: &Value, feed: &Feed) -> bool {
+fn belongs(object: &Value, feed: &InventoryFeed) -> bool {
     let label = feed.format.selector().split('=').next().unwrap();
     (object.namespace(), &object["kind"]) == (&feed.namespace, &json!(feed.format.kind().1))
         && (label.is_empty() || object.label(label).is_some())

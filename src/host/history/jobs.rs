@@ -9,7 +9,9 @@ use serde_json::Value;
 
 use super::secrets::RevisionStore;
 use crate::{
-    content::{Blueprints, CurrentSettings, Label, Material, RestoreInputs, Restored, StoredRevision, restore},
+    content::{
+        Blueprints, CurrentSettings, Material, RestoreInputs, Restored, RevisionIdentity, StoredRevision, restore,
+    },
     model::{Failure, Hash, Inputs, ObjectKey, Refusal, SourceKey},
     runtime::{Client, Offload},
     source::Objects,
@@ -20,20 +22,20 @@ const UNPACKING: usize = 20;
 
 /// A revision that is to be stored.
 pub struct Snapshot {
-    pub label: Label,
+    pub label: RevisionIdentity,
     pub essence: Hash,
     pub generation: i64,
     pub inputs: Inputs,
     pub material: Arc<Material>,
 }
 
-pub struct Job {
+pub struct HistoryJob {
     pub revision_store: Arc<RevisionStore>,
     pub source: SourceKey,
-    pub task: Task,
+    pub task: HistoryTask,
 }
 
-pub enum Task {
+pub enum HistoryTask {
     /// With the names of the source's Secrets that exist.
     Store(Arc<Snapshot>, BTreeSet<Box<str>>),
     Load(Box<Load>),
@@ -44,7 +46,7 @@ pub enum Task {
 }
 
 pub struct Load {
-    pub label: Label,
+    pub label: RevisionIdentity,
     /// The source holds the other end for as long as it waits for this very load.
     pub ticket: Weak<()>,
     pub current_settings: CurrentSettings,
@@ -73,11 +75,11 @@ pub enum Loaded {
     },
 }
 
-impl Job {
+impl HistoryJob {
     pub async fn run(self, client: &Client, offload: &Offload) -> Done {
         let Self { revision_store, source, task } = self;
         match task {
-            Task::Store(snapshot, present) => {
+            HistoryTask::Store(snapshot, present) => {
                 let (own, budget) = (snapshot.clone(), offload.budget().clone());
                 let pack = move || own.material.pack(own.label.clone(), own.generation, own.inputs.clone(), &budget);
                 let written = match offload.run(source.namespace(), UNPACKING * snapshot.material.bytes(), pack).await {
@@ -88,10 +90,10 @@ impl Job {
                 };
                 Done::Stored(snapshot, written)
             }
-            Task::Load(load) => {
+            HistoryTask::Load(load) => {
                 Done::Loaded(load.ticket.clone(), load.run(revision_store, source, client, offload).await)
             }
-            Task::Delete { uid, name } => {
+            HistoryTask::Delete { uid, name } => {
                 Done::Deleted { result: revision_store.delete(client, &name).await, uid, name }
             }
         }

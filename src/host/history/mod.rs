@@ -17,7 +17,7 @@ use std::{
     time::Instant,
 };
 
-pub use jobs::{Done, Job, Task};
+pub use jobs::{Done, HistoryJob, HistoryTask};
 pub use secrets::RevisionStore;
 
 use self::{
@@ -26,8 +26,8 @@ use self::{
     source_history::{HistoryContext, SourceHistory},
 };
 use super::{
-    agenda::{Action, Agenda, Feed, Timer},
-    calls::Call,
+    agenda::{Action, Agenda, HostFeed, Timer},
+    calls::HostCall,
     templates::Templates,
 };
 use crate::{
@@ -52,7 +52,7 @@ pub struct History {
     histories: BTreeMap<SourceKey, SourceHistory>,
     blueprints: Blueprints,
     /// Loads, and then all else.
-    queues: [VecDeque<Job>; 2],
+    queues: [VecDeque<HistoryJob>; 2],
     flying: [usize; 2],
     /// The sets of Secrets that may have no source, by UID.
     doubtful: BTreeMap<Arc<str>, SourceKey>,
@@ -65,7 +65,7 @@ pub struct History {
 
 impl History {
     pub fn new(revision_store: RevisionStore, agenda: &mut Agenda) -> Self {
-        agenda.push(Action::Follow(Feed::Revisions, revision_store.watch()));
+        agenda.push(Action::Follow(HostFeed::Revisions, revision_store.watch()));
         let (index, histories, blueprints, queues, flying, doubtful, changed, failed, backoff) = Default::default();
         let revision_store = Arc::new(revision_store);
         Self {
@@ -101,7 +101,7 @@ impl History {
             // An installation that keeps no history needs no right to Secrets.
             Event::Failed(refusal) if refusal.code() == Some(403) && self.histories.is_empty() => {
                 (self.is_following, self.index.listed) = (false, None);
-                return agenda.push(Action::Unfollow(Feed::Revisions));
+                return agenda.push(Action::Unfollow(HostFeed::Revisions));
             }
             Event::Failed(refusal) => {
                 let failure = self.revision_store.refused("list", refusal);
@@ -158,7 +158,7 @@ impl History {
         if !history.is_idle() {
             self.histories.insert(source.key.clone(), history);
             if !std::mem::replace(&mut self.is_following, true) {
-                agenda.push(Action::Follow(Feed::Revisions, self.revision_store.watch()));
+                agenda.push(Action::Follow(HostFeed::Revisions, self.revision_store.watch()));
             }
         }
     }
@@ -249,7 +249,7 @@ impl History {
         for (queue, flying) in self.queues.iter_mut().zip(&mut self.flying) {
             for job in queue.drain(..queue.len().min(JOBS - *flying)) {
                 *flying += 1;
-                agenda.call(Call::History(job));
+                agenda.call(HostCall::History(job));
             }
         }
         std::mem::take(&mut self.changed)
@@ -266,13 +266,13 @@ impl History {
         let Some(secrets) = self.index.secrets_mut(uid).filter(|_| is_listed) else { return };
         let key = secrets.source.clone();
         for name in secrets.clear_out(is_kept, with_parts) {
-            self.enqueue(&key, Task::Delete { uid: uid.clone(), name });
+            self.enqueue(&key, HistoryTask::Delete { uid: uid.clone(), name });
         }
     }
 
-    fn enqueue(&mut self, source: &SourceKey, task: Task) {
-        let queue = &mut self.queues[usize::from(!matches!(task, Task::Load(_)))];
-        queue.push_back(Job { revision_store: self.revision_store.clone(), source: source.clone(), task });
+    fn enqueue(&mut self, source: &SourceKey, task: HistoryTask) {
+        let queue = &mut self.queues[usize::from(!matches!(task, HistoryTask::Load(_)))];
+        queue.push_back(HistoryJob { revision_store: self.revision_store.clone(), source: source.clone(), task });
     }
 }
 

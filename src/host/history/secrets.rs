@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     api::{Reason, marks},
-    content::{ARCHIVE_LIMIT, Label, sha256},
+    content::{ARCHIVE_LIMIT, RevisionIdentity, sha256},
     host::refusals::host_failure,
     model::{Failure, Hash, Meta, Refusal, Resource, SourceKey},
     recovery::refused_on_host,
@@ -89,7 +89,7 @@ impl RevisionStore {
     pub async fn write(
         &self,
         client: &Client,
-        (label, essence): (&Label, Hash),
+        (label, essence): (&RevisionIdentity, Hash),
         files: &[Vec<u8>],
         present: &BTreeSet<Box<str>>,
     ) -> Result<Vec<Value>, Failure> {
@@ -120,7 +120,7 @@ impl RevisionStore {
     }
 
     /// The files that [`Self::write`] was given.
-    pub async fn read(&self, client: &Client, label: &Label) -> Result<Vec<Vec<u8>>, Failure> {
+    pub async fn read(&self, client: &Client, label: &RevisionIdentity) -> Result<Vec<Vec<u8>>, Failure> {
         let name = self.name(&label.uid, &label.revision);
         let secret = self.get(client, &name).await?;
         let listed = data(&secret, FILES).and_then(|json| serde_json::from_slice::<Vec<File>>(&json).ok());
@@ -146,7 +146,7 @@ impl RevisionStore {
         client.discard(&Resource::secrets(), &self.namespace, name).await
     }
 
-    pub fn damaged(&self, label: &Label) -> Failure {
+    pub fn damaged(&self, label: &RevisionIdentity) -> Failure {
         let name = self.name(&label.uid, &label.revision);
         unavailable(format!("it is damaged as it is stored, in the Secret {}/{name} or a part of that", self.namespace))
     }
@@ -185,7 +185,7 @@ impl RevisionStore {
         }
     }
 
-    fn secret(&self, name: &str, label: &Label, mut annotations: Value, data: Value) -> Value {
+    fn secret(&self, name: &str, label: &RevisionIdentity, mut annotations: Value, data: Value) -> Value {
         (annotations[SOURCE], annotations[SOURCE_UID]) = (json!(label.source), json!(label.uid));
         let labels = json!({marks::REVISION_OF: self.federation});
         let metadata = json!({"name": name, "namespace": self.namespace, "labels": labels, "annotations": annotations});

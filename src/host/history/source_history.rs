@@ -9,12 +9,12 @@ use compact_str::CompactString;
 
 use super::{
     index::Index,
-    jobs::{Load, Loaded, Snapshot, Task},
+    jobs::{HistoryTask, Load, Loaded, Snapshot},
     secrets::{RevisionSecret, RevisionStore},
 };
 use crate::{
     api::Reason,
-    content::{Blueprints, CurrentSettings, Label, Material},
+    content::{Blueprints, CurrentSettings, Material, RevisionIdentity},
     host::templates::Templates,
     model::{Failure, Hash, SourceKey},
     plan::{self, Built, Content, PastRevision, Record, Source},
@@ -84,7 +84,7 @@ impl SourceHistory {
         source: &mut Source,
         material: Option<&Arc<Material>>,
         shared: &HistoryContext<'_>,
-    ) -> Vec<Task> {
+    ) -> Vec<HistoryTask> {
         let is_stored = |id: &str| shared.index.find(&source.uid, &shared.revision_store.name(&source.uid, id)).is_ok();
         let own = source.spec.own.revision().zip(material).filter(|_| !source.is_deleting());
         if let Some((own, material)) =
@@ -115,7 +115,7 @@ impl SourceHistory {
             self.unstored.values_mut().filter(|it| it.state == Attempt::Due && shared.index.listed == Some(Ok(())));
         let tasks = due.map(|it| {
             it.state = Attempt::UnderWay;
-            Task::Store(it.snapshot.clone(), present())
+            HistoryTask::Store(it.snapshot.clone(), present())
         });
         let tasks = tasks.collect();
         let own = own.and_then(|id| self.unstored.get(id));
@@ -147,7 +147,7 @@ impl SourceHistory {
         source: &mut Source,
         current_settings: &Result<CurrentSettings, Failure>,
         shared: &HistoryContext<'_>,
-    ) -> Vec<Task> {
+    ) -> Vec<HistoryTask> {
         let wanted: Vec<CompactString> = plan::wanted_revisions(source).into_iter().map(Into::into).collect();
         let mut revisions = std::mem::take(&mut source.spec.past.get_or_insert_default().revisions);
         self.loads.retain(|id, _| wanted.contains(id));
@@ -168,7 +168,9 @@ impl SourceHistory {
                         }
                         let (ticket, blueprints) =
                             (Arc::downgrade(loading.ticket.insert(Arc::default())), shared.blueprints.clone());
-                        tasks.push(Task::Load(Load { label, ticket, current_settings, secrets, blueprints }.into()));
+                        tasks.push(HistoryTask::Load(
+                            Load { label, ticket, current_settings, secrets, blueprints }.into(),
+                        ));
                     }
                 }
                 lacking => {
@@ -224,7 +226,7 @@ impl Loading {
     fn inputs(
         &self,
         source: &SourceKey,
-        label: &Label,
+        label: &RevisionIdentity,
         current_settings: &Result<CurrentSettings, Failure>,
         is_on_its_way: bool,
         HistoryContext { revision_store, index, templates, .. }: &HistoryContext<'_>,
@@ -250,6 +252,6 @@ impl Loading {
     }
 }
 
-fn label(source: &Source, revision: &str) -> Label {
-    Label { source: source.key.to_string(), uid: source.uid.to_string(), revision: revision.into() }
+fn label(source: &Source, revision: &str) -> RevisionIdentity {
+    RevisionIdentity { source: source.key.to_string(), uid: source.uid.to_string(), revision: revision.into() }
 }

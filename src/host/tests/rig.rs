@@ -15,12 +15,12 @@ use crate::{
     config,
     host::{
         Registration,
-        agenda::{Action, Feed},
-        calls::{Call, Outcome},
+        agenda::{Action, HostFeed},
+        calls::{CallOutcome, HostCall},
         coordinator::Coordinator,
-        crd::{self, Job, Served},
+        crd::{self, CrdJob, Served},
         refusals::host_failure,
-        write::{Change, Target, Write},
+        write::{Write, WriteBody, WriteTarget},
     },
     model::{GroupKind, Hash, Meta, ObjectKey, Refusal, Resource, SourceKey, split_api_version},
     plan::Now,
@@ -42,8 +42,8 @@ pub struct Rig {
     pub objects: BTreeMap<ObjectKey, Value>,
     pub crds: BTreeMap<String, Value>,
     version: u64,
-    feeds: HashMap<Feed, Watch>,
-    events: VecDeque<(Feed, Event)>,
+    feeds: HashMap<HostFeed, Watch>,
+    events: VecDeque<(HostFeed, Event)>,
     /// Each write that was sent, refused ones too, as `record web` or `status web`.
     pub writes: Vec<String>,
     pub notices: Vec<Value>,
@@ -310,10 +310,10 @@ impl Rig {
         !events.is_empty()
     }
 
-    fn follow(&mut self, feed: Feed, watch: Watch) {
+    fn follow(&mut self, feed: HostFeed, watch: Watch) {
         let kind = &watch.resource.kind;
         let mut events = vec![Event::Listing];
-        if feed == Feed::Revisions {
+        if feed == HostFeed::Revisions {
             events.push(Event::Failed(refusal(403)));
         } else if self.unlisted.contains(&&*kind.kind) {
             events.push(Event::Failed(refusal(500)));
@@ -346,33 +346,35 @@ impl Rig {
         self.refused.iter().find(|(start, _)| call.starts_with(**start)).map_or(Ok(()), |(_, code)| Err(refusal(*code)))
     }
 
-    fn answer(&mut self, call: Call) -> Outcome {
+    fn answer(&mut self, call: HostCall) -> CallOutcome {
         match call {
-            Call::Write(write) => {
+            HostCall::Write(write) => {
                 let reply = self.write(&write);
-                Outcome::Write(write, reply)
+                CallOutcome::Write(write, reply)
             }
-            Call::Dismiss(member, ticket, _) => Outcome::Dismissed(member, ticket, Err(refusal(403))),
-            Call::Event(event) => {
+            HostCall::Dismiss(member, ticket, _) => CallOutcome::Dismissed(member, ticket, Err(refusal(403))),
+            HostCall::Event(event) => {
                 self.notices.push(event);
-                Outcome::Event
+                CallOutcome::Event
             }
-            Call::HostUid => Outcome::HostUid(Ok("host".into())),
-            Call::Uninstalling(kind) => Outcome::Uninstalling(kind.kind, self.check("crd").map(|()| self.uninstalling)),
-            Call::Serve(job) => {
+            HostCall::HostUid => CallOutcome::HostUid(Ok("host".into())),
+            HostCall::Uninstalling(kind) => {
+                CallOutcome::Uninstalling(kind.kind, self.check("crd").map(|()| self.uninstalling))
+            }
+            HostCall::Serve(job) => {
                 let served = self.serve(&job);
-                Outcome::Serve(job, served)
+                CallOutcome::Serve(job, served)
             }
-            Call::Discover(kind) => {
+            HostCall::Discover(kind) => {
                 let config_maps = Resource::new("", "v1", "ConfigMap", "configmaps", true);
-                Outcome::Discover(kind, Ok(vec![config_maps, Resource::secrets(), Resource::namespaces()]))
+                CallOutcome::Discover(kind, Ok(vec![config_maps, Resource::secrets(), Resource::namespaces()]))
             }
-            Call::Build(build) => {
-                Outcome::Built(build.key.clone(), build.ticket.clone(), build.revision(&Budget::default()))
+            HostCall::Build(build) => {
+                CallOutcome::Built(build.key.clone(), build.ticket.clone(), build.revision(&Budget::default()))
             }
-            Call::Fetch(_) | Call::Render(_) | Call::History(_) => panic!("that is tested against servers"),
-            Call::Compile(job) => Outcome::Compiled(job.definition.clone(), job.id, job.result()),
-            Call::Read(query, _, known) => {
+            HostCall::Fetch(_) | HostCall::Render(_) | HostCall::History(_) => panic!("that is tested against servers"),
+            HostCall::Compile(job) => CallOutcome::Compiled(job.definition.clone(), job.id, job.result()),
+            HostCall::Read(query, _, known) => {
                 self.reads += 1;
                 let matches = |(key, object): &(&ObjectKey, &Value)| {
                     *key.kind() == query.kind && query.matches(key.namespace(), key.name(), &object.labels())
@@ -380,12 +382,12 @@ impl Rig {
                 let take =
                     |object: &Value| known.take(object.clone(), &query, &mut Room::default(), &Budget::default());
                 let found = self.objects.iter().filter(matches).map(|(_, object)| take(object)).collect();
-                Outcome::Read(query, self.check("read").map(|()| found))
+                CallOutcome::Read(query, self.check("read").map(|()| found))
             }
         }
     }
 
-    fn serve(&mut self, job: &Job) -> Served {
+    fn serve(&mut self, job: &CrdJob) -> Served {
         if let Err(refusal) = self.check("serve") {
             return Served { resource: None, known: false, failure: Some(host_failure("read the CRD", &refusal)) };
         }
@@ -401,14 +403,14 @@ impl Rig {
 
     fn write(&mut self, write: &Write) -> Result<Value, Refusal> {
         let key = match &write.target {
-            Target::Source(key) => key.0.clone(),
-            Target::Definition(name) => own("FederatedDefinition", name),
-            Target::Member(name) => own("MemberCluster", name),
+            WriteTarget::Source(key) => key.0.clone(),
+            WriteTarget::Definition(name) => own("FederatedDefinition", name),
+            WriteTarget::Member(name) => own("MemberCluster", name),
         };
         let verb = match write.change {
-            Change::Record(_) | Change::Finalizer(_) => "record",
-            Change::CreateMember(_) => "create",
-            Change::Delete => "delete",
+            WriteBody::Record(_) | WriteBody::Finalizer(_) => "record",
+            WriteBody::CreateMember(_) => "create",
+            WriteBody::Delete => "delete",
             _ => "status",
         };
         self.writes.push(format!("{verb} {}", key.name()));
@@ -427,7 +429,7 @@ impl Rig {
                 let mut object = object.clone();
                 json_patch::patch(&mut object, &serde_json::from_value::<json_patch::Patch>(write.body()).unwrap())
                     .unwrap();
-                if self.old_crds && matches!(&write.target, Target::Source(key) if key.is_plain()) {
+                if self.old_crds && matches!(&write.target, WriteTarget::Source(key) if key.is_plain()) {
                     drop_new_fields(&mut object);
                 }
                 self.store(&key, object);

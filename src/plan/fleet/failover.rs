@@ -8,7 +8,7 @@ use std::{collections::HashMap, time::Duration};
 
 use super::{
     input::{Clock, Gate, Input, Member, Reach, ReachCounts},
-    split::{Claim, apportion, check_fit, sum},
+    split::{ShareClaim, apportion, check_fit, sum},
 };
 use crate::{
     api::{Reason, Replicas, ShareStatus, State},
@@ -19,7 +19,7 @@ use crate::{
 /// One member's part while it is being worked out.
 struct Part {
     status: ShareStatus,
-    claim: Claim,
+    claim: ShareClaim,
     /// Its share differs from the stored one, so what it last said was about another number.
     resized: bool,
     /// It can be written to, so it can be given extras.
@@ -76,8 +76,9 @@ fn parts(
 ) -> Result<Vec<Part>, Failure> {
     let stored: HashMap<&str, &ShareStatus> = stored.iter().map(|status| (&*status.name, status)).collect();
     let stored_for = |cluster: &Cluster| stored.get(&*cluster.name).copied();
-    let claim = |cluster| Claim::new(source, replicas, cluster, stored_for(cluster).map_or(0, |status| status.share));
-    let claims: Vec<Claim> = placed.iter().copied().map(claim).collect();
+    let claim =
+        |cluster| ShareClaim::new(source, replicas, cluster, stored_for(cluster).map_or(0, |status| status.share));
+    let claims: Vec<ShareClaim> = placed.iter().copied().map(claim).collect();
     check_fit(total, &claims)?;
     let parts = apportion(total, &claims).into_iter().zip(claims).zip(placed).map(|((share, claim), cluster)| {
         let carried = stored_for(cluster).filter(|_| replicas.failover_after.is_some()).cloned().unwrap_or_default();
@@ -155,9 +156,9 @@ fn cover(parts: &mut [Part]) {
             (true, false) => (current, current),
             (false, _) => (part.status.share, current),
         };
-        Claim { min, max, current, ..part.claim }
+        ShareClaim { min, max, current, ..part.claim }
     };
-    let claims: Vec<Claim> = good.iter().map(claim).collect();
+    let claims: Vec<ShareClaim> = good.iter().map(claim).collect();
     for (part, replicas) in good.into_iter().zip(apportion(total, &claims)) {
         part.status.extra = replicas.saturating_sub(part.status.share);
     }

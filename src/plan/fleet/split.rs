@@ -12,7 +12,7 @@ use crate::{
 
 /// What one member may be given.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Claim {
+pub(super) struct ShareClaim {
     pub weight: u32,
     pub min: u32,
     /// At least `min`.
@@ -23,7 +23,7 @@ pub(super) struct Claim {
     pub lot: Hash,
 }
 
-impl Claim {
+impl ShareClaim {
     pub fn new(source: &SourceKey, replicas: &Replicas, cluster: &Cluster, current: u32) -> Self {
         let entry = replicas.weights.iter().find(|entry| entry.choice.matches(&cluster.name, &cluster.labels));
         let (weight, min, max) = match entry {
@@ -46,9 +46,9 @@ impl Claim {
 }
 
 /// Refuses claims that cannot add up to `total`.
-pub(super) fn check_fit(total: u32, claims: &[Claim]) -> Result<(), Failure> {
+pub(super) fn check_fit(total: u32, claims: &[ShareClaim]) -> Result<(), Failure> {
     let least = sum(claims.iter().map(|claim| claim.min));
-    let most = sum(claims.iter().map(Claim::room));
+    let most = sum(claims.iter().map(ShareClaim::room));
     let why = if least > u64::from(total) {
         format!("each placed cluster's min adds up to {least}, above the total of {total}")
     } else if claims.is_empty() || most >= u64::from(total) {
@@ -62,7 +62,7 @@ pub(super) fn check_fit(total: u32, claims: &[Claim]) -> Result<(), Failure> {
 }
 
 /// Comes as close to `total` as the bounds allow. The time taken does not depend on `total`.
-pub(super) fn apportion(total: u32, claims: &[Claim]) -> Vec<u32> {
+pub(super) fn apportion(total: u32, claims: &[ShareClaim]) -> Vec<u32> {
     // At this scale, one step in price gives no member more than one replica.
     let scale = u128::from(claims.iter().map(|claim| claim.weight).max().unwrap_or(0).max(1));
     let (mut price, mut too_high) = (0, scale << 34);
@@ -77,11 +77,11 @@ pub(super) fn apportion(total: u32, claims: &[Claim]) -> Vec<u32> {
     let mut shares: Vec<u32> = claims.iter().map(|claim| claim.at_price(price, scale)).collect();
     let left = u64::from(total).saturating_sub(sum(shares.iter().copied()));
 
-    let mut next: Vec<(&Claim, &mut u32)> =
+    let mut next: Vec<(&ShareClaim, &mut u32)> =
         claims.iter().zip(&mut shares).filter(|(claim, share)| claim.at_price(too_high, scale) > **share).collect();
     next.sort_by(|(a, a_share), (b, b_share)| {
-        let cost = |share: u32, other: &Claim| (2 * u128::from(share) + 1) * u128::from(other.weight);
-        let tie = |claim: &Claim, share: u32| (claim.current <= share, claim.lot);
+        let cost = |share: u32, other: &ShareClaim| (2 * u128::from(share) + 1) * u128::from(other.weight);
+        let tie = |claim: &ShareClaim, share: u32| (claim.current <= share, claim.lot);
         cost(**a_share, b).cmp(&cost(**b_share, a)).then_with(|| tie(a, **a_share).cmp(&tie(b, **b_share)))
     });
     for ((_, share), _) in next.into_iter().zip(0..left) {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     config::input,
-    daemon::inventory::object::{Access, Content, Object, kubeconfig_of, secret_key},
+    daemon::inventory::object::{Content, CredentialSource, Object, kubeconfig_of, secret_key},
     model::Meta,
 };
 
@@ -60,7 +60,7 @@ struct Aws {
 pub fn read(secret: &Value) -> Object {
     let name = text(secret, "name");
     let named = |why| format!("Secret {}/{} {why}", secret.namespace(), secret.name());
-    let access = Access::Kubeconfig(name.clone().and_then(|_| kubeconfig(secret)).map_err(named));
+    let access = CredentialSource::Kubeconfig(name.clone().and_then(|_| kubeconfig(secret)).map_err(named));
     // Without a name, the Secret's own serves to report that fault.
     let object = Object::new(secret, name.as_deref().unwrap_or(secret.name()), access);
     Object { paused: secret.annotation(SKIP_RECONCILE) == Some("true"), ..object }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    daemon::inventory::object::{Access, Leaving, Object, kubeconfig_in},
+    daemon::inventory::object::{CredentialSource, Leaving, Object, kubeconfig_in},
     model::Meta,
 };
 
@@ -21,7 +21,7 @@ pub fn read(cluster: &Value) -> Object {
         unready: (!is_up).then_some("its control plane has not come up yet"),
         paused,
         leaving: ((cluster.is_deleting() || status["phase"] == "Deleting") && !is_moved).then_some(Leaving::Deleted),
-        ..Object::new(cluster, cluster.name(), Access::Beside)
+        ..Object::new(cluster, cluster.name(), CredentialSource::Beside)
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     config::{EnvPolicy, Provider},
-    daemon::inventory::object::{Access, Content, Object, kubeconfig_in, kubeconfig_of},
+    daemon::inventory::object::{Content, CredentialSource, Object, kubeconfig_in, kubeconfig_of},
     model::Meta,
 };
 
@@ -26,7 +26,7 @@ pub fn read(profile: &Value) -> Object {
         [("Joined", "it has not joined its manager"), ("ControlPlaneHealthy", "its control plane is not healthy")];
     Object {
         unready: waits.into_iter().find(|(condition, _)| is_false(condition)).map(|(_, why)| why),
-        ..Object::new(profile, profile.name(), Access::Providers(providers.collect()))
+        ..Object::new(profile, profile.name(), CredentialSource::Providers(providers.collect()))
     }
 }
 

@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::{
     model::Hash,
-    plan::fleet::split::{Claim, apportion, check_fit, sum},
+    plan::fleet::split::{ShareClaim, apportion, check_fit, sum},
 };
 
 fn split(name: &str, total: u32, weights: Value) -> Result<Vec<u32>, Failure> {
@@ -50,10 +50,10 @@ fn single_replicas_of_many_sources_spread_over_the_members() {
 }
 
 /// Claims, and a total that fits them.
-fn cases(members: usize, spare: u32) -> impl Strategy<Value = (Vec<Claim>, u32)> {
+fn cases(members: usize, spare: u32) -> impl Strategy<Value = (Vec<ShareClaim>, u32)> {
     let weight = prop_oneof![8 => 0..4_u32, 1 => any::<u32>()];
     let claim = (weight, 0..3_u32, proptest::option::weighted(0.3, 0..6_u32), 0..6_u32, any::<u64>()).prop_map(
-        |(weight, min, above, current, lot)| Claim {
+        |(weight, min, above, current, lot)| ShareClaim {
             weight,
             min,
             max: above.map_or(u32::MAX, |above| min + above),
@@ -70,16 +70,16 @@ fn cases(members: usize, spare: u32) -> impl Strategy<Value = (Vec<Claim>, u32)>
 }
 
 /// The claims once their split is running.
-fn settled(total: u32, claims: &[Claim]) -> Vec<Claim> {
-    claims.iter().zip(apportion(total, claims)).map(|(claim, current)| Claim { current, ..*claim }).collect()
+fn settled(total: u32, claims: &[ShareClaim]) -> Vec<ShareClaim> {
+    claims.iter().zip(apportion(total, claims)).map(|(claim, current)| ShareClaim { current, ..*claim }).collect()
 }
 
-fn moved(claims: &[Claim], shares: &[u32]) -> u64 {
+fn moved(claims: &[ShareClaim], shares: &[u32]) -> u64 {
     sum(claims.iter().zip(shares).map(|(claim, share)| share.saturating_sub(claim.current)))
 }
 
 /// No replica would be cheaper in another member that has room for it.
-fn is_proportional(claims: &[Claim], shares: &[u32]) -> bool {
+fn is_proportional(claims: &[ShareClaim], shares: &[u32]) -> bool {
     let pairs = || claims.iter().zip(shares.iter().map(|share| u128::from(*share)));
     pairs().filter(|(giver, has)| *has > giver.min.into()).all(|(giver, has)| {
         let mut takers = pairs().filter(|(taker, got)| *got < taker.max.into());
@@ -88,7 +88,7 @@ fn is_proportional(claims: &[Claim], shares: &[u32]) -> bool {
     })
 }
 
-fn every_split(total: u32, claims: &[Claim]) -> Vec<Vec<u32>> {
+fn every_split(total: u32, claims: &[ShareClaim]) -> Vec<Vec<u32>> {
     let Some((first, others)) = claims.split_first() else { return vec![vec![]; usize::from(total == 0)] };
     let with = |share| every_split(total - share, others).into_iter().map(move |rest| [vec![share], rest].concat());
     (first.min..=first.max.min(total)).flat_map(with).collect()
@@ -135,7 +135,7 @@ proptest! {
         prop_assert!(apportion(total, others).iter().zip(others).all(|(new, old)| *new >= old.current));
 
         let others = settled(total, &claims[1..]);
-        let joined = [&[Claim { current: 0, ..claims[0] }], &others[..]].concat();
+        let joined = [&[ShareClaim { current: 0, ..claims[0] }], &others[..]].concat();
         prop_assert_eq!(moved(&others, &apportion(total, &joined)[1..]), 0);
     }
 }
