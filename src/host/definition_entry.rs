@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 use super::{
     agenda::{Agenda, Timer},
     building::{Compile, CompileInput, CompileResult},
-    calls::HostCall,
+    compilations::Compilations,
     crd::{self, CrdJob, Served},
+    crd_tracker::CrdTracker,
     kinds::{InstanceConfig, SourceKind},
     metadata::Metadata,
     write::{Write, WriteBody},
@@ -27,10 +28,6 @@ use crate::{
 
 /// How long instance counts may lag.
 const COUNT_DELAY: Duration = Duration::from_secs(1);
-/// Between attempts to serve a CRD: after a passing fault, and after a refusal, whose cause may be
-/// another CRD that someone then deletes.
-const RETRY: Duration = Duration::from_secs(1);
-const RECHECK: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct DefinitionEntry {
@@ -54,19 +51,13 @@ pub struct DefinitionEntry {
     allow_breaking: bool,
     stored: DefinitionStatus,
     compiled: Option<Result<Arc<Compiled>, Failure>>,
-    /// What the CRD should be, and the last answer with the job that it answers.
-    job: Option<CrdJob>,
-    answer: Option<(CrdJob, Served)>,
-    serving: bool,
-    retry_set: bool,
+    crd_tracker: CrdTracker,
     /// Where its instances are.
     resource: Option<Resource>,
     /// What its instances were last given, and for which generation.
     published: Option<(i64, Result<Arc<Compiled>, Failure>)>,
     given: Option<(Resource, InstanceConfig)>,
-    /// The latest results of compiling it, by what they were compiled from: without refusals, and with them.
-    results: Vec<(Hash, Option<CompileResult>)>,
-    compiling: bool,
+    compilations: Compilations,
     /// A change is on its way to its instances.
     in_flux: bool,
     count_due: bool,
@@ -135,7 +126,7 @@ impl DefinitionEntry {
         let (unread, stuck) = match kind {
             Some(kind) => (!kind.is_listed(), kind.failure().is_some()),
             None if self.resource.is_some() => (true, false),
-            None => (!self.is_settled() && !self.stored.crd.is_empty(), self.answer.is_some()),
+            None => (!self.is_settled() && !self.stored.crd.is_empty(), self.crd_tracker.last_answer().is_some()),
         };
         unread.then_some(Unread { definition: &self.name, stuck })
     }
@@ -152,12 +143,12 @@ impl DefinitionEntry {
 
     /// Whether its kind is known to be served, or not to be.
     pub fn is_settled(&self) -> bool {
-        self.answer.as_ref().is_some_and(|(_, served)| served.known)
+        self.crd_tracker.last_answer().is_some_and(|served| served.known)
     }
 
     /// The host's answer about the CRD as it should be now.
     pub fn current_answer(&self) -> Option<&Served> {
-        self.answer.as_ref().filter(|(job, _)| Some(job) == self.job.as_ref()).map(|(_, served)| served)
+        self.crd_tracker.current_answer()
     }
 
     /// Why a spec that compiles is not in effect.
@@ -195,18 +186,11 @@ impl DefinitionEntry {
         if let Some(failure) = &self.too_large {
             return Some(Some(Err(Failure::new(Reason::DefinitionInvalid, &failure.message))));
         }
-        let known = self.results.iter().position(|(id, _)| *id == job.id);
-        if known.is_none() && !std::mem::replace(&mut self.compiling, true) {
-            agenda.call(HostCall::Compile(job));
-        }
-        self.results.get_mut(..=known?)?.rotate_right(1);
-        self.results.first().map(|(_, result)| result.clone())
+        self.compilations.result_of(job, agenda)
     }
 
     pub fn handle_compiled(&mut self, id: Hash, result: Option<CompileResult>) {
-        self.compiling = false;
-        self.results.truncate(1);
-        self.results.insert(0, (id, result));
+        self.compilations.finish(id, result);
     }
 
     pub fn start_list(&mut self) {
@@ -243,55 +227,35 @@ impl DefinitionEntry {
     }
 
     pub fn set_compiled(&mut self, compiled: Option<Result<Arc<Compiled>, Failure>>, agenda: &mut Agenda) {
-        let job = Some(CrdJob {
+        let job = CrdJob {
             definition: self.name.clone(),
             previous: String::new(),
             name: self.crd.clone(),
             wanted: compiled.iter().flatten().next().map(|compiled| compiled.crd.clone()),
             allow_breaking: self.allow_breaking,
             create: !self.metadata.deleting,
-        });
+        };
         self.compiled = compiled;
-        if self.job != job {
-            self.job = job;
+        if self.crd_tracker.want(job) {
             self.serve(agenda);
         }
     }
 
     /// Has the host's CRD checked against the definition, unless that is under way.
     pub fn serve(&mut self, agenda: &mut Agenda) {
-        if let Some(job) = &self.job
-            && !std::mem::replace(&mut self.serving, true)
-        {
-            agenda.call(HostCall::Serve(CrdJob { previous: self.served_crd(), ..job.clone() }));
-        }
+        self.crd_tracker.ask(self.served_crd(), agenda);
     }
 
     pub fn handle_serve_timer(&mut self, agenda: &mut Agenda) {
-        self.retry_set = false;
-        self.serve(agenda);
+        self.crd_tracker.handle_timer(self.served_crd(), agenda);
     }
 
     /// True if the answer is news.
-    pub fn handle_served(&mut self, job: CrdJob, mut served: Served, now: Instant, agenda: &mut Agenda) -> bool {
-        let job = CrdJob { previous: String::new(), ..job };
-        self.serving = false;
-        if let Some(failure) = &served.failure
-            && !std::mem::replace(&mut self.retry_set, true)
-        {
-            let delay = if failure.reason.class() == Class::Terminal { RECHECK } else { RETRY };
-            agenda.set(now + delay, Timer::Serve(self.name.clone()));
-        }
+    pub fn handle_served(&mut self, job: CrdJob, served: Served, now: Instant, agenda: &mut Agenda) -> bool {
         if served.known {
             self.resource = served.resource.clone();
-        } else if let Some(earlier) = self.current_answer().filter(|earlier| earlier.known) {
-            served = earlier.clone();
         }
-        if self.job.as_ref() != Some(&job) {
-            self.serve(agenda);
-        }
-        let answer = Some((job, served));
-        std::mem::replace(&mut self.answer, answer) != self.answer
+        self.crd_tracker.handle_answer(job, served, self.served_crd(), now, agenda)
     }
 
     /// What its instances have.
