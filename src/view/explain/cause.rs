@@ -1,7 +1,8 @@
 //! The advice for a cause that holds back many: that of its first case.
 
 use super::{
-    advice::{Case, Finding},
+    advice::Case,
+    finding::Finding,
     member,
     source::{self, ExplainInputs},
 };

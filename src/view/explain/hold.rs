@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::advice::{Case, Finding};
+use super::{advice::Case, finding::Finding};
 use crate::{
     api::{CopySet, Reason},
     view::{

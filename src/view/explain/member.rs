@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::{
-    advice::{Case, Finding},
+    advice::Case,
+    finding::Finding,
     steps::{Step, steps},
 };
 use crate::{

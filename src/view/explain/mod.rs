@@ -5,6 +5,7 @@ mod agent;
 mod cause;
 mod choice;
 mod definition;
+mod finding;
 mod general;
 mod hold;
 mod member;
@@ -14,10 +15,10 @@ mod steps;
 #[cfg(test)]
 mod tests;
 
-pub use advice::Finding;
 pub use cause::explain as cause;
 pub use choice::empty_stage;
 pub use definition::{DefinitionExplanation, explain as definition};
+pub use finding::Finding;
 pub use hold::HeldDeletes;
 pub use member::{MemberExplanation, explain as member};
 pub use output::{Chosen, Named, NotChosen, SourceExplanation, StageView, alike};

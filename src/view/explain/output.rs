@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{advice::Finding, hold::HeldDeletes, steps::Step};
+use super::{finding::Finding, hold::HeldDeletes, steps::Step};
 use crate::{
     api::{RolloutStatus, State, Totals},
     view::{Severity, text::some_of},

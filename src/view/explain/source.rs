@@ -4,8 +4,9 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::{
-    advice::{Case, Finding},
+    advice::Case,
     choice::{self, empty_stage},
+    finding::Finding,
     hold::held_deletes,
     output::{Chosen, Named, NotChosen, SourceExplanation, StageView},
     steps::steps,

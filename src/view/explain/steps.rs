@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::advice::{Finding, Raise, Remedy};
+use super::finding::{Finding, Raise, Remedy};
 use crate::{api::Reason, model::parse_quantity, view::text::quoted};
 
 /// Carries the roles from the host's context to the member's.
