@@ -1,7 +1,7 @@
 //! The insides of the `fedsync` binary. No Rust API is offered: anything here may change.
 //!
 //! ```text
-//! config, host watches ─▶ coordinator ── Assignment ─▶ worker ◀─▶ member API
+//! config, host watches ─▶ coordinator ──── Order ────▶ worker ◀─▶ member API
 //!    host API ◀─ writer ◀──┘   ▲──────── Report ─────────┘ (one per member)
 //! ```
 #![doc(hidden)]
