@@ -247,7 +247,7 @@ fn coordinate(
         total,
         approval: source.spec.approve.as_deref(),
         members: &members.collect::<Vec<_>>(),
-        census: context.roster.members.values().map(|member| member.reach).collect(),
+        reach_counts: context.roster.members.values().map(|member| member.reach).collect(),
         rollout,
         split,
         now: context.now.wall,

@@ -114,14 +114,14 @@ pub fn walk(walk: &mut Walk) -> Vec<Action> {
 }
 
 /// The member's namespace on the host.
-pub fn desk(world: &World, member: usize) -> String {
+pub fn host_namespace(world: &World, member: usize) -> String {
     format!("fedsync-member-{}", world.facts().name(member))
 }
 
 /// What `join` makes on both sides.
 pub fn join(world: &mut World, member: usize) {
-    let desk = desk(world, member);
-    world.stores[HOST].edit(&Key::new("Namespace", "", desk), |_| {});
+    let namespace = host_namespace(world, member);
+    world.stores[HOST].edit(&Key::new("Namespace", "", namespace), |_| {});
     world.stores[member].edit(&Key::new("Namespace", "", HOME), |_| {});
 }
 
@@ -133,8 +133,9 @@ pub fn holds_orders(world: &World, member: usize) -> bool {
 
 /// Whether the host would be left with no way to know of an agent that it has to wait for.
 pub fn is_moving_to_push(world: &World, member: usize) -> bool {
-    let offered =
-        world.stores[HOST].get(&Key::new("Secret", desk(world, member), "orders")).and_then(|it| it.unpacked());
+    let offered = world.stores[HOST]
+        .get(&Key::new("Secret", host_namespace(world, member), "orders"))
+        .and_then(|it| it.unpacked());
     let is_offered = offered.is_some_and(|head| !head["mandate"].is_null());
     let is_possible =
         is_offered || holds_orders(world, member) || world.facts().member_status(member)["agent"].is_object();

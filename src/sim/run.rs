@@ -362,8 +362,8 @@ fn set_trouble(world: &mut World, server: usize, trouble: Option<Trouble>) {
     });
     // The model cannot tell an agent's watches from its relay's.
     if [world.links[server].trouble(), trouble].into_iter().flatten().any(|it| it.of_uplink().is_some()) {
-        let desk = agents::desk(world, server);
-        world.stores[HOST].sever_watches_in(&desk);
+        let namespace = agents::host_namespace(world, server);
+        world.stores[HOST].sever_watches_in(&namespace);
     }
     world.links[server].set_trouble(now, trouble);
 }

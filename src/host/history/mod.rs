@@ -3,7 +3,7 @@
 //!
 //! ```text
 //! a source's own revision ─ store ─▶ Secrets ─ watch ─▶ index
-//!             `Spec::past` ◀─ load ────┘
+//!             `Spec::past` ◀─ load ──────┘
 //! ```
 
 mod index;

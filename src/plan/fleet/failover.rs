@@ -59,7 +59,7 @@ pub(super) fn advance(
         for ((part, member), gate) in parts.iter_mut().zip(input.members).zip(gates) {
             part.open = !member.suspended && (*gate == Gate::Open || member.is_repaired);
             let sign = ReplicaHealth::of(member, gate, part.resized);
-            observe(&mut part.status, sign, input.census, after, clock);
+            observe(&mut part.status, sign, input.reach_counts, after, clock);
         }
         cover(&mut parts);
     }
@@ -119,14 +119,20 @@ impl ReplicaHealth {
 }
 
 /// A member changes sides, either way, only after showing the same sign for all of `after`.
-fn observe(status: &mut ShareStatus, sign: ReplicaHealth, census: ReachCounts, after: Duration, clock: &mut Clock) {
+fn observe(
+    status: &mut ShareStatus,
+    sign: ReplicaHealth,
+    reach_counts: ReachCounts,
+    after: Duration,
+    clock: &mut Clock,
+) {
     let awaited = if status.failed_over { ReplicaHealth::Ready } else { ReplicaHealth::Trouble };
-    if census.is_cut_off() {
+    if reach_counts.is_cut_off() {
         // Or the last member to be seen again after a partition would fail over on the spot.
         status.since = None;
     } else if sign == awaited {
         let since = *status.since.get_or_insert(clock.now);
-        if clock.has_passed(since, after) && !census.may_be_cut_off() {
+        if clock.has_passed(since, after) && !reach_counts.may_be_cut_off() {
             status.failed_over = !status.failed_over;
             status.since = None;
         }

@@ -24,7 +24,7 @@ pub struct Input<'a> {
     pub approval: Option<&'a str>,
     /// The members that the source is placed on, sorted by name.
     pub members: &'a [Member<'a>],
-    pub census: ReachCounts,
+    pub reach_counts: ReachCounts,
     /// From the previous decision.
     pub rollout: Option<&'a RolloutStatus>,
     /// From the previous decision.
@@ -94,10 +94,10 @@ pub struct ReachCounts {
 
 impl FromIterator<Reach> for ReachCounts {
     fn from_iter<T: IntoIterator<Item = Reach>>(reaches: T) -> Self {
-        reaches.into_iter().fold(Self::default(), |census, reach| Self {
-            members: census.members + 1,
-            down: census.down + usize::from(reach == Reach::Down),
-            unknown: census.unknown + usize::from(reach == Reach::Unknown),
+        reaches.into_iter().fold(Self::default(), |counts, reach| Self {
+            members: counts.members + 1,
+            down: counts.down + usize::from(reach == Reach::Down),
+            unknown: counts.unknown + usize::from(reach == Reach::Unknown),
         })
     }
 }

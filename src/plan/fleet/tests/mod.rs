@@ -114,7 +114,7 @@ impl Fleet {
             total: self.total,
             approval: self.approval.as_deref(),
             members: &members.collect::<Vec<_>>(),
-            census: self.members.iter().map(|member| member.reach).collect(),
+            reach_counts: self.members.iter().map(|member| member.reach).collect(),
             rollout: self.decision.rollout.as_ref(),
             split: &self.decision.split,
             now: self.now,
