@@ -67,7 +67,7 @@ impl Drop for Lease {
 }
 
 fn wipe(host: &Api) {
-    for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration", "ValidatingAdmissionPolicyBinding"] {
+    for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
         host.request("DELETE", &host.path(kind, ""), None).ok();
     }
     let mut own_kept = 0;
