@@ -70,6 +70,8 @@ enum Stage {
     Listing,
     /// Sources are planned, and workers wait for templates and instances.
     Loading,
+    /// The first workers have waited long enough, and start as soon as their orders are planned.
+    Overdue,
     Running,
 }
 
@@ -302,6 +304,9 @@ impl Coordinator {
             Timer::Freezes => self.members.handle_freeze_timer(),
             Timer::History => self.history.handle_timer(),
             Timer::HostUid => agenda.call(HostCall::HostUid),
+            Timer::Start if self.stage == Stage::Loading && self.members.has_waiting_workers() => {
+                self.stage = Stage::Overdue
+            }
             Timer::Start => self.stage = Stage::Running,
         }
     }
@@ -450,7 +455,8 @@ impl Coordinator {
     fn start_workers(&mut self, now: Instant) {
         let is_read = || self.definitions.are_settled() && self.sources.is_listed() && !self.templates.is_loading();
         let loaded = || is_read() && !self.downloads.is_loading() && !self.sources.is_building();
-        if self.members.has_waiting_workers() && !self.planner.is_busy() && (self.stage == Stage::Running || loaded()) {
+        let has_waited = matches!(self.stage, Stage::Overdue | Stage::Running);
+        if self.members.has_waiting_workers() && !self.planner.is_busy() && (has_waited || loaded()) {
             // A host with no sign of an earlier process is not searched for former agents, since it would refuse a read
             // of Secrets for each member.
             let had_predecessor = std::mem::replace(&mut self.stage, Stage::Running) != Stage::Running

@@ -99,7 +99,7 @@ fn bad_values_are_refused_by_name() {
 }
 
 #[test]
-fn the_example_config_and_the_values_in_the_manual_are_accepted() {
+fn the_example_config_and_the_values_for_flux_are_accepted() {
     let config = yaml_documents(&read("config/config.example.yaml")).remove(0);
     assert_eq!(config_of(&render(json!({"config": config}))), config);
 

@@ -48,6 +48,8 @@ pub struct Rig {
     pub writes: Vec<String>,
     pub notices: Vec<Value>,
     pub reads: usize,
+    /// The members whose former agents were looked for.
+    pub searched: Vec<String>,
     /// Calls whose name starts with one of these keys get this status code.
     pub refused: BTreeMap<&'static str, u16>,
     /// Kinds whose lists do not come.
@@ -134,6 +136,7 @@ impl Rig {
             writes: Vec::new(),
             notices: Vec::new(),
             reads: 0,
+            searched: Vec::new(),
             refused: BTreeMap::new(),
             unlisted: Vec::new(),
             uninstalling: false,
@@ -352,7 +355,10 @@ impl Rig {
                 let reply = self.write(&write);
                 CallOutcome::Write(write, reply)
             }
-            HostCall::Dismiss(member, ticket, _) => CallOutcome::Dismissed(member, ticket, Err(refusal(403))),
+            HostCall::Dismiss(member, ticket, _) => {
+                self.searched.push(member.to_string());
+                CallOutcome::Dismissed(member, ticket, Err(refusal(403)))
+            }
             HostCall::Event(event) => {
                 self.notices.push(event);
                 CallOutcome::Event
