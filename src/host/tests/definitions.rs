@@ -302,3 +302,20 @@ fn instances_that_cannot_be_listed_delay_only_themselves() {
     rig.run(SECOND);
     assert_eq!([rig.told("a", &web()), rig.told("a", &stray)], [["Apply"], ["Absent"]]);
 }
+
+#[test]
+fn a_member_whose_object_was_lost_is_searched_for_an_agent_however_slow_the_start() {
+    for unlisted in [vec![], vec!["WebApp"]] {
+        let mut rig = Rig::with([webapp()]);
+        rig.restart();
+        rig.objects.remove(&own("MemberCluster", "a"));
+        rig.unlisted = unlisted;
+        rig.run(10 * SECOND);
+        assert_eq!(rig.searched, ["a"], "with {:?} slow", rig.unlisted);
+
+        let later = json!({"name": "c", "kubeconfig": "c"});
+        rig.configure(|config| config["clusters"].as_array_mut().unwrap().push(later));
+        rig.run(10 * SECOND);
+        assert_eq!(rig.searched, ["a"], "a member that joins later had no agent of this host's");
+    }
+}

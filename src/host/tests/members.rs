@@ -166,25 +166,3 @@ fn a_suspension_ends_only_after_the_orders_that_come_with_its_end() {
     }
     assert_eq!(removals(&rig), 0);
 }
-
-#[test]
-fn a_member_whose_object_was_lost_is_searched_for_an_agent_however_slow_the_start() {
-    for unlisted in [vec![], vec!["ConfigMap"]] {
-        let from = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "flags", "optional": true}]);
-        let mut rig = Rig::with([source(
-            "web",
-            json!({"from": from, "placement": {"clusters": ["b"], "clusterSelector": null}}),
-        )]);
-        rig.restart();
-        rig.objects.remove(&mc("a"));
-        rig.unlisted = unlisted;
-        rig.run(10 * SECOND);
-        assert_eq!(rig.searched, ["a"], "with {:?} slow", rig.unlisted);
-
-        rig.configure(|config| {
-            config["clusters"].as_array_mut().unwrap().push(json!({"name": "c", "kubeconfig": "c"}))
-        });
-        rig.run(10 * SECOND);
-        assert_eq!(rig.searched, ["a"], "a member that joins later had no agent of this host's");
-    }
-}

@@ -156,6 +156,7 @@ impl Rig {
 
     pub fn clear(&mut self) {
         self.writes.clear();
+        self.searched.clear();
         self.workers.values_mut().for_each(|worker| worker.log.clear());
     }
 
