@@ -86,11 +86,11 @@ fn the_line_that_join_prints_installs_a_restricted_pod_with_all_that_it_needs() 
         "agents",
         json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}),
     );
+    let release = crate::deploy_dist::package("registry.example.com/fedsync");
     let helm = |advice: &str| {
         let line = advice.split_once("helm ").and_then(|(_, rest)| rest.split(['\n', '`']).next());
         let line = line.unwrap_or_else(|| panic!("no line for Helm in {advice}"));
-        let line = line.replace("REPOSITORY", "registry.example.com/fedsync");
-        run(s.as_admin(Program::Helm4.command()).current_dir(project("")).args(line.split(' '))).ok()
+        run(s.as_admin(Program::Helm4.command()).current_dir(&release).args(line.split(' '))).ok()
     };
     assert_contains(&helm(&advice), &format!("fedsync explain mc/{}", s.id));
 

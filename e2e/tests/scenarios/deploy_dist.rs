@@ -123,7 +123,7 @@ fn manifests(image: &str, out: &Path) -> Output {
 
 /// A directory with both charts and the manifest. An empty `image` stands for the default.
 #[track_caller]
-fn package(image: &str) -> PathBuf {
+pub fn package(image: &str) -> PathBuf {
     let out = process::scratch_dir("dist");
     manifests(image, &out).ok();
     out

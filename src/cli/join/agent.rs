@@ -97,9 +97,10 @@ pub async fn run(args: Args, flags: HostFlags) -> Result<()> {
     account.put(&secret).await?;
     agent.mark_removed(false).await?;
 
-    note("Install the agent in the member, unless it runs there:");
+    note("Install the agent in the member from the release's files, unless it runs there:");
     note(format!(
-        "  helm upgrade --install {AGENT_ROLE} charts/{AGENT_ROLE}{} --set-string name={name} --set image.repository=REPOSITORY",
+        "  helm upgrade --install {AGENT_ROLE} {AGENT_ROLE}-{}.tgz{} --set-string name={name}",
+        env!("CARGO_PKG_VERSION"),
         args.member.helm_words(&flags, &account)
     ));
     if pushed.object.is_some() {
