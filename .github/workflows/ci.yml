@@ -14,6 +14,10 @@ concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
   cancel-in-progress: ${{ github.ref_type != 'tag' }}
 
+env:
+  # The repository's variable IMAGE says where the image goes. Without it, the image is only among the release's files.
+  REPOSITORY: ${{ vars.IMAGE }}
+
 defaults:
   run:
     shell: bash
@@ -75,7 +79,7 @@ jobs:
           sudo apt-get install -y -qq buildah
           scripts/helm.sh "$RUNNER_TEMP/helm"
       - name: Build
-        run: make dist IMAGE="ghcr.io/${GITHUB_REPOSITORY,,}" HELM_BINARY="$RUNNER_TEMP/helm"
+        run: make dist IMAGE="$REPOSITORY" HELM_BINARY="$RUNNER_TEMP/helm"
       - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.architecture }}
@@ -89,7 +93,6 @@ jobs:
     # The only job that may write. It checks nothing out, and runs none of the project's code.
     permissions:
       contents: write
-      packages: write
     steps:
       - uses: actions/download-artifact@v7
         with:
@@ -103,14 +106,17 @@ jobs:
           (cd release && sha256sum -- *) > SHA256SUMS
           mv SHA256SUMS release
       - name: Log in to the registry
+        if: env.REPOSITORY != ''
         env:
-          TOKEN: ${{ github.token }}
-        run: buildah login --username "$GITHUB_ACTOR" --password-stdin ghcr.io <<< "$TOKEN"
+          LOGIN: ${{ secrets.REGISTRY_USER }}
+          TOKEN: ${{ secrets.REGISTRY_TOKEN }}
+        run: buildah login --username "$LOGIN" --password-stdin "${REPOSITORY%%/*}" <<< "$TOKEN"
       - name: Push the image
+        if: env.REPOSITORY != ''
         run: |
           buildah manifest create both
           for archive in release/fedsync-image-*.tar; do buildah manifest add both "docker-archive:$archive"; done
-          buildah manifest push --all --format v2s2 both "docker://ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}"
+          buildah manifest push --all --format v2s2 both "docker://$REPOSITORY:${GITHUB_REF_NAME#v}"
       - name: Create the release
         env:
           GH_TOKEN: ${{ github.token }}
