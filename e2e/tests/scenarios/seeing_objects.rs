@@ -131,7 +131,10 @@ fn objects_that_turn_healthy_one_by_one_add_no_status_write() {
     let _daemon = s.start();
     let names = ["a", "b", "c", "d"];
     let web = s.federate("web", json!({"resources": names.map(|name| deployment(name, "example.com/app:1", 1))}));
-    web.wait(|web| problems_that_say(web, "readyReplicas is 0 of 1") == 4);
+    names.iter().for_each(|name| drop(a.wait_field("Deployment", name, "/status/updatedReplicas", json!(1))));
+    s.barrier();
+    web.wait(|web| text(&member_status(web, "a")["message"]).contains("readyReplicas is 0 of 1"));
+    web.wait_member("a", "problemCount", json!(4));
     s.host.proxy.clear_log();
     // The first is the one that the entry itself is about.
     for name in names.iter().rev() {
