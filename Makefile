@@ -37,8 +37,8 @@ synced: build
 	FEDSYNC_SYNCED_BATCHES=$(or $(ARGS),0-49) $(CARGO) test --locked --test scenarios -- --nocapture synced_generated
 
 bench:
-	$(CARGO) build --locked --release --package fedsync
-	$(EXAMPLE) bench --release --package fedsync-e2e -- $(ARGS)
+	binary=$${FEDSYNC_BIN:-$$(CARGO='$(CARGO)' scripts/binary.sh)} && \
+		FEDSYNC_BIN="$$binary" $(EXAMPLE) bench --release --package fedsync-e2e -- $(ARGS)
 
 test: build
 	$(CARGO) test --locked --no-fail-fast $(ARGS)
