@@ -116,7 +116,8 @@ pub fn not_found(query: &Query) -> String {
     };
     let place = if query.namespace.is_empty() { String::new() } else { format!(" in namespace {}", query.namespace) };
     let label = if query.kind.is("", "Secret") { format!(" labelled {}=true", marks::EXPORT) } else { String::new() };
-    format!("the host has no {what}{place}{label}; create one (a copy does not count)")
+    let cure = if label.is_empty() { "create one" } else { "create or label one" };
+    format!("the host has no {what}{place}{label}; {cure} (one that fedsync wrote does not count)")
 }
 
 /// Says which entry of `from` a failure is about.

@@ -143,9 +143,7 @@ fn notes(source: &SourceView) -> Vec<String> {
     if !source.do_entries_hold() {
         notes.push(format!("fedsync has not yet reported on generation {}.", source.generation));
     } else if status.objects.is_empty() && !status.clusters.is_empty() && source.is("Synced") {
-        notes.push(
-            "The status names no objects. If it is from before an upgrade, it will after its next change.".into(),
-        );
+        notes.push("The status names no objects: the source writes none, or its status is from before 0.2.0.".into());
     }
     if let unnamed @ 1.. = (status.object_count as usize).saturating_sub(status.objects.len()) {
         notes.push(format!("The status has no room to name {}.", count(unnamed, "more object")));

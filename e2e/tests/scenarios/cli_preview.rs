@@ -226,3 +226,19 @@ fn a_slip_in_a_protective_setting_or_a_name_is_pointed_out() {
         "metadata.name may have only",
     );
 }
+
+#[test]
+fn diff_names_the_registered_members_that_its_config_lacks() {
+    let s = Scenario::new(&["a", "b"]);
+    let _daemon = s.start();
+    let web = s.federate("web", json!({"resources": [config_map("settings", "v1")]}));
+    s.write_file("web.json", web.wait_synced().to_string().as_bytes());
+    ["a", "b"].iter().for_each(|name| drop(s.wait_member_ready(name)));
+    let mut part = s.config();
+    part["clusters"].as_array_mut().unwrap().pop();
+    s.write_file("part.yaml", part.to_string().as_bytes());
+
+    let warnings = |config| s.cli(&["diff", "-f", "web.json", "--config", config]).stderr;
+    assert_contains(&warnings("part.yaml"), "this config lacks the registered members b,");
+    assert_eq!(warnings("config.yaml"), "");
+}

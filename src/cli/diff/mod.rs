@@ -157,6 +157,15 @@ async fn survey(mut config: Config, host: &Host, namespace: &str, members: &[Mem
     if let Some(name) = &membership.discovery.unread {
         note(format!("warning: you cannot list the inventory {name}, so its members cannot be asked"));
     }
+    let is_left_out = |member: &&MemberView| membership.clusters().all(|entry| entry.cluster.name != member.name);
+    let left_out =
+        Vec::from_iter(members.iter().filter(|it| it.is_registered()).filter(is_left_out).map(|it| &it.name));
+    if !left_out.is_empty() {
+        note(format!(
+            "warning: this config lacks the registered members {}, so nothing is shown for them; is it the whole file?",
+            some_of(left_out, 5)
+        ));
+    }
     membership
 }
 

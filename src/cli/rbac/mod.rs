@@ -143,7 +143,11 @@ async fn gather(args: &Args, config: Option<&Config>, flags: &HostFlags) -> Resu
         inputs.fleet = inputs.fleet.map(|fleet| if fleet.is_partial { fleet.with_names(&args.members) } else { fleet });
         for name in &args.members {
             let is_known = inputs.fleet.as_ref().is_none_or(|fleet| fleet.clusters().any(|it| it.name == *name));
-            ensure!(is_known, "no member {name} is registered");
+            ensure!(
+                is_known,
+                "no member {name} is registered{}",
+                if args.config.is_some() { " in this config" } else { "" }
+            );
         }
         let one = |source: &inputs::Source| {
             let uses = Uses::of(source, &inputs, &args.members, &contents).with_context(|| full_name(&source.key))?;

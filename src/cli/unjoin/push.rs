@@ -37,7 +37,10 @@ pub async fn account(
             ensure!(joined == uid, "this is not the cluster that was joined as {name}; nothing was changed")
         }
         None if secret.object.is_some() => {
-            bail!("the host's {secret} was not made by `fedsync join`; nothing was changed")
+            bail!(
+                "the host's {secret} was not made by `fedsync join`, and fedsync has never reached {name}, so this may be \
+                 another cluster; nothing was changed. Delete that Secret and its account yourself"
+            )
         }
         None => {}
     }
