@@ -9,7 +9,7 @@ use futures::StreamExt;
 use serde_json::Value;
 
 use crate::{
-    api::FEDERATED_DEFINITION,
+    api::{FEDERATED_DEFINITION, Reason},
     cli::{
         preview::{ContentFlags, Draft, HostTemplates, Library},
         shared::host::{Host, find},
@@ -23,8 +23,12 @@ const CONCURRENCY: usize = 16;
 
 /// It passes over what the user may not read, and over `content`, which it would have to download.
 pub async fn first_outdated(host: &Host, overview: &Overview) -> Result<Option<SourceKey>> {
-    let dependants: Vec<&SourceView> =
-        overview.sources.values().map(|it| &**it).filter(|it| it.has_only_templates || !it.key.is_plain()).collect();
+    let can_tell = |source: &&SourceView| {
+        let stalled = source.condition("Stalled").filter(|_| source.is("Stalled"));
+        (source.has_only_templates || !source.key.is_plain())
+            && !stalled.and_then(|it| it.known_reason()).is_some_and(follows_config)
+    };
+    let dependants: Vec<&SourceView> = overview.sources.values().map(|it| &**it).filter(can_tell).collect();
     let definitions = match dependants.iter().all(|source| source.key.is_plain()) {
         true => Vec::new(),
         false => host.list_if_allowed(FEDERATED_DEFINITION).await?.unwrap_or_default(),
@@ -58,13 +62,18 @@ pub async fn first_outdated(host: &Host, overview: &Overview) -> Result<Option<S
         let is_outdated =
             match Draft::new(&object, key.namespace(), &library, &found, &contents).and_then(Draft::complete) {
                 Ok(draft) => draft.revision.id() != source.status.revision,
-                Err(_) => source.is("Synced"),
+                Err(failure) => !follows_config(failure.reason) && source.is("Synced"),
             };
         if is_outdated {
             return Ok(Some(key.clone()));
         }
     }
     Ok(None)
+}
+
+/// The daemon's memory limit and tenancy rules decide these, so what is worked out here may differ.
+fn follows_config(reason: Reason) -> bool {
+    matches!(reason, Reason::TooLarge | Reason::NotAllowed)
 }
 
 /// The kind of a definition, unless the daemon is known to keep its instances at an earlier version of it.
