@@ -38,7 +38,11 @@ fn running_fleet() -> ! {
 
     let (members, host) = (fleet.members(), fleet.host.clone());
     let links = [&host].into_iter().chain(&members);
-    let terminal = Terminal::new(&Vec::from_iter(links.map(|link| (&*link.name, link.within("shop")))));
+    let mut terminal = Terminal::new(&Vec::from_iter(links.map(|link| (&*link.name, link.within("shop")))));
+    terminal.dir.clone_from(&fleet.dir);
+    // The same config in block style, so that the guides' snippets can be added to it.
+    fleet.write_file("config.yaml", serde_saphyr::to_string(&fleet.config()).expect("JSON is YAML").as_bytes());
+
     let ui = Ui::start(fleet.as_admin(fedsync()), &[]);
 
     println!(

@@ -10,7 +10,7 @@ use crate::{Api, Cluster, Program, fedsync_binary, items};
 
 /// An administrator's shell, with `fedsync`, `kubectl` and `helm` on its path.
 pub struct Terminal {
-    /// Where it works. It starts out empty.
+    /// Where it works; at first a new directory.
     pub dir: PathBuf,
     kubeconfig: PathBuf,
     programs: PathBuf,
