@@ -10,7 +10,7 @@ export FEDSYNC_E2E_KUBERNETES = $(KUBERNETES)
 endif
 WITH_AGENTS = recovery_backoff:: recovery_outage:: recovery_signals:: ownership_ fleet_ history_ freezes:: waves:: restarts:: \
 	content_bundles:: content_charts:: content_hooks:: content_origins:: definitions synced_drift:: synced_edits:: \
-	safety_host:: safety_records:: safety_tenancy:: --skip agent_ --skip deploy_ --skip cli_ --skip ui_
+	safety_host:: safety_records:: safety_tenancy:: workloads:: --skip agent_ --skip deploy_ --skip cli_ --skip ui_
 EXAMPLE = $(CARGO) run --locked --quiet --example
 WITH_HELM = HELM_BINARY=$${HELM_BINARY:-$$($(EXAMPLE) locate -- helm4)} && export HELM_BINARY
 
