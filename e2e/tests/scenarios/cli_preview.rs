@@ -242,3 +242,25 @@ fn diff_names_the_registered_members_that_its_config_lacks() {
     assert_contains(&warnings("part.yaml"), "this config lacks the registered members b,");
     assert_eq!(warnings("config.yaml"), "");
 }
+
+#[test]
+fn diff_finds_the_copies_that_a_rebuilt_host_has_no_record_of() {
+    let s = Scenario::new(&["a"]);
+    let daemon = s.start();
+    let web = s.federate("web", json!({"resources": [config_map("settings", "v1"), config_map("later", "v1")]}));
+    web.wait_synced();
+    daemon.stop();
+    s.host.patch("FederatedResource", "web", json!({"metadata": {"finalizers": null}}));
+    web.delete();
+    s.host.delete("MemberCluster", "a");
+
+    let older = source("web", json!({"resources": [config_map("settings", "v1")]}));
+    let held = ["a delete ConfigMap/later DeletesHeld"];
+    assert_diff(&s, &older, LIVE, &held, 3);
+    s.apply_source(older.clone());
+    assert_diff(&s, &older, LIVE, &held, 3);
+
+    let _daemon = s.start();
+    let member = s.host.wait("MemberCluster", "a", |member| member["status"]["heldDeletes"]["count"] == 1);
+    assert_contains(text(&member["status"]["heldDeletes"]["objects"][0]["object"]), "/later");
+}

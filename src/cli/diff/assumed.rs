@@ -109,6 +109,9 @@ impl DryRun for AssumedMember<'_> {
     }
 
     fn copies(&mut self, edit: &Edit, notes: &mut Vec<String>) -> Vec<(ObjectKey, Value)> {
+        if !edit.held_in(self.name) {
+            return Vec::new();
+        }
         let mut note = |fact: &str, cure| notes.push([fact, if self.advises_config { cure } else { "" }].concat());
         if self.unknown.contains(&&edit.key) {
             note("the host's version does not render, so what the member holds is unknown", "; --config asks it");

@@ -138,8 +138,15 @@ impl DryRun for LiveMember<'_> {
         if places.is_empty() {
             places.extend(edit.old.iter().flat_map(|old| old.draft.revision.kinds()).map(|kind| (kind, own)));
         }
+        // A restored host may lack the record, and the daemon then finds the copies among the kinds that it writes.
+        let placed = edit.placed().filter(|new| new.placement(&facts.cluster.name).is_some());
+        let written = placed.into_iter().flat_map(|new| new.draft.revision.kinds()).map(|kind| (kind, own));
+        let unrecorded: Vec<_> = written.filter(|place| !places.contains(place)).collect();
+        let has_record = edit.held_in(&facts.cluster.name);
+        let places = places.into_iter().map(|it| (it, has_record)).chain(unrecorded.into_iter().map(|it| (it, false)));
+
         let (mut copies, owner) = (BTreeMap::new(), edit.key.to_string());
-        for (kind, namespace) in places {
+        for ((kind, namespace), expects_copies) in places {
             let listed = self.resource(&kind, None).and_then(|resource| {
                 let mut query = everything(&resource, if resource.namespaced { namespace } else { "" });
                 query.selector.match_labels.insert(marks::FEDERATION.into(), facts.federation.clone());
@@ -151,7 +158,7 @@ impl DryRun for LiveMember<'_> {
                     copies
                         .extend(marked.map(|it| (ObjectKey::new(kind.clone(), it.namespace(), it.name()), it.clone())));
                 }
-                Err(failure) if failure.reason == Reason::KindNotServed => {}
+                Err(failure) if !expects_copies || failure.reason == Reason::KindNotServed => {}
                 Err(failure) => notes.push(format!("deletions of {kind} are unknown: {}", failure.message)),
             }
         }

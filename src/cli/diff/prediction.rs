@@ -100,12 +100,9 @@ impl<'a> Prediction<'a> {
                 self.writes.insert(body.key.clone(), write);
             }
         }
-        if context.edit.held_in(&context.facts.cluster.name) {
-            let copies = member.copies(context.edit, &mut self.notes).into_iter();
-            let unwanted = copies.filter(|(key, _)| self.rendered.is_complete() && !self.wanted.contains_key(key));
-            self.unwanted =
-                unwanted.filter_map(|(key, stored)| RemovalPrediction::new(&context, key, stored)).collect();
-        }
+        let copies = member.copies(context.edit, &mut self.notes).into_iter();
+        let unwanted = copies.filter(|(key, _)| self.rendered.is_complete() && !self.wanted.contains_key(key));
+        self.unwanted = unwanted.filter_map(|(key, stored)| RemovalPrediction::new(&context, key, stored)).collect();
     }
 
     /// Whether `key` is a copy of this source that it no longer wants, and still has.
