@@ -12,10 +12,18 @@ use crate::{
 
 /// What an upgrade may add to the annotations of a source.
 const RECORD: [&str; 2] = ["fedsync.io/kinds", "fedsync.io/depends-on"];
-/// The release said the first also of its own copy that had lost its marks. An upgrade corrects that.
-const NOT_OWNED: [&str; 2] = [
-    "it exists, and fedsync did not create it",
-    "it exists without fedsync's marks: another made it, or replaced the copy, as `kubectl replace` does",
+/// The parts of messages that an upgrade corrects: as the release has them, and as they are now.
+const CORRECTED: [(&str, &str); 2] = [
+    // The release said this also of its own copy that had lost its marks.
+    (
+        "it exists, and fedsync did not create it",
+        "it exists without fedsync's marks: another made it, or replaced the copy, as `kubectl replace` does",
+    ),
+    // The release gave this advice without its cost.
+    (
+        "(a copy does not count), or set optional",
+        "(one that fedsync wrote does not count), or set optional, which deletes the copies that it had",
+    ),
 ];
 /// These take seconds, by which time deletions have been judged and lazy status writes made.
 const RETRIES: usize = 3;
@@ -23,7 +31,7 @@ const RETRIES: usize = 3;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Allowed {
     Nothing,
-    /// One write to each source's record, to each generated CRD, and to each status that says [`NOT_OWNED`].
+    /// One write to each source's record, to each generated CRD, and to each status with a [`CORRECTED`] message.
     Upgrade,
 }
 
@@ -100,7 +108,8 @@ fn unexpected_requests(link: &Link, allowed: Allowed) -> Vec<String> {
         _ => {
             let to_record = !request.path.ends_with("/status") && RECORD.iter().any(|key| body(request).contains(key));
             let to_crd = request.path.contains("/customresourcedefinitions/");
-            let corrects = request.path.ends_with("/status") && body(request).contains(NOT_OWNED[1]);
+            let corrects =
+                request.path.ends_with("/status") && CORRECTED.iter().any(|(_, now)| body(request).contains(now));
             allowed == Allowed::Upgrade && (to_record || to_crd || corrects) && once.insert(request.path.clone())
         }
     };
@@ -144,7 +153,7 @@ fn differences(at: &str, before: &Value, after: &Value, allowed: Allowed, found:
     match (before, after) {
         _ if before == after => {}
         (Value::String(old), Value::String(new))
-            if allowed == Allowed::Upgrade && old.replace(NOT_OWNED[0], NOT_OWNED[1]) == *new => {}
+            if allowed == Allowed::Upgrade && CORRECTED.iter().any(|(was, now)| old.replace(was, now) == *new) => {}
         (Value::Object(old), Value::Object(new)) => {
             for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
                 differences(&format!("{at} {key}"), &before[key], &after[key], allowed, found);
