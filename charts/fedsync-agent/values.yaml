@@ -37,7 +37,7 @@ fullnameOverride: ""
 # Added to every object.
 commonLabels: {}
 
-# The agent takes about 25 MiB. As on the host, half of the limit is the budget for rendering.
+# docs/performance.md has what an agent takes. As on the host, half of the limit is the budget for rendering.
 resources:
   requests:
     cpu: 10m
