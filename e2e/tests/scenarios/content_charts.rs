@@ -181,10 +181,8 @@ fn values_from_a_secret_are_followed_and_reach_no_message_command_line_or_log() 
         }
         statuses += &web.get()["status"].to_string();
     }
-    assert_eq!(
-        [&a.get("ConfigMap", "web-settings")["data"]["zone"], &a.get("Deployment", "web")["spec"]["replicas"]],
-        [&json!("inline"), &json!(2)]
-    );
+    a.wait_field("ConfigMap", "web-settings", "/data/zone", json!("inline"));
+    a.wait_field("Deployment", "web", "/spec/replicas", json!(2));
     let calls = std::fs::read_to_string(calls).unwrap();
     assert!(calls.contains("--kube-version=") && !calls.contains("AMBIENT"), "{calls}");
     for seen in [statuses, calls, daemon.logs(), json!(s.events("web")).to_string()] {
