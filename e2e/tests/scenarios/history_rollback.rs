@@ -66,8 +66,13 @@ fn a_failed_stage_is_rolled_back_by_itself_until_it_is_retried() {
     wait_stable(&source);
     b.proxy.clear_log();
 
-    source.edit(json!({"resources": [impatient(deployment("web", "web:2", 1))]}));
+    // The short deadline is set in the member. As part of the revision, it would come back with the retry.
+    let set_deadline =
+        |seconds: u32| a.patch("Deployment", "web", json!({"spec": {"progressDeadlineSeconds": seconds}}));
+    set_deadline(1);
+    source.edit(web("web:2"));
     source.wait_condition("Stalled", "RolledBack");
+    set_deadline(600);
     a.kubelet().roll_out("web", "web:1");
     assert_contains(text(&source.wait_condition("Stalled", "RolledBack")["message"]), "a: Deployment/web");
     daemon.wait_metric("fedsync_rollbacks_total", &[("trigger", "failure")], 1.0);
