@@ -83,8 +83,6 @@ fn a_member_short_of_pod_quota_is_covered_for_until_its_pods_run() {
     a.quota("tight", json!({"pods": "0"}));
     let _daemon = s.start();
     let web = s.federate("web", split(4, json!({"failoverAfter": "500ms"})));
-    b.kubelet().scale_to("web", 2);
-
     web.wait_reason("a", "QuotaExceeded");
     b.kubelet().scale_to("web", 4);
 
