@@ -224,7 +224,8 @@ fn a_plugin_is_asked_again_on_401_on_sighup_and_before_expiry() {
     let (second, third) = (issue(), issue());
     reply(json!({"token": second, "expirationTimestamp": expiring_soon()}));
     daemon.reload();
-    wait_watches_use(&a, &second);
+    let has_second = |request: &Request| request.header("authorization") == format!("Bearer {second}");
+    eventually("a request with the second token", || !a.proxy.matching(has_second).is_empty());
     reply(json!({"token": third}));
     wait_watches_use(&a, &third);
     assert_writes_and_watches(&web, &a, "v2");
